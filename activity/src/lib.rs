@@ -1,0 +1,1 @@
+//! The activity_prof record ABI and its fan-out to subscribers.

@@ -1,0 +1,3 @@
+//! Hardware counters and activity records for OpenCL and HIP programs.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The library that attaches to unmodified OpenCL, HIP and HSA runtimes.

@@ -1,0 +1,1 @@
+//! Raw HSA and aqlprofile bindings, loaded at run time.

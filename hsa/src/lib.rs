@@ -1,0 +1,1 @@
+//! Safe HSA: agent cache, signals, buffers, queues, barrier and serializer.

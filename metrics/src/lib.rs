@@ -1,0 +1,1 @@
+//! Named counters, formulas, the pass planner and input files.

@@ -1,0 +1,1 @@
+//! PerfCounter and PerfCounterProfile over aqlprofile and perf_event.

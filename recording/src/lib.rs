@@ -1,0 +1,3 @@
+//! The on-disk format, its writer and its reader.
+
+pub mod plan;

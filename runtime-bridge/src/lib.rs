@@ -1,0 +1,1 @@
+//! The cxx bridge through which a C++ runtime embeds the engine.

@@ -1,0 +1,3 @@
+//! A simulated AMD kernel driver and GPU under the real runtimes.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Set-up, build, test, benchmark and packaging commands.
+
+fn main() {}
