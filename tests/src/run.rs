@@ -1,0 +1,223 @@
+//! Describes one run: `[wavemeter-sim --] [wavemeter run --] PROGRAM`.
+
+use crate::process::TIME_LIMIT;
+use crate::{Folder, Outcome, Running, artifact, library, paths, scratch};
+use std::ffi::{OsStr, OsString};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fmt};
+
+/// The subfolder that [`Run::profile`] records into.
+pub(crate) const RECORDING: &str = "out";
+
+/// The Debian release whose ROCm packages run over the simulator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stack {
+    Trixie,
+    Forky,
+}
+
+impl fmt::Display for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Trixie => "trixie",
+            Self::Forky => "forky",
+        })
+    }
+}
+
+/// Both stacks, or the one that `cargo xtask test --stack` chose. [`Run::sim`] uses the first.
+pub fn stacks() -> Vec<Stack> {
+    let mut stacks = vec![Stack::Trixie, Stack::Forky];
+    if let Ok(chosen) = env::var("WAVEMETER_TEST_STACK") {
+        stacks.retain(|stack| stack.to_string() == chosen);
+        assert!(!stacks.is_empty(), "{chosen} is not trixie or forky");
+    }
+    stacks
+}
+
+/// An executable with its first arguments. Any path or name converts into one.
+#[derive(Clone, Debug)]
+pub struct Program(Vec<OsString>);
+
+impl<T: AsRef<OsStr>> From<T> for Program {
+    fn from(executable: T) -> Self {
+        Self(vec![executable.as_ref().to_owned()])
+    }
+}
+
+/// A scenario of `tests/client`, named `module::function`.
+pub fn client(scenario: &str) -> Program {
+    Program(vec![artifact("wavemeter-client").into(), scenario.into()])
+}
+
+/// The `wavemeter` command, on a machine whose only OpenCL platform is PoCL.
+pub fn wavemeter(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Run {
+    Run::pocl(artifact("wavemeter")).args(args)
+}
+
+pub(crate) fn owned(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<OsString> {
+    args.into_iter().map(|arg| arg.as_ref().into()).collect()
+}
+
+#[derive(Clone)]
+struct Simulator {
+    stack: Stack,
+    args: Vec<OsString>,
+}
+
+#[derive(Clone)]
+#[must_use = "nothing runs until `succeed`, `finish` or `spawn`"]
+pub struct Run {
+    simulator: Option<Simulator>,
+    profile: Option<Vec<OsString>>,
+    program: Vec<OsString>,
+    env: Vec<(OsString, Option<OsString>)>,
+    folder: Option<Folder>,
+    limit: Duration,
+}
+
+impl Run {
+    /// A program that needs no particular device.
+    pub fn new(program: impl Into<Program>) -> Self {
+        Self {
+            simulator: None,
+            profile: None,
+            program: program.into().0,
+            env: Vec::new(),
+            folder: None,
+            limit: TIME_LIMIT,
+        }
+        // Cargo points this at its build folder, which would hide a library that is not found.
+        .env_remove("LD_LIBRARY_PATH")
+    }
+
+    /// A program whose only OpenCL platform is PoCL, which really executes kernels.
+    pub fn pocl(program: impl Into<Program>) -> Self {
+        Self::new(program)
+            .env("OCL_ICD_VENDORS", paths::pocl_vendors())
+            .env("POCL_CACHE_DIR", scratch("pocl-cache"))
+    }
+
+    /// A program on AMD's runtimes over simulated `gpus`, such as `gfx90a` or `gfx90a,gfx1100`.
+    pub fn sim(gpus: &str, program: impl Into<Program>) -> Self {
+        let simulator = Some(Simulator {
+            stack: stacks()[0],
+            args: owned(["--gpu", gpus]),
+        });
+        Self {
+            simulator,
+            ..Self::new(program)
+        }
+    }
+
+    pub fn stack(mut self, stack: Stack) -> Self {
+        self.simulator().stack = stack;
+        self
+    }
+
+    /// The library to load as aqlprofile, or `none`.
+    pub fn aqlprofile(self, path: impl AsRef<OsStr>) -> Self {
+        self.sim_args([OsStr::new("--aqlprofile"), path.as_ref()])
+    }
+
+    /// Further flags of `wavemeter-sim`.
+    pub fn sim_args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.simulator().args.extend(owned(args));
+        self
+    }
+
+    fn simulator(&mut self) -> &mut Simulator {
+        self.simulator.as_mut().expect("start from Run::sim")
+    }
+
+    /// Loads `libwavemeter.so` by hand: counter functions and plugins work, nothing is recorded.
+    pub fn attached(self) -> Self {
+        let library = library();
+        self.env("LD_PRELOAD", &library)
+            .env("OPENCL_LAYERS", &library)
+            .env("HSA_TOOLS_LIB", format!("\"{}\"", library.display()))
+            .env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1")
+    }
+
+    /// Runs under `wavemeter run -d out`.
+    pub fn traced(self) -> Self {
+        self.profile([""; 0])
+    }
+
+    /// Runs under `wavemeter run -d out FLAGS`.
+    pub fn profile(mut self, flags: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.profile.get_or_insert_default().extend(owned(flags));
+        self
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.program.extend(owned(args));
+        self
+    }
+
+    /// Sets a variable for the outermost process.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.into(), Some(value.as_ref().into())));
+        self
+    }
+
+    pub fn env_remove(mut self, name: &str) -> Self {
+        self.env.push((name.into(), None));
+        self
+    }
+
+    /// Works in `folder` instead of a new one.
+    pub fn in_folder(mut self, folder: &Folder) -> Self {
+        self.folder = Some(folder.clone());
+        self
+    }
+
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.limit = limit;
+        self
+    }
+
+    /// Runs to the end, and fails the test unless the exit status is 0.
+    #[track_caller]
+    pub fn succeed(self) -> Outcome {
+        let outcome = self.finish();
+        outcome.assert_code(0);
+        outcome
+    }
+
+    /// Runs to the end, whatever the exit status.
+    #[track_caller]
+    pub fn finish(self) -> Outcome {
+        self.spawn().finish()
+    }
+
+    pub fn spawn(self) -> Running {
+        let mut words: Vec<OsString> = Vec::new();
+        if let Some(Simulator { stack, args }) = self.simulator {
+            words.push(artifact("wavemeter-sim").into());
+            words.extend([owned(["--stack", &stack.to_string()]), args].concat());
+            words.push("--".into());
+        }
+        if let Some(flags) = self.profile {
+            words.push(artifact("wavemeter").into());
+            words.extend([owned(["run", "-d", RECORDING]), flags].concat());
+            words.push("--".into());
+        }
+        words.extend(self.program);
+
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        for (name, value) in self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        Running::start(command, self.folder.unwrap_or_default(), self.limit)
+    }
+}

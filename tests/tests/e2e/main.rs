@@ -1,0 +1,4 @@
+//! The end-to-end tests, one module a topic. They share one binary to save link time.
+
+mod docs;
+mod harness;
