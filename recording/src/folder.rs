@@ -1,0 +1,115 @@
+//! Where recordings lie: `DIR/run-0001/pass-1/HOST-PID-0.wmr`, with `manifest.json` in the run's
+//! folder, or one `manifest-RANK.json` for each rank of a parallel job.
+
+use crate::{Job, Manifest};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+/// Names the folder that takes a process's file.
+pub const OUTPUT_VARIABLE: &str = "WAVEMETER_OUTPUT";
+pub const EXTENSION: &str = "wmr";
+const RUN_PREFIX: &str = "run-";
+const PASS_PREFIX: &str = "pass-";
+/// Holds [`Job::key`], by which ranks find their run.
+const JOB_FILE: &str = "job";
+
+/// A run's folder, claimed by this process. No earlier run is ever touched.
+#[derive(Debug)]
+pub struct NewRun {
+    path: PathBuf,
+    manifest: PathBuf,
+}
+
+impl NewRun {
+    /// Makes the next run in `folder`, or joins the one that another rank of `job` has made.
+    /// Success shows that the folder is writable.
+    pub fn create(folder: &Path, job: Option<&Job>) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        let folder = folder.canonicalize()?;
+        let manifest = match job {
+            Some(job) => format!("manifest-{}.json", job.rank.rank),
+            None => "manifest.json".into(),
+        };
+        let key = job.map_or("", |job| &job.key);
+        loop {
+            let runs = numbered(&folder, RUN_PREFIX)?;
+            let ours = |path: &Path| {
+                job.is_some() && fs::read_to_string(path.join(JOB_FILE)).is_ok_and(|its| its == key)
+            };
+            for (_, path) in runs.iter().filter(|(_, path)| ours(path)) {
+                // If this rank has been here already, it is now running a later command.
+                match fs::File::create_new(path.join(&manifest)) {
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                    claimed => return claimed.map(|_| Self::at(path.clone(), &manifest)),
+                }
+            }
+            let number = runs.last().map_or(1, |(last, _)| last.saturating_add(1));
+            let path = folder.join(format!("{RUN_PREFIX}{number:04}"));
+            if publish(&path, &manifest, key)? {
+                return Ok(Self::at(path, &manifest));
+            }
+        }
+    }
+
+    fn at(path: PathBuf, manifest: &str) -> Self {
+        let manifest = path.join(manifest);
+        Self { path, manifest }
+    }
+
+    /// The run's folder, as an absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Makes the folder of pass `number`, from 1: the value for [`OUTPUT_VARIABLE`].
+    pub fn pass(&self, number: usize) -> io::Result<PathBuf> {
+        let path = self.path.join(format!("{PASS_PREFIX}{number}"));
+        fs::create_dir_all(&path)?;
+        Ok(path)
+    }
+
+    /// Replaces this process's manifest in one step, so a failure leaves the one before.
+    pub fn write_manifest(&self, manifest: &Manifest) -> io::Result<()> {
+        let draft = self.manifest.with_extension("draft");
+        fs::write(&draft, serde_json::to_vec_pretty(manifest)?)?;
+        fs::rename(draft, &self.manifest)
+    }
+}
+
+/// Makes the folder `path` appear with its job key already inside. Of several ranks that try at
+/// once, one succeeds, since a rename never replaces a folder that has files.
+fn publish(path: &Path, manifest: &str, key: &str) -> io::Result<bool> {
+    let (host, pid, now) = (crate::host_name(), std::process::id(), crate::unix_ns());
+    let draft = path.with_file_name(format!(".draft-{host}-{pid}-{now}"));
+    fs::create_dir(&draft)?;
+    let published = fs::write(draft.join(manifest), "")
+        .and_then(|()| match key {
+            "" => Ok(()),
+            key => fs::write(draft.join(JOB_FILE), key),
+        })
+        .and_then(|()| fs::rename(&draft, path));
+    let Err(error) = published else {
+        return Ok(true);
+    };
+    fs::remove_dir_all(&draft)?;
+    match error.kind() {
+        ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists => Ok(false),
+        _ => Err(error),
+    }
+}
+
+/// The entries of `folder` that are named `prefix` and a number, in order of that number.
+fn numbered(folder: &Path, prefix: &str) -> io::Result<Vec<(u64, PathBuf)>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let number = name
+            .to_str()
+            .and_then(|name| name.strip_prefix(prefix)?.parse::<u32>().ok());
+        found.extend(number.map(|number| (number.into(), entry.path())));
+    }
+    found.sort();
+    Ok(found)
+}

@@ -1,0 +1,147 @@
+//! The bytes of a process's file, as little-endian 64-bit words. `docs/recording-format.md` is the
+//! full description.
+
+use crate::Geometry;
+
+const _: () = assert!(
+    cfg!(target_endian = "little"),
+    "words are stored as they lie in memory"
+);
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"WAVEMETR");
+/// Changes only when an older reader would misread a file. New record types do not change it.
+pub const VERSION: u32 = 1;
+pub const WORD: usize = 8;
+
+/// Positions of the header's words. It is allocated first, so its counts survive a full disk.
+pub mod header {
+    pub const MAGIC: usize = 0;
+    /// The version in the low half, the header's length in words in the high half.
+    pub const VERSION: usize = 1;
+    pub const FACTS: usize = 2;
+    pub const DROPPED_COMMANDS: usize = 3;
+    pub const DROPPED_DISPATCHES: usize = 4;
+    pub const DROPPED_OTHER: usize = 5;
+    /// The `errno` of the first failure to grow the file.
+    pub const ERROR: usize = 6;
+    /// The length in bytes that the file has been given.
+    pub const LENGTH: usize = 7;
+    pub const WORDS: usize = 16;
+}
+
+/// Types of chunk. A chunk's first word has the type in the low half and the length in words,
+/// itself included, in the high half.
+pub mod chunk {
+    pub const DEFINITIONS: u32 = u32::from_le_bytes(*b"DEFS");
+    pub const EVENTS: u32 = u32::from_le_bytes(*b"EVTS");
+    pub const MAX_WORDS: usize = 1 << 17;
+}
+
+/// Types of record. Zero ends a chunk.
+pub mod tag {
+    pub const PROCESS: u8 = 1;
+    pub const NAME: u8 = 2;
+    pub const DEVICE: u8 = 3;
+    pub const QUEUE: u8 = 4;
+    pub const KERNEL: u8 = 5;
+    pub const LAYOUT: u8 = 6;
+    pub const SHAPE: u8 = 7;
+    pub const CLOCK_PAIR: u8 = 8;
+    pub const WARNING: u8 = 9;
+    pub const LABEL: u8 = 10;
+
+    pub const COMMAND: u8 = 64;
+    pub const DISPATCH: u8 = 65;
+    pub const MARK: u8 = 66;
+    pub const RANGE: u8 = 67;
+    pub const PAUSE: u8 = 68;
+}
+
+/// States of a command or range.
+pub mod state {
+    pub const OPEN: u8 = 0;
+    pub const DONE: u8 = 1;
+    pub const FAILED: u8 = 2;
+    pub const UNTIMED: u8 = 3;
+    pub const CANCELLED: u8 = 4;
+    pub const LOST: u8 = 5;
+}
+
+/// Positions of a command's words. The last five are present only when needed.
+pub mod command {
+    /// The thread in the low [`THREAD_BITS`], the correlation id above.
+    pub const ORIGIN: usize = 1;
+    pub const ENQUEUED: usize = 2;
+    /// For a failed command, the error code.
+    pub const START: usize = 3;
+    pub const END: usize = 4;
+    pub const BYTES: usize = 5;
+    pub const GEOMETRY: usize = 6;
+    pub const MAX_WORDS: usize = 11;
+
+    /// Linux has no thread id above 2^22.
+    pub const THREAD_BITS: u32 = 22;
+    pub const UNKNOWN_BYTES: u64 = u64::MAX;
+}
+
+const _: () = assert!(command::BYTES * WORD == 40, "the size of a kernel launch");
+
+/// Positions of the words of a mark or range. The text follows them.
+pub mod annotation {
+    pub const THREAD: usize = 1;
+    pub const START: usize = 2;
+    pub const END: usize = 3;
+    pub const TEXT: usize = 4;
+}
+
+/// A record's first word. It is stored last, so a record is either whole or not there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub tag: u8,
+    pub state: u8,
+    /// The record's length, this word included.
+    pub words: u16,
+    /// A command's shape number; for any other record, the length of its text or payload in bytes.
+    pub value: u32,
+}
+
+impl Head {
+    #[inline]
+    pub fn pack(self) -> u64 {
+        u64::from(self.tag)
+            | u64::from(self.state) << 8
+            | u64::from(self.words) << 16
+            | u64::from(self.value) << 32
+    }
+
+    #[inline]
+    pub fn unpack(word: u64) -> Self {
+        Self {
+            tag: word as u8,
+            state: (word >> 8) as u8,
+            words: (word >> 16) as u16,
+            value: (word >> 32) as u32,
+        }
+    }
+}
+
+#[inline]
+pub fn halves(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+pub fn pack_geometry(Geometry { grid, workgroup }: Geometry) -> [u64; 5] {
+    let [x, y, z] = workgroup;
+    [grid[0], grid[1], grid[2], halves(x, y), halves(z, 0)]
+}
+
+#[inline]
+pub fn pack_origin(thread: u32, correlation: u64) -> u64 {
+    u64::from(thread) & ((1 << command::THREAD_BITS) - 1) | correlation << command::THREAD_BITS
+}
+
+#[inline]
+pub fn unpack_origin(word: u64) -> (u32, u64) {
+    let thread = word as u32 & ((1 << command::THREAD_BITS) - 1);
+    (thread, word >> command::THREAD_BITS)
+}

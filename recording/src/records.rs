@@ -1,0 +1,225 @@
+//! What a recording says. Serialized types only ever gain fields, at their end.
+
+use crate::{BootTime, Clock, HostTime, Rank};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize)]
+        pub struct $name(pub u32);
+    )*};
+}
+
+ids! {
+    /// An interned string of one process. The default, 0, is no name.
+    NameId;
+    /// A [`Device`] of one process, from 1.
+    DeviceId;
+    /// A [`Queue`] of one process, from 1. The default, 0, is a queue that is not known yet.
+    QueueId;
+    /// A [`Layout`] of one process, from 1.
+    LayoutId;
+}
+
+/// Who wrote a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub host: String,
+    pub rank: Option<Rank>,
+    pub command: Vec<String>,
+    pub started: HostTime,
+}
+
+/// Something that happened in a process, noted so that an empty result can name its cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    /// OpenCL calls pass through us.
+    OpenClAttached = 0,
+    /// Our callback is registered with a HIP runtime.
+    HipAttached = 1,
+    /// ROCr loaded us as a tool.
+    HsaAttached = 2,
+    /// The program asked for OpenCL platforms or devices and got none.
+    NoDevice = 3,
+    /// A HIP runtime is loaded, but tracing it failed. A warning says why.
+    HipRefused = 4,
+    /// Recording was paused at some time.
+    Paused = 5,
+    /// Recording was resumed at some time.
+    Resumed = 6,
+    /// The process ran its exit handlers.
+    Finished = 7,
+}
+
+/// A GPU or CPU. Records with the same `node` describe one device and fill each other's gaps.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    /// The product name.
+    pub name: String,
+    /// `gfx90a`, `cpu`, or empty when unknown.
+    pub arch: String,
+    /// The kernel driver's node id.
+    pub node: Option<u32>,
+    /// Named as in KFD's topology: `simd_count`, `wave_front_size` and so on.
+    pub properties: Vec<(String, u64)>,
+    pub vendor: String,
+}
+
+impl Device {
+    pub fn property(&self, key: &str) -> Option<u64> {
+        let (_, value) = self.properties.iter().find(|(name, _)| name == key)?;
+        Some(*value)
+    }
+}
+
+/// The interface through which a queue was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Api {
+    #[default]
+    OpenCl,
+    Hip,
+}
+
+/// An OpenCL command queue or a HIP stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Queue {
+    pub api: Api,
+    pub device: DeviceId,
+    /// The runtime's own number for it, if it has one.
+    pub index: Option<u64>,
+    pub out_of_order: bool,
+    /// The clock of its commands' start and end.
+    pub clock: Clock,
+}
+
+/// Words of a kernel's descriptor, as the code object has them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: NameId,
+    pub device: DeviceId,
+    pub compute_pgm_rsrc1: u32,
+    pub compute_pgm_rsrc2: u32,
+    pub compute_pgm_rsrc3: u32,
+    pub kernel_code_properties: u16,
+    pub group_segment_size: u32,
+    pub private_segment_size: u32,
+}
+
+/// The meaning of a [`Dispatch`]'s samples: counter by counter, then instance by instance.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub device: DeviceId,
+    /// The position of the group in the plan.
+    pub group: u32,
+    pub counters: Vec<LayoutCounter>,
+}
+
+/// One counter's part of the samples. Within an instance they go by XCC, SE, SA, then WGP.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LayoutCounter {
+    pub name: String,
+    pub first_instance: u32,
+    pub instances: u32,
+    pub samples_per_instance: u32,
+}
+
+/// An OpenCL command type (`CL_COMMAND_*`), which HIP's records use too, or one of HIP's
+/// directed copies.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Kind(pub u32);
+
+impl Kind {
+    pub const KERNEL: Self = Self(0x11F0);
+    pub const TASK: Self = Self(0x11F1);
+    pub const NATIVE_KERNEL: Self = Self(0x11F2);
+    pub const DEVICE_TO_HOST: Self = Self(0x11F3);
+    pub const HOST_TO_DEVICE: Self = Self(0x11F4);
+    pub const DEVICE_TO_DEVICE: Self = Self(0x11F5);
+    pub const MARKER: Self = Self(0x11FE);
+
+    pub fn is_kernel(self) -> bool {
+        matches!(self, Self::KERNEL | Self::TASK | Self::NATIVE_KERNEL)
+    }
+}
+
+/// A launch's size in work-items. Zeros stand for sizes that are not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Geometry {
+    pub grid: [u64; 3],
+    pub workgroup: [u32; 3],
+}
+
+/// What repeats from one command to the next. It is stored once and then referred to by number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    pub kind: Kind,
+    /// The kernel's name, mangled.
+    pub name: NameId,
+    pub queue: QueueId,
+    pub geometry: Geometry,
+}
+
+/// A command as it is enqueued.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Command {
+    pub shape: Shape,
+    /// 0 if unknown. The low 42 bits are kept.
+    pub correlation: u64,
+    /// The kernel's id of the enqueueing thread; 0 if unknown.
+    pub thread: u32,
+    /// 0 if unknown.
+    pub enqueued: HostTime,
+    /// `None` when the runtime does not say, which is not the same as zero.
+    pub bytes: Option<u64>,
+}
+
+/// The counter values of one launch. It adds nothing to calls or to the ledger.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dispatch<'a> {
+    /// The kernel's name, mangled.
+    pub name: NameId,
+    pub device: DeviceId,
+    /// The HSA queue's id.
+    pub queue: u64,
+    pub thread: u32,
+    /// The position among all dispatches of the process, from 0.
+    pub index: u64,
+    /// The position among this kernel's launches in the process, from 1.
+    pub launch: u64,
+    /// 0 if unknown.
+    pub correlation: u64,
+    pub geometry: Geometry,
+    pub lds_bytes: u32,
+    pub scratch_bytes: u32,
+    pub start: BootTime,
+    pub end: BootTime,
+    pub layout: LayoutId,
+    /// Empty when there is a `cause`.
+    pub samples: Cow<'a, [u64]>,
+    /// Why there are no samples.
+    pub cause: Option<NameId>,
+}
+
+/// What a label names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Labelled {
+    Thread(u32),
+    Device(DeviceId),
+    Queue(QueueId),
+}
+
+/// Recording stopped or went on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub paused: bool,
+    /// 0 for the whole process.
+    pub thread: u32,
+    pub time: HostTime,
+}

@@ -1,0 +1,134 @@
+//! The file under a recorder: space is allocated, then mapped, and no descriptor stays open.
+//!
+//! A program may close every descriptor it does not know and reuse the numbers, so the file is
+//! opened afresh, and checked to be the same file, each time it grows.
+
+use crate::format::{self, WORD, header};
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Mutex, Once};
+
+/// How many forks lie between this process and the one that first recorded.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+fn watch_forks() {
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+    }
+    static WATCH: Once = Once::new();
+    // SAFETY: the handler only touches an atomic, which is allowed in the child of a fork.
+    WATCH.call_once(|| unsafe {
+        libc::pthread_atfork(None, None, Some(in_child));
+    });
+}
+
+/// A mapped part of the file. It is unmapped when its last user lets go.
+pub struct Mapping {
+    map: MmapRaw,
+    forks: u32,
+}
+
+impl Mapping {
+    #[inline]
+    pub fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping lives as long as `self`, starts at a file offset that is a multiple
+        // of eight, is backed by allocated space, and is only ever accessed through atomics.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / WORD) }
+    }
+
+    /// Whether this is a forked child's view of its parent's file, which it must not write.
+    #[inline]
+    pub fn inherited(&self) -> bool {
+        self.forks != FORKS.load(Ordering::Relaxed)
+    }
+}
+
+pub struct Storage {
+    pub path: PathBuf,
+    pub header: Mapping,
+    identity: (u64, u64),
+    growing: Mutex<()>,
+}
+
+impl Storage {
+    /// Makes a new file in `folder`. A name that is taken, as after `exec`, is never reused.
+    pub fn create(folder: &Path, stem: &str) -> io::Result<Self> {
+        watch_forks();
+        let folder = std::path::absolute(folder)?;
+        std::fs::create_dir_all(&folder)?;
+        let mut attempt = 0;
+        let (path, file) = loop {
+            let path = folder.join(format!("{stem}-{attempt}.{}", crate::folder::EXTENSION));
+            match read_write().create_new(true).open(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+                opened => break (path, opened?),
+            }
+        };
+        let header = allocate(&file, 0, header::WORDS)?;
+        let words = header.words();
+        let version = format::halves(format::VERSION, header::WORDS as u32);
+        words[header::VERSION].store(version, Ordering::Relaxed);
+        words[header::LENGTH].store((header::WORDS * WORD) as u64, Ordering::Relaxed);
+        words[header::MAGIC].store(format::MAGIC, Ordering::Release);
+        Ok(Self {
+            path,
+            header,
+            identity: identity(&file)?,
+            growing: Mutex::new(()),
+        })
+    }
+
+    /// Appends a chunk. Its first word is written before the next chunk can exist, so a reader
+    /// can always walk from one to the next.
+    pub fn grow(&self, kind: u32, words: usize) -> io::Result<Mapping> {
+        let _growing = super::lock(&self.growing);
+        let file = read_write().open(&self.path)?;
+        if identity(&file)? != self.identity {
+            return Err(Errno::STALE.into());
+        }
+        let length = &self.header.words()[header::LENGTH];
+        let chunk = allocate(&file, length.load(Ordering::Relaxed), words)?;
+        chunk.words()[0].store(format::halves(kind, words as u32), Ordering::Release);
+        length.fetch_add((words * WORD) as u64, Ordering::Release);
+        Ok(chunk)
+    }
+}
+
+fn read_write() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true);
+    options
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    let metadata = file.metadata()?;
+    Ok((metadata.dev(), metadata.ino()))
+}
+
+/// Allocating first turns a full disk into an error here, not a SIGBUS at some later store.
+fn allocate(file: &File, offset: u64, words: usize) -> io::Result<Mapping> {
+    let bytes = words * WORD;
+    // Crossing the limit would raise SIGXFSZ, which kills the program.
+    let limit = getrlimit(Resource::Fsize).current;
+    if limit.is_some_and(|limit| offset + bytes as u64 > limit) {
+        return Err(Errno::FBIG.into());
+    }
+    let allocated = rustix::io::retry_on_intr(|| {
+        fallocate(file, FallocateFlags::empty(), offset, bytes as u64)
+    });
+    match allocated {
+        Err(Errno::OPNOTSUPP | Errno::NOSYS) => file.write_all_at(&vec![0; bytes], offset)?,
+        other => other?,
+    }
+    Ok(Mapping {
+        map: MmapOptions::new().offset(offset).len(bytes).map_raw(file)?,
+        forks: FORKS.load(Ordering::Relaxed),
+    })
+}

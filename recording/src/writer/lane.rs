@@ -1,0 +1,139 @@
+//! A sequence of chunks that one thread at a time appends to.
+
+use super::file::{Mapping, Storage};
+use crate::format::{Head, WORD, chunk, header};
+use serde::Serialize;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const SMALLEST_CHUNK: usize = 512;
+const LARGEST_CHUNK: usize = 32 * 1024;
+/// A new chunk is this fraction of what the lane has written, which bounds the unused tail.
+const GROWTH_DIVISOR: usize = 8;
+/// After a failure, this many records are dropped before the file system is asked again.
+const RETRY_AFTER: u32 = 1024;
+
+pub struct Lane {
+    kind: u32,
+    chunk: Option<Arc<Mapping>>,
+    free: usize,
+    next: usize,
+    allocated: usize,
+    backoff: u32,
+    scratch: Vec<u8>,
+}
+
+/// Where a record lies.
+pub struct Place<'a> {
+    pub chunk: &'a Arc<Mapping>,
+    pub at: usize,
+}
+
+impl Lane {
+    pub fn new(kind: u32) -> Self {
+        Self {
+            kind,
+            chunk: None,
+            free: 0,
+            next: 0,
+            allocated: 0,
+            backoff: 0,
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Appends a record made of `fixed` words and then `bytes`. `head.words` is filled in here.
+    #[inline]
+    pub fn append(
+        &mut self,
+        storage: &Storage,
+        mut head: Head,
+        fixed: &[u64],
+        bytes: &[u8],
+    ) -> Option<Place<'_>> {
+        let words = 1 + fixed.len() + bytes.len().div_ceil(WORD);
+        head.words = u16::try_from(words).ok()?;
+        if words > self.free {
+            self.next_chunk(storage, words)?;
+        }
+        let at = self.next;
+        self.next += words;
+        self.free -= words;
+        let chunk = self.chunk.as_ref()?;
+        let (first, body) = chunk.words()[at..at + words].split_first()?;
+        let (fixed_part, byte_part) = body.split_at(fixed.len());
+        for (word, value) in fixed_part.iter().zip(fixed) {
+            word.store(*value, Ordering::Relaxed);
+        }
+        store_bytes(byte_part, bytes);
+        first.store(head.pack(), Ordering::Release);
+        Some(Place { chunk, at })
+    }
+
+    /// Appends `value` in postcard's encoding. Returns whether there was room.
+    pub fn append_value(&mut self, storage: &Storage, tag: u8, value: &impl Serialize) -> bool {
+        let mut payload = std::mem::take(&mut self.scratch);
+        payload.clear();
+        let Ok(payload) = postcard::to_extend(value, payload) else {
+            return false;
+        };
+        let head = Head {
+            tag,
+            state: 0,
+            words: 0,
+            value: payload.len() as u32,
+        };
+        let written = self.append(storage, head, &[], &payload).is_some();
+        self.scratch = payload;
+        written
+    }
+
+    #[cold]
+    fn next_chunk(&mut self, storage: &Storage, record: usize) -> Option<()> {
+        if self.backoff > 0 {
+            self.backoff -= 1;
+            return None;
+        }
+        let needed = record + 1;
+        let wanted = (self.allocated / GROWTH_DIVISOR).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let grown = storage.grow(self.kind, wanted.max(needed).min(chunk::MAX_WORDS));
+        let chunk = match grown {
+            Ok(chunk) => chunk,
+            Err(error) => {
+                self.backoff = RETRY_AFTER;
+                report_once(storage, &error);
+                return None;
+            }
+        };
+        let words = chunk.words().len();
+        self.allocated += words;
+        (self.next, self.free) = (1, words - 1);
+        self.chunk = Some(Arc::new(chunk));
+        Some(())
+    }
+}
+
+#[inline]
+fn store_bytes(words: &[AtomicU64], bytes: &[u8]) {
+    for (word, piece) in words.iter().zip(bytes.chunks(WORD)) {
+        let mut padded = [0; WORD];
+        padded[..piece.len()].copy_from_slice(piece);
+        word.store(u64::from_le_bytes(padded), Ordering::Relaxed);
+    }
+}
+
+fn report_once(storage: &Storage, error: &std::io::Error) {
+    let code = error.raw_os_error().unwrap_or(libc::EIO);
+    let first = &storage.header.words()[header::ERROR];
+    let noted = first.compare_exchange(0, code as u64, Ordering::Relaxed, Ordering::Relaxed);
+    if noted.is_ok() {
+        let line = format!(
+            "wavemeter: cannot grow {}: {}. The program runs on, and dropped records are counted.\n",
+            storage.path.display(),
+            crate::explain_write_error(code),
+        );
+        // A closed stderr is the program's business; the header has the cause as well.
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+}

@@ -1,0 +1,117 @@
+//! Records that are written when something begins and finished in place, from any thread.
+
+use super::file::Mapping;
+use super::lane::Place;
+use crate::format::{Head, annotation, command, state};
+use crate::{DeviceTime, HostTime};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// A record that is still open. Holding one keeps its chunk mapped.
+pub(super) struct Open {
+    chunk: Arc<Mapping>,
+    at: usize,
+}
+
+impl Open {
+    #[inline]
+    pub fn new(place: Place<'_>) -> Self {
+        Self {
+            chunk: Arc::clone(place.chunk),
+            at: place.at,
+        }
+    }
+
+    #[inline]
+    fn word(&self, index: usize) -> &AtomicU64 {
+        &self.chunk.words()[self.at + index]
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> u64 {
+        self.word(index).load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn head(&self) -> Head {
+        Head::unpack(self.get(0))
+    }
+
+    /// Stores `values` from word `first` on, and the head last: a kill in between leaves the
+    /// record open, never half finished.
+    #[inline]
+    pub fn finish(self, head: Head, first: usize, values: &[u64]) {
+        if self.chunk.inherited() {
+            return;
+        }
+        for (offset, value) in values.iter().enumerate() {
+            self.word(first + offset).store(*value, Ordering::Relaxed);
+        }
+        self.word(0).store(head.pack(), Ordering::Release);
+    }
+
+    #[inline]
+    fn close(self, state: u8, first: usize, values: &[u64]) {
+        let head = Head {
+            state,
+            ..self.head()
+        };
+        self.finish(head, first, values);
+    }
+}
+
+/// An enqueued command. Until one of these methods is called, reports show it as unfinished.
+///
+/// If there was no room for it, it is already counted as dropped and the methods do nothing.
+#[derive(Default)]
+#[must_use = "a slot that is never completed counts as unfinished"]
+pub struct Slot(pub(super) Option<Open>);
+
+impl Slot {
+    /// The command ran from `start` to `end`, as its runtime reported them.
+    #[inline]
+    pub fn complete(self, start: DeviceTime, end: DeviceTime) {
+        self.close(state::DONE, &[start.0, end.0]);
+    }
+
+    /// The command ended with the runtime's error `code`.
+    pub fn fail(self, code: i32) {
+        self.close(state::FAILED, &[i64::from(code) as u64]);
+    }
+
+    /// The command counts as recorded but has no times, as when only a sample is timed.
+    #[inline]
+    pub fn untimed(self) {
+        self.close(state::UNTIMED, &[]);
+    }
+
+    /// No command came of the call after all. The ledger does not count it.
+    pub fn cancel(self) {
+        self.close(state::CANCELLED, &[]);
+    }
+
+    /// We gave up following the command. The ledger counts it as dropped.
+    pub fn lose(self) {
+        self.close(state::LOST, &[]);
+    }
+
+    #[inline]
+    fn close(self, state: u8, values: &[u64]) {
+        if let Some(open) = self.0 {
+            open.close(state, command::START, values);
+        }
+    }
+}
+
+/// A roctx range. Reports show one that is never closed as open to the end.
+#[derive(Default)]
+#[must_use = "a range that is never closed has no end"]
+pub struct OpenRange(pub(super) Option<Open>);
+
+impl OpenRange {
+    pub fn close(self, end: HostTime) {
+        if let Some(open) = self.0 {
+            open.close(state::DONE, annotation::END, &[end.0]);
+        }
+    }
+}
