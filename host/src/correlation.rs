@@ -1,0 +1,32 @@
+//! The process's correlation ids: one sequence for OpenCL and HIP calls alike.
+
+use wavemeter_activity::correlation::{Current, Ids, Outer};
+
+static IDS: Ids = Ids::new();
+
+thread_local! {
+    static CURRENT: Current = const { Current::new() };
+}
+
+/// A new id, never 0.
+#[inline]
+pub fn next() -> u64 {
+    IDS.next()
+}
+
+/// The id of the API call that this thread is in, or 0.
+#[inline]
+pub fn current() -> u64 {
+    CURRENT.with(Current::get)
+}
+
+/// Makes `id` current until the result is given to [`leave`].
+#[inline]
+pub fn enter(id: u64) -> Outer {
+    CURRENT.with(|current| current.enter(id))
+}
+
+#[inline]
+pub fn leave(outer: Outer) {
+    CURRENT.with(|current| current.leave(outer));
+}

@@ -1,0 +1,5 @@
+//! HIP tracing.
+
+pub fn attach() {}
+
+pub fn flush() {}

@@ -1,0 +1,93 @@
+//! The plugin host: where activity and counter values are published, and who gets them.
+
+mod loader;
+mod table;
+
+pub use loader::{finish, load};
+
+use crate::process::Hooks;
+use std::ffi::CString;
+use std::ops::ControlFlow::Continue;
+use wavemeter_activity::{Fanout, Hub};
+use wavemeter_plugin::abi::{RawCounter, RawDispatch};
+
+/// Every traced runtime reports its finished commands here.
+pub static ACTIVITY: Hub = Hub::new();
+
+type CountersSubscriber = Box<dyn Fn(&RawDispatch) + Send + Sync>;
+
+static COUNTERS: Fanout<CountersSubscriber, 1> = Fanout::new();
+
+/// A subscriber that is part of this library, chosen by name in place of a plugin's path.
+pub struct BuiltIn {
+    pub name: &'static str,
+    pub start: fn() -> Result<(), wavemeter_activity::Full>,
+}
+
+inventory::collect!(BuiltIn);
+
+inventory::submit!(Hooks {
+    fork_child: || {
+        ACTIVITY.forget_other_threads();
+        COUNTERS.forget_other_threads();
+        loader::fork_child();
+    },
+    ..Hooks::NONE
+});
+
+/// A launch whose counters were read.
+pub struct CountedDispatch<'a> {
+    pub kernel_name: &'a [u8],
+    pub device_id: i32,
+    pub queue_id: u64,
+    pub correlation_id: u64,
+    pub dispatch_index: u64,
+    pub begin_ns: u64,
+    pub end_ns: u64,
+    /// In work-items.
+    pub grid: [u32; 3],
+    pub workgroup: [u32; 3],
+}
+
+/// Gives plugins each counter's name and samples. Call it with no lock held.
+pub fn publish_counters<'a>(
+    dispatch: &CountedDispatch<'_>,
+    counters: impl IntoIterator<Item = (&'a str, &'a [u64])>,
+) {
+    if !COUNTERS.has_listener(0) {
+        return;
+    }
+    let c_string = |bytes: &[u8]| CString::new(bytes).unwrap_or_default();
+    let named: Vec<_> = counters
+        .into_iter()
+        .map(|(name, samples)| (c_string(name.as_bytes()), samples))
+        .collect();
+    let counters: Vec<_> = named
+        .iter()
+        .map(|(name, samples)| RawCounter {
+            name: name.as_ptr(),
+            value: samples.iter().copied().fold(0, u64::saturating_add),
+            samples: samples.as_ptr(),
+            sample_count: samples.len() as u64,
+        })
+        .collect();
+    let kernel_name = c_string(dispatch.kernel_name);
+    let raw = RawDispatch {
+        size: size_of::<RawDispatch>() as u32,
+        device_id: dispatch.device_id,
+        kernel_name: kernel_name.as_ptr(),
+        correlation_id: dispatch.correlation_id,
+        dispatch_index: dispatch.dispatch_index,
+        queue_id: dispatch.queue_id,
+        begin_ns: dispatch.begin_ns,
+        end_ns: dispatch.end_ns,
+        grid: dispatch.grid,
+        workgroup: dispatch.workgroup,
+        counters: counters.as_ptr(),
+        counter_count: counters.len() as u64,
+    };
+    let _ = COUNTERS.visit(0, |subscriber| {
+        subscriber(&raw);
+        Continue(())
+    });
+}

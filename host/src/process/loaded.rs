@@ -1,0 +1,67 @@
+//! Finds libraries that the program has loaded, including those opened with `RTLD_LOCAL`.
+
+use libloading::os::unix::{Library, RTLD_LAZY};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+/// A shared object of this process.
+pub struct Loaded {
+    pub path: PathBuf,
+    /// The addresses of its data and bss.
+    pub writable: Vec<Range<usize>>,
+}
+
+impl Loaded {
+    /// Those whose file name begins with `prefix`, in load order. Nothing new is loaded.
+    pub fn named(prefix: &str) -> Vec<Loaded> {
+        let mut all = Vec::<Loaded>::new();
+        // SAFETY: `collect` takes its data for this vector.
+        unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut all).cast()) };
+        all.retain(|object| {
+            let name = object.path.file_name().unwrap_or_default();
+            name.as_bytes().starts_with(prefix.as_bytes())
+        });
+        all
+    }
+
+    /// The object's own definition of `name`, even where we interpose it. The object is pinned, so
+    /// the result stays valid.
+    ///
+    /// # Safety
+    /// `F` is the symbol's type, a function pointer.
+    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
+        let flags = RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: already loaded, so no constructor runs; the caller vouches for `F`.
+        unsafe {
+            let library = Library::open(Some(&self.path), flags).ok()?;
+            library.get::<F>(name).ok().map(|symbol| *symbol)
+        }
+    }
+}
+
+unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+    // SAFETY: the loader describes one object; `all` is the vector in `Loaded::named`.
+    let (base, name, segments, all) = unsafe {
+        let info = &*info;
+        (
+            info.dlpi_addr as usize,
+            CStr::from_ptr(info.dlpi_name),
+            std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            &mut *all.cast::<Vec<Loaded>>(),
+        )
+    };
+    let writable = segments
+        .iter()
+        .filter(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_W != 0)
+        .map(|segment| {
+            let start = base + segment.p_vaddr as usize;
+            start..start + segment.p_memsz as usize
+        });
+    all.push(Loaded {
+        path: OsStr::from_bytes(name.to_bytes()).into(),
+        writable: writable.collect(),
+    });
+    0
+}
