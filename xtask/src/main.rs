@@ -1,3 +1,87 @@
-//! Set-up, build, test, benchmark and packaging commands.
+//! `cargo xtask`: set-up, build, test, benchmark and packaging commands.
+//!
+//! Each task installs what it lacks. Cargo is always asked for the whole workspace, since a
+//! smaller selection enables other features and so compiles the dependencies a second time.
 
-fn main() {}
+mod lint;
+mod setup;
+mod shell;
+
+use shell::{Execute, cargo, command, step, target};
+use std::process::ExitCode;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  demo                         count waves in clpeak, on AMD's runtime over a simulated GPU
+  test [--stack trixie|forky]  run every test; both of Debian's ROCm stacks by default
+  lint                         run the formatters' checks and the linters
+  setup                        install and build what the tests need, for plain `cargo test`
+  build                        build everything into target/release
+  dist [--debug]               pack a relocatable tarball into target/dist
+  bench                        measure the overhead";
+
+const STACKS: [&str; 2] = ["trixie", "forky"];
+
+fn main() -> ExitCode {
+    let args = Vec::from_iter(std::env::args().skip(1));
+    let result = match Vec::from_iter(args.iter().map(String::as_str))[..] {
+        ["demo"] => demo(),
+        ["test"] => test(&STACKS),
+        ["test", "--stack", stack] if STACKS.contains(&stack) => test(&[stack]),
+        ["lint"] => lint::run(),
+        ["setup"] => prepare_tests(&STACKS),
+        ["build"] => build(),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => Err(format!("cannot understand `{}`\n\n{USAGE}", args.join(" ")).into()),
+    };
+    if let Err(error) = &result {
+        eprintln!("xtask: {error}");
+    }
+    ExitCode::from(u8::from(result.is_err()))
+}
+
+fn build() -> Result {
+    setup::packages("build")?;
+    step("Building in release mode");
+    cargo("build --locked --workspace --release").run()
+}
+
+fn demo() -> Result {
+    setup::packages("demo")?;
+    step("Building");
+    cargo("build --locked --workspace").run()?;
+    let job = "run --pmc SQ_WAVES -- clpeak --kernel-latency";
+    step(&format!("wavemeter-sim -- wavemeter {job}"));
+    command(target("debug/wavemeter-sim"))
+        .arg("--")
+        .arg(target("debug/wavemeter"))
+        .args(job.split(' '))
+        .run()
+}
+
+fn prepare_tests(stacks: &[&str]) -> Result {
+    setup::packages("test")?;
+    setup::python()?;
+    step("Building the product and its tests");
+    cargo("build --locked --workspace --all-targets").run()?;
+    step("Preparing AMD's runtimes");
+    setup::sysroots(stacks)
+}
+
+fn test(stacks: &[&str]) -> Result {
+    prepare_tests(stacks)?;
+    step("Running the Rust and end-to-end tests");
+    let mut tests = cargo("test --locked --workspace --no-fail-fast");
+    if let [stack] = stacks {
+        tests.env("WAVEMETER_TEST_STACK", stack);
+    }
+    tests.run()?;
+    step("All tests passed");
+    Ok(())
+}

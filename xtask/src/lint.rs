@@ -1,0 +1,35 @@
+//! The linters. C and C++ need no step here: their builds treat warnings as errors.
+
+use crate::shell::{Execute, cargo, command, step};
+use crate::{Result, setup};
+
+pub fn run() -> Result {
+    setup::packages("test")?;
+    let python = setup::python()?;
+    if cargo("fmt --version").read().is_err() || cargo("clippy --version").read().is_err() {
+        let components = ["component", "add", "rustfmt", "clippy"];
+        command("rustup").args(components).run()?;
+    }
+
+    step("Checking the format");
+    cargo("fmt --all --check").run()?;
+
+    step("Linting Python");
+    let listing = ["ls-files", "--cached", "--others", "--exclude-standard"];
+    let files = command("git").args(listing).arg("*.py").read()?;
+    let (tests, others): (Vec<_>, Vec<_>) = files.lines().partition(|f| f.starts_with("tests/"));
+    let all = [tests, others.clone()].concat();
+    for (tool, files) in [
+        ("ruff check --no-cache --extend-select ANN", &all),
+        ("ruff format --no-cache --check", &all),
+        ("mypy --strict --cache-dir /dev/null", &others),
+    ] {
+        if !files.is_empty() {
+            let mut linter = command(&python);
+            linter.arg("-m").args(tool.split(' ')).args(files).run()?;
+        }
+    }
+
+    step("Linting Rust");
+    cargo("clippy --locked --workspace --all-targets -- --deny warnings").run()
+}

@@ -1,0 +1,93 @@
+//! Installs what is missing, and costs next to nothing when nothing is.
+
+use crate::Result;
+use crate::shell::{Execute, command, root, step, target};
+use std::fs;
+use std::path::PathBuf;
+
+const PACKAGES: &str = include_str!("../packages.txt");
+
+/// The packages of `section` in `packages.txt`, and of the sections above it.
+fn packages_up_to(section: &str) -> Vec<&'static str> {
+    let header = format!("[{section}]");
+    let mut reached = false;
+    let lines = PACKAGES.lines().take_while(|line| {
+        let is_past = reached && line.starts_with('[');
+        reached |= *line == header;
+        !is_past
+    });
+    let names = lines.filter_map(|line| line.split_whitespace().next());
+    names.filter(|name| !name.starts_with(['#', '['])).collect()
+}
+
+/// Installs the Debian packages that the task `section` needs.
+pub fn packages(section: &str) -> Result {
+    let mut missing = packages_up_to(section);
+    let format = "${Package} ${db:Status-Status}\n";
+    let Ok(known) = command("dpkg-query").args(["-W", "-f", format]).read() else {
+        let names = missing.join(" ");
+        eprintln!("xtask: this is not Debian; assuming that it has the likes of: {names}");
+        return Ok(());
+    };
+    let installed = Vec::from_iter(known.lines().filter_map(|l| l.strip_suffix(" installed")));
+    missing.retain(|name| !installed.contains(name));
+    if missing.is_empty() {
+        return Ok(());
+    }
+
+    let names = missing.join(" ");
+    step(&format!("Installing {names}"));
+    let is_root = command("id").arg("-u").read()?.trim() == "0";
+    let apt = || {
+        let mut apt = command(if is_root { "env" } else { "sudo" });
+        apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes"]);
+        apt.args(["-o", "Acquire::Retries=3", "-o", "DPkg::Lock::Timeout=300"]);
+        apt
+    };
+    // One unreachable third-party source fails the update, and need not stop the installation.
+    if let Err(error) = apt().arg("update").run() {
+        eprintln!("xtask: {error}");
+    }
+    let install = ["install", "--no-install-recommends"];
+    let result = apt().args(install).args(missing).run();
+    Ok(result.map_err(|error| format!("{error}\nAs root, run: apt-get install {names}"))?)
+}
+
+/// Brings the virtual environment up to `tests/requirements.txt`, and returns its interpreter.
+pub fn python() -> Result<PathBuf> {
+    let requirements = root().join("tests/requirements.txt");
+    let (python, installed) = (target("python/bin/python"), target("python/installed.txt"));
+    if !python.exists() || fs::read(&installed).ok() != Some(fs::read(&requirements)?) {
+        step("Installing the tests' Python packages");
+        let venv = target("python");
+        command("python3").args(["-m", "venv"]).arg(venv).run()?;
+        command(&python)
+            .args(["-m", "pip", "install", "--disable-pip-version-check"])
+            .args(["--no-compile", "--requirement"])
+            .arg(&requirements)
+            .run()?;
+        fs::copy(requirements, installed)?;
+    }
+    Ok(python)
+}
+
+/// Has the simulator fetch Debian's ROCm packages now, where the user sees the progress.
+pub fn sysroots(stacks: &[&str]) -> Result {
+    stacks.iter().try_for_each(|stack| {
+        let mut simulator = command(target("debug/wavemeter-sim"));
+        simulator.args(["--stack", stack, "--", "true"]).run()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::packages_up_to;
+
+    #[test]
+    fn a_section_includes_those_above_it_and_no_other() {
+        let demo = packages_up_to("demo");
+        assert!(demo.contains(&"build-essential") && demo.contains(&"clpeak"));
+        assert!(!demo.contains(&"openmpi-bin"));
+        assert!(packages_up_to("test").starts_with(&demo));
+    }
+}
