@@ -11,6 +11,7 @@ pub const OUTPUT_VARIABLE: &str = "WAVEMETER_OUTPUT";
 pub const EXTENSION: &str = "wmr";
 const RUN_PREFIX: &str = "run-";
 const PASS_PREFIX: &str = "pass-";
+const MAX_PASSES: u64 = 65_536;
 /// Holds [`Job::key`], by which ranks find their run.
 const JOB_FILE: &str = "job";
 
@@ -44,7 +45,8 @@ impl NewRun {
                     claimed => return claimed.map(|_| Self::at(path.clone(), &manifest)),
                 }
             }
-            let number = runs.last().map_or(1, |(last, _)| last.saturating_add(1));
+            let number = runs.last().map_or(Some(1), |(last, _)| last.checked_add(1));
+            let number = number.ok_or_else(|| io::Error::other("its run numbers are used up"))?;
             let path = folder.join(format!("{RUN_PREFIX}{number:04}"));
             if publish(&path, &manifest, key)? {
                 return Ok(Self::at(path, &manifest));
@@ -99,6 +101,90 @@ fn publish(path: &Path, manifest: &str, key: &str) -> io::Result<bool> {
     }
 }
 
+/// The files of a run that exists.
+#[derive(Debug, Default)]
+pub struct Run {
+    pub path: PathBuf,
+    /// How many runs there were to choose from.
+    pub among: usize,
+    /// In order of rank. There is none if the processes were started by hand.
+    pub manifests: Vec<Manifest>,
+    /// Manifests that could not be read, with the reason.
+    pub unreadable: Vec<(PathBuf, io::Error)>,
+    /// The processes' files, for each pass that began.
+    pub passes: Vec<Vec<PathBuf>>,
+}
+
+impl Run {
+    /// Opens a folder of runs (the newest is taken), a run, a folder of files, or one file.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let mut run = Self {
+            path: path.into(),
+            among: 1,
+            ..Self::default()
+        };
+        if !path.metadata()?.is_dir() {
+            run.passes.push(vec![path.into()]);
+            return Ok(run);
+        }
+        let loose = with_extension(path, EXTENSION)?;
+        let runs = numbered(path, RUN_PREFIX)?;
+        if let Some((_, newest)) = runs.last() {
+            run.among = runs.len() + usize::from(!loose.is_empty());
+            if loose.iter().all(|file| modified(file) < modified(newest)) {
+                run.path.clone_from(newest);
+                return run.load();
+            }
+        }
+        if loose.is_empty() {
+            return run.load();
+        }
+        run.passes.push(loose);
+        Ok(run)
+    }
+
+    fn load(mut self) -> io::Result<Self> {
+        for (number, folder) in numbered(&self.path, PASS_PREFIX)? {
+            // A pass that is missing keeps its place, since counters are planned by position.
+            if (1..=MAX_PASSES).contains(&number) {
+                self.passes.resize(number as usize - 1, Vec::new());
+                self.passes.push(with_extension(&folder, EXTENSION)?);
+            }
+        }
+        for path in with_extension(&self.path, "json")? {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            if !name.starts_with("manifest") {
+                continue;
+            }
+            let read = fs::read(&path).and_then(|bytes| match bytes.is_empty() {
+                // The rank has claimed its place and written nothing yet.
+                true => Ok(Manifest::default()),
+                false => Ok(serde_json::from_slice(&bytes)?),
+            });
+            match read {
+                Ok(manifest) => self.manifests.push(manifest),
+                Err(error) => self.unreadable.push((path, error)),
+            }
+        }
+        self.manifests.sort_by_key(|manifest| manifest.rank);
+        Ok(self)
+    }
+}
+
+fn modified(path: &Path) -> Option<std::time::SystemTime> {
+    path.metadata()
+        .and_then(|metadata| metadata.modified())
+        .ok()
+}
+
+fn with_extension(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    let mut paths = entries.collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|its| its == extension) && path.is_file());
+    paths.sort();
+    Ok(paths)
+}
+
 /// The entries of `folder` that are named `prefix` and a number, in order of that number.
 fn numbered(folder: &Path, prefix: &str) -> io::Result<Vec<(u64, PathBuf)>> {
     let mut found = Vec::new();
@@ -107,8 +193,8 @@ fn numbered(folder: &Path, prefix: &str) -> io::Result<Vec<(u64, PathBuf)>> {
         let name = entry.file_name();
         let number = name
             .to_str()
-            .and_then(|name| name.strip_prefix(prefix)?.parse::<u32>().ok());
-        found.extend(number.map(|number| (number.into(), entry.path())));
+            .and_then(|name| name.strip_prefix(prefix)?.parse().ok());
+        found.extend(number.map(|number| (number, entry.path())));
     }
     found.sort();
     Ok(found)

@@ -145,3 +145,16 @@ pub fn unpack_origin(word: u64) -> (u32, u64) {
     let thread = word as u32 & ((1 << command::THREAD_BITS) - 1);
     (thread, word >> command::THREAD_BITS)
 }
+
+#[inline]
+pub fn split(word: u64) -> (u32, u32) {
+    (word as u32, (word >> 32) as u32)
+}
+
+pub fn unpack_geometry([x, y, z, low, high]: [u64; 5]) -> Geometry {
+    let (width, height) = split(low);
+    Geometry {
+        grid: [x, y, z],
+        workgroup: [width, height, high as u32],
+    }
+}

@@ -12,12 +12,10 @@ pub struct Rank {
 
 /// MPI comes first: under `mpirun` in a Slurm allocation, `SLURM_PROCID` numbers the nodes'
 /// daemons, not the ranks.
-const RANK_AND_SIZE: [(&str, &str); 5] = [
+const MPI_RANK_AND_SIZE: [(&str, &str); 3] = [
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_NTASKS"),
-    ("PMIX_RANK", "PMIX_SIZE"),
 ];
 
 /// Variables that all ranks of one launch share, and that tend to differ between launches.
@@ -32,13 +30,30 @@ const JOB_IDENTITY: [&str; 6] = [
 
 impl Rank {
     pub fn from_env() -> Option<Self> {
-        let number = |name| std::env::var(name).ok()?.trim().parse().ok();
-        RANK_AND_SIZE.into_iter().find_map(|(rank, size)| {
+        Self::from_variables(|name| std::env::var(name).ok())
+    }
+
+    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        let number = |name| variable(name)?.trim().parse().ok();
+        let pair = |(rank, size)| {
             Some(Self {
                 rank: number(rank)?,
                 size: number(size).unwrap_or(0),
             })
-        })
+        };
+        // A batch script has SLURM_PROCID and SLURM_NTASKS too, though it is alone.
+        let batch = variable("SLURM_SUBMIT_DIR").is_some() && variable("SLURM_STEP_ID").is_none();
+        let tasks = match variable("SLURM_STEP_NUM_TASKS") {
+            Some(_) => "SLURM_STEP_NUM_TASKS",
+            None => "SLURM_NTASKS",
+        };
+        let slurm = (!batch).then_some(("SLURM_PROCID", tasks));
+        let pmix = [("PMIX_RANK", "PMIX_SIZE")];
+        MPI_RANK_AND_SIZE
+            .into_iter()
+            .chain(slurm)
+            .chain(pmix)
+            .find_map(pair)
     }
 }
 
@@ -69,4 +84,32 @@ pub fn host_name() -> String {
         .nodename()
         .to_string_lossy()
         .into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rank_in(environment: &str) -> Option<(u32, u32)> {
+        let variable = |name: &str| {
+            let mut pairs = environment
+                .split(' ')
+                .filter_map(|pair| pair.split_once('='));
+            pairs
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| value.into())
+        };
+        Rank::from_variables(variable).map(|rank| (rank.rank, rank.size))
+    }
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank() {
+        let batch = "SLURM_SUBMIT_DIR=/ SLURM_PROCID=1 SLURM_NTASKS=8";
+        assert_eq!(rank_in(""), None);
+        assert_eq!(rank_in(batch), None);
+        let step = format!("{batch} SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2");
+        assert_eq!(rank_in(&step), Some((1, 2)));
+        let mpi = format!("{step} OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=6");
+        assert_eq!(rank_in(&mpi), Some((5, 6)));
+    }
 }

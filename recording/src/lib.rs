@@ -10,6 +10,8 @@
 //! - **The writer never fails its caller.** What does not fit is counted in the header.
 //! - **Raw values only.** Clocks are converted, names demangled and formulas evaluated on reading.
 //! - **The format grows.** Every chunk and record states its length, and readers skip unknown ones.
+//!
+//! Nothing in the writer calls [`reader`], so the linker leaves it out of the injected library.
 
 mod clock;
 pub mod folder;
@@ -17,6 +19,7 @@ mod format;
 mod job;
 mod manifest;
 pub mod plan;
+pub mod reader;
 mod records;
 mod writer;
 

@@ -1,0 +1,115 @@
+//! Framing: from a file to chunks, and from a chunk to records.
+
+use super::{Damage, Skipped};
+use crate::format::{self, Head, WORD, chunk};
+use serde::Deserialize;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+pub struct Chunks<R> {
+    source: R,
+    extent: Range<u64>,
+    position: u64,
+    /// The records of the current chunk, and how many bytes of them have been given out.
+    buffer: Vec<u8>,
+    consumed: usize,
+    cut_short: bool,
+}
+
+impl<R: Read + Seek> Chunks<R> {
+    pub fn new(source: R, extent: Range<u64>) -> Self {
+        Self {
+            source,
+            position: extent.start,
+            extent,
+            buffer: Vec::new(),
+            consumed: 0,
+            cut_short: false,
+        }
+    }
+
+    pub fn rewind(&mut self) {
+        self.position = self.extent.start;
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position.min(self.extent.end)
+    }
+
+    /// Loads the next chunk of type `wanted`, or as much of it as the file has.
+    pub fn advance(&mut self, wanted: u32, damage: &mut Damage) -> io::Result<bool> {
+        while self.position + WORD as u64 <= self.extent.end {
+            let mut first = [0; WORD];
+            self.source.seek(SeekFrom::Start(self.position))?;
+            self.source.read_exact(&mut first)?;
+            let (kind, words) = format::split(u64::from_le_bytes(first));
+            if !(1..=chunk::MAX_WORDS).contains(&(words as usize)) {
+                damage.corrupt += 1;
+                self.position = self.extent.end;
+                break;
+            }
+            let body = self.position + WORD as u64;
+            self.position += u64::from(words) * WORD as u64;
+            if kind == wanted {
+                self.cut_short = self.position > self.extent.end;
+                self.buffer.resize((self.position() - body) as usize, 0);
+                self.consumed = 0;
+                self.source.read_exact(&mut self.buffer)?;
+                return Ok(true);
+            }
+            if !matches!(kind, chunk::DEFINITIONS | chunk::EVENTS) {
+                damage.unknown += 1;
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    pub fn next_record(&mut self, damage: &mut Damage) -> Option<Record<'_>> {
+        let (rest, _) = self.buffer[self.consumed..].as_chunks();
+        let head = Head::unpack(u64::from_le_bytes(*rest.first()?));
+        if head.tag == 0 {
+            return None;
+        }
+        let Some(words) = rest
+            .get(..head.words.into())
+            .filter(|words| !words.is_empty())
+        else {
+            damage.corrupt += u64::from(!self.cut_short);
+            return None;
+        };
+        self.consumed += words.len() * WORD;
+        Some(Record { head, words })
+    }
+}
+
+pub struct Record<'a> {
+    pub head: Head,
+    /// All its words, the head among them.
+    words: &'a [[u8; WORD]],
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub fn optional(&self, index: usize) -> Option<u64> {
+        self.words.get(index).copied().map(u64::from_le_bytes)
+    }
+
+    #[inline]
+    pub(super) fn word(&self, index: usize) -> Result<u64, Skipped> {
+        self.optional(index).ok_or(Skipped::Corrupt)
+    }
+
+    /// The text or payload that starts at word `first`.
+    pub(super) fn bytes(&self, first: usize) -> Result<&'a [u8], Skipped> {
+        let rest = self.words.get(first..).ok_or(Skipped::Corrupt)?;
+        rest.as_flattened()
+            .get(..self.head.value as usize)
+            .ok_or(Skipped::Corrupt)
+    }
+
+    /// Decodes the payload. Bytes left over are fields that a later release appended.
+    pub(super) fn value<T: Deserialize<'a>>(&self) -> Result<T, Skipped> {
+        postcard::from_bytes(self.bytes(1)?).map_err(|_| Skipped::Corrupt)
+    }
+}

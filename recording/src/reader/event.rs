@@ -1,0 +1,107 @@
+//! The records that a process writes all the time.
+
+use super::chunks::Record;
+use super::{Definitions, Skipped};
+use crate::format::{self, annotation, command, state, tag};
+use crate::{Command, DeviceTime, Dispatch, HostTime, Pause};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event<'a> {
+    Command(Command, Outcome),
+    Dispatch(Dispatch<'a>),
+    Annotation(Annotation<'a>),
+    Pause(Pause),
+}
+
+/// What became of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The times are the runtime's, and may be impossible.
+    Ran { start: DeviceTime, end: DeviceTime },
+    /// It was counted but not timed.
+    Untimed,
+    /// It ended with this error code.
+    Failed(i32),
+    /// It was in flight when the process ended.
+    Unfinished,
+    /// It was enqueued, and then its end or its definition was lost.
+    Lost,
+}
+
+/// A roctx mark or range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Annotation<'a> {
+    pub text: &'a [u8],
+    pub thread: u32,
+    pub start: HostTime,
+    pub extent: Extent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Mark,
+    Until(HostTime),
+    /// A range that was never closed.
+    Open,
+}
+
+/// `None` stands for a command that was cancelled.
+#[inline]
+pub(super) fn decode<'a>(
+    record: &Record<'a>,
+    definitions: &Definitions,
+) -> Result<Option<Event<'a>>, Skipped> {
+    Ok(Some(match record.head.tag {
+        tag::COMMAND if record.head.state == state::CANCELLED => return Ok(None),
+        tag::COMMAND => decode_command(record, definitions)?,
+        tag::DISPATCH => Event::Dispatch(record.value()?),
+        tag::PAUSE => Event::Pause(record.value()?),
+        tag::MARK | tag::RANGE => Event::Annotation(Annotation {
+            text: record.bytes(annotation::TEXT)?,
+            thread: record.word(annotation::THREAD)? as u32,
+            start: HostTime(record.word(annotation::START)?),
+            extent: match (record.head.tag, record.head.state) {
+                (tag::MARK, _) => Extent::Mark,
+                (_, state::DONE) => Extent::Until(HostTime(record.word(annotation::END)?)),
+                _ => Extent::Open,
+            },
+        }),
+        _ => return Err(Skipped::Unknown),
+    }))
+}
+
+#[inline]
+fn decode_command<'a>(
+    record: &Record<'a>,
+    definitions: &Definitions,
+) -> Result<Event<'a>, Skipped> {
+    let (start, end) = (record.word(command::START)?, record.word(command::END)?);
+    let known = definitions.shapes.get(&record.head.value);
+    let outcome = match record.head.state {
+        _ if known.is_none() => Outcome::Lost,
+        state::OPEN => Outcome::Unfinished,
+        state::DONE => Outcome::Ran {
+            start: DeviceTime(start),
+            end: DeviceTime(end),
+        },
+        state::FAILED => Outcome::Failed(start as i32),
+        state::UNTIMED => Outcome::Untimed,
+        _ => Outcome::Lost,
+    };
+    let mut shape = known.copied().unwrap_or_default();
+    if usize::from(record.head.words) >= command::MAX_WORDS {
+        let words = std::array::from_fn(|index| record.optional(command::GEOMETRY + index));
+        shape.geometry = format::unpack_geometry(words.map(Option::unwrap_or_default));
+    }
+    let (thread, correlation) = format::unpack_origin(record.word(command::ORIGIN)?);
+    let command = Command {
+        shape,
+        correlation,
+        thread,
+        enqueued: HostTime(record.word(command::ENQUEUED)?),
+        bytes: record
+            .optional(command::BYTES)
+            .filter(|bytes| *bytes != command::UNKNOWN_BYTES),
+    };
+    Ok(Event::Command(command, outcome))
+}

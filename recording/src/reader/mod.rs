@@ -1,0 +1,177 @@
+//! Reads one process's file, a chunk at a time.
+//!
+//! A file may be cut anywhere, damaged, or still being written. The reader gives the records that
+//! are whole and says in [`Damage`] what else it met; it trusts no length or id.
+
+mod chunks;
+mod definitions;
+mod event;
+mod timeline;
+
+pub use definitions::Definitions;
+pub use event::{Annotation, Event, Extent, Outcome};
+pub use timeline::Timeline;
+
+use crate::Fact;
+use crate::format::{self, WORD, chunk, header};
+use chunks::Chunks;
+use std::io::{self, Read, Seek};
+
+/// Why a file cannot be read at all.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it ends before its header does; the disk was full, or it was cut short")]
+    NoHeader,
+    #[error("it is not a wavemeter recording")]
+    NotARecording,
+    #[error(
+        "it has format version {0}, and this release reads version {supported}; upgrade wavemeter",
+        supported = format::VERSION
+    )]
+    Version(u32),
+}
+
+/// The counts that a process keeps at the start of its file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    facts: u64,
+    pub dropped_commands: u64,
+    pub dropped_dispatches: u64,
+    /// Names, annotations and other records that the ledger does not count.
+    pub dropped_other: u64,
+    /// The `errno` of the first failure to grow the file.
+    pub error: Option<i32>,
+}
+
+impl Header {
+    pub fn has(&self, fact: Fact) -> bool {
+        self.facts >> fact as u32 & 1 == 1
+    }
+}
+
+/// What could not be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Damage {
+    /// How much shorter the file is than its writer made it.
+    pub missing_bytes: u64,
+    /// Chunks and records that make no sense.
+    pub corrupt: u64,
+    /// Chunks and records of types that a later release defined.
+    pub unknown: u64,
+}
+
+/// An opened file: all its definitions, and its events on request.
+pub struct Reader<R> {
+    pub header: Header,
+    pub definitions: Definitions,
+    pub events: Events<R>,
+}
+
+impl<R: Read + Seek> Reader<R> {
+    pub fn new(mut source: R) -> Result<Self, ReadError> {
+        let length = source.seek(io::SeekFrom::End(0))?;
+        source.rewind()?;
+        let mut bytes = Vec::new();
+        (&mut source)
+            .take((header::WORDS * WORD) as u64)
+            .read_to_end(&mut bytes)?;
+        let magic = &bytes[..bytes.len().min(WORD)];
+        if magic.iter().all(|byte| *byte == 0) {
+            return Err(ReadError::NoHeader);
+        }
+        if !format::MAGIC.to_le_bytes().starts_with(magic) {
+            return Err(ReadError::NotARecording);
+        }
+        if bytes.len() < header::WORDS * WORD {
+            return Err(ReadError::NoHeader);
+        }
+        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+        let (version, header_words) = format::split(word(header::VERSION));
+        if version != format::VERSION {
+            return Err(ReadError::Version(version));
+        }
+        let header = Header {
+            facts: word(header::FACTS),
+            dropped_commands: word(header::DROPPED_COMMANDS),
+            dropped_dispatches: word(header::DROPPED_DISPATCHES),
+            dropped_other: word(header::DROPPED_OTHER),
+            error: Some(word(header::ERROR) as i32).filter(|code| *code != 0),
+        };
+        let mut damage = Damage {
+            missing_bytes: word(header::LENGTH).saturating_sub(length),
+            ..Damage::default()
+        };
+        let first = u64::from(header_words) * WORD as u64;
+        let mut chunks = Chunks::new(source, first..length.min(word(header::LENGTH)));
+        let mut definitions = Definitions::default();
+        // Lanes grow independently, so a definition may lie after the event that uses it.
+        while chunks.advance(chunk::DEFINITIONS, &mut damage)? {
+            while let Some(record) = chunks.next_record(&mut damage) {
+                definitions
+                    .add(&record)
+                    .unwrap_or_else(|why| why.count(&mut damage));
+            }
+        }
+        chunks.rewind();
+        Ok(Self {
+            header,
+            definitions,
+            events: Events { chunks, damage },
+        })
+    }
+}
+
+/// The events of a file. Those of one thread come in the order in which they began.
+pub struct Events<R> {
+    chunks: Chunks<R>,
+    damage: Damage,
+}
+
+impl<R: Read + Seek> Events<R> {
+    /// Calls `visit` with each event of the next chunk. Returns false when there is none left.
+    pub fn next_chunk<E: From<io::Error>>(
+        &mut self,
+        definitions: &Definitions,
+        mut visit: impl FnMut(Event<'_>) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        // The walk for definitions has counted the damage between chunks already.
+        if !self.chunks.advance(chunk::EVENTS, &mut Damage::default())? {
+            return Ok(false);
+        }
+        while let Some(record) = self.chunks.next_record(&mut self.damage) {
+            match event::decode(&record, definitions) {
+                Ok(Some(event)) => visit(event)?,
+                Ok(None) => {}
+                Err(why) => why.count(&mut self.damage),
+            }
+        }
+        Ok(true)
+    }
+
+    /// How many bytes of the file lie behind us.
+    pub fn position(&self) -> u64 {
+        self.chunks.position()
+    }
+
+    /// Complete once every chunk has been visited.
+    pub fn damage(&self) -> Damage {
+        self.damage
+    }
+}
+
+/// Why a record was passed over.
+enum Skipped {
+    Corrupt,
+    Unknown,
+}
+
+impl Skipped {
+    fn count(self, damage: &mut Damage) {
+        match self {
+            Self::Corrupt => damage.corrupt += 1,
+            Self::Unknown => damage.unknown += 1,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The one place where another clock's time becomes host time.
+
+use crate::{ClockPair, DeviceTime, HostTime};
+
+/// Interpolates between a clock's pairs, which follows its drift. Before the first pair and after
+/// the last, the two clocks are taken to run at the same rate. The conversion never reverses the
+/// order of two times.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    /// (reading, host), rising in both.
+    points: Vec<(u64, u64)>,
+}
+
+impl Timeline {
+    pub fn new(pairs: &[ClockPair]) -> Self {
+        let mut points: Vec<_> = pairs
+            .iter()
+            .map(|pair| (pair.reading.0, pair.host.0))
+            .collect();
+        points.sort_unstable();
+        points.dedup_by(|later, kept| later.0 == kept.0 || later.1 < kept.1);
+        Self { points }
+    }
+
+    /// Without pairs, the clock is taken to be the host's.
+    pub fn is_paired(&self) -> bool {
+        !self.points.is_empty()
+    }
+
+    #[inline]
+    pub fn to_host(&self, DeviceTime(time): DeviceTime) -> HostTime {
+        let next = self.points.partition_point(|(reading, _)| *reading <= time);
+        let before = next.checked_sub(1).map(|index| self.points[index]);
+        HostTime(match (before, self.points.get(next)) {
+            (None, None) => time,
+            (None, Some((reading, host))) => host.saturating_sub(reading - time),
+            (Some((reading, host)), None) => host.saturating_add(time - reading),
+            (Some((reading, host)), Some((next_reading, next_host))) => {
+                let scaled = u128::from(time - reading) * u128::from(next_host - host);
+                host + (scaled / u128::from(next_reading - reading)) as u64
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Clock;
+
+    fn convert(pairs: &[(u64, u64)], times: [u64; 4]) -> [u64; 4] {
+        let pair = |&(reading, host)| ClockPair {
+            clock: Clock::Boottime,
+            reading: DeviceTime(reading),
+            host: HostTime(host),
+        };
+        let timeline = Timeline::new(&pairs.iter().map(pair).collect::<Vec<_>>());
+        times.map(|time| timeline.to_host(DeviceTime(time)).0)
+    }
+
+    #[test]
+    fn follows_drift_between_pairs_and_keeps_the_rate_outside() {
+        let pairs = [(9000, 1200), (8000, 100)];
+        assert_eq!(
+            convert(&pairs, [7950, 8000, 8500, 9010]),
+            [50, 100, 650, 1210]
+        );
+    }
+
+    #[test]
+    fn ignores_a_pair_that_would_turn_time_back() {
+        let pairs = [(100, 1000), (110, 990), (200, 1100)];
+        assert_eq!(
+            convert(&pairs, [100, 110, 150, 200]),
+            [1000, 1010, 1050, 1100]
+        );
+    }
+}
