@@ -1,3 +1,242 @@
-//! A simulated AMD kernel driver and GPU under the real runtimes.
+//! Runs a program on AMD's real user-space runtimes, over a simulated kernel driver and GPU.
+//!
+//! This launcher prepares the stack and the simulated `/sys`, then starts the program with the
+//! driver (`sim/driver`) preloaded and an aqlprofile (`sim/aqlprofile` by default) on the library
+//! path. Everything is inherited, so child processes are covered. It stays behind as the parent in
+//! order to turn any process's fault into a failure, and to clean up.
 
-fn main() {}
+mod child;
+mod namespace;
+mod sysroot;
+mod topology;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, ExitStatus};
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Parser;
+use wavemeter_sim_model::run::{self, Count, Tally};
+use wavemeter_sim_model::{GPUS, Gpu, Slot};
+
+use sysroot::{Stack, Sysroot};
+
+/// As `env` and `timeout` have it: we failed, the program cannot be run, or it is not there.
+const OUR_FAILURE: i32 = 125;
+const CANNOT_RUN: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
+/// Runs a program on AMD's real runtimes, over a simulated driver and GPU
+#[derive(Parser)]
+#[command(version)]
+struct Options {
+    /// The GPUs to simulate
+    #[arg(long, value_name = "GFX", value_delimiter = ',', default_value = "gfx90a", value_parser = parse_gpu)]
+    gpu: Vec<&'static Gpu>,
+    /// The Debian release whose runtimes to use
+    #[arg(long, value_enum, default_value = "trixie")]
+    stack: Stack,
+    /// Use this aqlprofile library, or none, in place of the stand-in
+    #[arg(long, value_name = "PATH|none")]
+    aqlprofile: Option<PathBuf>,
+    /// The GPUs' power level at the start [default: one at which they count]
+    #[arg(long, value_name = "LEVEL")]
+    power_level: Option<String>,
+    /// Refuse writes to the power level, even by root
+    #[arg(long)]
+    power_read_only: bool,
+    /// Make the Nth such call fail, counting from 1; with N+, all later ones too
+    #[arg(long, value_name = "CALL:N[+]", value_delimiter = ',', value_parser = parse_failure)]
+    fail: Vec<Failure>,
+    /// Afterwards, write counts of calls and of live objects, and the power levels, to this file
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+    /// Only prepare the stack, and print the folder that it is unpacked in
+    #[arg(long, conflicts_with = "program")]
+    print_sysroot: bool,
+    /// The program and its arguments
+    #[arg(trailing_var_arg = true, required_unless_present = "print_sysroot")]
+    program: Vec<OsString>,
+}
+
+#[derive(Clone)]
+struct Failure {
+    call: Count,
+    first: u64,
+    last: u64,
+}
+
+fn parse_gpu(name: &str) -> Result<&'static Gpu> {
+    let known = || GPUS.each_ref().map(|gpu| gpu.name).join(", ");
+    Gpu::named(name).ok_or_else(|| anyhow!("choose from {}", known()))
+}
+
+fn parse_failure(text: &str) -> Result<Failure> {
+    let (name, number) = text.split_once(':').context("write it like kfd.alloc:3")?;
+    let Some(&call) = Count::CALLS.iter().find(|call| call.name() == name) else {
+        let known: Vec<_> = Count::CALLS.iter().map(|call| call.name()).collect();
+        bail!("choose a call from {}", known.join(", "));
+    };
+    let first = number.trim_end_matches('+').parse()?;
+    ensure!(first > 0, "calls are counted from 1");
+    let last = if number.ends_with('+') {
+        u64::MAX
+    } else {
+        first
+    };
+    Ok(Failure { call, first, last })
+}
+
+fn main() {
+    match simulate(&Options::parse()) {
+        Ok(status) => child::end_like(status),
+        Err(error) => {
+            eprintln!("wavemeter-sim: {error:#}");
+            process::exit(OUR_FAILURE);
+        }
+    }
+}
+
+fn simulate(options: &Options) -> Result<ExitStatus> {
+    ensure!(
+        options.gpu.len() <= Slot::LIMIT,
+        "at most {} GPUs fit",
+        Slot::LIMIT
+    );
+    let sysroot = Sysroot::prepare(options.stack)?;
+    if options.print_sysroot {
+        println!("{}", sysroot.path.display());
+        return Ok(exit_status(0));
+    }
+
+    let folder = tempfile::Builder::new().prefix("wavemeter-sim-").tempdir();
+    let folder = folder.context("cannot make a temporary folder; set TMPDIR")?;
+    let state = fs::canonicalize(folder.path())?;
+    let power = topology::Power {
+        level: options.power_level.as_deref(),
+        read_only: options.power_read_only,
+    };
+    topology::write(&state, &options.gpu, &power).context("cannot write the simulated /sys")?;
+    link_libraries(options, &state)?;
+    let tally = Tally::open(&state)?;
+    for failure in &options.fail {
+        tally.arm(failure.call, failure.first, failure.last);
+    }
+
+    namespace::adopt_base_libraries(&sysroot)?;
+    let status = child::run(&mut command(options, &sysroot, &state)).unwrap_or_else(|error| {
+        eprintln!(
+            "wavemeter-sim: cannot run {}: {error}",
+            options.program[0].display()
+        );
+        exit_status(if error.kind() == io::ErrorKind::NotFound {
+            NOT_FOUND
+        } else {
+            CANNOT_RUN
+        })
+    });
+
+    if let Some(file) = &options.summary {
+        let written = fs::write(file, summary(&tally, &state, options.gpu.len())?);
+        written.with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    Ok(if tally.get(Count::Faults) > 0 {
+        exit_status(run::FAULT_STATUS)
+    } else {
+        status
+    })
+}
+
+fn exit_status(code: i32) -> ExitStatus {
+    ExitStatus::from_raw(code << 8)
+}
+
+/// Gives the libraries the names that they are loaded by, in a folder of the run's own.
+fn link_libraries(options: &Options, state: &Path) -> Result<()> {
+    let folder = state.join("lib");
+    fs::create_dir(&folder)?;
+    symlink(
+        companion("driver")?,
+        folder.join("libwavemeter_sim_driver.so"),
+    )?;
+    let aqlprofile = match &options.aqlprofile {
+        None => return Ok(()),
+        Some(path) if path == Path::new("none") => return Ok(()),
+        Some(path) => fs::canonicalize(path)
+            .with_context(|| format!("cannot use {} as aqlprofile", path.display()))?,
+    };
+    Ok(symlink(
+        aqlprofile,
+        folder.join("libhsa-amd-aqlprofile64.so"),
+    )?)
+}
+
+/// One of the two libraries that Cargo builds along with this program.
+fn companion(part: &str) -> Result<PathBuf> {
+    let name = format!("libwavemeter_sim_{part}.so");
+    let program = env::current_exe()?;
+    let places = ["deps", ".", "../lib"].map(|folder| program.with_file_name(folder).join(&name));
+    let found = places.into_iter().find(|path| path.exists());
+    found.with_context(|| format!("{name} must lie beside {}", program.display()))
+}
+
+fn command(options: &Options, sysroot: &Sysroot, state: &Path) -> Command {
+    let names: Vec<_> = options.gpu.iter().map(|gpu| gpu.name).collect();
+    let driver = state.join("lib/libwavemeter_sim_driver.so");
+    let old = |name| env::var_os(name).unwrap_or_default();
+    let mut command = Command::new(&options.program[0]);
+    command
+        .args(&options.program[1..])
+        .env(run::STATE_VARIABLE, state)
+        .env(run::GPUS_VARIABLE, names.join(","))
+        .env(run::SYSROOT_VARIABLE, &sysroot.path)
+        .env("OCL_ICD_VENDORS", sysroot.path.join("etc/OpenCL/vendors"))
+        .env_remove("OCL_ICD_FILENAMES")
+        .env(
+            "PATH",
+            joined(":", &[&old("PATH"), &sysroot.path.join("usr/bin")]),
+        )
+        .env("LD_PRELOAD", joined(":", &[&old("LD_PRELOAD"), &driver]))
+        // The caller's folders come before the stack's, so that it can try a runtime of its own.
+        .env(
+            "LD_LIBRARY_PATH",
+            joined(
+                ":",
+                &[
+                    &state.join("lib"),
+                    &old("LD_LIBRARY_PATH"),
+                    &sysroot.libraries(),
+                ],
+            ),
+        )
+        // AddressSanitizer otherwise refuses to start behind a preloaded library.
+        .env(
+            "ASAN_OPTIONS",
+            joined(":", &[&"verify_asan_link_order=0", &old("ASAN_OPTIONS")]),
+        );
+    command
+}
+
+fn joined(separator: &str, parts: &[&dyn AsRef<OsStr>]) -> OsString {
+    let parts = parts
+        .iter()
+        .map(|part| part.as_ref())
+        .filter(|part| !part.is_empty());
+    parts.collect::<Vec<_>>().join(OsStr::new(separator))
+}
+
+fn summary(tally: &Tally, state: &Path, gpus: usize) -> Result<String> {
+    let counts = Count::ALL
+        .iter()
+        .map(|&count| format!("{} {}\n", count.name(), tally.get(count)));
+    let mut text: String = counts.collect();
+    for slot in 0..gpus {
+        let device = state.join(Slot(slot).pci_folder());
+        let level = fs::read_to_string(device.join("power_dpm_force_performance_level"))?;
+        text += &format!("power_level.{slot} {}\n", level.trim());
+    }
+    Ok(text)
+}

@@ -1,0 +1,77 @@
+//! The few libdrm functions without which ROCr shows no device. A device handle is its slot plus 1.
+
+use std::ffi::{CString, c_char, c_int};
+use std::fs::File;
+use std::os::fd::IntoRawFd;
+use std::sync::OnceLock;
+
+use wavemeter_sim_model::{Slot, run};
+
+use crate::files;
+
+#[unsafe(no_mangle)]
+extern "C" fn drmOpenRender(minor: c_int) -> c_int {
+    let mut options = File::options();
+    let file = options.read(true).write(true);
+    let file = file.open(format!("/dev/dri/renderD{minor}"));
+    file.map_or(-1, File::into_raw_fd)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_device_initialize(
+    fd: c_int,
+    major: &mut u32,
+    minor: &mut u32,
+    device: &mut usize,
+) -> c_int {
+    let file = files::behind(fd).unwrap_or_default();
+    let is_open = |&slot: &usize| file.ends_with(format!("renderD{}", Slot(slot).render_minor()));
+    let Some(slot) = (0..Slot::LIMIT).find(is_open) else {
+        return -libc::EBADF;
+    };
+    (*major, *minor, *device) = (3, 57, slot + 1);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_device_deinitialize(_device: usize) -> c_int {
+    0
+}
+
+/// A fresh descriptor, since the caller closes the one that it gave us.
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_device_get_fd(device: usize) -> c_int {
+    drmOpenRender(Slot(device - 1).render_minor() as c_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_get_marketing_name(device: usize) -> *const c_char {
+    static NAMES: OnceLock<Vec<CString>> = OnceLock::new();
+    let names = NAMES.get_or_init(|| {
+        let names = run::gpus()
+            .into_iter()
+            .map(|gpu| format!("Simulated {}", gpu.name));
+        names.flat_map(CString::new).collect()
+    });
+    names[device - 1].as_ptr()
+}
+
+/// The beginning of libdrm's `amdgpu_gpu_info`.
+#[repr(C)]
+#[derive(Default)]
+struct GpuInfo {
+    chip: [u32; 3],
+    family: u32,
+    unused: [u32; 14],
+    counter_khz: u32,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn amdgpu_query_gpu_info(device: usize, info: &mut GpuInfo) -> c_int {
+    *info = GpuInfo {
+        family: run::gpus()[device - 1].drm_family,
+        counter_khz: (1_000_000 / crate::machine::NANOSECONDS_PER_TICK) as u32,
+        ..GpuInfo::default()
+    };
+    0
+}

@@ -1,0 +1,25 @@
+//! A preloaded library that stands in for AMD's kernel driver (KFD), libdrm and the GPU.
+//!
+//! - `hooks`, `files` and `drm` take over the C library's and libdrm's entry points.
+//! - `kfd` answers the ioctls, with `memory` and `events` as its tables.
+//! - `machine` is the GPU: one thread that polls the doorbells and steps every queue in turn.
+//!   No step blocks, so a waiting queue holds up no other.
+//! - `aql`, `sdma` and `pm4` interpret packets; `kernel` does what the runtimes' own kernels would.
+//!
+//! The GPU reaches memory only through the allocation table, so what would be a page fault on
+//! hardware is a reported fault here. Lock order: the machine, then the events.
+
+mod aql;
+mod drm;
+mod events;
+mod files;
+mod hooks;
+mod kernel;
+mod kfd;
+mod machine;
+mod memory;
+mod pm4;
+mod sdma;
+
+/// An `errno` value.
+type Errno = std::ffi::c_int;

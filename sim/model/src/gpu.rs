@@ -1,0 +1,161 @@
+//! The GPUs on offer, each shaped like a real product.
+
+/// A generation whose counter hardware differs from the others'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Family {
+    Gfx9,
+    Gfx10,
+    Gfx11,
+    Gfx12,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Gpu {
+    pub name: &'static str,
+    pub family: Family,
+    /// The architecture as the driver spells it: major, minor and stepping, two digits each.
+    pub target_version: u32,
+    pub pci_device: u32,
+    /// libdrm's `AMDGPU_FAMILY_*`.
+    pub drm_family: u32,
+    pub xccs: u32,
+    /// Shader engines in each XCC.
+    pub engines: u32,
+    /// Shader arrays in each engine.
+    pub arrays: u32,
+    /// Compute units in the whole GPU.
+    pub compute_units: u32,
+    pub waves_per_simd: u32,
+}
+
+const VEGA: Gpu = Gpu {
+    name: "gfx906",
+    family: Family::Gfx9,
+    target_version: 9_00_06,
+    pci_device: 0x66a1,
+    drm_family: 141,
+    xccs: 1,
+    engines: 4,
+    arrays: 1,
+    compute_units: 60,
+    waves_per_simd: 10,
+};
+
+const NAVI: Gpu = Gpu {
+    name: "gfx1030",
+    family: Family::Gfx10,
+    target_version: 10_03_00,
+    pci_device: 0x73bf,
+    drm_family: 143,
+    xccs: 1,
+    engines: 4,
+    arrays: 2,
+    compute_units: 80,
+    waves_per_simd: 16,
+};
+
+pub static GPUS: [Gpu; 7] = [
+    VEGA,
+    Gpu {
+        name: "gfx90a",
+        target_version: 9_00_10,
+        pci_device: 0x740f,
+        engines: 8,
+        compute_units: 104,
+        waves_per_simd: 8,
+        ..VEGA
+    },
+    Gpu {
+        name: "gfx90c",
+        target_version: 9_00_12,
+        pci_device: 0x1636,
+        drm_family: 142,
+        engines: 1,
+        compute_units: 8,
+        ..VEGA
+    },
+    Gpu {
+        name: "gfx942",
+        target_version: 9_04_02,
+        pci_device: 0x74a1,
+        xccs: 8,
+        compute_units: 304,
+        waves_per_simd: 8,
+        ..VEGA
+    },
+    NAVI,
+    Gpu {
+        name: "gfx1100",
+        family: Family::Gfx11,
+        target_version: 11_00_00,
+        pci_device: 0x744c,
+        drm_family: 145,
+        engines: 6,
+        compute_units: 96,
+        ..NAVI
+    },
+    Gpu {
+        name: "gfx1201",
+        family: Family::Gfx12,
+        target_version: 12_00_01,
+        pci_device: 0x7550,
+        drm_family: 152,
+        compute_units: 64,
+        ..NAVI
+    },
+];
+
+impl Gpu {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        GPUS.iter().find(|gpu| gpu.name == name)
+    }
+
+    /// The width that compilers choose by default. A kernel's descriptor has the last word.
+    pub fn wave_size(&self) -> u32 {
+        if self.family == Family::Gfx9 { 64 } else { 32 }
+    }
+
+    pub fn simds_per_compute_unit(&self) -> u32 {
+        if self.family == Family::Gfx9 { 4 } else { 2 }
+    }
+
+    pub fn compute_units_per_array(&self) -> u32 {
+        (self.compute_units).div_ceil(self.xccs * self.engines * self.arrays)
+    }
+
+    /// From gfx11 on, counters read zero unless the power level is `profile_standard`.
+    pub fn needs_stable_power(&self) -> bool {
+        self.family >= Family::Gfx11
+    }
+}
+
+/// A GPU's position in `--gpu`, from which all its identifiers follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub usize);
+
+impl Slot {
+    pub const LIMIT: usize = 16;
+    pub const VRAM_BYTES: u64 = 4 << 30;
+
+    /// The topology node; node 0 is the CPU.
+    pub fn node(self) -> usize {
+        self.0 + 1
+    }
+
+    pub fn gpu_id(self) -> u32 {
+        0x1234 + self.0 as u32
+    }
+
+    pub fn render_minor(self) -> usize {
+        128 + self.0
+    }
+
+    pub fn pci_bus(self) -> usize {
+        0xd0 + self.0
+    }
+
+    /// The device's folder in sysfs.
+    pub fn pci_folder(self) -> String {
+        format!("sys/bus/pci/devices/0000:{:02x}:00.0", self.pci_bus())
+    }
+}
