@@ -8,5 +8,6 @@
 
 mod correlation;
 mod hip;
+mod opencl;
 mod plugins;
 mod process;

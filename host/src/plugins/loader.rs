@@ -32,11 +32,18 @@ fn cause(error: &libloading::Error) -> String {
     error.source().unwrap_or(error).to_string()
 }
 
+const PLUGINS_VARIABLE: &str = "WAVEMETER_PLUGINS";
+
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 static RUNNING: PerProcess<Mutex<Vec<PluginTable>>> = PerProcess::new();
 
 thread_local! {
     static LOADING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether there are any, and so whether subscribers may come.
+pub fn requested() -> bool {
+    std::env::var_os(PLUGINS_VARIABLE).is_some_and(|list| !list.is_empty())
 }
 
 /// Loads them once. Other threads wait for that, so that no plugin misses the first commands.
@@ -69,7 +76,7 @@ fn start_all() -> Vec<PluginTable> {
     if CLAIMED.swap(true, Relaxed) {
         return running;
     }
-    let list = std::env::var_os("WAVEMETER_PLUGINS").unwrap_or_default();
+    let list = std::env::var_os(PLUGINS_VARIABLE).unwrap_or_default();
     let paths: Vec<_> = std::env::split_paths(&list).collect();
     for (index, path) in paths.iter().enumerate() {
         if path.as_os_str().is_empty() || paths[..index].contains(path) {

@@ -3,7 +3,7 @@
 mod loader;
 mod table;
 
-pub use loader::{finish, load};
+pub use loader::{finish, load, requested};
 
 use crate::process::Hooks;
 use std::ffi::CString;

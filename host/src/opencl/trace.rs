@@ -1,0 +1,192 @@
+//! What happens around one enqueue call.
+
+use super::api::{CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_SUCCESS, Handle, next};
+use super::backlog::{Activity, Pending, Reach};
+use super::poller;
+use super::queue::Queue;
+use crate::plugins::ACTIVITY;
+use crate::{correlation, process};
+use std::ptr::null_mut;
+use std::sync::Arc;
+use wavemeter_activity::Kind;
+use wavemeter_recording::{self as recording, Command, Geometry, HostTime, Shape};
+
+/// What the program asked for.
+pub struct Work {
+    kind: Kind,
+    /// Null unless this is a launch.
+    kernel: Handle,
+    geometry: Geometry,
+    bytes: Option<u64>,
+    blocking: bool,
+}
+
+impl Work {
+    pub fn of(kind: Kind) -> Self {
+        Self::launch(kind, null_mut(), Geometry::default())
+    }
+
+    pub fn launch(kind: Kind, kernel: Handle, geometry: Geometry) -> Self {
+        Self {
+            kind,
+            kernel,
+            geometry,
+            bytes: None,
+            blocking: false,
+        }
+    }
+
+    pub fn size(self, size: usize) -> Self {
+        self.bytes(Some(size as u64))
+    }
+
+    pub fn bytes(self, bytes: Option<u64>) -> Self {
+        Self { bytes, ..self }
+    }
+
+    pub fn blocking(self, blocking: u32) -> Self {
+        Self {
+            blocking: blocking != 0,
+            ..self
+        }
+    }
+}
+
+/// Whether anything in this process may come to want commands, now or after a pause.
+pub fn wanted() -> bool {
+    process::recorder().is_some() || crate::plugins::requested()
+}
+
+/// Runs `call`, the real enqueue function, and follows the command that it makes.
+///
+/// `call` is given the place for the command's event, which may be null if `event` is.
+///
+/// # Safety
+/// `queue`, `event` and the kernel in `work` are arguments of the program's call.
+#[inline]
+pub unsafe fn trace(
+    queue: Handle,
+    event: *mut Handle,
+    work: impl FnOnce() -> Work,
+    call: impl FnOnce(*mut Handle) -> i32,
+) -> i32 {
+    if process::paused() {
+        return call(event);
+    }
+    // SAFETY: the caller's promise.
+    let Some(entered) = (unsafe { Entered::new(queue, &work()) }) else {
+        return call(event);
+    };
+    let mut created = null_mut();
+    let status = call(if entered.timed {
+        &raw mut created
+    } else {
+        event
+    });
+    // SAFETY: `created` is what the runtime returned, and `event` is the program's place for it.
+    unsafe { entered.leave(status, created, event) };
+    status
+}
+
+/// A command between its record and the runtime's answer.
+struct Entered {
+    queue: &'static Queue,
+    pending: Pending,
+    timed: bool,
+    blocking: bool,
+}
+
+impl Entered {
+    unsafe fn new(queue: Handle, work: &Work) -> Option<Self> {
+        let recorder = process::recorder();
+        let published = work.kind.op().is_some_and(|op| ACTIVITY.is_enabled(op));
+        if recorder.is_none() && !published {
+            return None;
+        }
+        // SAFETY: the program's own queue.
+        let queue = unsafe { Queue::in_use(queue) }?;
+        let mut intake = queue.intake.lock();
+        let identity = intake.identity?;
+        intake.enter();
+        // SAFETY: the program's own kernel.
+        let kernel = unsafe { intake.kernels.find(work.kernel) };
+        let (name, text, sampled) = kernel.map_or((Default::default(), None, true), |kernel| {
+            (
+                kernel.name,
+                published.then(|| Arc::clone(&kernel.text)),
+                kernel.take_turn(),
+            )
+        });
+        drop(intake);
+
+        let command = Command {
+            shape: Shape {
+                kind: recording::Kind(work.kind.0),
+                name,
+                queue: identity.id,
+                geometry: work.geometry,
+            },
+            correlation: correlation::next(),
+            thread: process::thread_id(),
+            enqueued: HostTime::now(),
+            bytes: work.bytes,
+        };
+        // SEAM: under a plan, for a kernel: crate::rocr::expect_launch(queue.handle(), command.correlation)
+        let pending = Pending {
+            event: 0,
+            slot: recorder
+                .map(|recorder| recorder.enqueue(&command))
+                .unwrap_or_default(),
+            enqueued: command.enqueued,
+            device: identity.device,
+            activity: published.then_some(Activity {
+                kind: work.kind,
+                correlation: command.correlation,
+                queue: identity.index,
+                kernel: text,
+                bytes: work.bytes,
+            }),
+        };
+        Some(Self {
+            queue,
+            pending,
+            timed: sampled,
+            blocking: work.blocking,
+        })
+    }
+
+    unsafe fn leave(self, status: i32, created: Handle, event: *mut Handle) {
+        let Self {
+            queue,
+            mut pending,
+            blocking,
+            ..
+        } = self;
+        let followed = status == CL_SUCCESS && !created.is_null();
+        if !created.is_null() && !event.is_null() {
+            // SAFETY: the program asked for the event, and cannot release it before we return.
+            unsafe {
+                if followed {
+                    next().clRetainEvent(created);
+                }
+                event.write(created);
+            }
+        }
+        if followed {
+            pending.event = created as usize;
+            queue.intake.lock().leave(Some(pending));
+            poller::wake();
+        } else {
+            queue.intake.lock().leave(None);
+            match status {
+                CL_SUCCESS => pending.slot.untimed(),
+                CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => pending.slot.fail(status),
+                _ => pending.slot.cancel(),
+            }
+            // SEAM: if status != CL_SUCCESS, for a kernel: crate::rocr::cancel_launch(queue.handle(), correlation)
+        }
+        if blocking {
+            queue.collect(Reach::Events(&[created]));
+        }
+    }
+}
