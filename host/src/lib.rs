@@ -11,3 +11,4 @@ mod hip;
 mod opencl;
 mod plugins;
 mod process;
+mod roctx;

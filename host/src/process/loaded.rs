@@ -9,8 +9,8 @@ use std::path::PathBuf;
 /// A shared object of this process.
 pub struct Loaded {
     pub path: PathBuf,
-    /// The addresses of its data and bss.
-    pub writable: Vec<Range<usize>>,
+    /// The addresses of its zero-initialised data, from a word boundary.
+    pub bss: Range<usize>,
 }
 
 impl Loaded {
@@ -41,6 +41,23 @@ impl Loaded {
     }
 }
 
+/// The function that our definition of `name` hides: the next in the global scope, or else that of
+/// a library, named as in [`Loaded::named`], which was opened privately.
+///
+/// # Safety
+/// `F` is the symbol's type, a function pointer.
+pub unsafe fn next_definition<F: Copy>(name: &CStr, libraries: &[&str]) -> Option<F> {
+    // SAFETY: the caller vouches for `F`, whose `Option` is null for `None`.
+    unsafe {
+        let next = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+        let private = || {
+            let mut candidates = libraries.iter().flat_map(|prefix| Loaded::named(prefix));
+            candidates.find_map(|library| library.function(name))
+        };
+        std::mem::transmute_copy::<*mut c_void, Option<F>>(&next).or_else(private)
+    }
+}
+
 unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
     // SAFETY: the loader describes one object; `all` is the vector in `Loaded::named`.
     let (base, name, segments, all) = unsafe {
@@ -52,16 +69,17 @@ unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, all: *mut 
             &mut *all.cast::<Vec<Loaded>>(),
         )
     };
-    let writable = segments
+    let bss = segments
         .iter()
-        .filter(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_W != 0)
+        .rfind(|segment| segment.p_type == libc::PT_LOAD && segment.p_memsz > segment.p_filesz)
         .map(|segment| {
             let start = base + segment.p_vaddr as usize;
-            start..start + segment.p_memsz as usize
+            let first = start + segment.p_filesz as usize;
+            first.next_multiple_of(size_of::<usize>())..start + segment.p_memsz as usize
         });
     all.push(Loaded {
         path: OsStr::from_bytes(name.to_bytes()).into(),
-        writable: writable.collect(),
+        bss: bss.unwrap_or_default(),
     });
     0
 }

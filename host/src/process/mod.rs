@@ -4,9 +4,11 @@
 //! no constructor. Nothing happens until an entry point calls [`start`].
 
 mod loaded;
+mod pause;
 mod per_process;
 
-pub use loaded::Loaded;
+pub use loaded::{Loaded, next_definition};
+pub use pause::{paused, set_paused, was_paused_at};
 pub use per_process::PerProcess;
 
 use parking_lot::Mutex;
@@ -40,9 +42,7 @@ inventory::collect!(Hooks);
 
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 static EXITED: AtomicBool = AtomicBool::new(false);
-static PAUSED: AtomicBool = AtomicBool::new(false);
 static STARTED: PerProcess<()> = PerProcess::new();
-static PAUSING: PerProcess<Mutex<()>> = PerProcess::new();
 static RECORDER: PerProcess<Option<Recorder>> = PerProcess::new();
 static PLAN: PerProcess<Option<Plan>> = PerProcess::new();
 static WARNED: PerProcess<Mutex<BTreeSet<String>>> = PerProcess::new();
@@ -97,8 +97,7 @@ fn install() {
         if INSTALLED.swap(true, Relaxed) {
             return;
         }
-        let paused = std::env::var_os("WAVEMETER_PAUSED").is_some_and(|value| value == "1");
-        PAUSED.store(paused, Relaxed);
+        pause::read_environment();
         // This hook belongs to our copy of std, not the program's. `guard` does the talking.
         if std::env::var_os("RUST_BACKTRACE").is_none() && !cfg!(test) {
             std::panic::set_hook(Box::new(|_| {}));
@@ -132,7 +131,7 @@ extern "C" fn on_fork_child() {
     THREAD_ID.set(0);
     STARTED.forget();
     RECORDER.forget();
-    PAUSING.forget();
+    pause::fork_child();
     WARNED.forget();
     if PLAN.get().is_none() {
         PLAN.forget();
@@ -208,22 +207,4 @@ fn say(text: &str) {
     let line = format!("wavemeter: {text}\n");
     // SAFETY: the buffer is valid for its length.
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
-}
-
-/// Whether commands enqueued now are left out. Meaningful after [`start`].
-#[inline]
-pub fn paused() -> bool {
-    PAUSED.load(Relaxed)
-}
-
-pub fn set_paused(paused: bool) {
-    let recorder = recorder();
-    // Held across the hooks so that they see changes in the order they happened.
-    let _changing = PAUSING.get_or_init(Mutex::default).lock();
-    if PAUSED.swap(paused, Relaxed) != paused {
-        if let Some(recorder) = recorder {
-            recorder.pause(paused, 0);
-        }
-        each_hook(|hooks| (hooks.pause_changed)(paused));
-    }
 }

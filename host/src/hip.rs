@@ -1,5 +1,0 @@
-//! HIP tracing.
-
-pub fn attach() {}
-
-pub fn flush() {}

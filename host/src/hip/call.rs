@@ -1,0 +1,189 @@
+//! The HIP call that a thread is in: its id, and the commands that it creates.
+
+use super::api::{Arguments, Role};
+use super::ledger::{self, Announced};
+use super::pending::{Key, Origin};
+use super::runtime::Api;
+use super::{ACCEPT, DECLINE, guest, runtime};
+use crate::correlation;
+use crate::process::{self, guard};
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use wavemeter_activity::correlation::Outer;
+use wavemeter_activity::{DOMAIN_HIP_API, Kind, Op};
+
+type Hook = Option<unsafe extern "C" fn(api: u32, trace_data: *mut c_void)>;
+
+#[derive(Clone, Copy)]
+struct Call {
+    api: &'static Api,
+    key: Key,
+    correlation: u64,
+    trace_data: *mut c_void,
+    /// The id and hooks of a guest that accepted the call too.
+    guest: Option<(u64, [Hook; 2])>,
+}
+
+struct Thread {
+    /// In a HIP call of the program's, or in one of ours.
+    busy: Cell<bool>,
+    call: Cell<Option<Call>>,
+    outer: Cell<Option<Outer>>,
+    launched: Cell<bool>,
+    device: Cell<c_int>,
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            busy: Cell::new(false),
+            call: Cell::new(None),
+            outer: Cell::new(None),
+            launched: Cell::new(false),
+            device: Cell::new(0),
+        }
+    };
+}
+
+/// Keeps all further HIP calls of this thread out of every tool's results.
+pub fn hide_this_thread() {
+    THREAD.with(|thread| thread.busy.set(true));
+}
+
+/// # Safety
+/// `trace_data` is the runtime's, for a call of `api` that is beginning.
+#[inline]
+pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
+    THREAD.with(|thread| {
+        // Leaving an accepted call zeroes the runtime's current id. A declined one leaves it alone,
+        // so declining nested calls is what keeps the outer call's id.
+        if thread.busy.replace(true) {
+            return DECLINE;
+        }
+        let layout = runtime().and_then(|runtime| runtime.learn_layout());
+        // SAFETY: passed on as received.
+        let answer = unsafe { guest::call(DOMAIN_HIP_API, api, trace_data) };
+        let Some(layout) = layout else {
+            thread.busy.set(false);
+            ledger::get().batches.store(true, Relaxed);
+            return answer;
+        };
+        let id = trace_data.cast::<u64>();
+        let hooks = trace_data
+            .wrapping_byte_add(layout.hooks_offset)
+            .cast::<[Hook; 2]>();
+        // SAFETY: a guest that accepts has written both.
+        let guest = (answer == ACCEPT).then(|| unsafe { (id.read(), hooks.read()) });
+        let correlation = correlation::next();
+        let call = Call {
+            api: layout.api(api),
+            key: Key::new(correlation, guest.map(|(id, _)| id), process::paused()),
+            correlation,
+            trace_data,
+            guest,
+        };
+        let enter: Hook = match guest.is_some() || call.api.role.reads_arguments() {
+            true => Some(on_enter),
+            false => None,
+        };
+        // SAFETY: both lie within the trace data of this release.
+        unsafe {
+            id.write(call.key.0);
+            hooks.write([enter, Some(on_exit)]);
+        }
+        thread.call.set(Some(call));
+        thread.launched.set(false);
+        thread.outer.set(Some(correlation::enter(correlation)));
+        ACCEPT
+    })
+}
+
+unsafe extern "C" fn on_enter(api: u32, trace_data: *mut c_void) {
+    if let Some((id, [enter, _])) = THREAD.with(|thread| thread.call.get()?.guest) {
+        // SAFETY: the runtime has taken our key; from here on the data is as the guest left it.
+        unsafe {
+            trace_data.cast::<u64>().write(id);
+            enter.inspect(|enter| enter(api, trace_data));
+        }
+    }
+}
+
+unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
+    let finish = |thread: &Thread| {
+        let call = thread.call.take()?;
+        thread.busy.set(false);
+        correlation::leave(thread.outer.take()?);
+        // SAFETY: these roles have an enter hook, so their arguments are filled in.
+        let arguments = unsafe { Arguments::new(trace_data) };
+        match call.api.role {
+            Role::SetDevice => thread.device.set(arguments.device()),
+            Role::CreateStream => {
+                let stream = arguments.created_stream();
+                ledger::get().streams.lock().extend(stream);
+            }
+            Role::DestroyStream => {
+                ledger::get().streams.lock().remove(&arguments.stream());
+            }
+            _ => {}
+        }
+        call.guest?.1[1]
+    };
+    if let Some(exit) = guard(None, || THREAD.with(finish)) {
+        // SAFETY: the guest's hook, called as the runtime would.
+        unsafe { exit(api, trace_data) };
+    }
+}
+
+/// The runtime asked whether `op` is traced. About copies and barriers, only a new command asks.
+/// About dispatches, completions ask too, so only the first question in a launch stands for one.
+#[inline]
+pub fn asked_about(op: u32) {
+    THREAD.with(|thread| {
+        let (Some(op), Some(call)) = (Op::from_raw(op), thread.call.get()) else {
+            return;
+        };
+        let creates = match (op, call.api.role) {
+            (_, Role::GraphSetup) => false,
+            (Op::Dispatch, Role::Launch(_) | Role::Batch) => !thread.launched.replace(true),
+            (Op::Dispatch, _) => false,
+            (Op::Copy | Op::Barrier, _) => true,
+        };
+        if creates && !call.key.paused() {
+            announce(op, &call, thread.device.get());
+        }
+    });
+}
+
+fn announce(op: Op, call: &Call, device: c_int) {
+    // SAFETY: below, it is read only for roles that have an enter hook.
+    let arguments = unsafe { Arguments::new(call.trace_data) };
+    let mut origin = Origin::now(call.correlation);
+    let mut name = call.api.name;
+    let kind = match (op, call.api.role) {
+        (Op::Dispatch, Role::Launch(form)) => {
+            if let Some(runtime) = runtime() {
+                let (kernel, geometry) = arguments.kernel(form, runtime);
+                name = kernel.unwrap_or(name);
+                origin.geometry = geometry;
+            }
+            Kind::KERNEL
+        }
+        (Op::Dispatch, _) => Kind::TASK,
+        (Op::Copy, Role::Copy(form)) => {
+            let request = origin.copy.insert(arguments.copy(form));
+            request.direction.unwrap_or(Kind::COPY_BUFFER)
+        }
+        (Op::Copy, Role::Fill) => Kind::FILL_BUFFER,
+        (Op::Copy, _) => Kind::COPY_BUFFER,
+        (Op::Barrier, _) => Kind::MARKER,
+    };
+    ledger::get().announce(Announced {
+        key: call.key,
+        op,
+        kind,
+        name,
+        device,
+        origin,
+    });
+}

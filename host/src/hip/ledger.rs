@@ -1,0 +1,249 @@
+//! Enters HIP's commands in the recording when they are created, and completes them from records.
+
+use super::api::CopyRequest;
+use super::pending::{Key, Origin, Pending, Waiting};
+use super::{guest, runtime, tracing};
+use crate::plugins::ACTIVITY;
+use crate::process::{self, PerProcess};
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ffi::{CStr, c_int};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use wavemeter_activity::{self as activity, Detail, Kind, Op, RawRecord, Record};
+use wavemeter_recording::{
+    self as recording, Api, BootTime, Clock, Command, Device, DeviceTime, NameId, Queue, QueueId,
+    Recorder, Shape, Slot,
+};
+
+const ID_CACHES: usize = 16;
+/// HIP does not pass on why a command never ran. This is `CL_INVALID_OPERATION`, ROCclr's usual.
+const NEVER_RAN: i32 = -59;
+
+static LEDGER: PerProcess<Ledger> = PerProcess::new();
+
+pub struct Ledger {
+    pub pending: Pending,
+    /// The streams that the program created, and a bit for each device that it gave commands to.
+    pub streams: Mutex<FxHashSet<usize>>,
+    pub devices: AtomicU64,
+    /// Whether there may be commands that `pending` does not know of.
+    pub batches: AtomicBool,
+    pub records: AtomicU64,
+    queues: Mutex<FxHashMap<(i32, u64), QueueId>>,
+    /// Threads spread over these, to stay off the process-wide tables.
+    ids: [Mutex<IdCache>; ID_CACHES],
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct IdCache {
+    names: FxHashMap<Box<[u8]>, NameId>,
+    queues: FxHashMap<(i32, u64), QueueId>,
+}
+
+/// A command as far as its API call tells.
+pub struct Announced<'a> {
+    pub key: Key,
+    pub op: Op,
+    pub kind: Kind,
+    /// The kernel's name or else the call's, for reports in which the command never finished.
+    pub name: &'a CStr,
+    pub device: c_int,
+    pub origin: Origin,
+}
+
+#[inline]
+pub fn get() -> &'static Ledger {
+    LEDGER.get_or_init(|| {
+        process::exit_before_runtimes();
+        Ledger {
+            pending: Pending::new(),
+            streams: Mutex::default(),
+            devices: AtomicU64::new(0),
+            batches: AtomicBool::new(false),
+            records: AtomicU64::new(0),
+            queues: Mutex::default(),
+            ids: Default::default(),
+        }
+    })
+}
+
+/// `None` if this process has given HIP nothing to do.
+pub fn existing() -> Option<&'static Ledger> {
+    LEDGER.get()
+}
+
+pub fn forget() {
+    LEDGER.forget();
+}
+
+/// # Safety
+/// `raw` is a record as the runtime delivers it.
+#[inline]
+pub unsafe fn deliver(raw: &RawRecord) {
+    // Without a known layout we give out no keys, and the id is a guest's or 0.
+    let keyed = runtime().is_some_and(|runtime| runtime.layout().is_some());
+    let key = Key(if keyed { raw.correlation_id } else { 0 });
+    guest::deliver(raw, || {
+        if keyed {
+            key.guest_id()
+        } else {
+            raw.correlation_id
+        }
+    });
+    if let Some(op) = Op::from_raw(raw.op).filter(|_| !key.paused() && tracing()) {
+        // SAFETY: the caller's promise. To the runtime our flags are padding.
+        let record = unsafe { Record::from_raw(RawRecord { flags: 0, ..*raw }) };
+        get().complete(key, op, &record);
+    }
+}
+
+impl Ledger {
+    #[inline]
+    pub fn announce(&self, command: Announced<'_>) {
+        let Announced { kind, origin, .. } = command;
+        let device = 1u64.checked_shl(command.device as u32).unwrap_or(0);
+        if self.devices.load(Relaxed) & device != device {
+            self.devices.fetch_or(device, Relaxed);
+        }
+        let batch = kind == Kind::TASK;
+        if batch {
+            self.batches.store(true, Relaxed);
+        }
+        let slot = process::recorder().map_or_else(Slot::default, |recorder| {
+            let shape = Shape {
+                kind: recording::Kind(kind.0),
+                name: self.ids().name(recorder, command.name),
+                queue: QueueId::default(),
+                geometry: origin.geometry,
+            };
+            recorder.enqueue(&entry(shape, &origin, origin.copy.map(|copy| copy.bytes)))
+        });
+        let waiting = Waiting {
+            op: command.op,
+            batch,
+            origin,
+            slot,
+        };
+        self.pending.insert(command.key, waiting);
+    }
+
+    #[inline]
+    fn complete(&self, key: Key, op: Op, record: &Record<'_>) {
+        self.records.fetch_add(1, Relaxed);
+        let (origin, slot) = match self.pending.take(key, op) {
+            Some(waiting) => (waiting.origin, Some(waiting.slot)),
+            None => match self.origin_without_slot(key, record) {
+                Some(origin) => (origin, None),
+                None => return,
+            },
+        };
+        let (kind, bytes) = corrected(record, origin.copy);
+        let name = record.kernel_name();
+        let failed = record.begin_ns == 0;
+        if let Some(recorder) = process::recorder() {
+            let mut ids = self.ids();
+            let shape = Shape {
+                kind: recording::Kind(kind.0),
+                name: name.map_or_else(NameId::default, |name| ids.name(recorder, name)),
+                queue: self.queue(&mut ids, recorder, record),
+                geometry: origin.geometry,
+            };
+            drop(ids);
+            let (start, end) = (DeviceTime(record.begin_ns), DeviceTime(record.end_ns));
+            let entry = entry(shape, &origin, bytes);
+            match slot {
+                _ if failed => slot
+                    .unwrap_or_else(|| recorder.enqueue(&entry))
+                    .fail(NEVER_RAN),
+                Some(slot) => recorder.complete_as(slot, &shape, bytes, start, end),
+                None => recorder.completed(&entry, start, end),
+            }
+        }
+        let detail = name.map(Detail::Kernel).or(bytes.map(Detail::Bytes));
+        ACTIVITY.report(&activity::Command {
+            kind,
+            failed,
+            correlation_id: origin.correlation,
+            begin_ns: record.begin_ns,
+            end_ns: record.end_ns,
+            device_id: record.device_id,
+            queue_id: record.queue_id,
+            detail: detail.unwrap_or(Detail::None),
+        });
+    }
+
+    /// For a batch's later kernels and for calls that we did not follow. `None` if paused.
+    fn origin_without_slot(&self, key: Key, record: &Record<'_>) -> Option<Origin> {
+        self.pending.origin_of_batch(key).or_else(|| {
+            let correlation = key.correlation();
+            let wanted =
+                correlation.is_some() || !process::was_paused_at(BootTime(record.begin_ns));
+            wanted.then(|| Origin {
+                correlation: correlation.unwrap_or(0),
+                ..Origin::default()
+            })
+        })
+    }
+
+    #[inline]
+    fn ids(&self) -> MutexGuard<'_, IdCache> {
+        self.ids[process::thread_id() as usize % ID_CACHES].lock()
+    }
+
+    #[inline]
+    fn queue(&self, ids: &mut IdCache, recorder: &Recorder, record: &RawRecord) -> QueueId {
+        let place = (record.device_id, record.queue_id);
+        let describe = || {
+            let device = recorder.device(&Device {
+                node: u32::try_from(record.device_id).ok(),
+                ..Device::default()
+            });
+            recorder.queue(&Queue {
+                api: Api::Hip,
+                device,
+                index: Some(record.queue_id),
+                out_of_order: false,
+                clock: Clock::Boottime,
+            })
+        };
+        let shared = || *self.queues.lock().entry(place).or_insert_with(describe);
+        *ids.queues.entry(place).or_insert_with(shared)
+    }
+}
+
+impl IdCache {
+    #[inline]
+    fn name(&mut self, recorder: &Recorder, name: &CStr) -> NameId {
+        let name = name.to_bytes();
+        self.names.get(name).copied().unwrap_or_else(|| {
+            let id = recorder.name(name);
+            self.names.insert(name.into(), id);
+            id
+        })
+    }
+}
+
+fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
+    Command {
+        shape,
+        correlation: origin.correlation,
+        thread: origin.thread,
+        enqueued: origin.enqueued,
+        bytes,
+    }
+}
+
+/// HIP makes no command for an empty copy, so a count of 0 means that it does not know.
+///
+/// That happens for images, and when releases before 6.4 relabel a copy between two buffers: the
+/// count is then read from the wrong field, and the label may be left over from an earlier copy.
+fn corrected(record: &Record<'_>, request: Option<CopyRequest>) -> (Kind, Option<u64>) {
+    match (record.bytes(), request) {
+        (Some(0), Some(request)) => (
+            request.direction.unwrap_or(record.kind),
+            Some(request.bytes),
+        ),
+        (bytes, _) => (record.kind, bytes.filter(|&bytes| bytes != 0)),
+    }
+}
