@@ -1,1 +1,33 @@
-//! Safe HSA: agent cache, signals, buffers, queues, barrier and serializer.
+//! Safe HSA, as far as a profiler needs it.
+//!
+//! We never start or stop ROCr: a [`Runtime`] is a view of the copy that the program has loaded.
+//! Everything that owns an HSA object holds that view, and once it is closed nothing calls HSA
+//! again, not even a destructor.
+//!
+//! [`Barrier`] and [`Serializer`] are plain state machines. They own no signal, take no lock and
+//! call nothing, so their interleavings are model-checked without a device.
+
+mod agents;
+mod barrier;
+mod buffer;
+mod error;
+mod executable;
+mod packet;
+mod queue;
+mod runtime;
+mod serializer;
+mod signal;
+mod table;
+
+pub use agents::{AgentCache, Gpu, PciAddress, Pools};
+pub use barrier::{Barrier, QueueId};
+pub use buffer::{Buffer, Purpose};
+pub use error::{Error, Result};
+pub use executable::{KernelDescriptor, KernelSymbol};
+pub use packet::{Packet, Packets};
+pub use queue::{InterceptedQueue, Interceptor, QueueRequest};
+pub use runtime::Runtime;
+pub use serializer::{Finished, Serializer, Stall, Treatment};
+pub use signal::{Signal, SignalWatch};
+pub use table::{ApiTable, Entries};
+pub use wavemeter_hsa_sys as sys;
