@@ -1,0 +1,52 @@
+//! Sets of metrics that answer one question each.
+
+use super::Catalogue;
+
+/// A name that stands for those of its members that an architecture has.
+#[derive(Debug)]
+pub struct Preset {
+    pub name: &'static str,
+    pub question: &'static str,
+    members: &'static str,
+}
+
+pub const PRESETS: &[Preset] = &[
+    Preset {
+        name: "occupancy",
+        question: "Is the device full, and do its waves run or wait?",
+        members: "Wavefronts GPU_UTIL OccupancyPercent WAVE_DEP_WAIT WAVE_ISSUE_WAIT VALUBusy \
+                  cpus-utilized",
+    },
+    Preset {
+        name: "cache",
+        question: "Do accesses hit the caches?",
+        members: "L2CacheHit TCC_HIT TCC_MISS GL2C_HIT GL2C_MISS sL1dCacheHitRate L1iCacheHitRate \
+                  MemUnitBusy cache-miss-rate",
+    },
+    Preset {
+        name: "memory-bandwidth",
+        question: "How much goes to and from memory, and how fast?",
+        members: "FETCH_SIZE WRITE_SIZE ReadBandwidth WriteBandwidth",
+    },
+    Preset {
+        name: "lds-conflicts",
+        question: "Do bank conflicts slow down local memory?",
+        members: "LDSBankConflict LDSInsts ALUStalledByLDS LdsUtil",
+    },
+    Preset {
+        name: "instruction-mix",
+        question: "What does a wave execute?",
+        members: "VALUInsts SALUInsts SFetchInsts VFetchInsts VWriteInsts FlatVMemInsts LDSInsts",
+    },
+];
+
+impl Preset {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        PRESETS.iter().find(|preset| preset.name == name)
+    }
+
+    pub fn members(&self, catalogue: &Catalogue) -> Vec<&'static str> {
+        let usable = |name: &&str| catalogue.resolve(name).is_ok();
+        self.members.split_whitespace().filter(usable).collect()
+    }
+}

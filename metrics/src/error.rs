@@ -1,0 +1,62 @@
+//! Errors in what the user wrote, with the place where they wrote it.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// A line of a file, from 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// A finished message: the cause, and the remedy where there is one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    /// Messages quote files, which may hold terminal escapes.
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
+        Self(message.to_string().replace(char::is_control, "\u{fffd}"))
+    }
+
+    pub(crate) fn at(location: impl Into<Option<Location>>, message: impl fmt::Display) -> Self {
+        match location.into() {
+            Some(location) => Self::new(format_args!("{location}: {message}")),
+            None => Self::new(message),
+        }
+    }
+}
+
+/// A sentence with the closest candidates and a space before it, or nothing if none is close.
+pub fn did_you_mean(word: &str, candidates: impl IntoIterator<Item = impl Into<String>>) -> String {
+    let lower: String = word.chars().take(100).collect::<String>().to_lowercase();
+    let scored = candidates
+        .into_iter()
+        .map(Into::into)
+        .filter(|c: &String| c != word);
+    let mut scored: Vec<_> = scored
+        .map(|c| (strsim::osa_distance(&lower, &c.to_lowercase()), c))
+        .collect();
+    scored.sort_unstable();
+    scored.dedup();
+    let best = scored
+        .first()
+        .map(|first| first.0)
+        .filter(|&best| best <= (lower.len() / 3).max(1));
+    let closest = scored
+        .into_iter()
+        .take_while(|(distance, _)| Some(*distance) == best);
+    let closest: Vec<_> = closest.take(3).map(|(_, candidate)| candidate).collect();
+    match closest.is_empty() {
+        true => String::new(),
+        false => format!(" Did you mean {}?", closest.join(" or ")),
+    }
+}

@@ -1,0 +1,252 @@
+//! Turns names into runs of the program, before the program starts.
+
+mod names;
+mod pack;
+
+use crate::catalogue::{Basic, Catalogue, Resolved};
+use crate::error::{Error, Location};
+use crate::selection::{Output, Selection};
+use pack::Demand;
+use std::collections::BTreeMap;
+use wavemeter_recording::plan::{Counter, Filter, Plan, Source, Target};
+
+/// A counter, metric or preset as the user wrote it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub name: String,
+    /// `None` on the command line.
+    pub location: Option<Location>,
+}
+
+/// Counters that share a filter.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    /// The names of a set are collected together if they fit.
+    pub sets: Vec<Vec<Request>>,
+    pub filter: Filter,
+    pub mode: Mode,
+}
+
+/// What to do when the counters do not fit at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Run the program once for each group.
+    #[default]
+    Replay,
+    /// Run it once, and change groups after `every` launches of a kernel.
+    Rotate { every: u32 },
+    /// The same, but no two sets share a group.
+    RotateSets { every: u32 },
+}
+
+/// One plan for each run of the program, and how to read what they record.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Schedule {
+    pub passes: Vec<Plan>,
+    pub selection: Selection,
+}
+
+/// Counters that are collected at once, by name.
+type Group = BTreeMap<String, Basic>;
+
+/// Plans `jobs` for the devices that `catalogues` describe. A name that none of them can collect
+/// is an error; one that only some can is a note.
+pub fn plan(jobs: &[Job], catalogues: &[Catalogue]) -> Result<Schedule, Error> {
+    let mut schedule = Schedule::default();
+    for job in regroup(jobs)? {
+        let sets = names::resolve(&job, catalogues, &mut schedule.selection.notes)?;
+        let first_pass = schedule.passes.len();
+        for (catalogue, sets) in catalogues.iter().zip(sets) {
+            schedule.add(&job, first_pass, catalogue, &sets)?;
+        }
+    }
+    schedule.selection.passes = schedule.passes.len() as u32;
+    Ok(schedule)
+}
+
+/// Merges jobs that can share passes, and gives `NAME:device=N` a job for that GPU.
+fn regroup(jobs: &[Job]) -> Result<Vec<Job>, Error> {
+    let mut merged: Vec<Job> = Vec::new();
+    for job in jobs {
+        for set in &job.sets {
+            let mut by_device = BTreeMap::<Option<u32>, Vec<Request>>::new();
+            for request in set {
+                let (request, device) = names::split_device(request)?;
+                by_device.entry(device).or_default().push(request);
+            }
+            for (device, set) in by_device {
+                let mut filter = job.filter.clone();
+                filter.gpus = device.map_or(filter.gpus, |device| vec![device]);
+                let mode = job.mode;
+                match merged
+                    .iter_mut()
+                    .find(|m| m.filter == filter && m.mode == mode)
+                {
+                    Some(same) => same.sets.push(set),
+                    None => merged.push(Job {
+                        sets: vec![set],
+                        filter,
+                        mode,
+                    }),
+                }
+            }
+        }
+    }
+    Ok(merged)
+}
+
+impl Schedule {
+    /// Adds one architecture's share of a job to the passes from `first_pass` on.
+    fn add(
+        &mut self,
+        job: &Job,
+        first_pass: usize,
+        catalogue: &Catalogue,
+        sets: &[Vec<Resolved>],
+    ) -> Result<(), Error> {
+        let arch = catalogue.arch();
+        let (groups, rotate_every) = match job.mode {
+            Mode::Replay => (group(catalogue, sets), None),
+            Mode::Rotate { every } => (group(catalogue, sets), Some(every)),
+            Mode::RotateSets { every } => {
+                let groups = sets.chunks(1).flat_map(|set| group(catalogue, set));
+                (groups.collect(), Some(every))
+            }
+        };
+        self.selection.rotates |= rotate_every.is_some() && groups.len() > 1;
+        let pass_of = |group: usize| first_pass + if rotate_every.is_some() { 0 } else { group };
+
+        let first_output = self.selection.outputs.len();
+        for wanted in sets.iter().flatten() {
+            let name = &wanted.name;
+            if self.selection.outputs[first_output..]
+                .iter()
+                .any(|o| o.name == *name)
+            {
+                continue;
+            }
+            let homes = homes(&groups, wanted);
+            let split = homes.len() > 1;
+            if split && rotate_every.is_some() {
+                return Err(Error::new(format!(
+                    "the inputs of {name} do not fit {arch} at once, so rotating groups cannot \
+                     collect it; let the program be replayed instead"
+                )));
+            } else if split {
+                self.selection.notes.push(format!(
+                    "The inputs of {name} do not fit {arch} at once; its value combines {} runs.",
+                    homes.len()
+                ));
+            }
+            self.selection.outputs.push(Output {
+                name: name.clone(),
+                arch: arch.into(),
+                unit: wanted.unit.clone(),
+                formula: wanted.formula.as_ref().map(ToString::to_string),
+                clock: wanted.is_clock(),
+                passes: homes
+                    .into_iter()
+                    .map(|group| pass_of(group) as u32)
+                    .collect(),
+                split,
+            });
+        }
+
+        for (index, group) in groups.iter().enumerate() {
+            if self.passes.len() == pass_of(index) {
+                let (filter, rotate_every) = (job.filter.clone(), rotate_every.unwrap_or(1));
+                self.passes.push(Plan {
+                    targets: Vec::new(),
+                    filter,
+                    rotate_every,
+                });
+            }
+            let targets = &mut self.passes[pass_of(index)].targets;
+            let counters = group.iter().map(counter).collect();
+            match targets.iter_mut().find(|target| target.arch == arch) {
+                Some(target) => target.groups.push(counters),
+                None => targets.push(Target {
+                    arch: arch.into(),
+                    groups: vec![counters],
+                }),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The fewest groups that keep each set together, or failing that each metric's inputs.
+fn group(catalogue: &Catalogue, sets: &[Vec<Resolved>]) -> Vec<Group> {
+    let demand = |bundle: &Group| Demand::of(catalogue.family(), bundle.values());
+    let fits = |bundle: &Group| demand(bundle).least_groups() == 1;
+    let mut bundles: Vec<Group> = Vec::new();
+    for set in sets.iter().filter(|set| !set.is_empty()) {
+        let whole = set
+            .iter()
+            .flat_map(|wanted| wanted.inputs.clone())
+            .collect();
+        if fits(&whole) {
+            bundles.push(whole);
+            continue;
+        }
+        for Resolved { inputs, .. } in set {
+            match fits(inputs) {
+                true => bundles.push(inputs.clone()),
+                false => bundles.extend(inputs.clone().into_iter().map(|input| [input].into())),
+            }
+        }
+    }
+    let mut groups = BTreeMap::<usize, Group>::new();
+    let placed = pack::pack(&bundles.iter().map(demand).collect::<Vec<_>>());
+    for (bundle, group) in bundles.into_iter().zip(placed) {
+        groups.entry(group).or_default().extend(bundle);
+    }
+    // Metrics of constants alone still need a record for each launch.
+    for group in groups.values_mut().filter(|group| group.is_empty()) {
+        group.extend(
+            catalogue
+                .resolve("GRBM_COUNT")
+                .into_iter()
+                .flat_map(|clock| clock.inputs),
+        );
+    }
+    groups.into_values().collect()
+}
+
+/// One group that has all inputs, or else the groups that have them between them.
+fn homes(groups: &[Group], wanted: &Resolved) -> Vec<usize> {
+    let inputs = || wanted.inputs.keys();
+    if let Some(home) = groups
+        .iter()
+        .position(|g| inputs().all(|name| g.contains_key(name)))
+    {
+        return vec![home];
+    }
+    let home_of = |name| groups.iter().position(|group| group.contains_key(name));
+    let mut homes: Vec<usize> = inputs().filter_map(home_of).collect();
+    homes.sort_unstable();
+    homes.dedup();
+    homes
+}
+
+fn counter((name, basic): (&String, &Basic)) -> Counter {
+    let source = match basic.clone() {
+        Basic::Gpu {
+            block,
+            event,
+            instances,
+        } => Source::Gpu {
+            block: block as u32,
+            event,
+            instances,
+        },
+        Basic::Cpu(event) => Source::Perf {
+            kind: event.kind,
+            config: event.config,
+        },
+    };
+    Counter {
+        name: name.clone(),
+        source,
+    }
+}
