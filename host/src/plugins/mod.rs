@@ -1,6 +1,7 @@
 //! The plugin host: where activity and counter values are published, and who gets them.
 
 mod loader;
+mod log;
 mod table;
 
 pub use loader::{finish, load, requested};

@@ -202,8 +202,8 @@ pub fn warn(text: impl AsRef<str>) {
     }
 }
 
-/// One `write`, because std's stderr has a lock that a forked child could inherit.
-fn say(text: &str) {
+/// Prints a line with one `write`, because std's stderr has a lock that a forked child could inherit.
+pub fn say(text: &str) {
     let line = format!("wavemeter: {text}\n");
     // SAFETY: the buffer is valid for its length.
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
