@@ -163,7 +163,7 @@ fn link_libraries(options: &Options, state: &Path) -> Result<()> {
         folder.join("libwavemeter_sim_driver.so"),
     )?;
     let aqlprofile = match &options.aqlprofile {
-        None => return Ok(()),
+        None => companion("aqlprofile")?,
         Some(path) if path == Path::new("none") => return Ok(()),
         Some(path) => fs::canonicalize(path)
             .with_context(|| format!("cannot use {} as aqlprofile", path.display()))?,
@@ -186,7 +186,6 @@ fn companion(part: &str) -> Result<PathBuf> {
 fn command(options: &Options, sysroot: &Sysroot, state: &Path) -> Command {
     let names: Vec<_> = options.gpu.iter().map(|gpu| gpu.name).collect();
     let driver = state.join("lib/libwavemeter_sim_driver.so");
-    let old = |name| env::var_os(name).unwrap_or_default();
     let mut command = Command::new(&options.program[0]);
     command
         .args(&options.program[1..])
@@ -197,35 +196,52 @@ fn command(options: &Options, sysroot: &Sysroot, state: &Path) -> Command {
         .env_remove("OCL_ICD_FILENAMES")
         .env(
             "PATH",
-            joined(":", &[&old("PATH"), &sysroot.path.join("usr/bin")]),
+            joined(&[&inherited("PATH"), &sysroot.path.join("usr/bin")]),
         )
-        .env("LD_PRELOAD", joined(":", &[&old("LD_PRELOAD"), &driver]))
+        .env("LD_PRELOAD", joined(&[&inherited("LD_PRELOAD"), &driver]))
         // The caller's folders come before the stack's, so that it can try a runtime of its own.
         .env(
             "LD_LIBRARY_PATH",
-            joined(
-                ":",
-                &[
-                    &state.join("lib"),
-                    &old("LD_LIBRARY_PATH"),
-                    &sysroot.libraries(),
-                ],
-            ),
+            joined(&[
+                &state.join("lib"),
+                &inherited("LD_LIBRARY_PATH"),
+                &sysroot.libraries(),
+            ]),
         )
         // AddressSanitizer otherwise refuses to start behind a preloaded library.
         .env(
             "ASAN_OPTIONS",
-            joined(":", &[&"verify_asan_link_order=0", &old("ASAN_OPTIONS")]),
+            joined(&[&"verify_asan_link_order=0", &inherited("ASAN_OPTIONS")]),
         );
+    let at_hsa_level = |failure: &Failure| failure.call.name().starts_with("hsa.");
+    if options.summary.is_some() || options.fail.iter().any(at_hsa_level) {
+        // First in the list, so that later tools' copies of the HSA tables lead to us.
+        let mut tools = OsString::from(format!("\"{}\" ", driver.display()));
+        tools.push(env::var_os("HSA_TOOLS_LIB").unwrap_or_default());
+        command.env("HSA_TOOLS_LIB", tools);
+    }
     command
 }
 
-fn joined(separator: &str, parts: &[&dyn AsRef<OsStr>]) -> OsString {
+/// A list from our environment, less what an enclosing simulator has added to it.
+fn inherited(name: &str) -> OsString {
+    let outer = [run::STATE_VARIABLE, run::SYSROOT_VARIABLE].map(env::var_os);
+    let list = env::var_os(name).unwrap_or_default();
+    let is_own = |entry: &PathBuf| {
+        !outer
+            .iter()
+            .flatten()
+            .any(|folder| entry.starts_with(folder))
+    };
+    env::join_paths(env::split_paths(&list).filter(is_own)).unwrap_or(list)
+}
+
+fn joined(parts: &[&dyn AsRef<OsStr>]) -> OsString {
     let parts = parts
         .iter()
         .map(|part| part.as_ref())
         .filter(|part| !part.is_empty());
-    parts.collect::<Vec<_>>().join(OsStr::new(separator))
+    parts.collect::<Vec<_>>().join(OsStr::new(":"))
 }
 
 fn summary(tally: &Tally, state: &Path, gpus: usize) -> Result<String> {

@@ -8,7 +8,8 @@ use crate::events::Events;
 use crate::kernel::Kernel;
 use crate::machine::ticks;
 use crate::memory::{View, pair};
-use crate::pm4::{QueueState, Registers, Stream};
+use crate::pm4::{QueueState, Stream};
+use crate::registers::Registers;
 
 const VENDOR: u32 = 0;
 const INVALID: u32 = 1;

@@ -5,6 +5,7 @@
 //! - `machine` is the GPU: one thread that polls the doorbells and steps every queue in turn.
 //!   No step blocks, so a waiting queue holds up no other.
 //! - `aql`, `sdma` and `pm4` interpret packets; `kernel` does what the runtimes' own kernels would.
+//! - `registers` is the counter hardware, and `tool` injects failures above ROCr's pools.
 //!
 //! The GPU reaches memory only through the allocation table, so what would be a page fault on
 //! hardware is a reported fault here. Lock order: the machine, then the events.
@@ -19,7 +20,9 @@ mod kfd;
 mod machine;
 mod memory;
 mod pm4;
+mod registers;
 mod sdma;
+mod tool;
 
 /// An `errno` value.
 type Errno = std::ffi::c_int;

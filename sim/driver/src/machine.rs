@@ -16,7 +16,7 @@ use crate::Errno;
 use crate::aql::AqlQueue;
 use crate::events::Events;
 use crate::memory::Memory;
-use crate::pm4::Registers;
+use crate::registers::Registers;
 use crate::sdma::SdmaQueue;
 
 pub const NANOSECONDS_PER_TICK: u64 = 10;

@@ -3,9 +3,11 @@
 //!
 //! Nothing here is shared with the product, so that a mistake in one cannot hide in the other.
 
+pub mod blocks;
 mod gpu;
+pub mod pm4;
 mod rule;
 pub mod run;
 
 pub use gpu::{Family, GPUS, Gpu, Slot};
-pub use rule::Launch;
+pub use rule::{Launch, expected, sample};

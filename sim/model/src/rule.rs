@@ -1,5 +1,10 @@
 //! What the counters count.
 
+use crate::Gpu;
+use crate::blocks::{Block, GRBM, SQ, SQCS, Scope};
+
+const SQ_WAVES: u32 = 4;
+
 /// The geometry of one kernel launch, which is all that counter values depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Launch {
@@ -28,4 +33,62 @@ impl Launch {
         }
         waves
     }
+}
+
+/// What one launch adds to sample `index` of `samples`.
+///
+/// SQ_WAVES totals the launch's waves. Any other event totals
+/// `waves * (event + 1) + 1000 * (block + 1) + 100000 * instance`, so that mixing two up shows.
+/// The total is split among the samples in the ratio 1 : 2 : 3 ..., except that GRBM is a clock,
+/// of which every XCC sees the whole.
+pub fn sample(
+    block: &Block,
+    instance: u32,
+    event: u32,
+    waves: u64,
+    index: u32,
+    samples: u32,
+) -> u64 {
+    let id = if block.id == SQCS { SQ } else { block.id };
+    let event = event & block.event_mask;
+    let total = match (id, event) {
+        (SQ, SQ_WAVES) => u128::from(waves),
+        _ => {
+            u128::from(waves) * u128::from(event + 1)
+                + u128::from(1000 * (id + 1) + 100_000 * instance)
+        }
+    };
+    let weights = |count: u32| u128::from(count * (count + 1));
+    let before = |index| total * weights(index) / weights(samples);
+    (if id == GRBM {
+        total
+    } else {
+        before(index + 1) - before(index)
+    }) as u64
+}
+
+/// The samples that aqlprofile reports for one launch, in the order XCC, engine, array, workgroup
+/// processor. `block` is aqlprofile's number. For several launches, add these up.
+///
+/// # Panics
+/// If the GPU has no such block or instance.
+pub fn expected(gpu: &Gpu, block: u32, instance: u32, event: u32, launch: &Launch) -> Vec<u64> {
+    let blocks = gpu.blocks();
+    let found = blocks
+        .iter()
+        .find(|known| known.id == block && instance < known.instances);
+    let block = found.unwrap_or_else(|| panic!("{} has no block {block}[{instance}]", gpu.name));
+    // For a block of one instance per array, aqlprofile names no array and so rereads the first.
+    let rereads = block.scope == Scope::Array && block.instances == 1;
+    let samples = block.samples(gpu);
+    (0..samples)
+        .map(|index| {
+            if rereads {
+                index - index % gpu.arrays
+            } else {
+                index
+            }
+        })
+        .map(|index| sample(block, instance, event, launch.waves(), index, samples))
+        .collect()
 }
