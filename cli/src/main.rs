@@ -3,7 +3,17 @@
 //! Each subcommand is a module with its own `Args` and an `execute` function. Everything that is
 //! slow or may fail (names, formulas, formats) happens here, outside the profiled process.
 
+mod catalogues;
+mod doctor;
+mod gpus;
+mod library;
+mod list;
+mod manual;
+mod report;
+mod run;
+
 use clap::{Parser, Subcommand};
+use std::io::Write;
 use std::process::ExitCode;
 
 /// Exit status of our own failures, as with clap's usage errors. 1 is left to verdicts.
@@ -18,11 +28,37 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run a program, record its GPU commands and counters, and print a summary
+    Run(run::Args),
+    /// Show a recording as a table, or write it as JSON, CSV or a Perfetto trace
+    Report(report::Args),
+    /// Compare two recordings kernel by kernel
+    Diff(report::diff::Args),
+    /// Show the counters, metrics and presets that --pmc takes
+    List(list::Args),
+    /// Check this machine, say how to fix what is missing, and count a known kernel
+    Doctor(doctor::Args),
+    /// Print the variables that attach wavemeter to programs: eval "$(wavemeter env -d DIR)"
+    Env(run::env::Args),
+    /// Print the script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: std::path::PathBuf },
+}
 
 impl Command {
     fn execute(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Run(args) => run::execute(args),
+            Self::Report(args) => report::execute(args),
+            Self::Diff(args) => report::diff::execute(args),
+            Self::List(args) => list::execute(args),
+            Self::Doctor(args) => doctor::execute(args),
+            Self::Env(args) => run::env::execute(args),
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Man { folder } => manual::man_pages(&folder),
+        }
     }
 }
 
@@ -31,9 +67,15 @@ fn main() -> ExitCode {
         if reader_left(&error) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("wavemeter: {error:#}");
+        say(format_args!("{error:#}"));
         ExitCode::from(FAILURE)
     })
+}
+
+/// One line on standard error, in one write so that ranks do not interleave. Unlike `eprintln!`,
+/// this does not panic when the stream is closed.
+fn say(message: impl std::fmt::Display) {
+    _ = std::io::stderr().write_all(format!("wavemeter: {message}\n").as_bytes());
 }
 
 /// `wavemeter list | head` is not a failure.

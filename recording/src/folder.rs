@@ -14,6 +14,8 @@ const PASS_PREFIX: &str = "pass-";
 const MAX_PASSES: u64 = 65_536;
 /// Holds [`Job::key`], by which ranks find their run.
 const JOB_FILE: &str = "job";
+const ENDED: &str = "ended";
+const SUMMARY_CLAIM: &str = "summarized";
 
 /// A run's folder, claimed by this process. No earlier run is ever touched.
 #[derive(Debug)]
@@ -76,6 +78,20 @@ impl NewRun {
         let draft = self.manifest.with_extension("draft");
         fs::write(&draft, serde_json::to_vec_pretty(manifest)?)?;
         fs::rename(draft, &self.manifest)
+    }
+
+    /// Notes that this rank has run all that it will, and returns how many ranks have.
+    pub fn mark_ended(&self) -> io::Result<usize> {
+        fs::write(self.manifest.with_extension(ENDED), "")?;
+        Ok(with_extension(&self.path, ENDED)?.len())
+    }
+
+    /// True for only one of the ranks that ask.
+    pub fn claim_summary(&self) -> io::Result<bool> {
+        match fs::File::create_new(self.path.join(SUMMARY_CLAIM)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            claimed => claimed.map(|_| true),
+        }
     }
 }
 

@@ -36,6 +36,10 @@ impl Definitions {
         self.name(*self.labels.get(&subject)?)
     }
 
+    pub fn first_pair(&self, clock: Clock) -> Option<&ClockPair> {
+        self.pairs.get(&clock)?.first()
+    }
+
     /// The conversion from `clock` to the host's time.
     pub fn timeline(&self, clock: Clock) -> Timeline {
         Timeline::new(self.pairs.get(&clock).map_or(&[], Vec::as_slice))

@@ -23,10 +23,6 @@ impl Timeline {
     }
 
     /// Without pairs, the clock is taken to be the host's.
-    pub fn is_paired(&self) -> bool {
-        !self.points.is_empty()
-    }
-
     #[inline]
     pub fn to_host(&self, DeviceTime(time): DeviceTime) -> HostTime {
         let next = self.points.partition_point(|(reading, _)| *reading <= time);

@@ -1,0 +1,128 @@
+//! Each file numbers names and devices for itself. This numbers them for the whole run.
+
+use super::text;
+use rustc_hash::FxHashMap;
+use wavemeter_activity::Op;
+use wavemeter_recording::reader::Definitions;
+use wavemeter_recording::{Device, DeviceId, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    Kernel,
+    Copy,
+    Other,
+}
+
+/// What a row of a report is about: a kernel, or a kind of other command.
+#[derive(Debug)]
+pub struct Subject {
+    pub class: Class,
+    pub name: String,
+    pub symbol: String,
+}
+
+pub struct KnownDevice {
+    pub host: String,
+    pub device: Device,
+}
+
+impl KnownDevice {
+    pub fn title(&self) -> String {
+        match (&self.device.name, self.device.node) {
+            (name, Some(node)) if name.is_empty() => format!("GPU at node {node}"),
+            (name, _) => name.clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Index {
+    pub subjects: Vec<Subject>,
+    pub devices: Vec<KnownDevice>,
+    subject_ids: FxHashMap<(Class, String), usize>,
+    device_ids: FxHashMap<(String, Identity), usize>,
+}
+
+/// What makes a device the same in two processes of one host.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Node(u32),
+    /// The name, and the position among a process's devices of that name.
+    Named(String, usize),
+}
+
+/// OpenCL commands that HIP has no name for.
+fn extension_name(kind: Kind) -> String {
+    String::from(match kind.0 {
+        0x120E => "SvmMigrateMem",
+        0x12A8 => "CommandBuffer",
+        0x202D => "AcquireEGLObjects",
+        0x202E => "ReleaseEGLObjects",
+        0x2042 => "WaitSemaphores",
+        0x2043 => "SignalSemaphores",
+        0x2047 => "AcquireExternalMemory",
+        0x2048 => "ReleaseExternalMemory",
+        0x4207 => "MemAdvise",
+        other => return format!("Command {other:#x}"),
+    })
+}
+
+impl Index {
+    pub fn subject(&mut self, kind: Kind, symbol: Option<&[u8]>) -> usize {
+        let runtime_kind = wavemeter_activity::Kind(kind.0);
+        let class = match runtime_kind.op() {
+            _ if kind.is_kernel() => Class::Kernel,
+            Some(Op::Copy) => Class::Copy,
+            _ => Class::Other,
+        };
+        let symbol = symbol.filter(|symbol| class == Class::Kernel && !symbol.is_empty());
+        let unknown = runtime_kind.c_name() == wavemeter_activity::Kind(u32::MAX).c_name();
+        let name = match symbol {
+            Some(symbol) => text::demangle(symbol),
+            None if kind == Kind::KERNEL => "(unnamed kernel)".into(),
+            None if unknown => extension_name(kind),
+            None => runtime_kind.c_name().to_string_lossy().into(),
+        };
+        *self
+            .subject_ids
+            .entry((class, name))
+            .or_insert_with_key(|(_, name)| {
+                self.subjects.push(Subject {
+                    class,
+                    name: name.clone(),
+                    symbol: text::decode(symbol.unwrap_or_default()),
+                });
+                self.subjects.len() - 1
+            })
+    }
+
+    /// Adds a file's devices, and returns their positions in [`Self::devices`].
+    pub fn add_devices(&mut self, definitions: &Definitions) -> FxHashMap<DeviceId, usize> {
+        let host = &definitions.process.host;
+        let mut namesakes = FxHashMap::<&str, usize>::default();
+        let mut positions = FxHashMap::default();
+        for (id, device) in &definitions.devices {
+            let identity = device.node.map(Identity::Node).unwrap_or_else(|| {
+                let seen = namesakes.entry(&device.name).or_default();
+                *seen += 1;
+                Identity::Named(device.name.clone(), *seen)
+            });
+            let known = || KnownDevice {
+                host: host.clone(),
+                device: device.clone(),
+            };
+            let position = *self
+                .device_ids
+                .entry((host.clone(), identity))
+                .or_insert_with(|| {
+                    self.devices.push(known());
+                    self.devices.len() - 1
+                });
+            if self.devices[position].device.properties.len() < device.properties.len() {
+                self.devices[position] = known();
+            }
+            positions.insert(*id, position);
+        }
+        positions
+    }
+}

@@ -1,0 +1,150 @@
+//! Values from several passes belong together only if the program launched the same kernels in each.
+
+use super::index::{Class, Index};
+use super::input::InputFile;
+use super::model::Report;
+use super::source::{Activity, Counted, Launch, Status};
+use super::text::{count, some_of};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+
+/// The launches of one kernel in one pass.
+#[derive(Clone, Copy, Default)]
+struct Launches {
+    count: u64,
+    /// Sums of hashes, since threads may interleave differently each time: over the sizes of its
+    /// commands, and over the sizes and launch numbers of its counted dispatches.
+    sizes: u64,
+    counted: u64,
+    counted_sizes: u64,
+}
+
+pub struct Passes {
+    passes: usize,
+    hasher: RandomState,
+    kernels: BTreeMap<usize, Vec<Launches>>,
+}
+
+impl Passes {
+    pub fn new(passes: usize) -> Self {
+        Self {
+            passes,
+            hasher: RandomState::new(),
+            kernels: BTreeMap::new(),
+        }
+    }
+
+    /// The kernel's launches in this file's pass, and the hash of `what`; nothing with one pass.
+    #[inline]
+    fn entry(
+        &mut self,
+        file: &InputFile,
+        kernel: usize,
+        what: impl Hash,
+    ) -> Option<(&mut Launches, u64)> {
+        (self.passes > 1).then(|| {
+            let none = || vec![Launches::default(); self.passes];
+            let launches = &mut self.kernels.entry(kernel).or_insert_with(none)[file.pass];
+            (launches, self.hasher.hash_one((file.role, what)))
+        })
+    }
+
+    #[inline]
+    pub fn add(&mut self, index: &Index, file: &InputFile, activity: &Activity) {
+        let ran = matches!(
+            activity.status,
+            Status::Timed { .. } | Status::Impossible | Status::Untimed
+        );
+        if ran
+            && index.subjects[activity.subject].class == Class::Kernel
+            && let Some((launches, hash)) =
+                self.entry(file, activity.subject, activity.command.shape.geometry)
+        {
+            launches.count += 1;
+            launches.sizes = launches.sizes.wrapping_add(hash);
+        }
+    }
+
+    pub fn add_dispatch(&mut self, file: &InputFile, counted: &Counted) {
+        let what = (counted.dispatch.launch, counted.dispatch.geometry);
+        if let Some((launches, hash)) = self.entry(file, counted.subject, what) {
+            launches.counted += 1;
+            launches.counted_sizes = launches.counted_sizes.wrapping_add(hash);
+        }
+    }
+
+    pub fn compare(&self, index: &Index, report: &mut Report) {
+        let mut differing = FxHashSet::default();
+        let mut details = Vec::new();
+        for (subject, passes) in &self.kernels {
+            let first = passes[0];
+            let name = &index.subjects[*subject].name;
+            let difference = (1..).zip(passes).find_map(|(number, pass): (usize, _)| {
+                // Passes may have different filters, so only equally many dispatches must agree.
+                let same_counted =
+                    pass.counted != first.counted || pass.counted_sizes == first.counted_sizes;
+                if pass.count != first.count {
+                    let launches = count(first.count, "launch");
+                    Some(format!(
+                        "{name} ({launches} in pass 1, {} in pass {number})",
+                        pass.count
+                    ))
+                } else if pass.sizes != first.sizes || !same_counted {
+                    Some(format!(
+                        "{name} (other sizes or another order in pass {number})"
+                    ))
+                } else {
+                    None
+                }
+            });
+            if let Some(difference) = difference {
+                differing.insert(name);
+                details.push(difference);
+            }
+        }
+        for kernel in &mut report.kernels {
+            kernel.differs_between_passes = differing.contains(&kernel.name);
+        }
+        if !details.is_empty() {
+            report.warnings.push(format!(
+                "launches differ between passes: {}. Calls and times are from pass 1, and values \
+                 from other passes may not match them; make the program repeat itself, or count \
+                 in a single run",
+                some_of(details)
+            ));
+        }
+    }
+}
+
+/// The identity that each counted launch had in the first pass.
+#[derive(Default)]
+pub struct FirstLaunches {
+    /// By process and kernel, sorted by launch number.
+    kernels: FxHashMap<(usize, usize), Vec<(u64, Launch)>>,
+    pass: usize,
+}
+
+impl FirstLaunches {
+    /// Passes come in order. A launch that the first pass did not count keeps its own identity.
+    pub fn merge(
+        &mut self,
+        pass: usize,
+        (role, kernel, number): (usize, usize, u64),
+        launch: Launch,
+    ) -> Launch {
+        if self.pass == 0 && pass > 0 {
+            self.kernels
+                .values_mut()
+                .for_each(|all| all.sort_unstable_by_key(|(number, _)| *number));
+        }
+        self.pass = pass;
+        let launches = self.kernels.entry((role, kernel)).or_default();
+        if pass == 0 {
+            launches.push((number, launch));
+            return launch;
+        }
+        let found = launches.binary_search_by_key(&number, |(number, _)| *number);
+        found.map_or(launch, |at| launches[at].1)
+    }
+}

@@ -1,0 +1,469 @@
+//! The summary that people read.
+
+use super::model::{Counter, Kernel, Number, Operation, Report, Timing};
+use super::screen::{self, ACCENT, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
+use super::stats::percent;
+use super::text::count;
+use super::warnings::describe;
+use unicode_width::UnicodeWidthStr;
+use wavemeter_recording::Exit;
+
+/// Up to this many counters share the table of times, if it leaves them room.
+const INLINE_COUNTERS: usize = 2;
+const INLINE_NEEDS: usize = 48;
+
+struct Page<'a> {
+    report: &'a Report,
+    screen: Screen,
+    top: usize,
+    out: String,
+}
+
+/// Each table shows its `top` rows.
+pub fn render(report: &Report, screen: Screen, top: usize) -> String {
+    let mut page = Page {
+        report,
+        screen,
+        top,
+        out: String::new(),
+    };
+    page.heading();
+    page.kernels();
+    page.resources();
+    page.operations("Copy", &report.copies);
+    page.operations("Other command", &report.other_commands);
+    page.annotations();
+    page.devices();
+    page.ranks();
+    page.out.push('\n');
+    caveats(report, screen, &mut page.out);
+    page.out
+}
+
+impl Page<'_> {
+    fn heading(&mut self) {
+        let (report, run) = (self.report, &self.report.run);
+        let command = super::text::escape(&run.command.join(" "), &[]);
+        let command = super::text::cut(
+            &command,
+            self.screen.width - 10,
+            self.screen.glyph("…", "..."),
+        );
+        self.screen
+            .paragraph(&mut self.out, ACCENT.bold(), "wavemeter", &command);
+        let several = |number: usize, noun| (number > 1).then(|| count(number as u64, noun));
+        let facts = [
+            Some(run.path.clone()),
+            run.wall_ns.map(|ns| self.screen.time(ns as f64)),
+            several(report.ranks.len(), "rank"),
+            several(report.processes.len(), "process"),
+            several(run.passes, "pass"),
+            run.exit.filter(|exit| *exit != Exit::Code(0)).map(describe),
+        ];
+        let facts = facts
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(self.screen.glyph(" · ", ", "));
+        self.screen
+            .paragraph(&mut self.out, DIM, "recording", &facts);
+        if report.simulated {
+            let text = "GPU: times and counters are simulated, not measured on hardware";
+            self.screen
+                .paragraph(&mut self.out, CAUTION, "SIMULATED", text);
+        }
+    }
+
+    fn table(&mut self, columns: &[Column], rows: impl ExactSizeIterator<Item = Row>) {
+        let more = rows.len().saturating_sub(self.top);
+        let rows: Vec<_> = rows.take(self.top).collect();
+        if !rows.is_empty() {
+            self.screen.table(&mut self.out, columns, &rows);
+        }
+        if more > 0 {
+            let text = format!("and {more} more; see `wavemeter report --top 0`");
+            self.screen
+                .paragraph(&mut self.out, DIM, self.screen.glyph("…", "..."), &text);
+        }
+    }
+
+    fn kernels(&mut self) {
+        let (report, screen) = (self.report, self.screen);
+        let shown = &report.kernels[..report.kernels.len().min(self.top)];
+        let blocks = counter_blocks(
+            &report.counters,
+            shown,
+            screen.width.saturating_sub(INLINE_NEEDS),
+        );
+        let inline = match blocks[..] {
+            [only] if only.len() <= INLINE_COUNTERS && INLINE_NEEDS < screen.width => only,
+            _ => &[],
+        };
+        let total = report.kernels.iter().fold(0, |sum: u64, kernel| {
+            sum.saturating_add(kernel.timing.weight())
+        });
+        let mut columns = timing_columns("Kernel");
+        columns.extend([
+            Column::optional("p50", 4),
+            Column::optional("p95", 5),
+            Column::optional("p99", 3),
+        ]);
+        columns.extend(inline.iter().map(counter_column));
+        columns.extend([
+            Column::optional("Imbalance", 6),
+            Column::optional("Share", 1),
+            Column::optional("", 2).left(),
+        ]);
+        let rows = report.kernels.iter().map(|kernel| {
+            let timing = &kernel.timing;
+            let mut cells = timing_cells(screen, timing);
+            cells.extend([timing.p50_ns, timing.p95_ns, timing.p99_ns].map(|ns| time(screen, ns)));
+            cells.extend(inline.iter().map(|counter| counter_cell(kernel, counter)));
+            let imbalance = kernel
+                .imbalance
+                .as_ref()
+                .map(|its| format!("+{:.0}%", its.percent));
+            cells.push(imbalance.unwrap_or_default().into());
+            cells.extend(screen.share(percent(timing.weight(), total)));
+            row(&kernel.name, cells)
+        });
+        self.table(&columns, rows);
+        if inline.is_empty() {
+            self.counters(shown);
+        }
+        self.footnotes(shown);
+    }
+
+    fn counters(&mut self, kernels: &[Kernel]) {
+        let longest = kernels
+            .iter()
+            .map(|kernel| kernel.name.width())
+            .max()
+            .unwrap_or(0);
+        let room = self.screen.width - longest.clamp(6, self.screen.width / 3);
+        for block in counter_blocks(&self.report.counters, kernels, room) {
+            let columns = [Column::new("Kernel")]
+                .into_iter()
+                .chain(block.iter().map(counter_column));
+            let cells = |kernel| {
+                block
+                    .iter()
+                    .map(|counter| counter_cell(kernel, counter))
+                    .collect()
+            };
+            let rows = kernels
+                .iter()
+                .map(|kernel| row(&kernel.name, cells(kernel)));
+            self.table(&columns.collect::<Vec<_>>(), rows);
+        }
+    }
+
+    fn footnotes(&mut self, kernels: &[Kernel]) {
+        let counters = &self.report.counters;
+        let partial = |kernel| {
+            counters
+                .iter()
+                .any(|counter| coverage(kernel, counter).is_some())
+        };
+        let notes = [
+            (
+                counters.iter().any(|its| its.derived),
+                "=",
+                "a metric's mean over launches; counters are sums",
+            ),
+            (
+                counters.iter().any(|its| its.split),
+                "*",
+                "computed from counters of different passes",
+            ),
+            (
+                kernels.iter().any(partial),
+                "(n)",
+                "covers only n of the calls",
+            ),
+            (
+                !counters.is_empty() && kernels.iter().any(|kernel| kernel.differs_between_passes),
+                "!",
+                "this kernel's launches differ between passes",
+            ),
+        ];
+        for (_, sign, meaning) in notes.into_iter().filter(|(applies, _, _)| *applies) {
+            self.screen.paragraph(&mut self.out, DIM, sign, meaning);
+        }
+    }
+
+    /// The most frequent configuration of each kernel that has a descriptor.
+    fn resources(&mut self) {
+        let columns = [
+            Column::new("Kernel"),
+            Column::optional("Grid", 4),
+            Column::optional("Group", 3),
+            Column::new("VGPRs"),
+            Column::optional("AGPRs", 5),
+            Column::optional("SGPRs", 2),
+            Column::optional("LDS", 2),
+            Column::optional("Scratch", 5),
+            Column::new("Occupancy"),
+            Column::optional("Limit", 1).left(),
+        ];
+        let rows = self
+            .report
+            .kernels
+            .iter()
+            .take(self.top)
+            .filter_map(|kernel| {
+                let setup = kernel.configurations.first()?;
+                let (needs, occupancy) = (setup.resources?, setup.occupancy.as_ref());
+                let cells = vec![
+                    setup.grid.map(dimensions).into(),
+                    setup
+                        .workgroup
+                        .map(|sizes| dimensions(sizes.map(u64::from)))
+                        .into(),
+                    u64::from(needs.vgprs).into(),
+                    if needs.accum_vgprs > 0 {
+                        u64::from(needs.accum_vgprs).into()
+                    } else {
+                        Cell::default()
+                    },
+                    u64::from(needs.sgprs).into(),
+                    screen::bytes(needs.lds_bytes.into()).into(),
+                    screen::bytes(needs.scratch_bytes.into()).into(),
+                    occupancy.map(|its| format!("{:.0}%", its.percent)).into(),
+                    occupancy.map(|its| its.limited_by.clone()).into(),
+                ];
+                Some(row(&kernel.name, cells))
+            });
+        self.table(&columns, rows.collect::<Vec<_>>().into_iter());
+    }
+
+    fn operations(&mut self, title: &str, operations: &[Operation]) {
+        let screen = self.screen;
+        let mut columns = timing_columns(title);
+        columns.extend([
+            Column::optional("Bytes", 1),
+            Column::optional("Bandwidth", 1),
+        ]);
+        let copies = title == "Copy";
+        let rows = operations.iter().map(|operation| {
+            let mut cells = timing_cells(screen, &operation.timing);
+            let at_least = if operation.calls_of_unknown_size > 0 {
+                screen.glyph("≥", ">=")
+            } else {
+                ""
+            };
+            let bytes = operation
+                .bytes
+                .map(|bytes| format!("{at_least}{}", screen::bytes(bytes as f64)));
+            // A map may move no data at all, so its rate would mean nothing.
+            cells.extend(match copies {
+                true => [
+                    bytes.unwrap_or("unknown".into()).into(),
+                    operation.bytes_per_second.map(screen::bandwidth).into(),
+                ],
+                false => [bytes.unwrap_or_default().into(), Cell::default()],
+            });
+            row(&operation.kind, cells)
+        });
+        self.table(&columns, rows);
+    }
+
+    fn annotations(&mut self) {
+        let (report, screen) = (self.report, self.screen);
+        let ranges = report
+            .ranges
+            .iter()
+            .map(|range| row(&range.name, timing_cells(screen, &range.timing)));
+        self.table(&timing_columns("Range"), ranges);
+        let marks = report
+            .marks
+            .iter()
+            .map(|mark| row(&mark.name, vec![mark.count.into()]));
+        self.table(&[Column::new("Mark"), Column::new("Count")], marks);
+    }
+
+    fn devices(&mut self) {
+        let (devices, screen) = (&self.report.devices, self.screen);
+        let hosts = devices.iter().any(|device| device.host != devices[0].host);
+        let columns = [
+            Column::new("Device"),
+            Column::optional("Host", 3).left(),
+            Column::optional("Node", 4),
+            Column::new("Busy"),
+            Column::optional("Span", 2),
+            Column::optional("Share", 1),
+            Column::optional("", 5).left(),
+        ];
+        let rows = devices.iter().filter_map(|device| {
+            let (busy, span) = (device.busy_ns?, device.span_ns?);
+            let mut cells = vec![
+                if hosts {
+                    device.host.clone().into()
+                } else {
+                    Cell::default()
+                },
+                device
+                    .node
+                    .filter(|_| devices.len() > 1)
+                    .map(|node| u64::from(node).into())
+                    .unwrap_or_default(),
+                time(screen, Some(busy)),
+                time(screen, Some(span)),
+            ];
+            cells.extend(screen.share(percent(busy, span)));
+            Some(row(&device.name, cells))
+        });
+        self.table(&columns, rows.collect::<Vec<_>>().into_iter());
+    }
+
+    fn ranks(&mut self) {
+        let (report, screen) = (self.report, self.screen);
+        let Some(imbalance) = &report.imbalance else {
+            return;
+        };
+        let mut ranks: Vec<_> = report.ranks.iter().collect();
+        if ranks.len() > self.top {
+            ranks.sort_by_key(|rank| std::cmp::Reverse(rank.kernel_ns));
+        }
+        let most = ranks.iter().map(|rank| rank.kernel_ns).max().unwrap_or(0);
+        let columns = [
+            Column::new("Rank"),
+            Column::optional("Host", 4).left(),
+            Column::new("Launches"),
+            Column::new("Kernels"),
+            Column::optional("Copies", 3),
+            Column::optional("Of slowest", 1),
+            Column::optional("", 2).left(),
+        ];
+        let rows = ranks.iter().map(|rank| {
+            let mut cells = vec![rank.host.clone().into(), rank.kernel_calls.into()];
+            cells.extend([rank.kernel_ns, rank.copy_ns].map(|ns| time(screen, Some(ns))));
+            cells.extend(screen.share(percent(rank.kernel_ns, most)));
+            row(&rank.rank.to_string(), cells)
+        });
+        self.table(&columns, rows);
+        let text = format!(
+            "rank {} spends {:.0}% longer in kernels than the mean rank",
+            imbalance.slowest_rank, imbalance.percent
+        );
+        screen.paragraph(&mut self.out, BOLD, "imbalance:", &text);
+    }
+}
+
+/// The ledger and the warnings, which go with every format.
+pub fn caveats(report: &Report, screen: Screen, out: &mut String) {
+    let ledger = report.ledger;
+    let text = format!(
+        "{} enqueued = {} recorded + {} failed + {} unfinished + {} dropped",
+        ledger.enqueued, ledger.recorded, ledger.failed, ledger.unfinished, ledger.dropped
+    );
+    let style = if ledger.enqueued == ledger.recorded {
+        GOOD.bold()
+    } else {
+        CAUTION
+    };
+    screen.paragraph(out, style, "ledger:", &text);
+    for warning in &report.warnings {
+        screen.paragraph(out, CAUTION, "warning:", warning);
+    }
+}
+
+pub fn row(name: &str, cells: Vec<Cell>) -> Row {
+    Row {
+        name: name.into(),
+        cells,
+    }
+}
+
+fn time(screen: Screen, ns: Option<u64>) -> Cell {
+    ns.map(|ns| screen.time(ns as f64)).into()
+}
+
+fn timing_columns(title: &str) -> Vec<Column> {
+    vec![
+        Column::new(title),
+        Column::new("Calls"),
+        Column::new("Total"),
+        Column::optional("Mean", 2),
+    ]
+}
+
+fn timing_cells(screen: Screen, timing: &Timing) -> Vec<Cell> {
+    let about = if timing.estimated_total_ns.is_some() {
+        "~"
+    } else {
+        ""
+    };
+    let total = timing
+        .mean_ns
+        .map(|_| format!("{about}{}", screen.time(timing.weight() as f64)));
+    vec![
+        timing.calls.into(),
+        total.into(),
+        timing.mean_ns.map(|ns| screen.time(ns)).into(),
+    ]
+}
+
+/// `256x4`, without trailing ones.
+pub fn dimensions(sizes: [u64; 3]) -> String {
+    let used = sizes.iter().rposition(|size| *size != 1).unwrap_or(0);
+    sizes[..=used]
+        .iter()
+        .map(u64::to_string)
+        .collect::<Vec<_>>()
+        .join("x")
+}
+
+fn counter_title(counter: &Counter) -> String {
+    let [mean, split] =
+        [(counter.derived, "="), (counter.split, "*")].map(|(on, sign)| if on { sign } else { "" });
+    format!("{}{mean}{split}", counter.name)
+}
+
+fn counter_column(counter: &Counter) -> Column {
+    Column::new(&counter_title(counter))
+}
+
+/// How many launches a value covers, if that is not all of them.
+fn coverage(kernel: &Kernel, counter: &Counter) -> Option<u64> {
+    let counted = *kernel.values.counted_launches.get(&counter.name)?;
+    (counted < kernel.timing.calls).then_some(counted)
+}
+
+fn counter_cell(kernel: &Kernel, counter: &Counter) -> Cell {
+    let mut text = match kernel.values.counters.get(&counter.name) {
+        None => return None.into(),
+        Some(Number::Undefined) => return Cell::new(DIM, "undefined"),
+        Some(Number::Sum(sum)) => sum.to_string(),
+        Some(Number::Mean(mean)) => screen::real(*mean),
+    };
+    if counter.derived && !counter.unit.is_empty() {
+        text.extend([if counter.unit == "%" { "" } else { " " }, &counter.unit]);
+    }
+    text.extend(coverage(kernel, counter).map(|launches| format!(" ({launches})")));
+    text.extend(kernel.differs_between_passes.then_some(" !"));
+    text.into()
+}
+
+/// Splits `counters` into runs whose columns fit in `room`.
+fn counter_blocks<'a>(
+    counters: &'a [Counter],
+    kernels: &[Kernel],
+    room: usize,
+) -> Vec<&'a [Counter]> {
+    let mut blocks = Vec::new();
+    let (mut start, mut used) = (0, 0);
+    for (at, counter) in counters.iter().enumerate() {
+        let cells = kernels
+            .iter()
+            .map(|kernel| counter_cell(kernel, counter).text.width());
+        let width = 2 + cells.fold(counter_title(counter).width(), usize::max);
+        if used + width > room && at > start {
+            blocks.push(&counters[start..at]);
+            (start, used) = (at, 0);
+        }
+        used += width;
+    }
+    blocks.extend(Some(&counters[start..]).filter(|rest| !rest.is_empty()));
+    blocks
+}

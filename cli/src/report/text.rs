@@ -1,0 +1,232 @@
+//! Names come from the profiled program and may hold anything. Here they become plain text.
+
+use std::fmt::{self, Write};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// A short mangled name can expand without bound through substitutions.
+const MAX_DEMANGLED: usize = 1 << 16;
+
+/// Bytes that are not UTF-8 become `\xNN`, so that different names stay different.
+pub fn decode(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+/// A kernel's name as its author wrote it.
+pub fn demangle(symbol: &[u8]) -> String {
+    struct Bounded(String);
+    impl Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.push_str(text);
+            (self.0.len() <= MAX_DEMANGLED)
+                .then_some(())
+                .ok_or(fmt::Error)
+        }
+    }
+    let symbol = symbol.strip_suffix(b".kd").unwrap_or(symbol);
+    let demangled = || {
+        // Without this test, a kernel named `f` or `i` would become `float` or `int`.
+        symbol.starts_with(b"_Z").then_some(())?;
+        let mut text = Bounded(String::new());
+        let parsed = cpp_demangle::Symbol::new(symbol).ok()?;
+        parsed
+            .structured_demangle(&mut text, &Default::default())
+            .ok()?;
+        Some(text.0)
+    };
+    demangled().unwrap_or_else(|| decode(symbol))
+}
+
+/// Whether a terminal would obey `c` rather than show it.
+pub fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Writes out the characters that a terminal would obey, except those in `keep`.
+pub fn escape(text: &str, keep: &[char]) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            _ if !is_active(c) || keep.contains(&c) => escaped.push(c),
+            _ if c.is_ascii() => escaped.extend((c as u8).escape_ascii().map(char::from)),
+            _ => escaped.extend(c.escape_unicode()),
+        }
+    }
+    escaped
+}
+
+/// Fits a C++ name into `width` columns, giving up the least telling parts first: the return type
+/// and parameters, then template arguments from the inside out, then namespaces.
+pub fn shorten(name: &str, width: usize, ellipsis: &str) -> String {
+    if name.width() <= width {
+        return name.into();
+    }
+    let bare = without_signature(name).replace("(anonymous namespace)::", "");
+    let inner = without_namespaces(&bare, 1);
+    let unqualified = without_namespaces(&bare, 0);
+    let deepest = depths(&bare)
+        .map(|(_, _, depth)| depth)
+        .max()
+        .unwrap_or(0)
+        .min(8);
+    let collapsed = (0..=deepest)
+        .rev()
+        .flat_map(|depth| [&inner, &unqualified].map(|name| collapse(name, depth, ellipsis)));
+    let mut candidates = std::iter::once(bare.clone()).chain(collapsed);
+    candidates
+        .find(|candidate| candidate.width() <= width)
+        .unwrap_or_else(|| cut(&collapse(&unqualified, 0, ellipsis), width, ellipsis))
+}
+
+/// Fits any text into `width` columns by leaving out its middle.
+pub fn cut(text: &str, width: usize, ellipsis: &str) -> String {
+    fn take(chars: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
+        let fits = |c: &char| {
+            room.checked_sub(c.width().unwrap_or(0))
+                .map(|left| room = left)
+                .is_some()
+        };
+        chars.take_while(fits).collect()
+    }
+    if text.width() <= width {
+        return text.into();
+    }
+    let room = width.saturating_sub(ellipsis.width());
+    let head = take(text.chars(), room - room / 3);
+    let tail = take(text.chars().rev(), room / 3);
+    head.into_iter()
+        .chain(ellipsis.chars())
+        .chain(tail.into_iter().rev())
+        .collect()
+}
+
+/// Each character with its offset and the number of `<` that enclose it.
+fn depths(name: &str) -> impl Iterator<Item = (usize, char, usize)> {
+    name.char_indices().scan(0usize, |depth, (at, c)| {
+        *depth = depth.saturating_sub(usize::from(c == '>'));
+        let here = *depth;
+        *depth += usize::from(c == '<');
+        Some((at, c, here))
+    })
+}
+
+fn without_signature(name: &str) -> &str {
+    let name = name.strip_prefix("void ").unwrap_or(name);
+    if !name.ends_with(')') {
+        return name;
+    }
+    let mut open = 0;
+    let start = name.rfind(|c| {
+        open += i32::from(c == ')') - i32::from(c == '(');
+        open == 0
+    });
+    start
+        .filter(|start| *start > 0)
+        .map_or(name, |start| &name[..start])
+}
+
+/// Drops the qualifiers of every name that lies within at least `from_depth` templates.
+fn without_namespaces(name: &str, from_depth: usize) -> String {
+    let mut kept = String::new();
+    for (_, c, depth) in depths(name) {
+        kept.push(c);
+        if depth >= from_depth
+            && let Some(qualified) = kept.strip_suffix("::")
+        {
+            let before = qualified.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
+            if before.len() < qualified.len() && !before.ends_with(':') {
+                kept.truncate(before.len());
+            }
+        }
+    }
+    kept
+}
+
+/// Replaces template arguments that lie deeper than `keep`.
+fn collapse(name: &str, keep: usize, ellipsis: &str) -> String {
+    let mut kept = String::new();
+    for (_, c, depth) in depths(name).filter(|(_, _, depth)| *depth <= keep) {
+        kept.push(c);
+        if c == '<' && depth == keep {
+            kept.push_str(ellipsis);
+        }
+    }
+    kept.replace(" >", ">")
+}
+
+/// `1 launch`, `2 launches`.
+pub fn count(number: u64, noun: &str) -> String {
+    let ending = match noun {
+        _ if number == 1 => "",
+        _ if noun.ends_with("ch") || noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(SHOWN).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAME: &str = "void at::native::(anonymous namespace)::reduce<512, at::native::Op<float, \
+                        std::plus<float> > >(at::native::Op<float, std::plus<float> >, int (*)(int))";
+
+    #[test]
+    fn long_names_lose_their_least_telling_parts_first() {
+        let expected = [
+            (
+                70,
+                "at::native::reduce<512, at::native::Op<float, std::plus<float> > >",
+            ),
+            (50, "at::native::reduce<512, Op<float, plus<float>>>"),
+            (40, "reduce<512, Op<float, plus<float>>>"),
+            (20, "reduce<512, Op<…>>"),
+            (10, "reduce<…>"),
+            (7, "redu……>"),
+        ];
+        for (width, short) in expected {
+            assert_eq!(shorten(NAME, width, "…"), short);
+        }
+    }
+
+    #[test]
+    fn shortened_names_fit_whatever_they_hold() {
+        for name in [
+            NAME,
+            "((((",
+            ">>>><<<<::::",
+            "核核核核核核核核核核",
+            "(a)",
+            ")))))))",
+        ] {
+            for width in 3..NAME.len() {
+                assert!(
+                    shorten(name, width, "...").width() <= width,
+                    "{name} in {width}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        assert_eq!(demangle(b"_Z4tickPi.kd"), "tick(int*)");
+        assert_eq!(demangle(b"f"), "f");
+        assert_eq!(demangle(b"_Zebra\xff"), "_Zebra\\xff");
+    }
+}
