@@ -31,7 +31,7 @@ pub enum Basic {
 pub enum Definition {
     Basic(Basic),
     Metric(Formula),
-    /// A file defines the name, but not in a way that works here. Holds the reason.
+    /// The name is defined, but cannot be collected here. Holds the reason.
     Unusable(String),
 }
 
@@ -126,6 +126,13 @@ impl Catalogue {
                     self.entries.insert(counter.name.clone(), entry);
                 }
             }
+        }
+    }
+
+    /// Marks a counter that this machine lacks, and so every metric that needs it.
+    pub fn withdraw(&mut self, name: &str, reason: String) {
+        if let Some(entry) = self.entries.get_mut(name) {
+            entry.definition = Definition::Unusable(reason);
         }
     }
 

@@ -1,0 +1,145 @@
+//! From the command line's counter options and input file to the passes that collect them.
+
+use crate::gpus::{self, Gpu};
+use anyhow::{Result, bail, ensure};
+use std::path::PathBuf;
+use wavemeter_metrics::input::{self, Input};
+use wavemeter_metrics::{Catalogue, Job, Mode, Schedule};
+use wavemeter_perfcounters::cpu;
+use wavemeter_recording::plan::CPU_ARCH;
+
+#[derive(clap::Args, Debug)]
+#[group(id = "counters")]
+#[command(next_help_heading = "Counters")]
+pub struct Args {
+    /// Counters, metrics or presets to collect; `wavemeter list` shows them
+    #[arg(long, value_name = "NAME", num_args = 1..)]
+    pmc: Vec<String>,
+
+    /// Read counters and filters from a rocprof or rocprofv3 file: text, YAML or JSON
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+
+    /// Run the program once, and change groups of counters after N launches of each kernel
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    rotate: Option<u32>,
+
+    /// Count only kernels whose name matches; all kernels are still timed
+    #[arg(long, value_name = "REGEX")]
+    kernel_include_regex: Option<String>,
+
+    /// Do not count kernels whose name matches
+    #[arg(long, value_name = "REGEX")]
+    kernel_exclude_regex: Option<String>,
+
+    /// Count only these launches of each kernel, from 1, such as 1,3,8-12
+    #[arg(long, value_name = "RANGES", num_args = 1..)]
+    kernel_iteration_range: Vec<String>,
+
+    #[command(flatten)]
+    catalogues: crate::catalogues::Args,
+}
+
+impl Args {
+    /// The input file's settings, with the command line's counters and filters merged in.
+    pub fn input(&self) -> Result<Input> {
+        let mut input = match &self.input {
+            Some(path) => input::parse_input(&path.to_string_lossy(), &input::read(path)?)?,
+            None => Input::default(),
+        };
+        let requests = input::requests(&self.pmc.join(" "), None);
+        ensure!(
+            self.pmc.is_empty() || !requests.is_empty(),
+            "--pmc needs a name"
+        );
+        if !requests.is_empty() {
+            // A file of filters alone applies them to --pmc, and so do a text file's filters.
+            if input.jobs.len() != 1 || input.jobs[0].mode != Mode::Replay {
+                input.jobs.push(Job::default());
+            }
+            if let Some(job) = input.jobs.last_mut() {
+                job.sets
+                    .extend(requests.into_iter().map(|request| vec![request]));
+            }
+        }
+
+        let regex = |flag: &Option<String>| input::check_regex(flag.as_deref().unwrap_or(""));
+        let (include, exclude) = (
+            regex(&self.kernel_include_regex)?,
+            regex(&self.kernel_exclude_regex)?,
+        );
+        let iterations = input::parse_iterations(&self.kernel_iteration_range.join(" "))?;
+        for Job { filter, mode, .. } in &mut input.jobs {
+            merge("--kernel-include-regex", &mut filter.include, &include)?;
+            merge("--kernel-exclude-regex", &mut filter.exclude, &exclude)?;
+            merge(
+                "--kernel-iteration-range",
+                &mut filter.iterations,
+                &iterations,
+            )?;
+            if let (Mode::Replay, Some(every)) = (*mode, self.rotate) {
+                *mode = Mode::Rotate { every };
+            }
+        }
+        let filtered = include.is_some() || exclude.is_some() || !iterations.is_empty();
+        if !has_counters(&input) && (filtered || self.rotate.is_some()) {
+            let note = "Kernel filters and --rotate apply to counters, and none was asked for.";
+            input.notes.push(note.into());
+        }
+        Ok(input)
+    }
+
+    /// Empty if no counter is asked for.
+    pub fn schedule(&self, input: &Input) -> Result<Schedule> {
+        if !has_counters(input) {
+            return Ok(Schedule::default());
+        }
+        let gpus = gpus::visible();
+        let mut catalogues = self.catalogues.load(&gpus)?;
+        // With --arch, the program may well run on another machine.
+        if self.catalogues.arch.is_empty() {
+            catalogues
+                .iter_mut()
+                .filter(|c| c.arch() == CPU_ARCH)
+                .for_each(withdraw_missing_events);
+        }
+        let mut schedule = wavemeter_metrics::plan(&input.jobs, &catalogues)?;
+        let counted = |gpu: &&Gpu| {
+            schedule
+                .passes
+                .iter()
+                .any(|p| p.groups(&gpu.arch).is_some())
+        };
+        let warning = |gpu: &Gpu| Some(format!("{}: {}", gpu.arch, gpu.power_warning()?));
+        let notes: Vec<_> = gpus.iter().filter(counted).filter_map(warning).collect();
+        schedule.selection.notes.extend(notes);
+        Ok(schedule)
+    }
+}
+
+fn has_counters(input: &Input) -> bool {
+    input
+        .jobs
+        .iter()
+        .flat_map(|job| &job.sets)
+        .any(|set| !set.is_empty())
+}
+
+fn withdraw_missing_events(catalogue: &mut Catalogue) {
+    for event in cpu::EVENTS {
+        if let Err(cause) = event.probe() {
+            catalogue.withdraw(event.name, cause.to_string());
+        }
+    }
+}
+
+/// As in rocprofv3, the file and the command line must not disagree.
+fn merge<T: Clone + Default + PartialEq>(flag: &str, in_file: &mut T, given: &T) -> Result<()> {
+    if *in_file == T::default() {
+        in_file.clone_from(given);
+    } else if *given != T::default() && in_file != given {
+        bail!("{flag} differs from the filter in the input file; remove one of them");
+    }
+    Ok(())
+}

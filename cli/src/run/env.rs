@@ -1,0 +1,53 @@
+//! `wavemeter env`: the variables that `run` would set, for programs that something else starts.
+
+use super::{attach, begin, counters, output_folder};
+use anyhow::{Result, ensure};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Record into a new run in this folder. With neither this nor counters, nothing is recorded:
+    /// programs get only the cl_amd counter functions and plugins
+    #[arg(short = 'd', long, value_name = "DIR")]
+    output_directory: Option<PathBuf>,
+
+    #[command(flatten)]
+    attach: attach::Args,
+
+    #[command(flatten)]
+    counters: counters::Args,
+}
+
+pub fn execute(mut args: Args) -> Result<ExitCode> {
+    let input = args.counters.input()?;
+    let schedule = args.counters.schedule(&input)?;
+    let passes = schedule.passes.len();
+    ensure!(
+        passes <= 1,
+        "these counters need {passes} runs; add --rotate, or use `wavemeter run`"
+    );
+    args.attach.selected_regions |= input.selected_regions;
+    let mut variables = args.attach.variables()?;
+    if passes > 0 || args.output_directory.is_some() || input.output_directory.is_some() {
+        let folder = output_folder(args.output_directory.as_deref(), &input, &[])?;
+        // Nobody will see the programs end, so the manifest promises no pass.
+        let (run, _) = begin(&folder, &[], 0, &input, &schedule)?;
+        variables.extend(attach::prepare_pass(&run, 1, schedule.passes.first())?);
+    }
+
+    let mut out = std::io::stdout().lock();
+    for (name, value) in variables {
+        let Some(value) = value else {
+            writeln!(out, "unset {name}")?;
+            continue;
+        };
+        let pieces: Vec<_> = value.as_bytes().split(|&byte| byte == b'\'').collect();
+        write!(out, "export {name}='")?;
+        out.write_all(&pieces.join(&br"'\''"[..]))?;
+        writeln!(out, "'")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
