@@ -9,6 +9,7 @@ use wavemeter_metrics::input::{self, ExtraCounter};
 use wavemeter_recording::plan::CPU_ARCH;
 
 #[derive(clap::Args, Debug)]
+#[group(id = "catalogues")]
 pub struct Args {
     /// Use these architectures, such as gfx90a or cpu, instead of those of this machine
     #[arg(long, value_name = "GFX", value_delimiter = ',')]
