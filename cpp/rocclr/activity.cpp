@@ -1,0 +1,137 @@
+// Stands in for ROCclr's platform/activity.cpp: flattens its commands for the engine.
+#include "platform/activity.hpp"
+
+#include <wavemeter/activity.hpp>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "device/rocm/rocvirtual.hpp"
+#include "platform/command.hpp"
+#include "platform/commandqueue.hpp"
+
+namespace amd::activity_prof {
+
+namespace engine = wavemeter::activity;
+
+// ROCclr and HIP read and write these two directly.
+decltype(report_activity) report_activity{nullptr};
+__thread activity_correlation_id_t correlation_id __attribute__((tls_model("initial-exec"))) = 0;
+
+static_assert(sizeof(activity_record_t) == sizeof(engine::Record));
+static_assert(offsetof(activity_record_t, queue_id) == offsetof(engine::Record, queue_id));
+static_assert(offsetof(activity_record_t, bytes) == offsetof(engine::Record, bytes));
+static_assert(ACTIVITY_DOMAIN_HIP_OPS == engine::kDomain);
+static_assert(OP_ID_NUMBER == static_cast<int>(engine::Op::None));
+
+namespace {
+
+// HIP stores its tracer straight into `report_activity`, so one subscriber speaks for that slot.
+int CallSlot(uint32_t domain, uint32_t op, void *data) {
+    const auto tracer = report_activity.load(std::memory_order_acquire);
+    return tracer ? tracer(static_cast<activity_domain_t>(domain), op, data) : -1;
+}
+
+void SubscribeSlotOnce() {
+    [[maybe_unused]] static const bool subscribed = engine::SetTracerCallback(CallSlot).ok();
+}
+
+// An OpenCL command lets go of its kernel and images before stock ROCclr reports it, and they may
+// be gone by then. docs/embedding.md describes the edits that this macro vouches for.
+bool CanReadResources() {
+#ifndef WAVEMETER_ROCCLR_EDITED
+    if (!IS_HIP) {
+        [[maybe_unused]] static const int said = std::fputs(
+            "wavemeter: records lack kernel names and image sizes, because this runtime was built "
+            "without the edits of docs/embedding.md\n",
+            stderr);
+        return false;
+    }
+#endif
+    return true;
+}
+
+uint64_t PixelBytes(Memory &memory) {
+    const Image *image = CanReadResources() ? memory.asImage() : nullptr;
+    return image ? image->getImageFormat().getElementSize() : 0;
+}
+
+void Describe(const Command &command, engine::Command &flat) {
+    const auto copied = [&](const Coord3D &size, uint64_t element_bytes) {
+        std::copy_n(size.c, 3, flat.region);
+        flat.element_bytes = element_bytes;
+    };
+    // HIP relabels a copy once it knows the direction, so the type does not tell the class.
+    const auto is_image = [type = command.type()] {
+        return (type >= CL_COMMAND_READ_IMAGE && type <= CL_COMMAND_COPY_BUFFER_TO_IMAGE) ||
+               type == CL_COMMAND_FILL_IMAGE;
+    }();
+    const auto element_of = [&](Memory &memory) { return is_image ? PixelBytes(memory) : 1; };
+
+    if (auto *launch = dynamic_cast<const NDRangeKernelCommand *>(&command)) {
+        if (CanReadResources()) flat.kernel_name = launch->kernel().name().c_str();
+    } else if (auto *read = dynamic_cast<const ReadMemoryCommand *>(&command)) {
+        copied(read->size(), element_of(read->source()));
+    } else if (auto *write = dynamic_cast<const WriteMemoryCommand *>(&command)) {
+        copied(write->size(), element_of(write->destination()));
+    } else if (auto *copy = dynamic_cast<const CopyMemoryCommand *>(&command)) {
+        const bool from_buffer = command.type() == CL_COMMAND_COPY_BUFFER_TO_IMAGE;
+        copied(copy->size(), element_of(from_buffer ? copy->destination() : copy->source()));
+    } else if (auto *fill = dynamic_cast<const FillMemoryCommand *>(&command)) {
+        copied(fill->size(), element_of(fill->memory()));
+    } else if (auto *svm_copy = dynamic_cast<const SvmCopyMemoryCommand *>(&command)) {
+        copied(svm_copy->srcSize(), 1);
+    } else if (auto *svm_fill = dynamic_cast<const SvmFillMemoryCommand *>(&command)) {
+        copied(svm_fill->times(), svm_fill->patternSize());
+    }
+}
+
+void ReportTask(const AccumulateCommand &task, const engine::Command &flat) {
+    const auto &names = task.getKernelNames();
+    const auto &ticks = task.getTimestamps();
+    // Unlike every other time, these are still in ticks.
+    const auto to_ns = [](uint64_t tick) {
+        return static_cast<uint64_t>(tick * roc::Timestamp::getGpuTicksToTime());
+    };
+    // A kernel that ROCclr did not time is reported with no times rather than dropped.
+    for (size_t i = 0; i < names.size(); ++i) {
+        engine::TaskKernel kernel{names[i].c_str(), 0, 0};
+        if (i < ticks.size()) kernel = {kernel.name, to_ns(ticks[i].first), to_ns(ticks[i].second)};
+        engine::ReportActivity(flat, &kernel, 1);
+    }
+}
+
+}  // namespace
+
+bool IsEnabled(OpId operation_id) {
+    using engine::Op;
+    if (report_activity.load(std::memory_order_relaxed)) SubscribeSlotOnce();
+    if (operation_id != OP_ID_DISPATCH) return engine::IsEnabled(static_cast<Op>(operation_id));
+    // ROCclr also asks about dispatches before it times or reports any other command. Answering
+    // for every operation serves a subscriber that wants only copies; the engine filters later.
+    return engine::IsEnabled(Op::Dispatch) || engine::IsEnabled(Op::Copy) ||
+           engine::IsEnabled(Op::Barrier);
+}
+
+void ReportActivity(const Command &command) {
+    if (!engine::IsEnabled(engine::OperationOf(command.type()))) return;
+    const auto &times = command.profilingInfo();
+    engine::Command flat;
+    flat.kind = command.type();
+    flat.failed = command.status() < CL_COMPLETE;
+    flat.correlation_id = times.correlation_id_;
+    flat.begin_ns = times.start_;
+    flat.end_ns = times.end_;
+    flat.device_id = command.queue()->device().info().driverNodeId_;
+    flat.queue_id = command.queue()->vdev()->index();
+    if (flat.kind == CL_COMMAND_TASK) {
+        ReportTask(static_cast<const AccumulateCommand &>(command), flat);
+    } else {
+        Describe(command, flat);
+        engine::ReportActivity(flat);
+    }
+}
+
+const char *getOclCommandKindString(cl_command_type kind) { return engine::KindName(kind); }
+
+}  // namespace amd::activity_prof

@@ -1,0 +1,265 @@
+// Stands in for ROCclr's device/rocm/roccounters.cpp: gives the engine memory, and submits for it.
+//
+// ROCclr's own counter command checks too late to return an error, has no room for the read packet
+// and publishes packets header first. So Begin and End are commands of our own.
+#include "device/rocm/roccounters.hpp"
+
+#include <wavemeter/hsa_queue.hpp>
+
+#include <atomic>
+#include <cstdio>
+
+#include "device/rocm/rocvirtual.hpp"
+#include "platform/commandqueue.hpp"
+#include "wavemeter_rocclr.hpp"
+
+namespace wavemeter::rocclr {
+namespace {
+
+using amd::roc::VirtualGPU;
+
+// Fine-grained system memory. Device::hostAlloc cannot make it executable.
+class HostMemory final : public Memory {
+public:
+    explicit HostMemory(const amd::roc::Device &device) : device_(device) {}
+
+    void *Allocate(size_t bytes, bool executable) noexcept override {
+        constexpr uint32_t kExecutable = 1 << 2;  // Only the headers of ROCr 6.3 on name it.
+        void *address = nullptr;
+        const auto allocate = [&](uint32_t flags) {
+            return hsa_amd_memory_pool_allocate(device_.SystemSegment(), bytes, flags, &address);
+        };
+        hsa_status_t status = allocate(executable ? kExecutable : 0);
+        // A ROCr that does not know the flag makes everything executable.
+        if (status == HSA_STATUS_ERROR_INVALID_ARGUMENT) status = allocate(0);
+        if (status != HSA_STATUS_SUCCESS) return nullptr;
+
+        const hsa_agent_t gpu = device_.getBackendDevice();
+        if (hsa_amd_agents_allow_access(1, &gpu, nullptr, address) == HSA_STATUS_SUCCESS) {
+            return address;
+        }
+        Free(address, bytes);
+        return nullptr;
+    }
+
+    void Free(void *address, size_t bytes) noexcept override { device_.memFree(address, bytes); }
+
+private:
+    const amd::roc::Device &device_;
+};
+
+size_t KeyOf(const amd::HostQueue &queue) { return reinterpret_cast<size_t>(queue.vdev()); }
+
+Place PlaceOf(VirtualGPU &gpu) {
+    return {reinterpret_cast<size_t>(gpu.gpu_queue()),
+            reinterpret_cast<size_t>(static_cast<amd::device::VirtualDevice *>(&gpu))};
+}
+
+// Command queues share hardware queues, and the engine must learn of packets in ring order.
+std::unique_lock<std::mutex> LockRing(VirtualGPU &gpu) {
+    static std::mutex rings[64];
+    return std::unique_lock(rings[gpu.gpu_queue()->id % std::size(rings)]);
+}
+
+class StepCommand final : public amd::Command {
+public:
+    static amd::Command *Enqueue(amd::HostQueue &queue, const EventWaitList &waits, Step step) {
+        // Earlier commands complete only at a marker, and must not wait for another queue's window.
+        if (step.MustWait()) {
+            amd::Command *marker = new amd::Marker(queue, false);
+            marker->enqueue();
+            marker->release();
+        }
+        amd::Command *command = new StepCommand(queue, waits, std::move(step));
+        command->enqueue();
+        return command;
+    }
+
+    void submit(amd::device::VirtualDevice &device) override {
+        step_.WaitTurn();
+        const Status status = Write(static_cast<VirtualGPU &>(device));
+        Warn(status.message());
+        if (!status.ok()) setStatus(status.code());
+    }
+
+    // Also reached when the wait list fails, which is how the engine hears of it.
+    void releaseResources() override {
+        step_ = {};
+        Command::releaseResources();
+    }
+
+private:
+    static constexpr cl_command_type kType = 1;  // As ROCclr's own counter command has it.
+
+    StepCommand(amd::HostQueue &queue, const EventWaitList &waits, Step step)
+        : Command(queue, kType, waits), step_(std::move(step)) {}
+
+    Status Write(VirtualGPU &gpu) {
+        constexpr bool kNoHostWait = true;
+        const amd::ScopedLock execution(gpu.execution());
+        gpu.profilingBegin(*this);
+        // Under direct dispatch, the wait list is still to be turned into a barrier.
+        if (!gpu.Barriers().IsExternalSignalListEmpty()) gpu.releaseGpuMemoryFence(kNoHostWait);
+
+        auto ring = LockRing(gpu);
+        Packets packets;
+        Status status = step_.Submit(PlaceOf(gpu), packets);
+        WritePackets(gpu.gpu_queue(), packets);
+        ring.unlock();
+
+        // The event now completes with ROCclr's next barrier, which also gives it GPU times.
+        gpu.hasPendingDispatch();
+        if (profilingInfo().enabled_) gpu.releaseGpuMemoryFence(kNoHostWait);
+        gpu.profilingEnd(*this);
+        return status;
+    }
+
+    Step step_;
+};
+
+static_assert(sizeof(StepCommand) <= sizeof(amd::ComputeCommand), "ROCclr pools its commands");
+
+struct Unreference {
+    void operator()(amd::HostQueue *queue) const { queue->release(); }
+};
+// Dropping the last one waits for the queue, so do that outside any lock.
+using QueueReference = std::unique_ptr<amd::HostQueue, Unreference>;
+
+// The engine's view of one GPU. Never destroyed, as ROCr may be gone by then.
+struct Counters {
+    const amd::Device *owner = nullptr;
+    Counters *next = nullptr;
+    Device device;
+
+    // Held from the engine's check until the command is enqueued, so both see one order.
+    std::mutex mutex;
+    PerfCounterProfile profile;
+    // ROCclr does not announce the end of a queue, so we keep the one whose window is open.
+    QueueReference open;
+    bool power_checked = false;
+
+    // Ends a window whose queue, or every counter, the program has released.
+    [[nodiscard]] QueueReference EndOrphanedWindow() {
+        if (!open) return nullptr;
+        Step end = open->referenceCount() == 1 ? device.EndOnQueue(KeyOf(*open))
+                                               : device.EndAbandoned();
+        if (!end) return nullptr;
+        StepCommand::Enqueue(*open, {}, std::move(end))->release();
+        return std::move(open);
+    }
+};
+
+std::atomic<Counters *> all_counters{nullptr};
+
+Counters *Find(const amd::Device &device) {
+    Counters *counters = all_counters.load(std::memory_order_acquire);
+    while (counters && counters->owner != &device) counters = counters->next;
+    return counters;
+}
+
+Status FindOrOpen(amd::Device &device, Counters *&found) {
+    static std::mutex opening;
+    if ((found = Find(device))) return {};
+    const std::lock_guard lock(opening);
+    if ((found = Find(device))) return {};
+
+    auto counters = std::make_unique<Counters>();
+    auto memory = std::make_unique<HostMemory>(static_cast<amd::roc::Device &>(device));
+    Status status = Device::Open(AgentOf(device), std::move(memory), counters->device);
+    if (!status.ok()) return status;
+    counters->owner = &device;
+    counters->next = all_counters.load(std::memory_order_relaxed);
+#ifndef WAVEMETER_ROCCLR_EDITED
+    if (!counters->next) {
+        Warn("other queues' kernels may be counted in a window, because this runtime was built "
+             "without the edits of docs/embedding.md");
+    }
+#endif
+    all_counters.store(found = counters.release(), std::memory_order_release);
+    return status;
+}
+
+}  // namespace
+
+void Warn(std::string_view text) {
+    if (text.empty()) return;
+    std::fprintf(stderr, "wavemeter: %.*s\n", static_cast<int>(text.size()), text.data());
+}
+
+uint64_t AgentOf(const amd::Device &device) {
+    // An offline device only compiles, and has no agent.
+    if (!device.isOnline()) return 0;
+    return static_cast<const amd::roc::Device &>(device).getBackendDevice().handle;
+}
+
+Status CreateCounter(amd::Device &device, const uint64_t *properties, PerfCounter &counter) {
+    Counters *counters;
+    Status status = FindOrOpen(device, counters);
+    return status.ok() ? PerfCounter::Create(counters->device, properties, counter) : status;
+}
+
+Status ReleaseCounter(PerfCounter::Handle handle) {
+    Status status = PerfCounter::Release(handle);
+    for (Counters *gpu = all_counters.load(std::memory_order_acquire); gpu; gpu = gpu->next) {
+        QueueReference orphaned;
+        const std::lock_guard lock(gpu->mutex);
+        orphaned = gpu->EndOrphanedWindow();
+    }
+    return status;
+}
+
+Status Enqueue(Edge edge, amd::HostQueue &queue, const cl_perfcounter_amd *counters, size_t count,
+               const amd::Command::EventWaitList &waits, amd::Command *&command) {
+    Counters *gpu;
+    Status status = FindOrOpen(queue.device(), gpu);
+    if (!status.ok()) return status;
+    QueueReference orphaned;
+    const std::lock_guard lock(gpu->mutex);
+    orphaned = gpu->EndOrphanedWindow();
+
+    for (size_t i = 0; counters && i < count && status.ok(); ++i) {
+        status = gpu->profile.Add(reinterpret_cast<PerfCounter::Handle>(counters[i]));
+    }
+    Step step;
+    if (status.ok()) {
+        status = edge == Edge::Begin ? gpu->profile.Begin(gpu->device, KeyOf(queue), step)
+                                     : gpu->profile.End(gpu->device, KeyOf(queue), step);
+    }
+    gpu->profile.Clear();
+    if (!status.ok()) return status;
+
+    if (!std::exchange(gpu->power_checked, true)) Warn(gpu->device.PowerWarning());
+    command = StepCommand::Enqueue(queue, waits, std::move(step));
+    // The caller holds this queue too, so a reference dropped here is not the last.
+    if (edge == Edge::Begin) queue.retain();
+    gpu->open.reset(edge == Edge::Begin ? &queue : nullptr);
+    return status;
+}
+
+DispatchScope::DispatchScope(VirtualGPU &gpu) {
+    const Counters *counters = Find(gpu.dev());
+    if (!counters) return;
+    ring_ = LockRing(gpu);
+    Packets packets;
+    Warn(counters->device.BeforeDispatch(PlaceOf(gpu), packets));
+    WritePackets(gpu.gpu_queue(), packets);
+}
+
+}  // namespace wavemeter::rocclr
+
+// rocvirtual.cpp still links to ROCclr's own classes, although nothing makes the command that uses
+// them. Should anything do so, it is told that the GPU is unsupported.
+namespace amd::roc {
+
+PerfCounter::PerfCounter(const Device &device, uint32_t, uint32_t, uint32_t)
+    : roc_device_(device), info_(), event_(), profileRef_(nullptr), gfxVersion_(ROC_UNSUPPORTED) {}
+PerfCounter::~PerfCounter() = default;
+uint64_t PerfCounter::getInfo(uint64_t) const { return ~uint64_t{0}; }
+void PerfCounter::setProfile(PerfCounterProfile *) {}
+
+PerfCounterProfile::~PerfCounterProfile() = default;
+bool PerfCounterProfile::initialize() { return false; }
+hsa_ext_amd_aql_pm4_packet_t *PerfCounterProfile::createStartPacket() { return nullptr; }
+hsa_ext_amd_aql_pm4_packet_t *PerfCounterProfile::createStopPacket() { return nullptr; }
+
+}  // namespace amd::roc
