@@ -6,9 +6,12 @@
 //! - Parts meet only in `process` (lifecycle and the recorder), `correlation` and `plugins`. Each
 //!   registers its own lifecycle hooks with `inventory`, which is dependable in a shared library.
 
+mod cl_amd;
 mod correlation;
 mod hip;
 mod opencl;
 mod plugins;
 mod process;
+mod rocr;
 mod roctx;
+mod selection;

@@ -4,7 +4,7 @@ use crate::sys::{self, hsa_agent_t, hsa_executable_t, hsa_queue_t, hsa_status_t}
 use crate::{Error, Result};
 use std::ffi::{c_char, c_void};
 
-pub(crate) type QueueErrorCallback =
+pub type QueueErrorCallback =
     Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
 
 pub(crate) type QueueCreate = unsafe extern "C" fn(
@@ -27,6 +27,7 @@ pub(crate) type InterceptRegister = unsafe extern "C" fn(
 /// The entries that wavemeter stands in front of.
 #[derive(Clone, Copy)]
 pub struct Entries {
+    pub init: unsafe extern "C" fn() -> hsa_status_t,
     pub queue_create: QueueCreate,
     pub queue_destroy: unsafe extern "C" fn(*mut hsa_queue_t) -> hsa_status_t,
     pub queue_add_write_index: unsafe extern "C" fn(*const hsa_queue_t, u64) -> u64,
@@ -70,6 +71,7 @@ impl ApiTable {
             };
             Ok(Self {
                 original: Entries {
+                    init: core.read(sys::TABLE_CORE_INIT)?,
                     queue_create: core.read(sys::TABLE_CORE_QUEUE_CREATE)?,
                     queue_destroy: core.read(sys::TABLE_CORE_QUEUE_DESTROY)?,
                     queue_add_write_index: core.read(sys::TABLE_CORE_QUEUE_ADD_WRITE_INDEX)?,
@@ -90,6 +92,7 @@ impl ApiTable {
     pub unsafe fn install(&self, hooks: Entries) {
         // SAFETY: `new` has read these very entries with these types.
         unsafe {
+            self.core.write(sys::TABLE_CORE_INIT, hooks.init);
             self.core
                 .write(sys::TABLE_CORE_QUEUE_CREATE, hooks.queue_create);
             self.core

@@ -37,13 +37,14 @@ pub fn at_exit() {
         let _done = done;
         guard((), || drain(runtime, ledger));
     };
-    if std::thread::Builder::new().spawn(drain).is_ok() {
+    if crate::process::spawn("wavemeter-hip", drain).is_ok() {
         let _ = finished.recv_timeout(PATIENCE + 2 * GRACE);
     }
 }
 
 fn drain(runtime: &Runtime, ledger: &Ledger) {
     call::hide_this_thread();
+    ledger.draining.store(true, Relaxed);
     let (exit, deadline) = (HostTime::now(), Instant::now() + PATIENCE);
     let all_known = !ledger.batches.load(Relaxed);
     let settled = || !ledger.pending.any_before(exit);
@@ -130,6 +131,7 @@ fn is_busy(runtime: &Runtime, stream: Stream) -> bool {
 /// Waits until ROCr's event thread, which delivers the records, has run a handler of ours.
 fn pass_event_thread(deadline: Instant) -> Option<()> {
     type Create = unsafe extern "C" fn(i64, u32, *const u64, *mut u64) -> u32;
+    type Destroy = unsafe extern "C" fn(u64) -> u32;
     type Handler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
     type Watch = unsafe extern "C" fn(u64, u32, i64, Handler, *mut c_void) -> u32;
     const CONDITION_EQUAL: u32 = 0;
@@ -143,15 +145,18 @@ fn pass_event_thread(deadline: Instant) -> Option<()> {
     let hsa = Loaded::named("libhsa-runtime64").into_iter().next()?;
     let (sender, receiver) = mpsc::channel::<()>();
     // SAFETY: these are the functions' types in `hsa.h` and `hsa_ext_amd.h`. HIP keeps HSA alive.
-    // The signal is left to the end of the process, as ROCr uses it after the handler.
-    unsafe {
+    let ended = unsafe {
         let create = hsa.function::<Create>(c"hsa_signal_create")?;
+        let destroy = hsa.function::<Destroy>(c"hsa_signal_destroy")?;
         let watch = hsa.function::<Watch>(c"hsa_amd_signal_async_handler")?;
         let mut signal = 0;
         (create(0, 0, std::ptr::null(), &mut signal) == 0).then_some(())?;
         let sender = Box::into_raw(Box::new(sender)).cast();
         (watch(signal, CONDITION_EQUAL, 0, passed, sender) == 0).then_some(())?;
-    }
-    let ended = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+        let ended = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+        // ROCr holds a reference of its own for as long as it watches.
+        destroy(signal);
+        ended
+    };
     (ended == Err(mpsc::RecvTimeoutError::Disconnected)).then_some(())
 }

@@ -122,7 +122,8 @@ unsafe fn describe(device: Handle) -> recording::Device {
         } else {
             String::new()
         },
-        node: None, // SEAM: crate::rocr::node_of_opencl_device(device)
+        // SAFETY: the device is alive.
+        node: unsafe { crate::rocr::gpu_of_opencl_device(device) }.map(|gpu| gpu.hsa.node_id),
         properties: Vec::new(),
         vendor: text(CL_DEVICE_VENDOR),
     }

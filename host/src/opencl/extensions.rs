@@ -29,7 +29,9 @@ unsafe fn look_up(name: *const c_char, real: impl FnOnce() -> *mut c_void) -> *m
     if name == LAYER_PROBE {
         return std::ptr::dangling_mut();
     }
-    // SEAM: if let Some(ours) = crate::cl_amd::lookup(name) { return ours; }
+    if let Some(ours) = crate::cl_amd::lookup(name) {
+        return ours;
+    }
     let real = real();
     if real.is_null() {
         return real;

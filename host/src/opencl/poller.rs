@@ -55,19 +55,7 @@ pub fn finish() {
 }
 
 fn spawn() -> Option<JoinHandle<()>> {
-    // SAFETY: the sets are plain data. The thread inherits a full mask, so that it never takes a
-    // signal that the program is waiting for.
-    let spawned = unsafe {
-        let (mut all, mut own) = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut own);
-        let spawned = thread::Builder::new()
-            .name("wavemeter-cl".into())
-            .spawn(|| process::guard((), run));
-        libc::pthread_sigmask(libc::SIG_SETMASK, &own, std::ptr::null_mut());
-        spawned
-    };
-    spawned
+    process::spawn("wavemeter-cl", run)
         .inspect_err(|error| {
             process::warn(format!(
                 "cannot start a thread ({error}), so OpenCL commands are recorded only when the \

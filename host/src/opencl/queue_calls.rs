@@ -45,7 +45,8 @@ hooks! {
         };
         match Queue::find(handle).filter(was_last) {
             Some(queue) => {
-                // SEAM: crate::cl_amd::queue_released(handle);
+                // SAFETY: the queue has not been released yet.
+                unsafe { crate::cl_amd::queue_released(handle) };
                 queue.close(release)
             }
             None => release(),

@@ -70,21 +70,44 @@ pub unsafe fn trace(
     work: impl FnOnce() -> Work,
     call: impl FnOnce(*mut Handle) -> i32,
 ) -> i32 {
-    if process::paused() {
+    let (paused, counting) = (process::paused(), process::plan().is_some());
+    if paused && !counting {
         return call(event);
     }
+    let work = work();
     // SAFETY: the caller's promise.
-    let Some(entered) = (unsafe { Entered::new(queue, &work()) }) else {
+    let entered = (!paused)
+        .then(|| unsafe { Entered::new(queue, &work) })
+        .flatten();
+    let correlation = entered.as_ref().map_or(0, |entered| entered.correlation);
+    let call = |place| match counting && !work.kernel.is_null() {
+        // SAFETY: the caller's promise.
+        true => unsafe {
+            crate::rocr::expect_launch(queue, work.geometry.grid, correlation, paused, || {
+                call(place)
+            })
+        },
+        false => call(place),
+    };
+    let Some(entered) = entered else {
         return call(event);
     };
-    let mut created = null_mut();
-    let status = call(if entered.timed {
-        &raw mut created
+    let mut ours = null_mut();
+    let borrowed = !event.is_null();
+    let place = if entered.timed && !borrowed {
+        &raw mut ours
     } else {
         event
-    });
-    // SAFETY: `created` is what the runtime returned, and `event` is the program's place for it.
-    unsafe { entered.leave(status, created, event) };
+    };
+    let status = call(place);
+    if entered.timed && status == CL_SUCCESS && borrowed {
+        // SAFETY: the runtime has stored an event, which the program cannot release until we return.
+        unsafe {
+            ours = *event;
+            next().clRetainEvent(ours);
+        }
+    }
+    entered.leave(status, ours);
     status
 }
 
@@ -92,6 +115,7 @@ pub unsafe fn trace(
 struct Entered {
     queue: &'static Queue,
     pending: Pending,
+    correlation: u64,
     timed: bool,
     blocking: bool,
 }
@@ -131,7 +155,6 @@ impl Entered {
             enqueued: HostTime::now(),
             bytes: work.bytes,
         };
-        // SEAM: under a plan, for a kernel: crate::rocr::expect_launch(queue.handle(), command.correlation)
         let pending = Pending {
             event: 0,
             slot: recorder
@@ -150,30 +173,22 @@ impl Entered {
         Some(Self {
             queue,
             pending,
+            correlation: command.correlation,
             timed: sampled,
             blocking: work.blocking,
         })
     }
 
-    unsafe fn leave(self, status: i32, created: Handle, event: *mut Handle) {
+    /// After a success, `event` is null or a reference that we own.
+    fn leave(self, status: i32, event: Handle) {
         let Self {
             queue,
             mut pending,
             blocking,
             ..
         } = self;
-        let followed = status == CL_SUCCESS && !created.is_null();
-        if !created.is_null() && !event.is_null() {
-            // SAFETY: the program asked for the event, and cannot release it before we return.
-            unsafe {
-                if followed {
-                    next().clRetainEvent(created);
-                }
-                event.write(created);
-            }
-        }
-        if followed {
-            pending.event = created as usize;
+        if status == CL_SUCCESS && !event.is_null() {
+            pending.event = event as usize;
             queue.intake.lock().leave(Some(pending));
             poller::wake();
         } else {
@@ -183,10 +198,9 @@ impl Entered {
                 CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => pending.slot.fail(status),
                 _ => pending.slot.cancel(),
             }
-            // SEAM: if status != CL_SUCCESS, for a kernel: crate::rocr::cancel_launch(queue.handle(), correlation)
         }
         if blocking {
-            queue.collect(Reach::Events(&[created]));
+            queue.collect(Reach::Events(&[event]));
         }
     }
 }

@@ -16,6 +16,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::JoinHandle;
 use wavemeter_recording::Recorder;
 use wavemeter_recording::folder::OUTPUT_VARIABLE;
 use wavemeter_recording::plan::{PLAN_VARIABLE, Plan};
@@ -25,6 +26,8 @@ use wavemeter_recording::plan::{PLAN_VARIABLE, Plan};
 pub struct Hooks {
     /// At a normal exit, while the runtimes still work, and before plugins finish.
     pub exit: fn(),
+    /// After every `exit` hook, for what those may depend on.
+    pub exit_last: fn(),
     /// In the child of a `fork`. Take no lock: abandon state instead, see [`PerProcess`].
     pub fork_child: fn(),
     pub pause_changed: fn(paused: bool),
@@ -33,6 +36,7 @@ pub struct Hooks {
 impl Hooks {
     pub const NONE: Hooks = Hooks {
         exit: || {},
+        exit_last: || {},
         fork_child: || {},
         pause_changed: |_| {},
     };
@@ -84,6 +88,20 @@ fn report_panic(panic: &(dyn std::any::Any + Send)) {
     });
 }
 
+/// Starts a thread with every signal blocked, so that the program's signals stay its own.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    // SAFETY: the sets are plain data, and the caller's mask is put back.
+    unsafe {
+        let (mut all, mut own) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut own);
+        let thread = std::thread::Builder::new().name(name.into());
+        let spawned = thread.spawn(|| guard((), body));
+        libc::pthread_sigmask(libc::SIG_SETMASK, &own, std::ptr::null_mut());
+        spawned
+    }
+}
+
 /// Wakes the library and loads the plugins. Call it when the program first uses a GPU API.
 #[inline]
 pub fn start() {
@@ -120,6 +138,7 @@ pub fn exit_before_runtimes() {
 extern "C" fn on_exit() {
     if !EXITED.swap(true, Relaxed) {
         each_hook(|hooks| (hooks.exit)());
+        each_hook(|hooks| (hooks.exit_last)());
         guard((), crate::plugins::finish);
         if let Some(Some(recorder)) = RECORDER.get() {
             guard((), || recorder.finish());

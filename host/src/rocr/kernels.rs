@@ -1,0 +1,107 @@
+//! The kernels that are loaded, by the address that dispatch packets name them by.
+
+use super::Gpu;
+use crate::process::{self, warn};
+use crate::selection::Tally;
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+use std::ffi::CStr;
+use std::sync::{Arc, OnceLock};
+use wavemeter_hsa::KernelSymbol;
+use wavemeter_hsa::sys::hsa_executable_t;
+use wavemeter_recording::plan::Plan;
+use wavemeter_recording::{self as recording, NameId};
+
+/// The empty kernel whose launches carry Begin and End down to the hardware queue.
+pub const MARKER_KERNEL: &CStr = c"wavemeter_window_marker";
+
+/// ROCclr copies and fills with kernels, and reports those as copies.
+const RUNTIME_KERNEL_PREFIX: &[u8] = b"__amd_rocclr_";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Program,
+    Runtime,
+    Wavemeter,
+}
+
+pub struct Kernel {
+    pub name: Vec<u8>,
+    pub id: NameId,
+    pub owner: Owner,
+    executable: u64,
+    tally: OnceLock<&'static Tally>,
+}
+
+impl Kernel {
+    pub fn tally(&self, plan: &'static Plan) -> &'static Tally {
+        self.tally.get_or_init(|| Tally::of(plan, &self.name))
+    }
+}
+
+#[derive(Default)]
+pub struct Kernels(RwLock<FxHashMap<u64, Arc<Kernel>>>);
+
+impl Kernels {
+    /// # Safety
+    /// `executable` is frozen and alive.
+    pub unsafe fn load(&self, executable: hsa_executable_t, gpus: &[Gpu]) {
+        for gpu in gpus {
+            // SAFETY: the caller's promise.
+            let symbols = unsafe { gpu.hsa.kernels(executable) }.unwrap_or_else(|error| {
+                warn(format!(
+                    "the kernels of a code object are not counted: {error}"
+                ));
+                Vec::new()
+            });
+            for symbol in symbols {
+                let owner = match &symbol.name[..] {
+                    name if name == MARKER_KERNEL.to_bytes() => Owner::Wavemeter,
+                    name if name.starts_with(RUNTIME_KERNEL_PREFIX) => Owner::Runtime,
+                    _ => Owner::Program,
+                };
+                let id = if owner == Owner::Program {
+                    record(&symbol, gpu)
+                } else {
+                    None
+                };
+                let kernel = Kernel {
+                    name: symbol.name,
+                    id: id.unwrap_or_default(),
+                    owner,
+                    executable: executable.handle,
+                    tally: OnceLock::new(),
+                };
+                self.0.write().insert(symbol.object, Arc::new(kernel));
+            }
+        }
+    }
+
+    pub fn unload(&self, executable: hsa_executable_t) {
+        self.0
+            .write()
+            .retain(|_, kernel| kernel.executable != executable.handle);
+    }
+
+    pub fn find(&self, object: u64) -> Option<Arc<Kernel>> {
+        self.0.read().get(&object).cloned()
+    }
+}
+
+fn record(symbol: &KernelSymbol, gpu: &Gpu) -> Option<NameId> {
+    let recorder = process::recorder()?;
+    let name = recorder.name(&symbol.name);
+    if let Some(descriptor) = symbol.descriptor {
+        recorder.kernel(&recording::Kernel {
+            name,
+            device: gpu.id,
+            compute_pgm_rsrc1: descriptor.rsrc1,
+            compute_pgm_rsrc2: descriptor.rsrc2,
+            compute_pgm_rsrc3: descriptor.rsrc3,
+            kernel_code_properties: descriptor.code_properties,
+            group_segment_size: descriptor.group_segment_size,
+            private_segment_size: descriptor.private_segment_size,
+        });
+    }
+    Some(name)
+}
