@@ -47,14 +47,15 @@ impl Loaded {
 /// # Safety
 /// `F` is the symbol's type, a function pointer.
 pub unsafe fn next_definition<F: Copy>(name: &CStr, libraries: &[&str]) -> Option<F> {
-    // SAFETY: the caller vouches for `F`, whose `Option` is null for `None`.
+    const { assert!(size_of::<F>() == size_of::<*mut c_void>()) };
+    // SAFETY: the caller vouches for `F`.
     unsafe {
         let next = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
-        let private = || {
-            let mut candidates = libraries.iter().flat_map(|prefix| Loaded::named(prefix));
-            candidates.find_map(|library| library.function(name))
-        };
-        std::mem::transmute_copy::<*mut c_void, Option<F>>(&next).or_else(private)
+        if !next.is_null() {
+            return Some(std::mem::transmute_copy(&next));
+        }
+        let mut candidates = libraries.iter().flat_map(|prefix| Loaded::named(prefix));
+        candidates.find_map(|library| library.function(name))
     }
 }
 
