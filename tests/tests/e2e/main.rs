@@ -2,3 +2,5 @@
 
 mod docs;
 mod harness;
+mod opencl;
+mod opencl_lifecycle;

@@ -1,0 +1,145 @@
+//! The OpenCL tracer: every call is counted, by every way in, and the program cannot tell.
+
+use std::path::PathBuf;
+use wavemeter_tests::{
+    Folder, Ledger, Report, Run, c_program, client, library, python, repository, stacks,
+};
+
+fn commands() -> PathBuf {
+    c_program("opencl_commands.c")
+}
+
+/// Runs `program` with and without the tracer, which must make no difference to its output.
+#[track_caller]
+fn unnoticed(program: Run) -> Report {
+    let (bare, traced) = (program.clone().succeed(), program.traced().succeed());
+    assert_eq!(traced.stdout, bare.stdout);
+    traced.report()
+}
+
+const GROUPS: [&str; 7] = [
+    "buffers", "images", "svm", "markers", "kernels", "refused", "queues",
+];
+
+#[track_caller]
+fn assert_every_group(report: &Report, further_commands: u64) {
+    assert_eq!(
+        report.ledger,
+        Ledger::complete(10 + 8 + 6 + 4 + 8 + 12 + further_commands)
+    );
+    assert_eq!(report.kernel("tick").calls, 4 + 12);
+    assert_eq!(report.kernel("tock").calls, 3);
+    for (kind, calls, bytes) in [
+        ("CopyHostToDevice", 1, 1024),
+        ("CopyDeviceToHost", 2, 256 + 4),
+        ("CopyDeviceToDevice", 1, 100),
+        ("CopyHostToDevice2D", 1, 64),
+        ("CopyDeviceToHost2D", 1, 64),
+        ("CopyDeviceToDevice2D", 1, 64),
+        ("FillBuffer", 1, 1024),
+        ("WriteImage", 1, 1024),
+        ("ReadImage", 1, 1024),
+        ("FillImage", 1, 1024),
+        ("CopyImage", 1, 32),
+        ("CopyImageToBuffer", 1, 1024),
+        ("CopyBufferToImage", 1, 32),
+        ("SvmMemcpy", 1, 64),
+        ("SvmMemFill", 1, 1024),
+    ] {
+        let copies = report.copy(kind);
+        assert_eq!((copies.calls, copies.bytes), (calls, bytes), "{kind}");
+    }
+}
+
+#[test]
+fn every_call_is_counted_and_unnoticed_on_pocl() {
+    let report = unnoticed(Run::pocl(commands()).args(GROUPS).arg("native"));
+    assert_every_group(&report, 1);
+    assert!(!report.simulated);
+    assert!(report.kernel("tick").total_ns > 0);
+    assert_eq!(report.warnings, [""; 0]);
+}
+
+#[test]
+fn every_call_is_counted_and_unnoticed_on_amds_runtime() {
+    for stack in stacks() {
+        let program = Run::sim("gfx1030", commands()).stack(stack);
+        let report = unnoticed(program.args(GROUPS).arg("wait_for_events"));
+        assert_every_group(&report, 2);
+        assert!(report.simulated);
+    }
+}
+
+#[test]
+fn functions_looked_up_by_name_are_traced() {
+    let report = unnoticed(Run::pocl(commands()).arg("command_buffer"));
+    assert_eq!(report.ledger, Ledger::complete(3));
+}
+
+/// Runs `program` with the library named in `variables` only.
+fn entered_by(variables: &[&str], program: Run) -> (String, Report) {
+    let folder = Folder::new();
+    let output = folder.join("out");
+    std::fs::create_dir(&output).unwrap();
+    let program = program.env("WAVEMETER_OUTPUT", output);
+    let program = variables
+        .iter()
+        .fold(program, |run, name| run.env(name, library()));
+    (program.succeed().stdout, folder.report("out"))
+}
+
+const WAYS_IN: [&[&str]; 3] = [
+    &["OPENCL_LAYERS"],
+    &["LD_PRELOAD"],
+    &["OPENCL_LAYERS", "LD_PRELOAD"],
+];
+
+#[test]
+fn each_way_in_records_a_command_once() {
+    for variables in WAYS_IN {
+        let storm = Run::pocl(c_program("launch_storm.c")).args(["1500", "2"]);
+        let (stdout, report) = entered_by(variables, storm);
+        assert!(stdout.contains("result=ok"), "{stdout}");
+        assert_eq!(report.ledger, Ledger::complete(3004), "{variables:?}");
+        assert_eq!(report.kernel("tick").calls, 3002);
+    }
+}
+
+#[test]
+fn each_way_in_reaches_the_loader_inside_pyopencl() {
+    for variables in WAYS_IN {
+        let script = Run::pocl(python()).arg(repository("tests/programs/pyopencl_double.py"));
+        let (stdout, report) = entered_by(variables, script.env("PYOPENCL_NO_CACHE", "1"));
+        assert_eq!(stdout, format!("sum {}, properties 0\n", 32 * 255 * 128));
+        assert_eq!(report.ledger, Ledger::complete(7), "{variables:?}");
+        assert_eq!(report.kernel("twice").calls, 5);
+    }
+}
+
+#[test]
+fn a_program_that_opens_its_loader_at_run_time_is_traced() {
+    let report = unnoticed(Run::pocl(client("basic::launch")).arg("7"));
+    assert_eq!(report.ledger, Ledger::complete(7));
+}
+
+#[test]
+fn a_program_that_times_itself_shares_its_events() {
+    let storm = Run::pocl(c_program("launch_storm.c")).args(["1500", "2"]);
+    let report = storm.env("STORM_FLOOR", "1").traced().succeed().report();
+    assert_eq!(report.ledger, Ledger::complete(3004));
+}
+
+#[test]
+fn sampling_counts_every_launch_and_times_each_kernel() {
+    let program = Run::pocl(commands()).args(["kernels", "queues"]);
+    let bare = program.clone().succeed();
+    let sampled = program.profile(["--sample", "3"]).succeed();
+    assert_eq!(sampled.stdout, bare.stdout);
+    let report = sampled.report();
+    assert_eq!(report.ledger, Ledger::complete(20));
+    for (name, calls, timed) in [("tick", 16, 2 + 6), ("tock", 3, 1)] {
+        let kernel = report.kernel(name);
+        assert_eq!(kernel.calls, calls);
+        assert_eq!(kernel.json["timed_calls"], timed);
+    }
+}
