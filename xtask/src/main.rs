@@ -3,6 +3,7 @@
 //! Each task installs what it lacks. Cargo is always asked for the whole workspace, since a
 //! smaller selection enables other features and so compiles the dependencies a second time.
 
+mod bench;
 mod lint;
 mod setup;
 mod shell;
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         ["test", "--stack", stack] if STACKS.contains(&stack) => test(&[stack]),
         ["lint"] => lint::run(),
         ["setup"] => prepare_tests(&STACKS),
+        ["bench", ref rest @ ..] => bench::run(rest),
         ["build"] => build(),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");

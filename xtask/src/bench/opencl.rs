@@ -1,0 +1,215 @@
+//! The OpenCL tracer, against the untraced program and against the floor: the program doing by
+//! itself the least that any event-based tracer must do.
+
+use super::{Bench, c_program, figure, fresh_folder, median, quietly, ratio};
+use crate::Result;
+use crate::shell::{command, target};
+use std::path::Path;
+
+const BLOCKED: u64 = 10_000;
+const SYNCS: u64 = 5_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tracer {
+    None,
+    Floor,
+    Wavemeter,
+    Sampling,
+    Paused,
+    InterceptLayer,
+}
+
+impl Tracer {
+    fn name(self) -> &'static str {
+        match self {
+            Self::None => "untraced",
+            Self::Floor => "floor",
+            Self::Wavemeter => "wavemeter",
+            Self::Sampling => "wavemeter --sample 64",
+            Self::Paused => "wavemeter, paused",
+            Self::InterceptLayer => "Intercept Layer",
+        }
+    }
+}
+
+/// What a program printed, and the size of what its tracer wrote.
+struct Outcome {
+    printed: String,
+    bytes: u64,
+}
+
+/// Runs `program`, and checks that a recording holds all of its `commands`.
+fn measure(
+    bench: &Bench,
+    tracer: Tracer,
+    program: &Path,
+    args: [u64; 2],
+    commands: u64,
+) -> Result<Outcome> {
+    let folder = fresh_folder()?;
+    let wavemeter = || command(target("release/wavemeter"));
+    let under_wavemeter = |flags: &[&str]| {
+        let mut run = wavemeter();
+        run.args(["run", "-d"])
+            .arg(&folder)
+            .args(flags)
+            .arg("--")
+            .arg(program);
+        run
+    };
+    let mut run = match tracer {
+        Tracer::None | Tracer::Floor => command(program),
+        Tracer::Wavemeter => under_wavemeter(&[]),
+        Tracer::Sampling => under_wavemeter(&["--sample", "64"]),
+        Tracer::Paused => under_wavemeter(&["--selected-regions"]),
+        Tracer::InterceptLayer => {
+            let mut run = command(bench.intercept_layer.as_ref().ok_or("no Intercept Layer")?);
+            run.args(["--device-timing", "--chrome-device-timeline", "--dump-dir"]);
+            run.arg(&folder).arg(program);
+            run
+        }
+    };
+    run.env(
+        "STORM_FLOOR",
+        if tracer == Tracer::Floor { "1" } else { "0" },
+    );
+    let printed = quietly(
+        run.args(args.map(|arg| arg.to_string()))
+            .arg(&bench.platform),
+    )?;
+
+    if matches!(tracer, Tracer::Wavemeter | Tracer::Sampling) {
+        let report = quietly(
+            wavemeter()
+                .arg("report")
+                .arg(&folder)
+                .args(["--format", "json"]),
+        )?;
+        let recorded = figure(&report, "recorded")?;
+        if recorded != commands as f64 {
+            return Err(format!("{recorded} of {commands} commands were recorded").into());
+        }
+    }
+    Ok(Outcome {
+        printed,
+        bytes: size(&folder)?,
+    })
+}
+
+fn size(path: &Path) -> Result<u64> {
+    if !path.is_dir() {
+        return Ok(path.metadata()?.len());
+    }
+    path.read_dir()?.map(|entry| size(&entry?.path())).sum()
+}
+
+/// Each variant's `key`, round by round.
+fn column(rows: &[Vec<Outcome>], key: &str) -> Result<Vec<Vec<f64>>> {
+    let rounds = |row: &Vec<Outcome>| row.iter().map(|run| figure(&run.printed, key)).collect();
+    rows.iter().map(rounds).collect()
+}
+
+fn launch(
+    bench: &Bench,
+    tracer: Tracer,
+    storm: &Path,
+    launches: u64,
+    threads: u64,
+) -> Result<Outcome> {
+    let each = launches.div_ceil(threads);
+    measure(bench, tracer, storm, [each, threads], threads * (each + 2))
+}
+
+fn with_rival(bench: &Bench, tracers: &[Tracer]) -> Vec<Tracer> {
+    let rival = bench
+        .intercept_layer
+        .as_ref()
+        .map(|_| Tracer::InterceptLayer);
+    tracers.iter().copied().chain(rival).collect()
+}
+
+pub fn storm(bench: &Bench) -> Result {
+    use Tracer::{Floor, Paused, Sampling, Wavemeter};
+    let program = c_program("launch_storm")?;
+    let tracers = with_rival(bench, &[Tracer::None, Floor, Wavemeter, Sampling, Paused]);
+    println!(
+        "| threads | tracer | wall µs | ratio | CPU µs | ratio | to |\n|---|---|---|---|---|---|---|"
+    );
+    for threads in [1, 4] {
+        let rows = bench.interleave(&tracers, |tracer| {
+            launch(bench, *tracer, &program, bench.launches, threads)
+        })?;
+        let clocks = [column(&rows, "e2e_ns")?, column(&rows, "cpu_ns")?];
+        for (index, tracer) in tracers.iter().enumerate() {
+            // Those that time every launch are held to the floor.
+            let base = usize::from(matches!(tracer, Wavemeter | Tracer::InterceptLayer));
+            let [wall, cpu] = clocks.each_ref().map(|times| {
+                format!(
+                    "{:.2} | {}",
+                    median(&times[index]) / 1e3,
+                    ratio(&times[index], &times[base])
+                )
+            });
+            println!(
+                "| {threads} | {} | {wall} | {cpu} | {} |",
+                tracer.name(),
+                tracers[base].name()
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn sync(bench: &Bench) -> Result {
+    let program = c_program("sync_cost")?;
+    let tracers = with_rival(bench, &[Tracer::None, Tracer::Wavemeter]);
+    let variants = Vec::from_iter(
+        tracers
+            .iter()
+            .flat_map(|tracer| [(*tracer, 0), (*tracer, BLOCKED)]),
+    );
+    let rows = bench.interleave(&variants, |&(tracer, blocked)| {
+        // The rival looks at every blocked command on every wait.
+        let syncs = if tracer == Tracer::InterceptLayer {
+            SYNCS / 10
+        } else {
+            SYNCS
+        };
+        measure(
+            bench,
+            tracer,
+            &program,
+            [syncs, blocked],
+            1 + syncs + blocked,
+        )
+    })?;
+    println!(
+        "| tracer | µs a launch and wait | with {BLOCKED} blocked | ratio |\n|---|---|---|---|"
+    );
+    for (tracer, pair) in tracers.iter().zip(column(&rows, "sync_ns")?.chunks(2)) {
+        let [alone, beside] = [0, 1].map(|side| median(&pair[side]) / 1e3);
+        println!(
+            "| {} | {alone:.1} | {beside:.1} | {} |",
+            tracer.name(),
+            ratio(&pair[1], &pair[0])
+        );
+    }
+    Ok(())
+}
+
+pub fn footprint(bench: &Bench) -> Result {
+    let program = c_program("launch_storm")?;
+    println!("| tracer | launches | bytes a launch | peak MiB |\n|---|---|---|---|");
+    for tracer in with_rival(bench, &[Tracer::None, Tracer::Wavemeter]) {
+        for launches in [bench.launches, 10 * bench.launches] {
+            let outcome = launch(bench, tracer, &program, launches, 1)?;
+            let bytes = outcome.bytes as f64 / launches as f64;
+            let peak = figure(&outcome.printed, "peak_kib")? / 1024.0;
+            println!(
+                "| {} | {launches} | {bytes:.1} | {peak:.1} |",
+                tracer.name()
+            );
+        }
+    }
+    Ok(())
+}
