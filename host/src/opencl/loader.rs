@@ -6,10 +6,13 @@
 
 use super::api::{self, CL_INVALID_VALUE, CL_SUCCESS, DISPATCH_SLOTS, Functions, next};
 use super::hook::Hook;
-use crate::process::{Loaded, guard};
+use crate::process::{Loaded, guard, next_definition};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+/// How the file names of loaders begin, even those that a Python wheel has renamed.
+const LOADERS: &str = "libOpenCL";
 
 const CL_LAYER_API_VERSION: u32 = 0x4240;
 const CL_LAYER_NAME: u32 = 0x4241;
@@ -21,17 +24,9 @@ pub const LAYER_PROBE: &CStr = c"clLayerProbeWAVEMETER";
 /// The loader's own function `name`, or null.
 pub fn export(name: &str) -> *mut c_void {
     let name = CString::new(name).unwrap_or_default();
-    // SAFETY: both arguments are valid for `dlsym`.
-    let global = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
-    if !global.is_null() {
-        return global;
-    }
-    // A loader that came with a plugin or a Python module is not in the global scope.
-    let private = Loaded::named("libOpenCL").into_iter().find_map(|loader| {
-        // SAFETY: the result is only an address.
-        unsafe { loader.function::<*mut c_void>(&name) }
-    });
-    private.unwrap_or(null_mut())
+    // SAFETY: the result is only an address.
+    let function = unsafe { next_definition::<extern "C" fn()>(&name, &[LOADERS]) };
+    function.map_or(null_mut(), |function| function as *mut c_void)
 }
 
 /// The loader's exports, if calls to them come back to us through the layer.
@@ -94,7 +89,7 @@ unsafe extern "C" fn clInitLayer(
             next().set(slot, *function);
         }
         // This pins the loader, which our thread may call after the program has closed it.
-        Loaded::named("libOpenCL").iter().for_each(|loader| {
+        Loaded::named(LOADERS).iter().for_each(|loader| {
             // SAFETY: the result is not used.
             unsafe { loader.function::<*mut c_void>(c"clFinish") };
         });

@@ -2,7 +2,8 @@
 //!
 //! A command is on disk within 100 ms of finishing: it is left to the program for [`PATIENCE`] and
 //! looked at within a [`TICK`]. AMD's runtime needs one more, since it only completes events after
-//! someone has asked about them.
+//! someone has asked about them. Patience pays: on NVIDIA's runtime, reading an event costs several
+//! times more before the program's own wait than after it.
 
 use super::backlog::Reach;
 use super::queue::Queue;
@@ -12,8 +13,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use wavemeter_recording::HostTime;
 
-const TICK: Duration = Duration::from_millis(15);
-const PATIENCE: Duration = Duration::from_millis(45);
+const TICK: Duration = Duration::from_millis(10);
+const PATIENCE: Duration = Duration::from_millis(70);
 /// How long commands that are still running at exit get to finish.
 const GRACE: Duration = Duration::from_millis(50);
 /// How long exit waits for the thread. It is stuck if a signal handler called `exit` in the middle
