@@ -8,6 +8,7 @@
 
 mod cl_amd;
 mod correlation;
+mod cpu;
 mod hip;
 mod opencl;
 mod plugins;
@@ -15,3 +16,4 @@ mod process;
 mod rocr;
 mod roctx;
 mod selection;
+mod watchdog;

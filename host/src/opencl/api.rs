@@ -136,6 +136,8 @@ pub(super) use functions;
 functions! {
     3 clGetDeviceInfo(device: Handle, name: u32, size: usize, value: *mut c_void,
         size_out: *mut usize) -> i32;
+    4 clCreateContext(properties: *const isize, count: u32, devices: *const Handle,
+        notify: *const c_void, data: *mut c_void, status: *mut i32) -> Handle;
     21 clGetImageInfo(image: Handle, name: u32, size: usize, value: *mut c_void,
         size_out: *mut usize) -> i32;
     26 clCreateProgramWithSource(context: Handle, count: u32, strings: *const *const c_char,

@@ -3,6 +3,7 @@
 use super::api::{self, *};
 use super::hook::{extension_hooks, hooks};
 use super::trace::{Work, trace};
+use crate::cpu;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use wavemeter_activity::{Kind, byte_count};
@@ -31,12 +32,34 @@ macro_rules! commands {
     };
 }
 
+/// Like [`commands`], for launches, which a CPU device's counters may give another wait list.
+macro_rules! launches {
+    ($($slot:literal $name:ident($($arg:ident: $type:ty),*) => $kind:expr, $geometry:expr;)*) => {
+        hooks! {$(
+            $slot $name(queue: Handle, kernel: Handle, $($arg: $type,)* waits: u32,
+                wait_list: *const Handle, event: *mut Handle) -> i32
+            {
+                // SAFETY: the program's own arguments, or our replacements for the last three.
+                unsafe {
+                    let call = |(waits, wait_list), event| {
+                        next().$name(queue, kernel, $($arg,)* waits, wait_list, event)
+                    };
+                    trace(queue, event, || Work::launch($kind, kernel, $geometry), |event| {
+                        cpu::launch(queue, kernel, || $geometry, (waits, wait_list), event, call)
+                    })
+                }
+            }
+        )*}
+    };
+}
+
+launches! {
+    59 clEnqueueNDRangeKernel(dimensions: u32, offset: Sizes, global: Sizes, local: Sizes)
+        => Kind::KERNEL, geometry(dimensions, global, local);
+    60 clEnqueueTask() => Kind::TASK, Geometry { grid: [1; 3], workgroup: [1; 3] };
+}
+
 commands! { hooks:
-    59 clEnqueueNDRangeKernel(kernel: Handle, dimensions: u32, offset: Sizes, global: Sizes,
-        local: Sizes)
-        => Work::launch(Kind::KERNEL, kernel, geometry(dimensions, global, local));
-    60 clEnqueueTask(kernel: Handle)
-        => Work::launch(Kind::TASK, kernel, Geometry { grid: [1; 3], workgroup: [1; 3] });
     61 clEnqueueNativeKernel(function: Ptr, arguments: Ptr, size: usize, count: u32, objects: Ptr,
         places: Ptr)
         => Work::of(Kind::NATIVE_KERNEL);

@@ -28,6 +28,7 @@ mod trace;
 
 pub use api::next;
 pub use events::set_command_type;
+pub use queue::{Identity, identity};
 
 use crate::process::{self, Hooks, PerProcess};
 use api::{CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, Handle};

@@ -62,6 +62,15 @@ pub struct Identity {
     pub device: &'static Device,
 }
 
+/// How records name a queue of the program's.
+///
+/// # Safety
+/// `queue` is null or alive.
+pub unsafe fn identity(queue: Handle) -> Option<Identity> {
+    // SAFETY: the caller's promise.
+    unsafe { Queue::in_use(queue) }?.intake.lock().identity
+}
+
 impl Intake {
     /// An enqueue call begins. If another is under way, we cannot know which the runtime took first.
     pub fn enter(&mut self) {

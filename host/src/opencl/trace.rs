@@ -83,9 +83,12 @@ pub unsafe fn trace(
     let call = |place| match counting && !work.kernel.is_null() {
         // SAFETY: the caller's promise.
         true => unsafe {
-            crate::rocr::expect_launch(queue, work.geometry.grid, correlation, paused, || {
-                call(place)
-            })
+            let outer = correlation::enter(correlation);
+            let grid = work.geometry.grid;
+            let status =
+                crate::rocr::expect_launch(queue, grid, correlation, paused, || call(place));
+            correlation::leave(outer);
+            status
         },
         false => call(place),
     };

@@ -9,21 +9,19 @@ use super::kernels::{Kernel, Owner};
 use super::lane::Lane;
 use super::launches::Origin;
 use crate::process::{self, guard, warn};
+use crate::watchdog;
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use wavemeter_hsa::sys::{hsa_kernel_dispatch_packet_t, hsa_signal_t};
-use wavemeter_hsa::{
-    Finished, Packet, Packets, QueueId, Serializer, Signal, SignalWatch, Stall, Treatment,
-};
+use wavemeter_hsa::{Finished, Packet, Packets, QueueId, Serializer, Signal, Treatment};
 use wavemeter_perfcounters::{Error, Result};
 use wavemeter_recording::Geometry;
 use wavemeter_recording::plan::Plan;
 
-const WATCHDOG_VARIABLE: &str = "WAVEMETER_WATCHDOG_MS";
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+const POLLING: Duration = Duration::from_micros(200);
 /// How long kernels in flight may delay an exit.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -45,8 +43,8 @@ pub struct Collector {
     plan: &'static Plan,
     groups: Vec<Group>,
     state: Mutex<State>,
-    /// Non-zero when the thread should look at its lanes and its deadline again.
-    wake: Signal,
+    /// Falls whenever the thread should look at its lanes and its deadline again.
+    wake: Arc<Signal>,
     deadline: OnceLock<Instant>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -70,7 +68,7 @@ impl Collector {
             plan,
             groups: groups.collect::<Result<_>>()?,
             state: Mutex::default(),
-            wake: Signal::new(&gpu.hsa.runtime, 0)?,
+            wake: Arc::new(Signal::new(&gpu.hsa.runtime, i64::MAX)?),
             deadline: OnceLock::new(),
             thread: Mutex::default(),
         });
@@ -86,9 +84,8 @@ impl Collector {
     }
 
     pub fn add_lane(&self, id: QueueId) -> wavemeter_hsa::Result<Arc<Lane>> {
-        let lane = Arc::new(Lane::new(id, &self.gpu.hsa)?);
+        let lane = Arc::new(Lane::new(id, &self.gpu.hsa, self.wake.clone())?);
         self.state.lock().lanes.push(lane.clone());
-        self.wake.store(1);
         Ok(lane)
     }
 
@@ -99,7 +96,7 @@ impl Collector {
         let unfinished = state.serializer.remove_queue(lane.id);
         drop(state);
         lane.abandon();
-        self.wake.store(1);
+        self.wake.add(-1);
         self.give_up(unfinished, "its queue was destroyed before it finished");
     }
 
@@ -175,7 +172,7 @@ impl Collector {
     /// Returns when the thread has ended and every gate is open.
     pub fn stop(&self) {
         self.deadline.get_or_init(|| Instant::now() + GRACE);
-        self.wake.store(1);
+        self.wake.add(-1);
         let thread = self.thread.lock().take();
         // A plugin may call `exit` on that very thread.
         if let Some(thread) =
@@ -186,11 +183,10 @@ impl Collector {
     }
 
     fn serve(&self) {
-        let patience = patience();
-        let (mut watch, mut lanes, mut samples) = (SignalWatch::default(), Vec::new(), Vec::new());
+        let patience = watchdog::patience();
+        let (mut lanes, mut samples) = (Vec::new(), Vec::new());
         let mut last_unblocked = Instant::now();
-        loop {
-            self.wake.arm(0);
+        while let Some(seen) = self.wake.load() {
             lanes.clone_from(&self.state.lock().lanes);
             for lane in &lanes {
                 for _ in 0..lane.take_reports() {
@@ -209,7 +205,7 @@ impl Collector {
                 let message = state
                     .serializer
                     .break_stall()
-                    .map(|stall| describe(&stall, patience));
+                    .map(|stall| watchdog::describe(&stall, patience, name));
                 drop(state);
                 message.inspect(|message| warn(message));
                 continue;
@@ -223,20 +219,19 @@ impl Collector {
             }
             drop(state);
 
-            let signals = lanes
-                .iter()
-                .map(|lane| lane.watched())
-                .chain([(&self.wake, 0)]);
-            if watch
-                .wait(
-                    &self.gpu.hsa.runtime,
-                    signals,
-                    LONGEST_SLEEP.min(patience / 4),
-                )
-                .is_err()
-            {
-                return;
+            self.sleep(seen, LONGEST_SLEEP.min(patience / 4));
+        }
+    }
+
+    /// The next report is often moments away. ROCr would spin for it without yielding, and starve
+    /// the threads that produce it on a machine with few cores.
+    fn sleep(&self, seen: i64, limit: Duration) {
+        let since = Instant::now();
+        while self.wake.load() == Some(seen) {
+            if since.elapsed() > POLLING {
+                return self.wake.wait_for_change(seen, limit);
             }
+            std::thread::yield_now();
         }
     }
 
@@ -306,38 +301,9 @@ impl State {
     }
 }
 
-fn patience() -> Duration {
-    let Ok(setting) = std::env::var(WATCHDOG_VARIABLE) else {
-        return DEFAULT_PATIENCE;
-    };
-    let milliseconds = setting
-        .trim()
-        .parse()
-        .ok()
-        .filter(|&milliseconds| milliseconds > 0);
-    milliseconds.map(Duration::from_millis).unwrap_or_else(|| {
-        warn(format!(
-            "{WATCHDOG_VARIABLE}={setting} is ignored; give a positive number of milliseconds"
-        ));
-        DEFAULT_PATIENCE
-    })
-}
-
-fn describe(stall: &Stall<Dispatch>, patience: Duration) -> String {
-    let name = |dispatch: &Dispatch| match &dispatch.kernel {
+fn name(dispatch: &Dispatch) -> String {
+    match &dispatch.kernel {
         Some(kernel) => crate::selection::demangle(&kernel.name),
         None => "an unnamed kernel".into(),
-    };
-    let running: Vec<_> = stall
-        .running
-        .iter()
-        .map(|dispatch| name(dispatch))
-        .collect();
-    format!(
-        "{} has waited {} ms for {}, which may in turn be waiting for it, so they now run side by \
-         side and are not counted. If a kernel is merely slow, raise {WATCHDOG_VARIABLE}.",
-        name(stall.waiting),
-        patience.as_millis(),
-        running.join(" and "),
-    )
+    }
 }

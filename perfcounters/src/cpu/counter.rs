@@ -45,12 +45,6 @@ pub enum Cause {
 }
 
 impl PerfEvent {
-    /// The event with this `type` and `config`, if it is one of ours.
-    pub fn find(kind: u32, config: u64) -> Option<&'static Self> {
-        let mut events = super::EVENTS.iter();
-        events.find(|event| (event.kind, event.config) == (kind, config))
-    }
-
     /// Whether this process may count the event on this machine.
     pub fn probe(&self) -> Result<(), Error> {
         ThreadCounter::open(self, &[0]).map(drop)

@@ -1,7 +1,10 @@
 //! The Linux perf_event back end, for CPU OpenCL devices.
 
+mod backend;
 mod counter;
 mod events;
 
-pub use counter::{Cause, Error, Reading, ThreadCounter};
+pub use backend::{CpuBackend, selector};
+pub use counter::{Cause, Error};
+use counter::{Reading, ThreadCounter};
 pub use events::{BLOCK_BASE, EVENTS, PerfEvent};
