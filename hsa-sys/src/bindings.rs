@@ -1100,10 +1100,15 @@ pub struct Hsa {
     pub hsa_signal_load_scacquire: unsafe extern "C" fn(signal: hsa_signal_t) -> hsa_signal_value_t,
     pub hsa_signal_store_screlease:
         unsafe extern "C" fn(signal: hsa_signal_t, value: hsa_signal_value_t),
-    pub hsa_signal_silent_store_screlease:
-        unsafe extern "C" fn(signal: hsa_signal_t, value: hsa_signal_value_t),
     pub hsa_signal_add_screlease:
         unsafe extern "C" fn(signal: hsa_signal_t, value: hsa_signal_value_t),
+    pub hsa_signal_wait_scacquire: unsafe extern "C" fn(
+        signal: hsa_signal_t,
+        condition: hsa_signal_condition_t,
+        compare_value: hsa_signal_value_t,
+        timeout_hint: u64,
+        wait_state_hint: hsa_wait_state_t,
+    ) -> hsa_signal_value_t,
     pub hsa_executable_symbol_get_info: unsafe extern "C" fn(
         executable_symbol: hsa_executable_symbol_t,
         attribute: hsa_executable_symbol_info_t,
@@ -1131,15 +1136,6 @@ pub struct Hsa {
         signal: hsa_signal_t,
         time: *mut hsa_amd_profiling_dispatch_time_t,
     ) -> hsa_status_t,
-    pub hsa_amd_signal_wait_any: unsafe extern "C" fn(
-        signal_count: u32,
-        signals: *mut hsa_signal_t,
-        conds: *mut hsa_signal_condition_t,
-        values: *mut hsa_signal_value_t,
-        timeout_hint: u64,
-        wait_hint: hsa_wait_state_t,
-        satisfying_value: *mut hsa_signal_value_t,
-    ) -> u32,
     pub hsa_amd_memory_pool_get_info: unsafe extern "C" fn(
         memory_pool: hsa_amd_memory_pool_t,
         attribute: hsa_amd_memory_pool_info_t,
@@ -1205,10 +1201,10 @@ impl Hsa {
             unsafe { __library.get(b"hsa_signal_load_scacquire\0") }.map(|sym| *sym)?;
         let hsa_signal_store_screlease =
             unsafe { __library.get(b"hsa_signal_store_screlease\0") }.map(|sym| *sym)?;
-        let hsa_signal_silent_store_screlease =
-            unsafe { __library.get(b"hsa_signal_silent_store_screlease\0") }.map(|sym| *sym)?;
         let hsa_signal_add_screlease =
             unsafe { __library.get(b"hsa_signal_add_screlease\0") }.map(|sym| *sym)?;
+        let hsa_signal_wait_scacquire =
+            unsafe { __library.get(b"hsa_signal_wait_scacquire\0") }.map(|sym| *sym)?;
         let hsa_executable_symbol_get_info =
             unsafe { __library.get(b"hsa_executable_symbol_get_info\0") }.map(|sym| *sym)?;
         let hsa_executable_iterate_agent_symbols =
@@ -1218,8 +1214,6 @@ impl Hsa {
                 .map(|sym| *sym)?;
         let hsa_amd_profiling_get_dispatch_time =
             unsafe { __library.get(b"hsa_amd_profiling_get_dispatch_time\0") }.map(|sym| *sym)?;
-        let hsa_amd_signal_wait_any =
-            unsafe { __library.get(b"hsa_amd_signal_wait_any\0") }.map(|sym| *sym)?;
         let hsa_amd_memory_pool_get_info =
             unsafe { __library.get(b"hsa_amd_memory_pool_get_info\0") }.map(|sym| *sym)?;
         let hsa_amd_agent_iterate_memory_pools =
@@ -1242,13 +1236,12 @@ impl Hsa {
             hsa_signal_destroy,
             hsa_signal_load_scacquire,
             hsa_signal_store_screlease,
-            hsa_signal_silent_store_screlease,
             hsa_signal_add_screlease,
+            hsa_signal_wait_scacquire,
             hsa_executable_symbol_get_info,
             hsa_executable_iterate_agent_symbols,
             hsa_amd_profiling_set_profiler_enabled,
             hsa_amd_profiling_get_dispatch_time,
-            hsa_amd_signal_wait_any,
             hsa_amd_memory_pool_get_info,
             hsa_amd_agent_iterate_memory_pools,
             hsa_amd_memory_pool_allocate,
@@ -1322,15 +1315,26 @@ impl Hsa {
     ) {
         unsafe { (self.hsa_signal_store_screlease)(signal, value) }
     }
-    pub unsafe fn hsa_signal_silent_store_screlease(
-        &self,
-        signal: hsa_signal_t,
-        value: hsa_signal_value_t,
-    ) {
-        unsafe { (self.hsa_signal_silent_store_screlease)(signal, value) }
-    }
     pub unsafe fn hsa_signal_add_screlease(&self, signal: hsa_signal_t, value: hsa_signal_value_t) {
         unsafe { (self.hsa_signal_add_screlease)(signal, value) }
+    }
+    pub unsafe fn hsa_signal_wait_scacquire(
+        &self,
+        signal: hsa_signal_t,
+        condition: hsa_signal_condition_t,
+        compare_value: hsa_signal_value_t,
+        timeout_hint: u64,
+        wait_state_hint: hsa_wait_state_t,
+    ) -> hsa_signal_value_t {
+        unsafe {
+            (self.hsa_signal_wait_scacquire)(
+                signal,
+                condition,
+                compare_value,
+                timeout_hint,
+                wait_state_hint,
+            )
+        }
     }
     pub unsafe fn hsa_executable_symbol_get_info(
         &self,
@@ -1370,28 +1374,6 @@ impl Hsa {
         time: *mut hsa_amd_profiling_dispatch_time_t,
     ) -> hsa_status_t {
         unsafe { (self.hsa_amd_profiling_get_dispatch_time)(agent, signal, time) }
-    }
-    pub unsafe fn hsa_amd_signal_wait_any(
-        &self,
-        signal_count: u32,
-        signals: *mut hsa_signal_t,
-        conds: *mut hsa_signal_condition_t,
-        values: *mut hsa_signal_value_t,
-        timeout_hint: u64,
-        wait_hint: hsa_wait_state_t,
-        satisfying_value: *mut hsa_signal_value_t,
-    ) -> u32 {
-        unsafe {
-            (self.hsa_amd_signal_wait_any)(
-                signal_count,
-                signals,
-                conds,
-                values,
-                timeout_hint,
-                wait_hint,
-                satisfying_value,
-            )
-        }
     }
     pub unsafe fn hsa_amd_memory_pool_get_info(
         &self,

@@ -14,7 +14,6 @@ const FUNCTIONS: &[&str] = &[
     "hsa_amd_memory_pool_get_info",
     "hsa_amd_profiling_get_dispatch_time",
     "hsa_amd_profiling_set_profiler_enabled",
-    "hsa_amd_signal_wait_any",
     "hsa_executable_iterate_agent_symbols",
     "hsa_executable_symbol_get_info",
     "hsa_iterate_agents",
@@ -22,8 +21,8 @@ const FUNCTIONS: &[&str] = &[
     "hsa_signal_create",
     "hsa_signal_destroy",
     "hsa_signal_load_scacquire",
-    "hsa_signal_silent_store_screlease",
     "hsa_signal_store_screlease",
+    "hsa_signal_wait_scacquire",
     "hsa_system_get_info",
     "hsa_system_get_major_extension_table",
 ];

@@ -28,6 +28,6 @@ pub use packet::{Packet, Packets};
 pub use queue::{InterceptedQueue, Interceptor, QueueRequest};
 pub use runtime::Runtime;
 pub use serializer::{Finished, Serializer, Stall, Treatment};
-pub use signal::{Signal, SignalWatch};
+pub use signal::Signal;
 pub use table::{ApiTable, Entries, QueueErrorCallback};
 pub use wavemeter_hsa_sys as sys;

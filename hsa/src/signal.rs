@@ -1,8 +1,7 @@
 //! Owned HSA signals.
 
 use crate::error::call;
-use crate::{Result, Runtime, sys};
-use std::ptr;
+use crate::{Gpu, Result, Runtime, sys};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,15 +12,21 @@ pub struct Signal {
 }
 
 impl Signal {
+    /// A signal that a host thread can sleep on. It takes one of the driver's few events.
     pub fn new(runtime: &Arc<Runtime>, value: i64) -> Result<Self> {
+        Self::create(runtime, value, &[])
+    }
+
+    /// A signal that only `gpu` waits for. Changing it needs no driver call and no interrupt.
+    pub fn for_gpu(gpu: &Gpu, value: i64) -> Result<Self> {
+        Self::create(&gpu.runtime, value, &[gpu.agent])
+    }
+
+    fn create(runtime: &Arc<Runtime>, value: i64, waiters: &[sys::hsa_agent_t]) -> Result<Self> {
         let mut handle = sys::hsa_signal_t::default();
-        // SAFETY: an empty consumer list means any agent, and `handle` is writable.
-        unsafe {
-            call!(
-                runtime,
-                hsa_signal_create(value, 0, ptr::null(), &mut handle)
-            )?
-        };
+        let (count, list) = (waiters.len() as u32, waiters.as_ptr());
+        // SAFETY: the list has that many agents, where none means any; `handle` is writable.
+        unsafe { call!(runtime, hsa_signal_create(value, count, list, &mut handle))? };
         Ok(Self {
             runtime: runtime.clone(),
             handle,
@@ -39,7 +44,6 @@ impl Signal {
         Some(unsafe { api.hsa_signal_load_scacquire(self.handle) })
     }
 
-    /// Stores and wakes whoever waits, which costs a driver call.
     pub fn store(&self, value: i64) {
         if let Ok(api) = self.runtime.api() {
             // SAFETY: we own the signal, and the runtime is open.
@@ -47,11 +51,18 @@ impl Signal {
         }
     }
 
-    /// Stores a value that nobody is waiting for.
-    pub fn arm(&self, value: i64) {
+    pub fn add(&self, amount: i64) {
+        // SAFETY: we own the signal.
+        unsafe { self.runtime.add_to_signal(self.handle, amount) }
+    }
+
+    /// Sleeps until the value is no longer `seen`, for about `limit` at most. It may return early.
+    pub fn wait_for_change(&self, seen: i64, limit: Duration) {
+        let (condition, state) = (sys::HSA_SIGNAL_CONDITION_NE, sys::HSA_WAIT_STATE_BLOCKED);
+        let ticks = self.runtime.ticks(limit);
         if let Ok(api) = self.runtime.api() {
             // SAFETY: we own the signal, and the runtime is open.
-            unsafe { api.hsa_signal_silent_store_screlease(self.handle, value) }
+            unsafe { api.hsa_signal_wait_scacquire(self.handle, condition, seen, ticks, state) };
         }
     }
 }
@@ -60,46 +71,5 @@ impl Drop for Signal {
     fn drop(&mut self) {
         // SAFETY: we own the signal. After the runtime has closed, this calls nothing.
         let _ = unsafe { call!(self.runtime, hsa_signal_destroy(self.handle)) };
-    }
-}
-
-/// Sleeps until one of several signals changes. It keeps its room between waits.
-#[derive(Default)]
-pub struct SignalWatch {
-    handles: Vec<sys::hsa_signal_t>,
-    conditions: Vec<sys::hsa_signal_condition_t>,
-    values: Vec<i64>,
-}
-
-impl SignalWatch {
-    /// Returns when a signal differs from the value beside it, after `limit`, or spuriously.
-    pub fn wait<'a>(
-        &mut self,
-        runtime: &Runtime,
-        signals: impl Iterator<Item = (&'a Signal, i64)>,
-        limit: Duration,
-    ) -> Result<()> {
-        self.handles.clear();
-        self.values.clear();
-        for (signal, value) in signals {
-            self.handles.push(signal.handle);
-            self.values.push(value);
-        }
-        self.conditions
-            .resize(self.handles.len(), sys::HSA_SIGNAL_CONDITION_NE);
-        let mut seen = 0;
-        // SAFETY: the three lists are equally long, and the signals are borrowed for the call.
-        unsafe {
-            runtime.api()?.hsa_amd_signal_wait_any(
-                self.handles.len() as u32,
-                self.handles.as_mut_ptr(),
-                self.conditions.as_mut_ptr(),
-                self.values.as_mut_ptr(),
-                runtime.ticks(limit),
-                sys::HSA_WAIT_STATE_BLOCKED,
-                &mut seen,
-            )
-        };
-        Ok(())
     }
 }

@@ -26,6 +26,8 @@ const SHUT: i64 = 1;
 pub struct Lane {
     pub id: QueueId,
     gpu: Arc<Gpu>,
+    /// The collector sleeps on this one signal, as not every ROCr can wait for several with a limit.
+    wake: Arc<Signal>,
     /// Falls by one with each report.
     reports: Signal,
     taken: AtomicI64,
@@ -38,11 +40,12 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(id: QueueId, gpu: &Arc<Gpu>) -> Result<Self> {
-        let signal = |value| Signal::new(&gpu.runtime, value);
+    pub fn new(id: QueueId, gpu: &Arc<Gpu>, wake: Arc<Signal>) -> Result<Self> {
+        let signal = |value| Signal::for_gpu(gpu, value);
         Ok(Self {
             id,
             gpu: gpu.clone(),
+            wake,
             reports: signal(FIRST_REPORT)?,
             taken: AtomicI64::new(FIRST_REPORT),
             grant: signal(SHUT)?,
@@ -52,8 +55,8 @@ impl Lane {
         })
     }
 
-    fn report(&self) -> Packet {
-        Packet::barrier().completing(self.reports.handle())
+    fn report(&self) -> [Packet; 2] {
+        [&self.reports, &self.wake].map(|signal| Packet::barrier().completing(signal.handle()))
     }
 
     /// The signal that will hold the kernel's time stamps.
@@ -64,7 +67,8 @@ impl Lane {
     }
 
     pub fn send_free(&self, kernel: &Packet, out: &mut Packets) {
-        out.extend([*kernel, self.report()]);
+        out.push(*kernel);
+        out.extend(self.report());
     }
 
     pub fn send_exclusive(
@@ -74,16 +78,13 @@ impl Lane {
         stop: &[Packet],
         out: &mut Packets,
     ) {
-        out.extend([self.report(), Packet::wait_for(self.grant.handle())]);
+        out.extend(self.report());
+        out.push(Packet::wait_for(self.grant.handle()));
         out.extend(start.iter().copied());
         out.push(kernel.in_order().completing(self.signal_of(kernel)));
         out.extend(stop.iter().copied());
-        out.extend([self.report(), Packet::wait_for(self.collected.handle())]);
-    }
-
-    /// The signal to watch for reports, and its value if there are none.
-    pub fn watched(&self) -> (&Signal, i64) {
-        (&self.reports, self.taken.load(Relaxed))
+        out.extend(self.report());
+        out.push(Packet::wait_for(self.collected.handle()));
     }
 
     /// How many reports have come since the last call.
@@ -98,7 +99,7 @@ impl Lane {
     /// # Safety
     /// `signal` is that kernel's [`Self::signal_of`].
     pub unsafe fn grant(&self, signal: hsa_signal_t) {
-        self.collected.arm(SHUT);
+        self.collected.store(SHUT);
         // SAFETY: the signal of a packet that has yet to run is alive.
         unsafe { self.gpu.runtime.add_to_signal(signal, 1) };
         *self.withheld.lock() = Some(signal);
@@ -113,7 +114,7 @@ impl Lane {
         let time = withheld
             .map(|signal| unsafe { self.gpu.runtime.dispatch_time(self.gpu.agent, signal) });
         let saved = save(time.and_then(Result::ok));
-        self.grant.arm(SHUT);
+        self.grant.store(SHUT);
         self.hand_back(withheld.take());
         self.collected.store(OPEN);
         saved

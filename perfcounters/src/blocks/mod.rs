@@ -7,6 +7,7 @@ mod index;
 
 pub use index::{block_at_index, index_of_block};
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 macro_rules! blocks {
@@ -122,7 +123,30 @@ impl Family {
         matches!(self, Self::Gfx11 | Self::Gfx12)
     }
 
-    /// `None` where the family has no such block.
+    /// The sorted, distinct events that take a register when `wanted` are counted together: those,
+    /// and what aqlprofile needs beside them to count them rightly.
+    pub fn programmed_events(self, wanted: impl IntoIterator<Item = Event>) -> Vec<Event> {
+        use Block::*;
+        let mut events = BTreeSet::new();
+        for event in wanted {
+            events.insert(event);
+            // On gfx12 it writes each select to both instances, so they must count the same.
+            if self == Self::Gfx12 && matches!(event.block, Ta | Td | Tcp) {
+                events.extend([0, 1].map(|instance| Event { instance, ..event }));
+            }
+        }
+        // It starts the counters only for other blocks than these.
+        if !events.is_empty() && events.iter().all(|event| matches!(event.block, Gcr | Gus)) {
+            events.insert(Event {
+                block: Grbm,
+                instance: 0,
+                id: 0,
+            });
+        }
+        events.into_iter().collect()
+    }
+
+    /// `None` where the family has no such block, or aqlprofile misreads it.
     pub fn limits(self, block: Block) -> Option<Limits> {
         use {Block::*, Family::*, Spread::*};
         // Registers, instances, width of the event field in bits, spread.
@@ -141,6 +165,9 @@ impl Family {
             (Tcp, Gfx11) => (4, 16, 10, PerArray),
             (Tcp, Gfx12) => (4, 2, 10, PerWgp),
             (Gds | Sx, Gfx12) => return None,
+            // aqlprofile selects event 0 here, whatever it is asked for.
+            (Gds, Gfx9 | Cdna | Cdna3) => (4, 1, 0, Single),
+            (Sx, Gfx9 | Cdna | Cdna3) => (4, 1, 0, PerEngine),
             (Gds, _) => (4, 1, 10, Single),
             (Sx, _) => (4, 1, 10, PerEngine),
             (GrbmSe, Gfx8 | Gfx9 | Cdna | Cdna3) => (4, 1, 6, Single),
@@ -159,7 +186,8 @@ impl Family {
             (Sdma, Gfx12) => (2, 2, 8, Single),
             (Gl1a | Gl1c, Gfx10) => (4, 8, 10, PerArray),
             (Gl1a | Gl1c, Gfx11) | (Gl1c, Gfx12) => (4, 4, 10, PerArray),
-            (Gl1a, Gfx12) => (4, 1, 10, PerArray),
+            // aqlprofile reads the first shader array twice.
+            (Gl1a, Gfx12) => return None,
             (Gl2a, Gfx12) => (4, 4, 10, Single),
             (Gl2a, Gfx10 | Gfx11) | (Gl2c, Gfx10 | Gfx11 | Gfx12) => (4, 32, 10, Single),
             (Gcr, Gfx10 | Gfx11 | Gfx12) => (2, 1, 9, Single),

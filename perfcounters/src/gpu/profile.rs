@@ -38,9 +38,7 @@ impl PerfCounterProfile {
         counters: &Arc<GpuCounters>,
         events: impl IntoIterator<Item = Event>,
     ) -> Result<Self> {
-        let mut events: Vec<_> = events.into_iter().collect();
-        events.sort_unstable();
-        events.dedup();
+        let events = counters.family.programmed_events(events);
         if events.is_empty() {
             return Err(Error::NoCounters);
         }
@@ -124,10 +122,6 @@ impl PerfCounterProfile {
         }
         self.samples = vec![0; self.destinations.len()];
         Ok(())
-    }
-
-    pub fn events(&self) -> &[Event] {
-        &self.events
     }
 
     /// Resets the counters and starts them. The next dispatch must have its barrier bit set.

@@ -101,7 +101,6 @@ impl State {
     }
 }
 
-/// Sorts as [`Event`] does.
 fn selector_of(event: Event) -> Selector {
     Selector {
         block: (event.block as u64) << 32 | u64::from(event.instance),
@@ -141,16 +140,15 @@ impl Backend for GpuBackend {
 
     fn prepare(&self, selectors: &[Selector]) -> Result<Box<dyn Measurement>> {
         let counters = &self.0.counters;
-        let profile = PerfCounterProfile::new(counters, selectors.iter().filter_map(event_of))?;
+        let events: Vec<_> = selectors.iter().filter_map(event_of).collect();
+        let profile = PerfCounterProfile::new(counters, events.iter().copied())?;
         Ok(Box::new(GpuMeasurement {
-            shader_only: profile
-                .events()
-                .iter()
-                .all(|e| e.block.register_owner() == Block::Sq),
-            done: Arc::new(Signal::new(&counters.gpu.runtime, 0)?),
+            shader_only: events.iter().all(|e| e.block.register_owner() == Block::Sq),
+            done: Arc::new(Signal::for_gpu(&counters.gpu, 0)?),
             shared: self.0.clone(),
             place: Place::default(),
             profile,
+            events,
         }))
     }
 
@@ -171,6 +169,7 @@ impl Backend for GpuBackend {
 struct GpuMeasurement {
     shared: Arc<Shared>,
     profile: PerfCounterProfile,
+    events: Vec<Event>,
     shader_only: bool,
     place: Place,
     /// 1 from a start until the GPU has passed the stop.
@@ -180,7 +179,7 @@ struct GpuMeasurement {
 impl Measurement for GpuMeasurement {
     fn start(&mut self, place: Place, packets: &mut Packets) -> Result<()> {
         self.place = place;
-        self.done.arm(1);
+        self.done.store(1);
         // Barriers on both sides: raw gfx8 slots have no barrier bit, nor does every dispatch.
         packets.push(Packet::barrier());
         packets.extend(self.profile.start_packets().iter().copied());
@@ -218,7 +217,7 @@ impl Measurement for GpuMeasurement {
 
     fn totals(&mut self, totals: &mut [u64]) -> Result<()> {
         self.profile.decode()?;
-        for (total, &event) in totals.iter_mut().zip(self.profile.events()) {
+        for (total, &event) in totals.iter_mut().zip(&self.events) {
             *total = self.profile.total(event);
         }
         Ok(())
