@@ -39,9 +39,12 @@ struct Options {
     /// The Debian release whose runtimes to use
     #[arg(long, value_enum, default_value = "trixie")]
     stack: Stack,
-    /// Use this aqlprofile library, or none, in place of the stand-in
+    /// Use this aqlprofile library, or none, in place of the stand-in [env: WAVEMETER_SIM_AQLPROFILE]
     #[arg(long, value_name = "PATH|none")]
     aqlprofile: Option<PathBuf>,
+    /// Add an NPU, which ROCr 6.3 and later list as an agent
+    #[arg(long)]
+    npu: bool,
     /// The GPUs' power level at the start [default: one at which they count]
     #[arg(long, value_name = "LEVEL")]
     power_level: Option<String>,
@@ -120,6 +123,9 @@ fn simulate(options: &Options) -> Result<ExitStatus> {
         read_only: options.power_read_only,
     };
     topology::write(&state, &options.gpu, &power).context("cannot write the simulated /sys")?;
+    if options.npu {
+        topology::add_npu(&state)?;
+    }
     link_libraries(options, &state)?;
     let tally = Tally::open(&state)?;
     for failure in &options.fail {
@@ -162,7 +168,9 @@ fn link_libraries(options: &Options, state: &Path) -> Result<()> {
         companion("driver")?,
         folder.join("libwavemeter_sim_driver.so"),
     )?;
-    let aqlprofile = match &options.aqlprofile {
+    let chosen =
+        (options.aqlprofile.clone()).or(env::var_os("WAVEMETER_SIM_AQLPROFILE").map(PathBuf::from));
+    let aqlprofile = match &chosen {
         None => companion("aqlprofile")?,
         Some(path) if path == Path::new("none") => return Ok(()),
         Some(path) => fs::canonicalize(path)

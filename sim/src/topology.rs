@@ -33,6 +33,11 @@ pub fn write(root: &Path, gpus: &[&Gpu], power: &Power) -> io::Result<()> {
     Ok(())
 }
 
+/// ROCr finds an NPU by its device node alone.
+pub fn add_npu(root: &Path) -> io::Result<()> {
+    Tree(root).file("dev/accel/accel0", "", 0o666)
+}
+
 struct Tree<'a>(&'a Path);
 
 impl Tree<'_> {
@@ -59,6 +64,8 @@ impl Tree<'_> {
 
     fn gpu_node(&self, gpu: &Gpu, slot: Slot) -> io::Result<()> {
         const DOORBELLS_OF_64_BITS: u64 = 2 << 12;
+        // Without this, ROCr 6.4 never closes the driver, and a second hsa_init fails.
+        const DEBUG_FIRMWARE: u64 = 1 << 29;
         const PUBLIC_VRAM: u64 = 1;
         let node = format!("{TOPOLOGY}/nodes/{}", slot.node());
         self.text(&format!("{node}/gpu_id"), &format!("{}\n", slot.gpu_id()))?;
@@ -95,7 +102,7 @@ impl Tree<'_> {
             ("num_cp_queues", 24),
             ("max_engine_clk_fcompute", 1700),
             ("fw_version", 1000),
-            ("capability", DOORBELLS_OF_64_BITS),
+            ("capability", DOORBELLS_OF_64_BITS | DEBUG_FIRMWARE),
             ("sdma_fw_version", 100),
             ("unique_id", 1_234_567 + slot.0 as u64),
             ("num_xcc", gpu.xccs.into()),

@@ -13,7 +13,8 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::LazyLock;
 use std::{env, ptr};
 
-use wavemeter_sim_model::run::{Count, fault};
+use wavemeter_sim_model::pm4::raw_slot;
+use wavemeter_sim_model::run::{self, Count, fault};
 
 use profile::{Event, Packet, Part, Profile, Sample};
 use streams::Stream;
@@ -140,9 +141,25 @@ extern "C" fn hsa_ven_amd_aqlprofile_read(profile: &Profile, packet: Option<&mut
     })
 }
 
+/// Today's library always fails here. With a gfx8 GPU we play an older one, which expands the
+/// packet into a barrier, a slot of PM4, and a barrier that takes over the completion signal.
 #[unsafe(no_mangle)]
-extern "C" fn hsa_ven_amd_aqlprofile_legacy_get_pm4(_: *const Packet, _: *mut c_void) -> u32 {
-    ERROR
+unsafe extern "C" fn hsa_ven_amd_aqlprofile_legacy_get_pm4(
+    packet: &Packet,
+    slots: *mut [Packet; 3],
+) -> u32 {
+    const BARRIER_AND_WITH_FENCES: u32 = 3 | 1 << 8 | 2 << 9 | 2 << 11;
+    if !run::gpus().iter().any(|gpu| gpu.takes_raw_pm4()) {
+        return ERROR;
+    }
+    let mut before = Packet::default();
+    before[0] = BARRIER_AND_WITH_FENCES;
+    let mut after = before;
+    after[14..].copy_from_slice(&packet[14..]);
+    let commands = raw_slot([packet[1], packet[2], packet[3], packet[4]]);
+    // SAFETY: the caller gives us 192 bytes.
+    unsafe { slots.write_unaligned([before, commands, after]) };
+    SUCCESS
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use wavemeter_sim_model::Gpu;
 use wavemeter_sim_model::run::{Count, fault};
 
 use crate::events::Events;
@@ -60,10 +61,17 @@ pub struct AqlQueue {
     running: Vec<(Kernel, Started)>,
     /// COMPUTE_PERFCOUNT_ENABLE, which each queue has for itself.
     counts_waves: bool,
+    takes_raw_pm4: bool,
 }
 
 impl AqlQueue {
-    pub fn new(ring: u64, bytes: u32, read_pointer: u64) -> Self {
+    pub fn new(gpu: &Gpu, ring: u64, bytes: u32, read_pointer: u64) -> Self {
+        // For gfx8, ROCr states the size of a ring that is mapped twice in a row.
+        let bytes = if gpu.takes_raw_pm4() {
+            bytes / 2
+        } else {
+            bytes
+        };
         Self {
             ring,
             slots: u64::from(bytes) / size_of::<Packet>() as u64,
@@ -73,6 +81,7 @@ impl AqlQueue {
             blocking: None,
             running: Vec::new(),
             counts_waves: false,
+            takes_raw_pm4: gpu.takes_raw_pm4(),
         }
     }
 
@@ -145,8 +154,15 @@ impl AqlQueue {
             }
             (BARRIER_AND, _) => (Blocking::All(signals().collect()), Count::Barriers),
             (BARRIER_OR, _) => (Blocking::Any(signals().collect()), Count::Barriers),
+            (VENDOR, _) if self.takes_raw_pm4 => (
+                Blocking::Stream(Stream::of_raw_slot(&packet)),
+                Count::Streams,
+            ),
             (VENDOR, FORMAT_BARRIER_VALUE) => (Blocking::Value(packet), Count::Barriers),
-            (VENDOR, FORMAT_PM4) => (Blocking::Stream(Stream::of(&packet)), Count::Streams),
+            (VENDOR, FORMAT_PM4) => (
+                Blocking::Stream(Stream::of_vendor_packet(&packet)),
+                Count::Streams,
+            ),
             (VENDOR, format) => fault(format_args!("malformed packet: vendor format {format}")),
             (kind, _) => fault(format_args!("malformed packet: type {kind}")),
         };

@@ -172,6 +172,10 @@ unsafe extern "C" fn wavemeter_sim_ioctl(fd: c_int, request: c_ulong, data: *mut
         if group == b'K' && size != 0 {
             return kfd::ioctl(number, data).map_or_else(fail, |()| 0);
         }
+        // The NPU only has to exist, so it agrees to everything.
+        if group == b'd' && files::behind(fd).is_some_and(|file| file.starts_with("dev/accel")) {
+            return 0;
+        }
         next!(ioctl: unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int)(fd, request, data)
     }
 }

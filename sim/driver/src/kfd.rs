@@ -5,7 +5,7 @@ use std::slice;
 use std::time::Duration;
 
 use wavemeter_sim_model::Slot;
-use wavemeter_sim_model::run::Count;
+use wavemeter_sim_model::run::{self, Count};
 
 use crate::Errno;
 use crate::aql::AqlQueue;
@@ -90,6 +90,13 @@ struct Aperture {
 }
 
 #[repr(C)]
+struct TileConfig {
+    modes: *mut u32,
+    macro_modes: *mut u32,
+    counts: [u32; 2],
+}
+
+#[repr(C)]
 struct Alloc {
     address: u64,
     size: u64,
@@ -132,6 +139,7 @@ pub unsafe fn ioctl(number: u8, data: *mut c_void) -> Result<(), Errno> {
             GET_VERSION => *data.cast() = VERSION,
             GET_CLOCK_COUNTERS => *data.cast() = clock_counters(),
             GET_APERTURES => apertures(driver, &mut *data.cast()),
+            GET_TILE_CONFIG => tile_config(&mut *data.cast()),
             AVAILABLE_MEMORY => *data.cast() = Slot::VRAM_BYTES,
             SET_XNACK_MODE if *data.cast::<i32>() > 0 => return Err(libc::EPERM),
             SET_XNACK_MODE => *data.cast() = 0i32,
@@ -150,7 +158,6 @@ pub unsafe fn ioctl(number: u8, data: *mut c_void) -> Result<(), Errno> {
             | SET_SCRATCH_BACKING_VA
             | SET_TRAP_HANDLER
             | ACQUIRE_VM
-            | GET_TILE_CONFIG
             | UPDATE_QUEUE
             | SET_CU_MASK
             | RUNTIME_ENABLE => {}
@@ -180,6 +187,16 @@ unsafe fn apertures(driver: &Driver, request: &mut Apertures) {
         unsafe { request.list.add(index).write(aperture) };
     }
     request.count = gpus as u32;
+}
+
+/// The least that gfx8's image library accepts: the usual table sizes, and one linear mode.
+unsafe fn tile_config(request: &mut TileConfig) {
+    const LINEAR_ALIGNED: u32 = 1 << 2;
+    request.counts = [request.counts[0].min(32), request.counts[1].min(16)];
+    for index in 0..request.counts[0] as usize {
+        // SAFETY: the table has room for the count that the caller gave.
+        unsafe { request.modes.add(index).write(LINEAR_ALIGNED) };
+    }
 }
 
 unsafe fn allocate(driver: &Driver, request: &mut Alloc) -> Result<(), Errno> {
@@ -234,13 +251,18 @@ fn create_queue(driver: &'static Driver, request: &mut CreateQueue) -> Result<()
         read_pointer,
         ..
     } = *request;
+    let slot = driver.machine().slot_of(request.gpu_id)?;
     let ring = match request.kind {
-        AQL => Ring::Aql(AqlQueue::new(ring, ring_bytes, read_pointer)),
+        AQL => Ring::Aql(AqlQueue::new(
+            run::gpus()[slot.0],
+            ring,
+            ring_bytes,
+            read_pointer,
+        )),
         SDMA => Ring::Sdma(SdmaQueue::new(ring, ring_bytes, read_pointer)),
         _ => return Err(libc::EINVAL),
     };
-    (request.queue_id, request.doorbell_offset) =
-        driver.machine().add_queue(request.gpu_id, ring)?;
+    (request.queue_id, request.doorbell_offset) = driver.machine().add_queue(slot, ring)?;
     driver.wake_gpu();
     Ok(())
 }

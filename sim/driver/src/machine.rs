@@ -172,7 +172,7 @@ impl Device {
 pub struct Machine {
     pub memory: Memory,
     devices: Vec<Device>,
-    /// By id, which is also the index of the queue's doorbell.
+    /// By id. Ids are even, since for gfx8 the process finds a doorbell at four times the id.
     queues: BTreeMap<u32, (Slot, Ring)>,
 }
 
@@ -199,14 +199,20 @@ impl Machine {
     }
 
     /// Gives the queue's id and its doorbell's offset in the device.
-    pub fn add_queue(&mut self, gpu_id: u32, ring: Ring) -> Result<(u32, u64), Errno> {
-        let slot = self.slot_of(gpu_id)?;
-        let id = (0..DOORBELLS as u32).find(|id| !self.queues.contains_key(id));
+    pub fn add_queue(&mut self, slot: Slot, ring: Ring) -> Result<(u32, u64), Errno> {
+        let id = (0..2 * DOORBELLS as u32)
+            .step_by(2)
+            .find(|id| !self.queues.contains_key(id));
         let id = id.ok_or(libc::ENOMEM)?;
-        self.devices[slot.0].doorbells[id as usize].store(SILENT, Ordering::Release);
+        self.devices[slot.0].doorbells[id as usize / 2].store(SILENT, Ordering::Release);
         self.queues.insert(id, (slot, ring));
         Count::LiveKfdQueues.add(1);
-        Ok((id, doorbell_offset(slot) + 8 * u64::from(id)))
+        let within_page = if run::gpus()[slot.0].takes_raw_pm4() {
+            0
+        } else {
+            4 * id
+        };
+        Ok((id, doorbell_offset(slot) + u64::from(within_page)))
     }
 
     /// Work that is still in the queue is dropped, as on hardware.
@@ -221,7 +227,7 @@ impl Machine {
         let mut worked = false;
         for (&id, (slot, ring)) in &mut self.queues {
             let device = &mut self.devices[slot.0];
-            let doorbell = device.doorbells[id as usize].load(Ordering::Acquire);
+            let doorbell = device.doorbells[id as usize / 2].load(Ordering::Acquire);
             if doorbell == SILENT {
                 continue;
             }

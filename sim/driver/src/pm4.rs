@@ -2,8 +2,8 @@
 
 use wavemeter_sim_model::pm4::{
     ACQUIRE_MEM, COMPUTE_IDLE, COMPUTE_PERFCOUNT_ENABLE, COPY_DATA, EVENT_WRITE, FROM_IMMEDIATE,
-    INDIRECT_BUFFER, NOP, PRED_EXEC, SET_SH_REG, SET_UCONFIG_REG, SH_BASE, STREAM_VALID,
-    UCONFIG_BASE, header,
+    INDIRECT_BUFFER, PRED_EXEC, SET_SH_REG, SET_UCONFIG_REG, SH_BASE, STREAM_VALID, UCONFIG_BASE,
+    header, raw_slot,
 };
 use wavemeter_sim_model::run::fault;
 
@@ -25,16 +25,27 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn of(packet: &[u32; 16]) -> Self {
+    pub fn of_vendor_packet(packet: &[u32; 16]) -> Self {
         const WORDS_AFTER_JUMP: u32 = 10;
-        let words = packet[4] as usize & 0xf_ffff;
-        let address = pair(packet, 2);
-        let is_jump = packet[1] == header(INDIRECT_BUFFER, 4) && packet[5] == WORDS_AFTER_JUMP;
-        if !is_jump || packet[4] & STREAM_VALID == 0 || words == 0 || !address.is_multiple_of(4) {
-            fault(format_args!(
-                "malformed packet: no PM4 stream in {:x?}",
-                &packet[1..6]
-            ));
+        let [_, jump, low, high, length, rest, ..] = *packet;
+        Self::new([jump, low, high, length], rest == WORDS_AFTER_JUMP)
+    }
+
+    pub fn of_raw_slot(slot: &[u32; 16]) -> Self {
+        let jump = [slot[5], slot[6], slot[7], slot[8]];
+        // gfx8 marks compute commands in the headers' second bit.
+        let plain = |words: &[u32; 16]| words.map(|word| word & !2);
+        Self::new(
+            [jump[0] & !2, jump[1], jump[2], jump[3]],
+            plain(slot) == plain(&raw_slot(jump)),
+        )
+    }
+
+    fn new(jump: [u32; 4], is_framed: bool) -> Self {
+        let (address, words) = (pair(&jump, 1), jump[3] as usize & 0xf_ffff);
+        let is_jump = jump[0] == header(INDIRECT_BUFFER, 4) && jump[3] & STREAM_VALID != 0;
+        if !is_framed || !is_jump || words == 0 || !address.is_multiple_of(4) {
+            fault(format_args!("malformed packet: no PM4 stream in {jump:x?}"));
         }
         Self {
             address,
@@ -67,7 +78,7 @@ impl Stream {
             let xccs = (0..registers.xccs()).filter(|xcc| mask >> xcc & 1 == 1);
             match (first >> 8 & 0xff, operands) {
                 (EVENT_WRITE, [COMPUTE_IDLE]) if !queue.is_idle => return false,
-                (EVENT_WRITE, [COMPUTE_IDLE]) | (ACQUIRE_MEM | NOP, _) => {}
+                (EVENT_WRITE, [COMPUTE_IDLE]) | (ACQUIRE_MEM, _) => {}
                 (PRED_EXEC, &[control]) => {
                     self.predicate = (end + (control & 0x3fff) as usize, control >> 24);
                 }

@@ -199,6 +199,7 @@ impl Gpu {
             Family::Gfx10 | Family::Gfx11 => gfx10_and_11(self.family == Family::Gfx11),
             Family::Gfx12 => gfx12(),
         });
+        blocks.retain(|block| !self.takes_raw_pm4() || block.control.is_none());
         blocks
     }
 }
@@ -222,7 +223,7 @@ fn gfx9(gpu: &Gpu) -> Vec<Block> {
         0xdd4c, 0xdd4d, 0xdd4e, 0xdd4f, 0xdd50, 0xdd51, 0xdd52, 0xdd53,
     ];
     let (arbiters, channels, memory_ports, dies) = match gpu.name {
-        "gfx906" => (2, 16, 16, 1),
+        "gfx803" | "gfx906" => (2, 16, 16, 1),
         "gfx942" => (32, 16, 32, 4),
         _ => (32, 32, 32, 1),
     };

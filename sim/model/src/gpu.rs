@@ -3,6 +3,7 @@
 /// A generation whose counter hardware differs from the others'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
+    /// Also gfx8, which is given the same counters.
     Gfx9,
     Gfx10,
     Gfx11,
@@ -54,7 +55,15 @@ const NAVI: Gpu = Gpu {
     waves_per_simd: 16,
 };
 
-pub static GPUS: [Gpu; 7] = [
+pub static GPUS: [Gpu; 8] = [
+    Gpu {
+        name: "gfx803",
+        target_version: 8_00_03,
+        pci_device: 0x7300,
+        drm_family: 130,
+        compute_units: 64,
+        ..VEGA
+    },
     VEGA,
     Gpu {
         name: "gfx90a",
@@ -121,6 +130,11 @@ impl Gpu {
 
     pub fn compute_units_per_array(&self) -> u32 {
         (self.compute_units).div_ceil(self.xccs * self.engines * self.arrays)
+    }
+
+    /// gfx8 has no vendor packet: PM4 goes straight into a queue slot.
+    pub fn takes_raw_pm4(&self) -> bool {
+        self.target_version < 9_00_00
     }
 
     /// From gfx11 on, counters read zero unless the power level is `profile_standard`.

@@ -5,6 +5,7 @@ pub const PRED_EXEC: u32 = 0x23;
 pub const INDIRECT_BUFFER: u32 = 0x3f;
 pub const COPY_DATA: u32 = 0x40;
 pub const EVENT_WRITE: u32 = 0x46;
+pub const RELEASE_MEM: u32 = 0x49;
 pub const ACQUIRE_MEM: u32 = 0x58;
 pub const SET_SH_REG: u32 = 0x76;
 pub const SET_UCONFIG_REG: u32 = 0x79;
@@ -12,6 +13,29 @@ pub const SET_UCONFIG_REG: u32 = 0x79;
 /// The first word of a command that is `words` long in all.
 pub const fn header(opcode: u32, words: usize) -> u32 {
     3 << 30 | (words as u32 - 2) << 16 | opcode << 8
+}
+
+/// A gfx8 queue slot: padding, the jump to a stream, and the command that frees the slot.
+pub const fn raw_slot([jump, low, high, length]: [u32; 4]) -> [u32; 16] {
+    let (padding, release) = (header(NOP, 5), header(RELEASE_MEM, 7));
+    [
+        padding,
+        0,
+        0,
+        0,
+        0,
+        jump,
+        low,
+        high,
+        length,
+        release,
+        7 << 8,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ]
 }
 
 /// The event that waits until the queue's kernels have finished.

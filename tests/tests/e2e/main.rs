@@ -4,3 +4,4 @@ mod docs;
 mod harness;
 mod opencl;
 mod opencl_lifecycle;
+mod simulator;

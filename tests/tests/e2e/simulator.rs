@@ -1,0 +1,403 @@
+//! The simulator itself, with none of the product loaded.
+
+use std::collections::HashMap;
+use std::os::unix::process::ExitStatusExt;
+
+use wavemeter_sim_model::{GPUS, Gpu, Launch, expected};
+use wavemeter_tests::{Compile, Outcome, Run, Signal, Stack, artifact, c_program, stacks};
+
+const FAULT: i32 = 86;
+const SQ_WAVES: Event = [6, 0, 4];
+const GRBM_COUNT: Event = [3, 0, 0];
+const TCC_HIT: Event = [12, 3, 17];
+const POWER_LEVEL: &str = "/sys/class/drm/renderD128/device/power_dpm_force_performance_level";
+
+/// Block, instance and event.
+type Event = [u32; 3];
+
+fn gpu(name: &str) -> &'static Gpu {
+    Gpu::named(name).expect("a simulated GPU")
+}
+
+/// The launch in each window of `windows.c`.
+fn launch(gpu: &Gpu) -> Launch {
+    Launch {
+        grid: [1000, 7, 1],
+        workgroup: [96, 2, 1],
+        wave_size: gpu.wave_size(),
+    }
+}
+
+fn windows(gpus: &str, stack: Stack, mode: &str, windows: &[Vec<Event>]) -> Run {
+    let program = Compile::new("simulator/windows.c")
+        .with_rocm(stack)
+        .args(["-lhsa-runtime64"]);
+    let spelled = |[block, instance, event]: &Event| format!("{block}.{instance}.{event}");
+    let lists = windows
+        .iter()
+        .map(|events| events.iter().map(spelled).collect::<Vec<_>>().join(","));
+    Run::sim(gpus, program.program())
+        .stack(stack)
+        .arg(mode)
+        .args(lists)
+}
+
+fn window(gpus: &str, mode: &str, events: &[Event]) -> Run {
+    windows(gpus, stacks()[0], mode, &[events.to_vec()])
+}
+
+/// Each event's samples.
+fn samples(outcome: &Outcome) -> Vec<Vec<u64>> {
+    let numbers = |line: &str| {
+        line.split_whitespace()
+            .map(|word| word.parse().unwrap())
+            .collect()
+    };
+    outcome.stdout.lines().map(numbers).collect()
+}
+
+fn predicted(gpu: &Gpu, events: &[Event]) -> Vec<Vec<u64>> {
+    let predict =
+        |&[block, instance, event]: &Event| expected(gpu, block, instance, event, &launch(gpu));
+    events.iter().map(predict).collect()
+}
+
+fn shell(gpus: &str, script: &str) -> Run {
+    Run::sim(gpus, "sh").args(["-c", script])
+}
+
+fn summarised(run: Run) -> (Outcome, HashMap<String, String>) {
+    let outcome = run.sim_args(["--summary", "summary"]).finish();
+    let text = outcome.folder.read("summary");
+    let rows = text.lines().filter_map(|line| line.split_once(' '));
+    (
+        outcome,
+        rows.map(|(key, value)| (key.into(), value.into()))
+            .collect(),
+    )
+}
+
+#[test]
+fn the_rule_gives_the_documented_numbers() {
+    // 10 x 3 whole groups of 3 waves, 3 narrow ones of 2, 10 flat ones of 2, and a corner of 1.
+    assert_eq!(launch(gpu("gfx906")).waves(), 117);
+    assert_eq!(launch(gpu("gfx1030")).waves(), 221);
+    assert_eq!(
+        predicted(gpu("gfx906"), &[SQ_WAVES, TCC_HIT]),
+        [vec![11, 24, 35, 47], vec![117 * 18 + 13_000 + 300_000]]
+    );
+    assert_eq!(predicted(gpu("gfx942"), &[GRBM_COUNT]), [[117 + 4000; 8]]);
+}
+
+#[test]
+fn every_register_of_every_instance_follows_the_rule() {
+    for gpu in GPUS.iter().filter(|gpu| gpu.name != "gfx90c") {
+        let mut lists = Vec::new();
+        for block in gpu.blocks() {
+            for instance in 0..block.instances {
+                let events =
+                    (0..block.selects.len() as u32).map(|n| [block.id, instance, 4 + 37 * n]);
+                // Some blocks count only in the company of one that starts the clock.
+                lists.push(
+                    events
+                        .chain((!block.starts_perfmon).then_some(GRBM_COUNT))
+                        .collect(),
+                );
+            }
+        }
+        let stack = if gpu.name == "gfx1201" {
+            Stack::Forky
+        } else {
+            stacks()[0]
+        };
+        let mode = if gpu.takes_raw_pm4() {
+            "legacy"
+        } else {
+            "plain"
+        };
+        let outcome = windows(gpu.name, stack, mode, &lists).succeed();
+        assert_eq!(
+            samples(&outcome),
+            predicted(gpu, &lists.concat()),
+            "{}",
+            gpu.name
+        );
+    }
+}
+
+#[test]
+fn values_reach_the_high_word_where_there_is_one() {
+    for (name, mask) in [("gfx90a", u64::MAX), ("gfx1100", u32::MAX.into())] {
+        let huge = Launch {
+            grid: [4_000_000_000, 100_000, 1],
+            ..launch(gpu(name))
+        };
+        let whole = expected(gpu(name), 6, 0, 4, &huge);
+        assert!(whole.last() > Some(&u32::MAX.into()));
+        let kept: Vec<_> = whole.iter().map(|value| value & mask).collect();
+        assert_eq!(
+            samples(&window(name, "huge", &[SQ_WAVES]).succeed()),
+            [kept]
+        );
+    }
+}
+
+#[test]
+fn sq_alone_ignores_other_queues() {
+    let outcome = window("gfx906", "other-queue", &[SQ_WAVES, TCC_HIT]).succeed();
+    assert_eq!(
+        samples(&outcome),
+        [vec![0; 4], predicted(gpu("gfx906"), &[TCC_HIT]).concat()]
+    );
+}
+
+#[test]
+fn a_barrier_holds_its_own_queue_and_no_other() {
+    let outcome = window("gfx90a", "barrier", &[TCC_HIT]).succeed();
+    assert_eq!(samples(&outcome), predicted(gpu("gfx90a"), &[TCC_HIT]));
+}
+
+#[test]
+fn stop_collects_values_only_when_there_is_no_read_packet() {
+    let run = window("gfx906", "no-read", &[SQ_WAVES]);
+    assert_eq!(samples(&run.clone().succeed()), [[0; 4]]);
+    let outcome = run.env("AQLPROFILE_READ_API", "0").succeed();
+    assert_eq!(samples(&outcome), predicted(gpu("gfx906"), &[SQ_WAVES]));
+}
+
+#[test]
+fn the_gpu_works_after_a_restart_and_after_fork() {
+    for stack in stacks() {
+        for mode in ["restart", "fork"] {
+            let outcome =
+                windows("gfx90c,gfx906,gfx1030", stack, mode, &[vec![SQ_WAVES]]).succeed();
+            assert_eq!(samples(&outcome), predicted(gpu("gfx1030"), &[SQ_WAVES]));
+        }
+    }
+}
+
+#[test]
+fn gfx11_counts_nothing_without_stable_power() {
+    let run = window("gfx1100", "plain", &[GRBM_COUNT]).sim_args(["--power-level", "auto"]);
+    assert_eq!(samples(&run.succeed()), [[0]]);
+}
+
+#[test]
+fn misuse_of_the_gpu_is_a_fault() {
+    for (mode, message) in [
+        ("format-0", "malformed packet: vendor format 0"),
+        ("empty-workgroup", "malformed packet"),
+        ("no-start", "read with no start"),
+        ("freed-commands", "is freed"),
+        ("unmapped-output", "is not mapped to this GPU"),
+    ] {
+        window("gfx90a", mode, &[SQ_WAVES])
+            .finish()
+            .assert_code(FAULT)
+            .assert_stderr(message);
+    }
+    window("gfx803", "plain", &[SQ_WAVES])
+        .finish()
+        .assert_code(FAULT)
+        .assert_stderr("malformed packet");
+}
+
+#[test]
+fn what_would_crash_aqlprofile_is_a_fault() {
+    let nine = (0..9).map(|event| [6, 0, event]).collect();
+    let beside_npu =
+        windows("gfx90a", Stack::Forky, "plain", &[vec![SQ_WAVES]]).sim_args(["--npu"]);
+    for (run, message) in [
+        (
+            window("gfx90a", "short-commands", &[SQ_WAVES]),
+            "overruns a buffer",
+        ),
+        (
+            windows("gfx1201", Stack::Forky, "plain", &[nine]),
+            "no register 8 of SQ",
+        ),
+        (beside_npu, "neither CPU nor GPU"),
+    ] {
+        run.finish().assert_code(FAULT).assert_stderr(message);
+    }
+}
+
+#[test]
+fn aqlprofile_refuses_what_amds_does() {
+    for (gpu, events) in [
+        ("gfx90c", &[SQ_WAVES][..]),
+        ("gfx90a", &[GRBM_COUNT; 3]),
+        ("gfx906", &[[12, 16, 0]]),
+        ("gfx1030", &[TCC_HIT]),
+    ] {
+        window(gpu, "plain", events)
+            .finish()
+            .assert_code(1)
+            .assert_stderr("NULL) gave 0x1000");
+    }
+    let without = window("gfx90a", "plain", &[SQ_WAVES])
+        .aqlprofile("none")
+        .finish();
+    without
+        .assert_code(1)
+        .assert_stderr("hsa_system_get_major_extension_table");
+}
+
+#[test]
+fn a_fault_in_a_child_fails_the_run() {
+    let program = Compile::new("simulator/windows.c")
+        .with_rocm(stacks()[0])
+        .args(["-lhsa-runtime64"]);
+    let outcome = shell("gfx90a", "\"$0\" no-start 6.0.4; echo carried on")
+        .arg(program.program())
+        .finish();
+    outcome.assert_code(FAULT).assert_stdout("carried on");
+}
+
+#[test]
+fn injected_failures_hit_the_chosen_call() {
+    let run = window("gfx90a", "plain", &[SQ_WAVES]);
+    for (failure, message) in [
+        ("hsa.alloc:2", "hsa_amd_memory_pool_allocate"),
+        ("hsa.access:3", "hsa_amd_agents_allow_access"),
+        ("hsa.signal:4", "hsa_signal_create"),
+        ("aqlprofile.start:1", "(&profile, NULL)"),
+        ("aqlprofile.start:2", "(&profile, &start)"),
+        ("aqlprofile.stop:1", "(&profile, &stop)"),
+        ("aqlprofile.iterate_data:1", "print_sample"),
+    ] {
+        let (outcome, summary) = summarised(run.clone().sim_args(["--fail", failure]));
+        outcome.assert_code(1).assert_stderr(message);
+        assert_eq!(summary["injected"], "1");
+    }
+    for failure in ["kfd.alloc:1+", "kfd.map:1+", "kfd.event:1+", "kfd.queue:1+"] {
+        let (outcome, summary) = summarised(run.clone().sim_args(["--fail", failure]));
+        assert!(
+            !outcome.status.success() && summary["injected"] != "0",
+            "{outcome}"
+        );
+    }
+}
+
+#[test]
+fn the_summary_counts_calls_and_leaks() {
+    let (outcome, summary) =
+        summarised(window("gfx90a", "plain", &[SQ_WAVES]).sim_args(["--fail", "hsa.signal:5"]));
+    outcome.assert_code(0);
+    for (key, value) in [
+        ("injected", "0"),
+        ("hsa.alloc", "3"),
+        ("live.hsa.alloc", "1"),
+        ("hsa.signal", "4"),
+        ("live.hsa.signal", "0"),
+        ("live.kfd.queue", "0"),
+        ("aqlprofile.start", "2"),
+        ("gpu.counter_starts", "1"),
+        ("gpu.dispatches", "1"),
+    ] {
+        assert_eq!(summary[key], value, "{key}");
+    }
+}
+
+#[test]
+fn copies_and_fills_are_right_with_and_without_the_copy_engine() {
+    for stack in stacks() {
+        let hip = Compile::new("simulator/hip_transfers.c")
+            .with_rocm(stack)
+            .args(["-lamdhip64"]);
+        for program in [c_program("simulator/transfers.c"), hip.program()] {
+            let run = Run::sim("gfx90a", program).stack(stack).arg("data");
+            run.clone().succeed();
+            run.env("HSA_ENABLE_SDMA", "0").succeed();
+        }
+    }
+}
+
+#[test]
+fn named_kernels_wait_set_and_sleep() {
+    let run = Run::sim("gfx1100", c_program("simulator/transfers.c")).arg("kernels");
+    run.succeed().assert_stdout("waited 1, slept 1");
+}
+
+#[test]
+fn child_processes_see_every_gpu_and_no_other_platform() {
+    for stack in stacks() {
+        let outcome = shell("gfx803,gfx942,gfx1100", "clinfo; rocminfo")
+            .stack(stack)
+            .succeed();
+        outcome
+            .assert_stdout("Simulated gfx803")
+            .assert_stdout("Device Name")
+            .assert_stdout("Simulated gfx1100");
+        let platforms = outcome
+            .stdout
+            .lines()
+            .find(|line| line.starts_with("Number of platforms"));
+        assert!(
+            platforms.is_some_and(|line| line.ends_with(" 1")),
+            "{outcome}"
+        );
+    }
+}
+
+#[test]
+fn the_power_level_can_be_set_or_locked() {
+    let script = format!("cat {POWER_LEVEL}; echo profile_peak > {POWER_LEVEL}");
+    let run = shell("gfx1100,gfx90a", &script);
+    let (outcome, summary) = summarised(run.clone());
+    outcome.assert_code(0).assert_stdout("profile_standard");
+    assert_eq!(
+        [&summary["power_level.0"], &summary["power_level.1"]],
+        ["profile_peak", "auto"]
+    );
+
+    let (outcome, summary) = summarised(run.sim_args(["--power-read-only"]));
+    outcome.assert_stderr("Permission denied");
+    assert_eq!(summary["power_level.0"], "profile_standard");
+}
+
+#[test]
+fn the_launcher_ends_as_the_program_does() {
+    shell("gfx90a", "exit 7").finish().assert_code(7);
+    let running = shell("gfx90a", "echo ready; exec sleep 600").spawn();
+    running.wait_for("ready").signal(Signal::TERM);
+    assert_eq!(
+        running.finish().status.signal(),
+        Some(Signal::TERM.as_raw())
+    );
+    Run::sim("gfx90a", "no-such-program")
+        .finish()
+        .assert_code(127)
+        .assert_stderr("no-such-program");
+}
+
+#[test]
+fn bad_arguments_are_explained() {
+    let run = Run::sim("gfx90a", "true");
+    for (run, code, message) in [
+        (Run::sim("gfx1", "true"), 2, "choose from gfx803, gfx906"),
+        (run.clone().sim_args(["--fail", "alloc:1"]), 2, "kfd.alloc"),
+        (
+            run.clone().sim_args(["--fail", "kfd.alloc:0"]),
+            2,
+            "counted from 1",
+        ),
+        (run.aqlprofile("missing.so"), 125, "cannot use missing.so"),
+    ] {
+        run.finish().assert_code(code).assert_stderr(message);
+    }
+}
+
+#[test]
+fn a_failed_download_names_the_remedy_and_leaves_no_sysroot() {
+    let outcome = Run::new(artifact("wavemeter-sim"))
+        .arg("--print-sysroot")
+        .env("WAVEMETER_SIM_CACHE", "cache")
+        .env("WAVEMETER_DEBIAN_MIRROR", "file:/no/such/mirror")
+        .finish();
+    outcome
+        .assert_code(125)
+        .assert_stderr("WAVEMETER_DEBIAN_MIRROR");
+    let mut left = std::fs::read_dir(outcome.folder.join("cache")).unwrap();
+    assert!(left.all(|entry| entry.unwrap().path().extension().is_some()));
+}
