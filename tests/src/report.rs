@@ -40,8 +40,14 @@ pub struct Kernel {
 pub struct Copies {
     pub kind: String,
     pub calls: u64,
+    /// 0 where the report has null, because no call's size is known.
+    #[serde(deserialize_with = "null_as_zero")]
     pub bytes: u64,
     pub total_ns: u64,
+}
+
+fn null_as_zero<'de, D: serde::Deserializer<'de>>(value: D) -> Result<u64, D::Error> {
+    Ok(Option::deserialize(value)?.unwrap_or(0))
 }
 
 impl Report {

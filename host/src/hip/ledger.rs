@@ -29,6 +29,8 @@ pub struct Ledger {
     /// Whether there may be commands that `pending` does not know of.
     pub batches: AtomicBool,
     pub records: AtomicU64,
+    /// From now on, markers that belong to no call are of our own making.
+    pub draining: AtomicBool,
     queues: Mutex<FxHashMap<(i32, u64), QueueId>>,
     /// Threads spread over these, to stay off the process-wide tables.
     ids: [Mutex<IdCache>; ID_CACHES],
@@ -62,6 +64,7 @@ pub fn get() -> &'static Ledger {
             devices: AtomicU64::new(0),
             batches: AtomicBool::new(false),
             records: AtomicU64::new(0),
+            draining: AtomicBool::new(false),
             queues: Mutex::default(),
             ids: Default::default(),
         }
@@ -173,8 +176,11 @@ impl Ledger {
         });
     }
 
-    /// For a batch's later kernels and for calls that we did not follow. `None` if paused.
+    /// For a batch's later kernels and for calls that we did not follow. `None` to leave it out.
     fn origin_without_slot(&self, key: Key, record: &Record<'_>) -> Option<Origin> {
+        if key == Key::default() && record.kind == Kind::MARKER && self.draining.load(Relaxed) {
+            return None;
+        }
         self.pending.origin_of_batch(key).or_else(|| {
             let correlation = key.correlation();
             let wanted =
@@ -234,16 +240,21 @@ fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
     }
 }
 
-/// HIP makes no command for an empty copy, so a count of 0 means that it does not know.
+/// A record is right about a copy from or to pageable memory. Between two buffers that the runtime
+/// knows, the arguments are the better witness:
+/// - 6.4 calls it device-to-device even if one of them is pinned host memory;
+/// - earlier releases relabel it, at times with the label of a previous copy, and then read a count
+///   of 0 from the wrong field.
 ///
-/// That happens for images, and when releases before 6.4 relabel a copy between two buffers: the
-/// count is then read from the wrong field, and the label may be left over from an earlier copy.
+/// HIP makes no command for an empty copy, so a count of 0 always means that it does not know.
 fn corrected(record: &Record<'_>, request: Option<CopyRequest>) -> (Kind, Option<u64>) {
-    match (record.bytes(), request) {
-        (Some(0), Some(request)) => (
+    let bytes = record.bytes().filter(|&bytes| bytes != 0);
+    let between_buffers = matches!(record.kind, Kind::COPY_BUFFER | Kind::COPY_BUFFER_RECT);
+    match request.filter(|_| between_buffers || bytes.is_none()) {
+        Some(request) => (
             request.direction.unwrap_or(record.kind),
-            Some(request.bytes),
+            bytes.or(Some(request.bytes)),
         ),
-        (bytes, _) => (record.kind, bytes.filter(|&bytes| bytes != 0)),
+        None => (record.kind, bytes),
     }
 }

@@ -2,6 +2,9 @@
 
 mod docs;
 mod harness;
+mod hip;
 mod opencl;
 mod opencl_lifecycle;
+mod plugins;
+mod roctx;
 mod simulator;
