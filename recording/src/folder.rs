@@ -98,8 +98,9 @@ impl NewRun {
 /// Makes the folder `path` appear with its job key already inside. Of several ranks that try at
 /// once, one succeeds, since a rename never replaces a folder that has files.
 fn publish(path: &Path, manifest: &str, key: &str) -> io::Result<bool> {
-    let (host, pid, now) = (crate::host_name(), std::process::id(), crate::unix_ns());
-    let draft = path.with_file_name(format!(".draft-{host}-{pid}-{now}"));
+    let (host, now) = (crate::host_name(), crate::unix_ns());
+    let thread = rustix::thread::gettid().as_raw_nonzero();
+    let draft = path.with_file_name(format!(".draft-{host}-{thread}-{now}"));
     fs::create_dir(&draft)?;
     let published = fs::write(draft.join(manifest), "")
         .and_then(|()| match key {

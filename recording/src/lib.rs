@@ -21,12 +21,14 @@ mod manifest;
 pub mod plan;
 pub mod reader;
 mod records;
+mod stderr;
 mod writer;
 
 pub use clock::{BootTime, Clock, ClockPair, DeviceTime, HostTime, unix_ns};
 pub use job::{Job, Rank, host_name};
 pub use manifest::{Exit, Manifest, Pass};
 pub use records::*;
+pub use stderr::say;
 pub use writer::{OpenRange, Recorder, Slot};
 
 /// The cause and the remedy of an `errno` from growing a recording.

@@ -18,10 +18,12 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 /// The width of tables in a pipe or file.
 const PIPE_WIDTH: usize = 160;
 const GAP: usize = 2;
-/// Optional columns go before names get shorter than this.
-const NAME_COMFORT: usize = 28;
+/// A column this dispensable goes before names get shorter than [`NAME_COMFORT`]; the other
+/// optional ones only before names get shorter than [`NAME_NEED`].
+const LUXURY: u8 = 5;
+const NAME_COMFORT: usize = 40;
+const NAME_NEED: usize = 20;
 const NAME_LEAST: usize = 8;
-const BAR_CELLS: usize = 10;
 
 #[derive(Clone, Copy)]
 pub struct Screen {
@@ -90,7 +92,8 @@ impl Screen {
 
     /// A bar for a percentage, to an eighth of a cell, followed by the number.
     pub fn share(&self, percent: f64) -> [Cell; 2] {
-        let eighths = (percent.clamp(0.0, 100.0) * BAR_CELLS as f64 * 0.08).round() as usize;
+        let cells = (self.width / 10).saturating_sub(2).clamp(4, 10);
+        let eighths = (percent.clamp(0.0, 100.0) * cells as f64 * 0.08).round() as usize;
         let mut bar = self.glyph("█", "#").repeat(eighths / 8);
         bar.extend(
             "▏▎▍▌▋▊▉"
@@ -147,12 +150,15 @@ impl Screen {
                 .width
                 .saturating_sub(shown.iter().map(|(_, _, width)| width + GAP).sum());
             let spare = (0..shown.len()).max_by_key(|at| shown[*at].1.dispensable);
-            match spare.filter(|at| shown[*at].1.dispensable > 0) {
-                Some(at) if room < longest.min(NAME_COMFORT).min(self.width / 3) => {
-                    shown.remove(at);
-                }
-                _ => break room.max(NAME_LEAST),
-            }
+            let wanted = |at: usize| match shown[at].1.dispensable {
+                0 => 0,
+                LUXURY.. => NAME_COMFORT,
+                _ => NAME_NEED.min(self.width / 4),
+            };
+            match spare.filter(|at| room < longest.min(wanted(*at))) {
+                Some(at) => shown.remove(at),
+                None => break room.max(NAME_LEAST),
+            };
         };
         let names = self.distinct_names(&names, room);
         let title = text::cut(&columns[0].title, room, "");

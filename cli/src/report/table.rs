@@ -10,7 +10,7 @@ use wavemeter_recording::Exit;
 
 /// Up to this many counters share the table of times, if it leaves them room.
 const INLINE_COUNTERS: usize = 2;
-const INLINE_NEEDS: usize = 48;
+const INLINE_NEEDS: usize = 84;
 
 struct Page<'a> {
     report: &'a Report,
@@ -105,12 +105,12 @@ impl Page<'_> {
         let mut columns = timing_columns("Kernel");
         columns.extend([
             Column::optional("p50", 4),
-            Column::optional("p95", 5),
+            Column::optional("p95", 6),
             Column::optional("p99", 3),
         ]);
         columns.extend(inline.iter().map(counter_column));
         columns.extend([
-            Column::optional("Imbalance", 6),
+            Column::optional("Imbalance", 5),
             Column::optional("Share", 1),
             Column::optional("", 2).left(),
         ]);
@@ -168,8 +168,8 @@ impl Page<'_> {
         let notes = [
             (
                 counters.iter().any(|its| its.derived),
-                "=",
-                "a metric's mean over launches; counters are sums",
+                "note:",
+                "counters are sums over launches, and metrics are means",
             ),
             (
                 counters.iter().any(|its| its.split),
@@ -199,10 +199,10 @@ impl Page<'_> {
             Column::optional("Grid", 4),
             Column::optional("Group", 3),
             Column::new("VGPRs"),
-            Column::optional("AGPRs", 5),
+            Column::optional("AGPRs", 4),
             Column::optional("SGPRs", 2),
             Column::optional("LDS", 2),
-            Column::optional("Scratch", 5),
+            Column::optional("Scratch", 4),
             Column::new("Occupancy"),
             Column::optional("Limit", 1).left(),
         ];
@@ -292,7 +292,7 @@ impl Page<'_> {
             Column::new("Busy"),
             Column::optional("Span", 2),
             Column::optional("Share", 1),
-            Column::optional("", 5).left(),
+            Column::optional("", 4).left(),
         ];
         let rows = devices.iter().filter_map(|device| {
             let (busy, span) = (device.busy_ns?, device.span_ns?);
@@ -415,9 +415,7 @@ pub fn dimensions(sizes: [u64; 3]) -> String {
 }
 
 fn counter_title(counter: &Counter) -> String {
-    let [mean, split] =
-        [(counter.derived, "="), (counter.split, "*")].map(|(on, sign)| if on { sign } else { "" });
-    format!("{}{mean}{split}", counter.name)
+    format!("{}{}", counter.name, if counter.split { "*" } else { "" })
 }
 
 fn counter_column(counter: &Counter) -> Column {

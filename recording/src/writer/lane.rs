@@ -3,7 +3,6 @@
 use super::file::{Mapping, Storage};
 use crate::format::{Head, WORD, chunk, header};
 use serde::Serialize;
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -128,12 +127,10 @@ fn report_once(storage: &Storage, error: &std::io::Error) {
     let first = &storage.header.words()[header::ERROR];
     let noted = first.compare_exchange(0, code as u64, Ordering::Relaxed, Ordering::Relaxed);
     if noted.is_ok() {
-        let line = format!(
-            "wavemeter: cannot grow {}: {}. The program runs on, and dropped records are counted.\n",
+        crate::say(&format!(
+            "cannot grow {}: {}. The program runs on, and dropped records are counted.",
             storage.path.display(),
             crate::explain_write_error(code),
-        );
-        // A closed stderr is the program's business; the header has the cause as well.
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        ));
     }
 }
