@@ -45,7 +45,7 @@ struct Commands {
 
 type Locked<'a> = ReentrantMutexGuard<'a, RefCell<Commands>>;
 
-/// Where to look beyond the oldest unfinished command, if commands may finish out of order.
+/// Which commands are known to have finished. Those before them are collected too.
 #[derive(Clone, Copy)]
 pub enum Reach<'a> {
     Events(&'a [Handle]),
@@ -144,14 +144,22 @@ impl Commands {
         if self.closing {
             return;
         }
-        while self.oldest_first.pop_front_if(Pending::settle).is_some() {}
-        if unordered {
-            self.oldest_first.retain_mut(|pending| match reach {
-                Reach::Events(events) if events.len() <= FEW => {
-                    !(events.contains(&(pending.event as Handle)) && pending.settle())
-                }
-                _ => !pending.settle(),
-            });
+        let named = match reach {
+            Reach::Events(events) if events.len() <= FEW => Some(events),
+            _ => None,
+        };
+        let wanted =
+            |pending: &Pending| named.is_none_or(|events| events.contains(&(pending.event as _)));
+        // Stop at the last one named: asking AMD's runtime about a later one would drain its queue.
+        let mut left = named.map_or(usize::MAX, <[_]>::len);
+        while left > 0
+            && let Some(settled) = self.oldest_first.pop_front_if(Pending::settle)
+        {
+            left -= usize::from(wanted(&settled));
+        }
+        if unordered && left > 0 {
+            self.oldest_first
+                .retain_mut(|pending| !(wanted(pending) && pending.settle()));
         }
     }
 }

@@ -8,6 +8,9 @@ pub struct Hook {
     pub slot: usize,
     pub name: &'static str,
     pub function: fn() -> *mut c_void,
+    /// What the exported symbol does, if there is one. The symbol's own address would not serve:
+    /// it may resolve to the loader's.
+    pub entry: Option<fn() -> *mut c_void>,
 }
 
 inventory::collect!(Hook);
@@ -16,16 +19,18 @@ inventory::collect!(Hook);
 /// `slot name(parameters) -> result { body }`. The real one is `next().name(..)`.
 macro_rules! extension_hooks {
     ($($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        $crate::opencl::hook::hook!($slot $name($($arg: $type),*) -> $result $body hook {});
+        $crate::opencl::hook::hook!($slot $name($($arg: $type),*) -> $result $body hook, None;);
     )*};
 }
 
 /// Like [`extension_hooks`], and also exports the function, for `LD_PRELOAD`.
 macro_rules! hooks {
     ($($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        $crate::opencl::hook::hook!($slot $name($($arg: $type),*) -> $result $body hook {
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name($($arg: $type),*) -> $result {
+        $crate::opencl::hook::hook! {
+            $slot $name($($arg: $type),*) -> $result $body hook,
+            Some(|| entry as *mut std::ffi::c_void);
+
+            unsafe extern "C" fn entry($($arg: $type),*) -> $result {
                 // SAFETY: the program's own arguments.
                 unsafe {
                     match $crate::opencl::loader::layered() {
@@ -34,13 +39,19 @@ macro_rules! hooks {
                     }
                 }
             }
-        });
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($arg: $type),*) -> $result {
+                // SAFETY: the program's own arguments.
+                unsafe { entry($($arg),*) }
+            }
+        }
     )*};
 }
 
 macro_rules! hook {
-    ($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block
-        $hook:ident { $($export:item)? }) => {
+    ($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block $hook:ident,
+        $entry:expr; $($export:item)*) => {
         $crate::opencl::api::functions!($slot $name($($arg: $type),*) -> $result;);
         const _: () = {
             unsafe extern "C" fn $hook($($arg: $type),*) -> $result {
@@ -50,8 +61,9 @@ macro_rules! hook {
                 slot: $slot,
                 name: stringify!($name),
                 function: || $hook as *mut std::ffi::c_void,
+                entry: $entry,
             });
-            $($export)?
+            $($export)*
         };
     };
 }

@@ -1,12 +1,13 @@
 //! The two ways in: as a layer of the ICD loader, and by `LD_PRELOAD` in front of it.
 //!
-//! `wavemeter run` sets up both, because some loaders ignore layers and preloading misses programs
-//! that `dlopen` theirs. Where both work, our exports hand the call to the loader untouched and the
+//! `wavemeter run` sets up both, because some loaders ignore layers and a loader may be linked
+//! statically. Where both work, our exports hand the call to the loader untouched and the
 //! layer traces it. That keeps other layers in their order and records each command once.
 
 use super::api::{self, CL_INVALID_VALUE, CL_SUCCESS, DISPATCH_SLOTS, Functions, next};
 use super::hook::Hook;
 use crate::process::{Loaded, guard, next_definition};
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -21,11 +22,18 @@ const CL_LAYER_API_VERSION_100: u32 = 100;
 /// An extension function that only our layer knows. A loader that finds it has us in its chain.
 pub const LAYER_PROBE: &CStr = c"clLayerProbeWAVEMETER";
 
+thread_local! {
+    /// This thread is in [`export`], and needs the true answer from `dlsym`.
+    pub static SEARCHING: Cell<bool> = const { Cell::new(false) };
+}
+
 /// The loader's own function `name`, or null.
 pub fn export(name: &str) -> *mut c_void {
     let name = CString::new(name).unwrap_or_default();
+    let outer = SEARCHING.replace(true);
     // SAFETY: the result is only an address.
     let function = unsafe { next_definition::<extern "C" fn()>(&name, &[LOADERS]) };
+    SEARCHING.set(outer);
     function.map_or(null_mut(), |function| function as *mut c_void)
 }
 
@@ -91,7 +99,7 @@ unsafe extern "C" fn clInitLayer(
         // This pins the loader, which our thread may call after the program has closed it.
         Loaded::named(LOADERS).iter().for_each(|loader| {
             // SAFETY: the result is not used.
-            unsafe { loader.function::<*mut c_void>(c"clFinish") };
+            unsafe { loader.function::<*mut c_void>(c"clFlush") };
         });
         for hook in inventory::iter::<Hook>
             .into_iter()

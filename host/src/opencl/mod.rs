@@ -15,6 +15,8 @@
 pub mod api;
 mod backlog;
 mod device;
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+mod dlsym;
 mod enqueue;
 mod events;
 mod extensions;

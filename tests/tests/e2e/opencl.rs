@@ -117,9 +117,36 @@ fn each_way_in_reaches_the_loader_inside_pyopencl() {
 }
 
 #[test]
-fn a_program_that_opens_its_loader_at_run_time_is_traced() {
-    let report = unnoticed(Run::pocl(client("basic::launch")).arg("7"));
-    assert_eq!(report.ledger, Ledger::complete(7));
+fn each_way_in_reaches_a_loader_that_is_opened_at_run_time() {
+    for variables in WAYS_IN {
+        let (_, report) = entered_by(variables, Run::pocl(client("basic::launch")).arg("7"));
+        assert_eq!(report.ledger, Ledger::complete(7), "{variables:?}");
+    }
+}
+
+#[test]
+fn the_cuda_toolkits_loader_is_reached_although_it_ignores_layers() {
+    let find = "import nvidia.cu13 as cuda; print(cuda.__path__[0] + '/lib', end='')";
+    let folder = Run::new(python()).args(["-c", find]).succeed().stdout;
+    let linked = Run::pocl(c_program("launch_storm.c")).args(["5", "1"]);
+    let opened = Run::pocl(client("basic::launch")).arg("7");
+    for program in [linked, opened] {
+        let program = program
+            .env("LD_LIBRARY_PATH", &folder)
+            .env("OCL_ICD_FILENAMES", "libpocl.so.2");
+        let output = Folder::new();
+        let as_layer = program.clone().env("OPENCL_LAYERS", library());
+        as_layer.env("WAVEMETER_OUTPUT", output.path()).succeed();
+        assert_eq!(
+            output.path().read_dir().unwrap().count(),
+            0,
+            "this loader has layers now"
+        );
+        assert_eq!(
+            program.traced().succeed().report().ledger,
+            Ledger::complete(7)
+        );
+    }
 }
 
 #[test]
