@@ -4,6 +4,7 @@ use crate::opencl::api::{self, *};
 use crate::process::guard;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
+use std::sync::{Arc, OnceLock};
 
 /// One reference to an event.
 pub struct Event(pub Handle);
@@ -54,22 +55,31 @@ pub fn wait_list(events: &[Handle]) -> (u32, *const Handle) {
     }
 }
 
-/// Has a thread of the device call `job`, as an untraced command of `queue`. If an awaited event
-/// fails, `job` is leaked: PoCL does not call back for a failed command.
+/// What a command owns until it has run.
+struct Job<F> {
+    work: F,
+    /// The command's own event. PoCL 3.1 crashes on failing a command whose event nobody holds.
+    _event: Arc<OnceLock<Event>>,
+}
+
+/// Has a thread of the device call `work`, as an untraced command of `queue`. If an awaited event
+/// fails, `work` is leaked: PoCL does not call back for a failed command.
 ///
 /// # Safety
 /// The queue and the wait list are as `clEnqueueNativeKernel` wants them.
 pub unsafe fn enqueue<F: FnOnce() + Send + 'static>(
     queue: Handle,
     (count, waits): (u32, *const Handle),
-    job: F,
+    work: F,
 ) -> Result<Event, i32> {
     unsafe extern "C" fn run<F: FnOnce()>(arguments: *mut c_void) {
         // SAFETY: the runtime passes its copy of the pointer below, once.
-        let job = unsafe { Box::from_raw(arguments.cast::<*mut F>().read_unaligned()) };
-        guard((), job);
+        let job = unsafe { Box::from_raw(arguments.cast::<*mut Job<F>>().read_unaligned()) };
+        guard((), job.work);
     }
-    let (job, mut event) = (Box::into_raw(Box::new(job)), null_mut());
+    let held = Arc::new(OnceLock::new());
+    let _event = Arc::clone(&held);
+    let (job, mut event) = (Box::into_raw(Box::new(Job { work, _event })), null_mut());
     // SAFETY: the caller's promise. The box is taken back only if no command was made.
     unsafe {
         let status = next().clEnqueueNativeKernel(
@@ -88,6 +98,8 @@ pub unsafe fn enqueue<F: FnOnce() + Send + 'static>(
             drop(Box::from_raw(job));
             return Err(status);
         }
+        next().clRetainEvent(event);
+        held.get_or_init(|| Event(event));
     }
     Ok(Event(event))
 }

@@ -1,10 +1,13 @@
 //! The end-to-end tests, one module a topic. They share one binary to save link time.
 
+mod cpu;
 mod docs;
 mod harness;
+mod install;
 mod hip;
 mod opencl;
 mod opencl_lifecycle;
 mod plugins;
 mod roctx;
 mod simulator;
+mod stress;
