@@ -24,7 +24,11 @@ macro_rules! scenarios {
 }
 
 mod basic;
+mod counters;
+mod serialized;
 mod session;
+mod stress;
+mod window;
 
 /// The scenario's argument at `index`, from 0.
 fn argument<T: std::str::FromStr>(index: usize) -> Result<T> {
