@@ -4,6 +4,8 @@
 //! smaller selection enables other features and so compiles the dependencies a second time.
 
 mod bench;
+mod cmake;
+mod dist;
 mod lint;
 mod setup;
 mod shell;
@@ -21,7 +23,7 @@ usage: cargo xtask TASK
   lint                         run the formatters' checks and the linters
   setup                        install and build what the tests need, for plain `cargo test`
   build                        build everything into target/release
-  dist [--debug]               pack a relocatable tarball into target/dist
+  dist [--from PROFILE]        pack a relocatable tarball; --from takes target/PROFILE as it is
   bench                        measure the overhead";
 
 const STACKS: [&str; 2] = ["trixie", "forky"];
@@ -36,6 +38,8 @@ fn main() -> ExitCode {
         ["setup"] => prepare_tests(&STACKS),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["build"] => build(),
+        ["dist"] => build().and_then(|()| dist::pack("release")),
+        ["dist", "--from", profile] => dist::pack(profile),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
@@ -78,12 +82,13 @@ fn prepare_tests(stacks: &[&str]) -> Result {
 
 fn test(stacks: &[&str]) -> Result {
     prepare_tests(stacks)?;
+    let chosen = (stacks.len() == 1).then_some(("WAVEMETER_TEST_STACK", stacks[0]));
     step("Running the Rust and end-to-end tests");
-    let mut tests = cargo("test --locked --workspace --no-fail-fast");
-    if let [stack] = stacks {
-        tests.env("WAVEMETER_TEST_STACK", stack);
-    }
-    tests.run()?;
+    let mut cargo_test = cargo("test --locked --workspace --no-fail-fast");
+    let rust = cargo_test.envs(chosen).run();
+    step("Running the C++ tests");
+    cmake::ctest()?.envs(chosen).run()?;
+    rust?;
     step("All tests passed");
     Ok(())
 }
