@@ -43,6 +43,7 @@ struct Layout {
     samples: usize,
     /// Indices of the tasks that this layout feeds.
     tasks: Vec<usize>,
+    used: bool,
 }
 
 struct Task {
@@ -61,6 +62,7 @@ pub struct Evaluator<K> {
     tasks: Vec<Task>,
     /// With no selection, every counter found is an output.
     takes_all: bool,
+    rotates: bool,
     layouts: Vec<Layout>,
     waiting: HashMap<(K, usize), HashMap<String, Array>>,
     yielded: HashSet<(K, usize)>,
@@ -102,6 +104,7 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
         Self {
             tasks: selection.outputs().map(task).collect(),
             takes_all: selection.outputs.is_empty(),
+            rotates: selection.rotates,
             layouts: Vec::new(),
             waiting: HashMap::new(),
             yielded: HashSet::new(),
@@ -124,6 +127,7 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
             slots: BTreeMap::new(),
             samples: 0,
             tasks: Vec::new(),
+            used: false,
         };
         columns.into_iter().for_each(|column| layout.push(column));
         if self.takes_all {
@@ -170,11 +174,13 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
         samples: &[u64],
         duration_ns: Option<u64>,
     ) -> Vec<(&Output, Value)> {
-        let layout = &self.layouts[layout.0];
+        let layout = &mut self.layouts[layout.0];
         if samples.len() != layout.samples {
             self.malformed += 1;
             return Vec::new();
         }
+        layout.used = true;
+        let layout = &*layout;
         for name in NEVER_ZERO {
             let is_zero = |slot: &Slot| samples[slot.range.clone()].iter().all(|&s| s == 0);
             if layout.slots.get(name).is_some_and(is_zero) {
@@ -248,7 +254,28 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
                 self.malformed
             )
         });
-        zeros.chain(unmatched).chain(malformed).collect()
+        zeros
+            .chain(unmatched)
+            .chain(self.left_out())
+            .chain(malformed)
+            .collect()
+    }
+
+    /// The names that no launch gave a value, although their architecture did count others.
+    fn left_out(&self) -> Option<String> {
+        let used = || self.layouts.iter().filter(|layout| layout.used);
+        let expected = self.tasks.iter().map(|task| &task.output);
+        let expected = expected.filter(|output| used().any(|layout| layout.arch == output.arch));
+        let mut names: BTreeSet<&str> = expected.map(|output| output.name.as_str()).collect();
+        for &task in used().flat_map(|layout| &layout.tasks) {
+            names.remove(self.tasks[task].output.name.as_str());
+        }
+        let cause = match self.rotates {
+            true => "no kernel was launched often enough for every group to have its turn",
+            false => "their pass did not run, or no launch passed its filter",
+        };
+        let names: Vec<_> = names.into_iter().collect();
+        (!names.is_empty()).then(|| format!("No value for {}: {cause}.", names.join(", ")))
     }
 }
 

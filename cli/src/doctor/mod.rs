@@ -89,17 +89,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let opencl = survey::take(survey::Subject::Opencl);
     print(opencl.findings)?;
-    if gpus.iter().any(|gpu| gpu.hidden_by.is_none())
-        && opencl.devices.iter().all(|d| d.amd_arch.is_none())
-    {
-        let missing = Verdict::Fail.of(
-            "self-test",
-            "needs AMD's OpenCL runtime, which shows no GPU",
-        );
-        print(vec![missing.fix(
-            "sudo apt install rocm-opencl-icd (in AMD's repository: rocm-opencl)",
-        )])?;
-    }
+    print(self_test::out_of_reach(&gpus, &opencl.devices))?;
     for (index, device) in opencl.devices.iter().enumerate() {
         print(vec![self_test::run(index, device)])?;
     }

@@ -2,6 +2,7 @@
 
 use super::survey::{self, DeviceInfo};
 use super::{Finding, Verdict, call_self};
+use crate::gpus::Gpu;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
@@ -44,6 +45,29 @@ pub fn workload(index: usize) -> Result<()> {
         kernel.get_work_group_size_multiple(device.id())?
     );
     Ok(())
+}
+
+/// The GPUs that could count, but that OpenCL does not offer to the test.
+pub fn out_of_reach(gpus: &[Gpu], devices: &[DeviceInfo]) -> Vec<Finding> {
+    let offered = |gpu: &Gpu| {
+        devices
+            .iter()
+            .any(|device| device.amd_arch.as_ref() == Some(&gpu.arch))
+    };
+    let wanted = |gpu: &Gpu| gpu.hidden_by.is_none() && Family::of(&gpu.arch).is_some();
+    let finding = |gpu: &Gpu| {
+        let text = format!(
+            "OpenCL does not offer {}: AMD's runtime is missing or older than this GPU",
+            gpu.arch
+        );
+        Verdict::Fail
+            .of("self-test", text)
+            .fix("sudo apt install rocm-opencl-icd (in AMD's repository: rocm-opencl)")
+    };
+    gpus.iter()
+        .filter(|gpu| wanted(gpu) && !offered(gpu))
+        .map(finding)
+        .collect()
 }
 
 pub fn run(index: usize, device: &DeviceInfo) -> Finding {

@@ -67,7 +67,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     let stdin = Stdin::remember();
     if passes > 1 {
         announce_replay(
-            passes,
+            &schedule.passes,
             &stdin,
             manifest.rank.is_some_and(|rank| rank.size != 1),
         );
@@ -76,11 +76,11 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     let mut outcome = Exit::Code(0);
     for index in 0..passes {
         let plan = schedule.passes.get(index);
-        if let Some(plan) = plan.filter(|_| passes > 1) {
+        if passes > 1 {
             say(format_args!(
                 "pass {} of {passes}: {}",
                 index + 1,
-                describe(plan)
+                describe(&schedule, index)
             ));
             stdin.rewind();
         }
@@ -187,9 +187,14 @@ fn never_started(run: &NewRun, manifest: &Manifest, error: &io::Error) -> ExitCo
     })
 }
 
-fn announce_replay(passes: usize, stdin: &Stdin, is_parallel: bool) {
+fn announce_replay(passes: &[Plan], stdin: &Stdin, is_parallel: bool) {
+    let reason = match passes.iter().all(|plan| plan.filter == passes[0].filter) {
+        true => "--rotate collects them in one",
+        false => "jobs with different filters cannot share one",
+    };
     say(format_args!(
-        "these counters need {passes} runs of the program (--rotate collects them in one)"
+        "these counters need {} runs of the program ({reason})",
+        passes.len()
     ));
     if matches!(stdin, Stdin::Pipe) {
         say("standard input is a pipe, so what one run reads the next will not see");
@@ -199,14 +204,14 @@ fn announce_replay(passes: usize, stdin: &Stdin, is_parallel: bool) {
     }
 }
 
-fn describe(plan: &Plan) -> String {
+/// What pass `index` is for.
+fn describe(schedule: &Schedule, index: usize) -> String {
     const SHOWN: usize = 4;
-    let counters = plan
-        .targets
-        .iter()
-        .flat_map(|target| &target.groups)
-        .flatten();
-    let names: std::collections::BTreeSet<_> = counters.map(|c| c.name.as_str()).collect();
+    let outputs = schedule
+        .selection
+        .outputs()
+        .filter(|o| o.passes.contains(&(index as u32)));
+    let names: std::collections::BTreeSet<_> = outputs.map(|output| output.name.as_str()).collect();
     let shown = names
         .iter()
         .copied()

@@ -113,8 +113,26 @@ impl Field {
     }
 }
 
+/// YAML forbids tabs in indentation, but editors put them there, each with its own tab width.
+/// Where tabs are mixed with spaces or list marks, only the right width lines the keys up.
 pub(super) fn parse(source: &Source) -> Result<Node, Error> {
-    let text: Vec<String> = source.text.lines().map(expand_indentation).collect();
+    let other_widths: &[usize] = if source.text.contains('\t') {
+        &[4, 8]
+    } else {
+        &[]
+    };
+    parse_with(source, 2).or_else(|error| {
+        let mut attempts = other_widths.iter().map(|&width| parse_with(source, width));
+        attempts.find(Result::is_ok).unwrap_or(Err(error))
+    })
+}
+
+fn parse_with(source: &Source, tab_width: usize) -> Result<Node, Error> {
+    let text: Vec<_> = source
+        .text
+        .lines()
+        .map(|line| expand_tabs(line, tab_width))
+        .collect();
     let text = text.join("\n");
     let mut builder = Builder {
         source,
@@ -132,13 +150,12 @@ pub(super) fn parse(source: &Source) -> Result<Node, Error> {
     Ok(root)
 }
 
-/// YAML forbids tabs in indentation, but editors put them there.
-fn expand_indentation(line: &str) -> String {
+fn expand_tabs(line: &str, tab_width: usize) -> String {
     let content = line.trim_start_matches([' ', '\t']);
     let width = line[..line.len() - content.len()]
         .chars()
         .fold(0, |width, c| match c {
-            '\t' => width / 8 * 8 + 8,
+            '\t' => (width / tab_width + 1) * tab_width,
             _ => width + 1,
         });
     " ".repeat(width) + &content.replace('\t', " ")

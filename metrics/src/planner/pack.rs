@@ -6,7 +6,7 @@
 
 use crate::catalogue::Basic;
 use std::cmp::Reverse;
-use wavemeter_perfcounters::blocks::{Block, Family};
+use wavemeter_perfcounters::blocks::{Block, Event, Family};
 
 const SEARCH_STEPS: usize = 20_000;
 /// Beyond this many bundles the first packing stands, which also bounds the search's recursion.
@@ -24,30 +24,47 @@ struct Claim {
     instances: u64,
 }
 
+impl Claim {
+    /// `None` for a counter that takes no register.
+    fn of(family: Option<Family>, counter: &Basic) -> Option<Self> {
+        match *counter {
+            Basic::Gpu {
+                block,
+                event: id,
+                ref instances,
+            } => {
+                let wanted = instances.clone().map(|instance| Event {
+                    block,
+                    instance,
+                    id,
+                });
+                // A helper event of another block is added only where that block is idle.
+                let mut programmed = family?.programmed_events(wanted);
+                programmed.retain(|event| event.block == block);
+                Some(Self {
+                    bank: Some(block.register_owner()),
+                    registers: family?.limits(block)?.registers as usize,
+                    event: (block as u32, u64::from(id)),
+                    instances: programmed.iter().map(|event| 1 << event.instance).sum(),
+                })
+            }
+            Basic::Cpu(event) => event.is_hardware().then_some(Self {
+                bank: None,
+                registers: CPU_REGISTERS,
+                event: (event.kind, event.config),
+                instances: 1,
+            }),
+        }
+    }
+}
+
 /// The registers that a set of counters takes. No event is claimed twice.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Demand(Vec<Claim>);
 
 impl Demand {
     pub fn of<'a>(family: Option<Family>, counters: impl IntoIterator<Item = &'a Basic>) -> Self {
-        let claim = |counter: &Basic| match counter {
-            Basic::Gpu {
-                block,
-                event,
-                instances,
-            } => Some(Claim {
-                bank: Some(block.register_owner()),
-                registers: family?.limits(*block)?.registers as usize,
-                event: (*block as u32, u64::from(*event)),
-                instances: instances.clone().map(|instance| 1 << instance).sum(),
-            }),
-            Basic::Cpu(event) => event.is_hardware().then_some(Claim {
-                bank: None,
-                registers: CPU_REGISTERS,
-                event: (event.kind, event.config),
-                instances: 1,
-            }),
-        };
+        let claim = |counter| Claim::of(family, counter);
         let mut demand = Self::default();
         demand.merge(&Self(counters.into_iter().filter_map(claim).collect()));
         demand

@@ -104,7 +104,9 @@ fn encodings_line_ends_tabs_and_letter_case_change_nothing() {
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     for (file, text) in [("in.txt", TEXT), ("in.YAML", YAML), ("in.json", JSON)] {
         let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let variants: [Vec<u8>; 7] = [
+        let variants: [Vec<u8>; 9] = [
+            text.replace("  ", "\t").into(),
+            text.replace("    ", "\t").into(),
             marked.clone().into(),
             text.replace('\n', "\r").into(),
             utf16(&marked, u16::to_le_bytes),

@@ -74,6 +74,24 @@ fn registers_are_counted_by_block_instance_and_event() {
 }
 
 #[test]
+fn on_gfx12_an_event_takes_its_register_on_both_texture_units() {
+    assert_eq!(
+        schedule("gfx1201", "TA:0:1 TA:1:1 TA:1:2")
+            .unwrap()
+            .passes
+            .len(),
+        1
+    );
+    assert_eq!(
+        schedule("gfx1201", "TA:0:1 TA:1:2 TA:1:3")
+            .unwrap()
+            .passes
+            .len(),
+        2
+    );
+}
+
+#[test]
 fn the_search_beats_first_fit() {
     // Largest first gives 4+3, 3+2+2, 2; the best is 4+2+2, 3+3+2.
     let mut next = 0;

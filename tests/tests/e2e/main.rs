@@ -1,6 +1,8 @@
 //! The end-to-end tests, one module a topic. They share one binary to save link time.
 
 mod cpu;
+mod commands;
+mod counters;
 mod docs;
 mod harness;
 mod install;
