@@ -2,6 +2,10 @@
 
 use crate::{ClockPair, DeviceTime, HostTime};
 
+/// Clocks drift by less than a part in this many. A pair whose host time is earlier than that can
+/// explain was taken with a delay between its two readings, and is left out.
+const MAX_DRIFT_DIVISOR: u64 = 1000;
+
 /// Interpolates between a clock's pairs, which follows its drift. Before the first pair and after
 /// the last, the two clocks are taken to run at the same rate. The conversion never reverses the
 /// order of two times.
@@ -18,7 +22,17 @@ impl Timeline {
             .map(|pair| (pair.reading.0, pair.host.0))
             .collect();
         points.sort_unstable();
-        points.dedup_by(|later, kept| later.0 == kept.0 || later.1 < kept.1);
+        // Going backwards, each pair is judged by the next one that was kept.
+        points.reverse();
+        points.dedup_by(|(reading, host), (next_reading, next_host)| {
+            let elapsed = *next_reading - *reading;
+            let plausible = 0..=elapsed.saturating_add(elapsed / MAX_DRIFT_DIVISOR);
+            elapsed == 0
+                || next_host
+                    .checked_sub(*host)
+                    .is_none_or(|passed| !plausible.contains(&passed))
+        });
+        points.reverse();
         Self { points }
     }
 
@@ -56,19 +70,15 @@ mod tests {
 
     #[test]
     fn follows_drift_between_pairs_and_keeps_the_rate_outside() {
-        let pairs = [(9000, 1200), (8000, 100)];
-        assert_eq!(
-            convert(&pairs, [7950, 8000, 8500, 9010]),
-            [50, 100, 650, 1210]
-        );
+        let pairs = [(90_000, 10_108), (80_000, 100)];
+        let times = [79_950, 80_000, 85_000, 90_010];
+        assert_eq!(convert(&pairs, times), [50, 100, 5_104, 10_118]);
     }
 
     #[test]
-    fn ignores_a_pair_that_would_turn_time_back() {
-        let pairs = [(100, 1000), (110, 990), (200, 1100)];
-        assert_eq!(
-            convert(&pairs, [100, 110, 150, 200]),
-            [1000, 1010, 1050, 1100]
-        );
+    fn ignores_pairs_that_were_delayed_or_would_turn_time_back() {
+        let pairs = [(100, 300), (110, 1110), (150, 1050), (200, 1100)];
+        let times = [100, 110, 150, 200];
+        assert_eq!(convert(&pairs, times), [1000, 1010, 1050, 1100]);
     }
 }

@@ -4,6 +4,7 @@ mod cpu;
 mod commands;
 mod counters;
 mod docs;
+mod exports;
 mod harness;
 mod install;
 mod hip;
