@@ -28,6 +28,8 @@ use sysroot::{Stack, Sysroot};
 const OUR_FAILURE: i32 = 125;
 const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
+/// Within the run's folder.
+const DRIVER: &str = "lib/libwavemeter_sim_driver.so";
 
 /// Runs a program on AMD's real runtimes, over a simulated driver and GPU
 #[derive(Parser)]
@@ -57,6 +59,9 @@ struct Options {
     /// Afterwards, write counts of calls and of live objects, and the power levels, to this file
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
+    /// Do without a mount namespace, as happens anyway where none is permitted
+    #[arg(long)]
+    no_namespace: bool,
     /// Only prepare the stack, and print the folder that it is unpacked in
     #[arg(long, conflicts_with = "program")]
     print_sysroot: bool,
@@ -118,6 +123,12 @@ fn simulate(options: &Options) -> Result<ExitStatus> {
     let folder = tempfile::Builder::new().prefix("wavemeter-sim-").tempdir();
     let folder = folder.context("cannot make a temporary folder; set TMPDIR")?;
     let state = fs::canonicalize(folder.path())?;
+    let fits_lists = !state.to_string_lossy().contains([' ', ':']);
+    ensure!(
+        fits_lists,
+        "LD_PRELOAD cannot name a file in {}; set TMPDIR to a plainer path",
+        state.display()
+    );
     let power = topology::Power {
         level: options.power_level.as_deref(),
         read_only: options.power_read_only,
@@ -132,8 +143,18 @@ fn simulate(options: &Options) -> Result<ExitStatus> {
         tally.arm(failure.call, failure.first, failure.last);
     }
 
-    namespace::adopt_base_libraries(&sysroot)?;
-    let status = child::run(&mut command(options, &sysroot, &state)).unwrap_or_else(|error| {
+    let mut command = command(options, &sysroot, &state);
+    if namespace::is_needed(&sysroot)? {
+        if !options.no_namespace && namespace::is_permitted() {
+            namespace::adopt_base_libraries(&sysroot)?;
+        } else {
+            let loader = fs::canonicalize(sysroot.base_libraries().join("ld-linux-x86-64.so.2"))?;
+            command
+                .env(run::LOADER_VARIABLE, loader)
+                .env("LD_AUDIT", state.join(DRIVER));
+        }
+    }
+    let status = child::run(&mut command).unwrap_or_else(|error| {
         eprintln!(
             "wavemeter-sim: cannot run {}: {error}",
             options.program[0].display()
@@ -164,10 +185,7 @@ fn exit_status(code: i32) -> ExitStatus {
 fn link_libraries(options: &Options, state: &Path) -> Result<()> {
     let folder = state.join("lib");
     fs::create_dir(&folder)?;
-    symlink(
-        companion("driver")?,
-        folder.join("libwavemeter_sim_driver.so"),
-    )?;
+    symlink(companion("driver")?, state.join(DRIVER))?;
     let chosen =
         (options.aqlprofile.clone()).or(env::var_os("WAVEMETER_SIM_AQLPROFILE").map(PathBuf::from));
     let aqlprofile = match &chosen {
@@ -193,7 +211,7 @@ fn companion(part: &str) -> Result<PathBuf> {
 
 fn command(options: &Options, sysroot: &Sysroot, state: &Path) -> Command {
     let names: Vec<_> = options.gpu.iter().map(|gpu| gpu.name).collect();
-    let driver = state.join("lib/libwavemeter_sim_driver.so");
+    let driver = state.join(DRIVER);
     let mut command = Command::new(&options.program[0]);
     command
         .args(&options.program[1..])

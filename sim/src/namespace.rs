@@ -3,6 +3,7 @@
 //! Those need a C library as new as their own, and a C library works only with its own loader,
 //! whose path is fixed in every program. So, in a private mount namespace, the stack's loader and
 //! base libraries are mounted over the host's. Children inherit that, and nobody else sees it.
+//! Where that is not permitted, the driver's `loader` module takes over.
 
 use std::ffi::{CStr, CString, c_ulong};
 use std::os::unix::ffi::OsStrExt;
@@ -16,22 +17,28 @@ use crate::sysroot::Sysroot;
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 const SYMBOLS: &str = "/usr/lib/debug/.build-id";
 
-/// Call this while the process has one thread. It does nothing on a host that is new enough.
-pub fn adopt_base_libraries(sysroot: &Sysroot) -> Result<()> {
+/// False on a host whose own C library will do.
+pub fn is_needed(sysroot: &Sysroot) -> Result<bool> {
     // SAFETY: glibc returns a static string.
     let host = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
-    if release(&host) >= release(&sysroot.libc_version()?) {
-        return Ok(());
-    }
-    enter().with_context(|| {
-        format!(
-            "this machine's C library ({host}) is older than the stack's, and there is no \
-             permission to make the mount namespace that gets round that; allow user namespaces \
-             (sysctl user.max_user_namespaces, kernel.unprivileged_userns_clone), or give the \
-             container CAP_SYS_ADMIN"
-        )
-    })?;
+    Ok(release(&host) < release(&sysroot.libc_version()?))
+}
 
+/// Containers often forbid namespaces. A child tries, since a failure halfway cannot be undone.
+pub fn is_permitted() -> bool {
+    let mut status = 1;
+    // SAFETY: the launcher has one thread, so its child may do anything.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(enter().is_err().into()),
+            child => child > 0 && libc::waitpid(child, &mut status, 0) == child && status == 0,
+        }
+    }
+}
+
+/// Call this while the process has one thread.
+pub fn adopt_base_libraries(sysroot: &Sysroot) -> Result<()> {
+    enter().context("cannot make a mount namespace; try --no-namespace")?;
     let loader = fs::canonicalize(LOADER).with_context(|| format!("cannot find {LOADER}"))?;
     for entry in fs::read_dir(sysroot.base_libraries())? {
         let entry = entry?;

@@ -7,7 +7,7 @@ use std::{mem, ptr, slice};
 
 use libc::{AT_FDCWD, mode_t, off_t};
 
-use crate::{Errno, files, kfd, machine};
+use crate::{Errno, files, kfd, loader, machine};
 
 /// The descriptor last opened for writing a power level. A hint only: it may be closed by now.
 static POWER_LEVEL_FD: AtomicI32 = AtomicI32::new(-1);
@@ -51,7 +51,6 @@ redirected! {
     stat64([] path, out: *mut c_void) -> c_int;
     lstat([] path, out: *mut c_void) -> c_int;
     lstat64([] path, out: *mut c_void) -> c_int;
-    readlink([] path, out: *mut c_char, size: usize) -> isize;
     fstatat([folder: c_int] path, out: *mut c_void, flags: c_int) -> c_int;
     fstatat64([folder: c_int] path, out: *mut c_void, flags: c_int) -> c_int;
     statx([folder: c_int] path, flags: c_int, mask: c_uint, out: *mut c_void) -> c_int;
@@ -141,6 +140,25 @@ unsafe extern "C" fn faccessat(
 unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
     // SAFETY: the same contract.
     unsafe { faccessat(AT_FDCWD, path, mode, 0) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn readlink(path: *const c_char, out: *mut u8, size: usize) -> isize {
+    // SAFETY: `path` is a C string, and `out` has room for `size` bytes.
+    unsafe {
+        if CStr::from_ptr(path) == c"/proc/self/exe"
+            && let Some(program) = loader::hidden_program()
+        {
+            let length = program.len().min(size);
+            out.copy_from(program.as_encoded_bytes().as_ptr(), length);
+            return length as isize;
+        }
+        let moved = redirect(path);
+        let path = moved.as_deref().map_or(path, CStr::as_ptr);
+        next!(readlink: unsafe extern "C" fn(*const c_char, *mut u8, usize) -> isize)(
+            path, out, size,
+        )
+    }
 }
 
 #[unsafe(no_mangle)]

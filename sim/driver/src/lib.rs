@@ -17,6 +17,7 @@ mod files;
 mod hooks;
 mod kernel;
 mod kfd;
+mod loader;
 mod machine;
 mod memory;
 mod pm4;

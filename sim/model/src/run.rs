@@ -18,6 +18,8 @@ pub const STATE_VARIABLE: &str = "WAVEMETER_SIM_STATE";
 pub const GPUS_VARIABLE: &str = "WAVEMETER_SIM_GPUS";
 /// Names the folder that AMD's runtimes are loaded from.
 pub const SYSROOT_VARIABLE: &str = "WAVEMETER_SIM_SYSROOT";
+/// Names the stack's loader, where each process has to restart itself on it.
+pub const LOADER_VARIABLE: &str = "WAVEMETER_SIM_LOADER";
 /// The exit status after a fault.
 pub const FAULT_STATUS: i32 = 86;
 

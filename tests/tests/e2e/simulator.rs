@@ -28,10 +28,14 @@ fn launch(gpu: &Gpu) -> Launch {
     }
 }
 
-fn windows(gpus: &str, stack: Stack, mode: &str, windows: &[Vec<Event>]) -> Run {
-    let program = Compile::new("simulator/windows.c")
+fn windows_program(stack: Stack) -> Compile {
+    Compile::new("simulator/windows.c")
         .with_rocm(stack)
-        .args(["-lhsa-runtime64"]);
+        .args(["-lhsa-runtime64"])
+}
+
+fn windows(gpus: &str, stack: Stack, mode: &str, windows: &[Vec<Event>]) -> Run {
+    let program = windows_program(stack);
     let spelled = |[block, instance, event]: &Event| format!("{block}.{instance}.{event}");
     let lists = windows
         .iter()
@@ -245,9 +249,7 @@ fn aqlprofile_refuses_what_amds_does() {
 
 #[test]
 fn a_fault_in_a_child_fails_the_run() {
-    let program = Compile::new("simulator/windows.c")
-        .with_rocm(stacks()[0])
-        .args(["-lhsa-runtime64"]);
+    let program = windows_program(stacks()[0]);
     let outcome = shell("gfx90a", "\"$0\" no-start 6.0.4; echo carried on")
         .arg(program.program())
         .finish();
@@ -336,6 +338,27 @@ fn child_processes_see_every_gpu_and_no_other_platform() {
         assert!(
             platforms.is_some_and(|line| line.ends_with(" 1")),
             "{outcome}"
+        );
+    }
+}
+
+#[test]
+fn programs_also_run_without_a_namespace() {
+    let run = shell("gfx906", "clinfo --list; readlink /proc/self/exe");
+    let outcome = run.sim_args(["--no-namespace"]).succeed();
+    outcome
+        .assert_stdout("Device #0: gfx906")
+        .assert_stdout("bin/readlink");
+}
+
+#[test]
+fn sanitized_programs_run_clean() {
+    let program = windows_program(stacks()[0]).args(["-fsanitize=address"]);
+    let run = Run::sim("gfx906", program.program()).args(["plain", "6.0.4"]);
+    for run in [run.clone(), run.sim_args(["--no-namespace"])] {
+        assert_eq!(
+            samples(&run.succeed()),
+            predicted(gpu("gfx906"), &[SQ_WAVES])
         );
     }
 }
