@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub struct AgentCache {
     runtime: Arc<Runtime>,
     gpus: Vec<Arc<Gpu>>,
-    other_agents: Vec<String>,
+    other_agents: Vec<(hsa_agent_t, String)>,
 }
 
 pub struct Gpu {
@@ -76,7 +76,7 @@ impl AgentCache {
             match number(&runtime, agent, sys::HSA_AGENT_INFO_DEVICE)? {
                 sys::HSA_DEVICE_TYPE_CPU => cpus.push(agent),
                 sys::HSA_DEVICE_TYPE_GPU => gpus.push(agent),
-                _ => other_agents.push(text(&runtime, agent, sys::HSA_AGENT_INFO_NAME)?),
+                _ => other_agents.push((agent, text(&runtime, agent, sys::HSA_AGENT_INFO_NAME)?)),
             }
         }
         let describe = |agent| Gpu::describe(&runtime, agent, &cpus).map(Arc::new);
@@ -96,8 +96,8 @@ impl AgentCache {
         &self.gpus
     }
 
-    /// The names of agents that are neither CPU nor GPU, such as an NPU.
-    pub fn other_agents(&self) -> &[String] {
+    /// The agents that are neither CPU nor GPU, such as an NPU, with their names.
+    pub fn other_agents(&self) -> &[(hsa_agent_t, String)] {
         &self.other_agents
     }
 

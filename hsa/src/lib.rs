@@ -29,5 +29,5 @@ pub use queue::{InterceptedQueue, Interceptor, QueueRequest};
 pub use runtime::Runtime;
 pub use serializer::{Finished, Serializer, Stall, Treatment};
 pub use signal::Signal;
-pub use table::{ApiTable, Entries, QueueErrorCallback};
+pub use table::{AgentVisitor, ApiTable, Entries, QueueErrorCallback};
 pub use wavemeter_hsa_sys as sys;

@@ -4,6 +4,8 @@ use crate::sys::{self, hsa_agent_t, hsa_executable_t, hsa_queue_t, hsa_status_t}
 use crate::{Error, Result};
 use std::ffi::{c_char, c_void};
 
+pub type AgentVisitor = unsafe extern "C" fn(hsa_agent_t, *mut c_void) -> hsa_status_t;
+
 pub type QueueErrorCallback =
     Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
 
@@ -28,6 +30,7 @@ pub(crate) type InterceptRegister = unsafe extern "C" fn(
 #[derive(Clone, Copy)]
 pub struct Entries {
     pub init: unsafe extern "C" fn() -> hsa_status_t,
+    pub iterate_agents: unsafe extern "C" fn(Option<AgentVisitor>, *mut c_void) -> hsa_status_t,
     pub queue_create: QueueCreate,
     pub queue_destroy: unsafe extern "C" fn(*mut hsa_queue_t) -> hsa_status_t,
     pub queue_add_write_index: unsafe extern "C" fn(*const hsa_queue_t, u64) -> u64,
@@ -72,6 +75,7 @@ impl ApiTable {
             Ok(Self {
                 original: Entries {
                     init: core.read(sys::TABLE_CORE_INIT)?,
+                    iterate_agents: core.read(sys::TABLE_CORE_ITERATE_AGENTS)?,
                     queue_create: core.read(sys::TABLE_CORE_QUEUE_CREATE)?,
                     queue_destroy: core.read(sys::TABLE_CORE_QUEUE_DESTROY)?,
                     queue_add_write_index: core.read(sys::TABLE_CORE_QUEUE_ADD_WRITE_INDEX)?,
@@ -93,6 +97,8 @@ impl ApiTable {
         // SAFETY: `new` has read these very entries with these types.
         unsafe {
             self.core.write(sys::TABLE_CORE_INIT, hooks.init);
+            self.core
+                .write(sys::TABLE_CORE_ITERATE_AGENTS, hooks.iterate_agents);
             self.core
                 .write(sys::TABLE_CORE_QUEUE_CREATE, hooks.queue_create);
             self.core

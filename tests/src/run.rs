@@ -2,6 +2,7 @@
 
 use crate::process::TIME_LIMIT;
 use crate::{Folder, Outcome, Running, artifact, library, paths, scratch};
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
 use std::time::Duration;
@@ -194,6 +195,15 @@ impl Run {
     #[track_caller]
     pub fn finish(self) -> Outcome {
         self.spawn().finish()
+    }
+
+    /// Finishes a simulated run, and gives the simulator's counts of calls and live objects.
+    pub fn summarised(self) -> (Outcome, HashMap<String, String>) {
+        let outcome = self.sim_args(["--summary", "summary"]).finish();
+        let text = outcome.folder.read("summary");
+        let rows = text.lines().filter_map(|line| line.split_once(' '));
+        let summary = rows.map(|(key, value)| (key.into(), value.into()));
+        (outcome, summary.collect())
     }
 
     pub fn spawn(self) -> Running {

@@ -9,8 +9,10 @@ mod device;
 
 pub use backend::{Commands, Opened, Provider, Ticket};
 
-use crate::opencl::api::{CL_INVALID_OPERATION, CL_SUCCESS, Handle};
-use crate::process::{Hooks, PerProcess, guard, warn};
+use crate::opencl::api::{
+    CL_INVALID_OPERATION, CL_PROFILING_INFO_NOT_AVAILABLE, CL_SUCCESS, Handle,
+};
+use crate::process::{Hooks, PerProcess, guard, warn, warn_each_time};
 use crate::rocr;
 use device::{Boundary, Counted};
 use std::ffi::{CStr, c_void};
@@ -71,11 +73,17 @@ fn shell(function: &str, body: impl FnOnce() -> Result<(), Failure>) -> i32 {
         let Err(failure) = body() else {
             return CL_SUCCESS;
         };
-        warn(format!("{function}: {failure}"));
-        match failure {
+        let line = format!("{function}: {failure}");
+        let status = match failure {
             Failure::Counters(error) => error.status(),
             Failure::OpenCl(status, _) => status,
+        };
+        // Programs poll for a value.
+        match status {
+            CL_PROFILING_INFO_NOT_AVAILABLE => warn(line),
+            _ => warn_each_time(&line),
         }
+        status
     })
 }
 

@@ -10,6 +10,7 @@ mod per_process;
 pub use loaded::{Loaded, next_definition};
 pub use pause::{paused, set_paused, was_paused_at};
 pub use per_process::PerProcess;
+pub use wavemeter_recording::say;
 
 use parking_lot::Mutex;
 use std::cell::Cell;
@@ -210,20 +211,26 @@ pub fn plan() -> Option<&'static Plan> {
 
 /// Says `text` once per process, on stderr and in the recording. Give the cause and the remedy.
 pub fn warn(text: impl AsRef<str>) {
-    let text = text.as_ref();
-    install();
-    let warned = WARNED.get_or_init(Mutex::default);
-    if warned.lock().insert(text.to_owned()) {
-        say(text);
-        if let Some(recorder) = recorder() {
-            recorder.warning(text);
-        }
+    if record_warning(text.as_ref()) {
+        say(text.as_ref());
     }
 }
 
-/// Prints a line with one `write`, because std's stderr has a lock that a forked child could inherit.
-pub fn say(text: &str) {
-    let line = format!("wavemeter: {text}\n");
-    // SAFETY: the buffer is valid for its length.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+/// Like [`warn`], for the failure of a call that the program made: each one gets its line.
+pub fn warn_each_time(text: &str) {
+    record_warning(text);
+    say(text);
+}
+
+/// Whether the text is new.
+fn record_warning(text: &str) -> bool {
+    install();
+    let is_new = WARNED
+        .get_or_init(Mutex::default)
+        .lock()
+        .insert(text.to_owned());
+    if let Some(recorder) = recorder().filter(|_| is_new) {
+        recorder.warning(text);
+    }
+    is_new
 }

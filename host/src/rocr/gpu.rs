@@ -2,11 +2,12 @@
 
 use super::collector::Collector;
 use super::windows::Windows;
-use super::{ATTACHMENT, topology};
+use super::{ATTACHMENT, hooks, topology};
 use crate::process::{self, warn};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use wavemeter_hsa::AgentCache;
 use wavemeter_hsa::sys::HSA_QUEUE_TYPE_COOPERATIVE;
 use wavemeter_perfcounters::gpu::GpuCounters;
 use wavemeter_perfcounters::{Error, Result};
@@ -44,7 +45,11 @@ impl Gpu {
 
     pub(super) fn open_counters(&self) -> Result<Arc<GpuCounters>> {
         let attachment = ATTACHMENT.get().ok_or(wavemeter_hsa::Error::Closed)?;
-        GpuCounters::open(&attachment.agents, &self.hsa, self.hsa.clone())
+        hooks::hiding(attachment.agents.other_agents(), || {
+            // Listed anew, so that the checks see exactly what aqlprofile is about to see.
+            let agents = AgentCache::new(self.hsa.runtime.clone())?;
+            GpuCounters::open(&agents, &self.hsa, self.hsa.clone())
+        })
     }
 
     /// What counts each dispatch, if the plan asks for that and it works.

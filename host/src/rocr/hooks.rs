@@ -3,11 +3,12 @@
 
 use super::{ATTACHMENT, counters_may_be_wanted};
 use crate::process::{PerProcess, guard};
+use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use wavemeter_hsa::sys::{
     HSA_STATUS_SUCCESS, hsa_agent_t, hsa_executable_t, hsa_queue_t, hsa_status_t,
 };
-use wavemeter_hsa::{ApiTable, Entries, QueueErrorCallback, QueueRequest};
+use wavemeter_hsa::{AgentVisitor, ApiTable, Entries, QueueErrorCallback, QueueRequest};
 
 /// A forked child keeps it, since it keeps the hooks.
 static TABLE: PerProcess<ApiTable> = PerProcess::new();
@@ -19,6 +20,7 @@ pub unsafe fn install(table: ApiTable) {
     let table = TABLE.get_or_init(|| table);
     let mut hooks = Entries {
         init,
+        iterate_agents,
         queue_create,
         queue_destroy,
         executable_freeze,
@@ -45,6 +47,49 @@ unsafe extern "C" fn init() -> hsa_status_t {
     let status = unsafe { (table().original.init)() };
     guard((), crate::hip::attach);
     status
+}
+
+thread_local! {
+    static HIDDEN_AGENTS: Cell<&'static [(hsa_agent_t, String)]> = const { Cell::new(&[]) };
+}
+
+/// Runs `body` in a world without `agents`. aqlprofile aborts when it meets an NPU.
+pub fn hiding<T>(agents: &'static [(hsa_agent_t, String)], body: impl FnOnce() -> T) -> T {
+    HIDDEN_AGENTS.set(agents);
+    let result = body();
+    HIDDEN_AGENTS.set(&[]);
+    result
+}
+
+unsafe extern "C" fn iterate_agents(
+    visit: Option<AgentVisitor>,
+    data: *mut c_void,
+) -> hsa_status_t {
+    unsafe extern "C" fn unless_hidden(agent: hsa_agent_t, caller: *mut c_void) -> hsa_status_t {
+        if HIDDEN_AGENTS
+            .get()
+            .iter()
+            .any(|(hidden, _)| hidden.handle == agent.handle)
+        {
+            return HSA_STATUS_SUCCESS;
+        }
+        // SAFETY: `caller` is the pair below.
+        unsafe {
+            let (visit, data) = *caller.cast::<(AgentVisitor, *mut c_void)>();
+            visit(agent, data)
+        }
+    }
+    let iterate = table().original.iterate_agents;
+    // SAFETY: the caller's own arguments, or a visitor that forwards to them.
+    unsafe {
+        match visit.filter(|_| !HIDDEN_AGENTS.get().is_empty()) {
+            Some(visit) => iterate(
+                Some(unless_hidden),
+                std::ptr::from_mut(&mut (visit, data)).cast(),
+            ),
+            None => iterate(visit, data),
+        }
+    }
 }
 
 unsafe extern "C" fn queue_create(

@@ -3,7 +3,7 @@
 use crate::{Error, Result};
 use std::ffi::{CStr, c_void};
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use wavemeter_hsa::sys::{
     self, hsa_ext_amd_aql_pm4_packet_t as Pm4, hsa_ven_amd_aqlprofile_event_t as RawEvent,
     hsa_ven_amd_aqlprofile_profile_t as RawProfile,
@@ -41,9 +41,9 @@ impl Aqlprofile {
                 "cannot count, as aqlprofile would abort: {cause}"
             )))
         };
-        if let Some(name) = agents.other_agents().first() {
+        if let Some((_, name)) = agents.other_agents().first() {
             return would_abort(format!(
-                "the HSA agent {name} is neither a CPU nor a GPU; unload its driver to count"
+                "the HSA agent {name} is neither a CPU nor a GPU; unload its driver"
             ));
         }
         if let Some(gpu) = agents.gpus().iter().find(|gpu| gpu.arrays_per_engine == 0) {
@@ -51,6 +51,14 @@ impl Aqlprofile {
                 "{} reports no shader arrays; hide it with ROCR_VISIBLE_DEVICES",
                 gpu.arch
             ));
+        }
+        // The list is never made again, and the library cannot be unloaded.
+        static LISTED_BY: OnceLock<Arc<Runtime>> = OnceLock::new();
+        if !LISTED_BY.get_or_init(|| runtime.clone()).is_open() {
+            return would_abort(
+                "it still knows the GPUs from before hsa_shut_down; initialise HSA only once"
+                    .into(),
+            );
         }
         Ok(Self {
             runtime: runtime.clone(),

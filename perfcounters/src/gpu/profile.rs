@@ -27,6 +27,9 @@ pub struct PerfCounterProfile {
     bounds: Vec<usize>,
     /// Where each sample goes, in the order that aqlprofile reports them.
     destinations: Vec<usize>,
+    /// Which word of the output each of those samples is, if each is a plain copy of one. They
+    /// are then read directly, since asking aqlprofile allocates.
+    sources: Option<Vec<usize>>,
 }
 
 // SAFETY: the raw pointers lead only to memory that the profile owns.
@@ -77,26 +80,41 @@ impl PerfCounterProfile {
             samples: Vec::new(),
             bounds: Vec::new(),
             destinations: Vec::new(),
+            sources: None,
         };
-        profile.clear_output();
         profile.learn_layout()?;
+        // On gfx11 the GPU writes only the low half of each SQ sample.
+        profile.fill_output(|_| 0);
         Ok(profile)
     }
 
-    /// On gfx11 the GPU writes only the low half of each SQ sample.
-    fn clear_output(&mut self) {
-        let bytes = self.raw.output_buffer.size as usize;
-        // SAFETY: the allocation has that size.
-        unsafe { self.output.address().cast::<u8>().write_bytes(0, bytes) };
+    fn output_words(&self) -> usize {
+        self.raw.output_buffer.size as usize / size_of::<u64>()
     }
 
-    /// Reads the empty buffer once, to see which sample belongs to which event.
+    fn fill_output(&mut self, value: impl Fn(usize) -> u64) {
+        for word in 0..self.output_words() {
+            // SAFETY: the word is within the allocation, which is page-aligned.
+            unsafe {
+                self.output
+                    .address()
+                    .cast::<u64>()
+                    .add(word)
+                    .write(value(word))
+            };
+        }
+    }
+
+    /// Has aqlprofile read a buffer of numbered words, to see which belongs to which event.
     fn learn_layout(&mut self) -> Result<()> {
-        let mut owners = Vec::new();
+        const TAG: u64 = 0x7761 << 32;
+        self.fill_output(|word| TAG + word as u64);
+        let (mut owners, mut sources) = (Vec::new(), Vec::new());
         let key = |event: &Event| (event.block as u32, event.instance, event.id);
         // SAFETY: the profile is built, and owns its events and buffers.
         unsafe {
-            self.counters.library.samples(&self.raw, |event, _| {
+            self.counters.library.samples(&self.raw, |event, value| {
+                sources.push(value.wrapping_sub(TAG) as usize);
                 let reported = (event.block_name, event.block_index, event.counter_id);
                 owners.push(self.events.binary_search_by_key(&reported, key).ok());
             })?
@@ -108,7 +126,7 @@ impl PerfCounterProfile {
 
         let mut counts = vec![0; self.events.len()];
         owners.iter().for_each(|&owner| counts[owner] += 1);
-        if counts.contains(&0) || owners.len() * 8 > self.raw.output_buffer.size as usize {
+        if counts.contains(&0) || owners.len() > self.output_words() {
             return Err(misreported());
         }
         self.bounds = vec![0];
@@ -121,6 +139,8 @@ impl PerfCounterProfile {
             next[owner] += 1;
         }
         self.samples = vec![0; self.destinations.len()];
+        let plain_copies = sources.iter().all(|&word| word < self.output_words());
+        self.sources = plain_copies.then_some(sources);
         Ok(())
     }
 
@@ -136,6 +156,14 @@ impl PerfCounterProfile {
 
     /// Takes the samples from the output buffer, after the stop packets have completed.
     pub fn decode(&mut self) -> Result<()> {
+        if let Some(sources) = &self.sources {
+            let output = self.output.address().cast::<u64>();
+            for (&word, &destination) in sources.iter().zip(&self.destinations) {
+                // SAFETY: `learn_layout` found the word to be within the allocation.
+                self.samples[destination] = unsafe { output.add(word).read_volatile() };
+            }
+            return Ok(());
+        }
         let mut reported = 0;
         // SAFETY: the profile is built, and owns its events and buffers.
         unsafe {

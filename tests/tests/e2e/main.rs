@@ -10,6 +10,8 @@ mod install;
 mod hip;
 mod opencl;
 mod opencl_lifecycle;
+mod serializer;
+mod windows;
 mod plugins;
 mod roctx;
 mod simulator;
