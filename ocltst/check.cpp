@@ -26,7 +26,9 @@ public:
     std::vector<std::string> lines() const {
         std::ifstream text("/proc/self/fd/" + std::to_string(file_));
         std::vector<std::string> lines;
-        for (std::string line; std::getline(text, line);) lines.push_back(line);
+        for (std::string line; std::getline(text, line);) {
+            if (line.rfind("wavemeter: ", 0) == 0) lines.push_back(line);
+        }
         return lines;
     }
 

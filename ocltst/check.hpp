@@ -48,7 +48,7 @@ inline bool contains(const std::string &text, const std::string &part) {
     return text.find(part) != std::string::npos;
 }
 
-// The lines that `action` writes to stderr.
+// wavemeter's lines on stderr during `action`. Debian's ROCr writes some of its own.
 std::vector<std::string> stderr_of(const std::function<void()> &action);
 
 // `call` must return `status` and say why on one line of stderr, which is returned.

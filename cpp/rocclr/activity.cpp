@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "device/rocm/rocvirtual.hpp"
+#include "device/rocm/rocdevice.hpp"
 #include "platform/command.hpp"
 #include "platform/commandqueue.hpp"
 
@@ -22,7 +22,7 @@ static_assert(sizeof(activity_record_t) == sizeof(engine::Record));
 static_assert(offsetof(activity_record_t, queue_id) == offsetof(engine::Record, queue_id));
 static_assert(offsetof(activity_record_t, bytes) == offsetof(engine::Record, bytes));
 static_assert(ACTIVITY_DOMAIN_HIP_OPS == engine::kDomain);
-static_assert(OP_ID_NUMBER == static_cast<int>(engine::Op::None));
+static_assert(OP_ID_NUMBER == static_cast<int>(engine::Op::Other));
 
 namespace {
 

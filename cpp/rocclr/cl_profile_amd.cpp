@@ -6,12 +6,14 @@
 
 #include <wavemeter/activity.hpp>
 
+#include <atomic>
+
 #include "device/rocm/wavemeter_rocclr.hpp"
 
 namespace {
 
 using wavemeter::PerfCounter;
-using wavemeter::Status;
+using wavemeter::Result;
 namespace rocclr = wavemeter::rocclr;
 
 // The shell of every function: ROCclr must know the calling thread, and a failure is explained.
@@ -19,18 +21,21 @@ template <typename Body>
 cl_int Entry(const char *function, Body body) {
     amd::Thread *thread = amd::Thread::current();
     if (!VDI_CHECK_THREAD(thread)) return CL_OUT_OF_HOST_MEMORY;
-    const Status status = body();
-    if (!status.ok()) rocclr::Warn(function + (": " + status.message()));
-    return status.code();
+    const Result result = body();
+    // Programs poll for a value, so that one answer is explained only once.
+    static std::atomic<bool> polled{false};
+    const bool repeat = result.code() == CL_PROFILING_INFO_NOT_AVAILABLE && polled.exchange(true);
+    if (!result.ok() && !repeat) rocclr::Warn(function + (": " + result.message()));
+    return result.code();
 }
 
-Status NoDevice() { return {CL_INVALID_DEVICE, "the device is not valid"}; }
+Result NoDevice() { return {CL_INVALID_DEVICE, "the device is not valid"}; }
 
 PerfCounter::Handle HandleOf(cl_perfcounter_amd counter) {
     return reinterpret_cast<PerfCounter::Handle>(counter);
 }
 
-Status Enqueue(rocclr::Edge edge, cl_command_queue command_queue, cl_uint count,
+Result Enqueue(rocclr::Edge edge, cl_command_queue command_queue, cl_uint count,
                const cl_perfcounter_amd *counters, cl_uint wait_count, const cl_event *wait_list,
                cl_event *event) {
     amd::HostQueue *queue = is_valid(command_queue) ? as_amd(command_queue)->asHostQueue() : nullptr;
@@ -41,13 +46,13 @@ Status Enqueue(rocclr::Edge edge, cl_command_queue command_queue, cl_uint count,
     }
 
     amd::Command *command = nullptr;
-    Status status = rocclr::Enqueue(edge, *queue, counters, count, waits, command);
+    Result result = rocclr::Enqueue(edge, *queue, counters, count, waits, command);
     if (command && event) {
         *event = as_cl(&command->event());
     } else if (command) {
         command->release();
     }
-    return status;
+    return result;
 }
 
 }  // namespace
@@ -102,9 +107,9 @@ cl_int CL_API_CALL clSetDeviceClockModeAMD(cl_device_id device,
         if (!is_valid(device)) return NoDevice();
         wavemeter::ClockRatios ratios{};
         const uint64_t agent = rocclr::AgentOf(*as_amd(device));
-        Status status = wavemeter::SetClockMode(agent, input.clock_mode, ratios);
-        if (status.ok() && output) *output = {ratios.memory, ratios.engine};
-        return status;
+        Result result = wavemeter::SetClockMode(agent, input.clock_mode, ratios);
+        if (result.ok() && output) *output = {ratios.memory, ratios.engine};
+        return result;
     });
 }
 

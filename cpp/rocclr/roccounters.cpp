@@ -77,9 +77,9 @@ public:
 
     void submit(amd::device::VirtualDevice &device) override {
         step_.WaitTurn();
-        const Status status = Write(static_cast<VirtualGPU &>(device));
-        Warn(status.message());
-        if (!status.ok()) setStatus(status.code());
+        const Result result = Write(static_cast<VirtualGPU &>(device));
+        Warn(result.message());
+        if (!result.ok()) setStatus(result.code());
     }
 
     // Also reached when the wait list fails, which is how the engine hears of it.
@@ -94,7 +94,7 @@ private:
     StepCommand(amd::HostQueue &queue, const EventWaitList &waits, Step step)
         : Command(queue, kType, waits), step_(std::move(step)) {}
 
-    Status Write(VirtualGPU &gpu) {
+    Result Write(VirtualGPU &gpu) {
         constexpr bool kNoHostWait = true;
         const amd::ScopedLock execution(gpu.execution());
         gpu.profilingBegin(*this);
@@ -103,7 +103,7 @@ private:
 
         auto ring = LockRing(gpu);
         Packets packets;
-        Status status = step_.Submit(PlaceOf(gpu), packets);
+        Result result = step_.Submit(PlaceOf(gpu), packets);
         WritePackets(gpu.gpu_queue(), packets);
         ring.unlock();
 
@@ -111,7 +111,7 @@ private:
         gpu.hasPendingDispatch();
         if (profilingInfo().enabled_) gpu.releaseGpuMemoryFence(kNoHostWait);
         gpu.profilingEnd(*this);
-        return status;
+        return result;
     }
 
     Step step_;
@@ -157,7 +157,7 @@ Counters *Find(const amd::Device &device) {
     return counters;
 }
 
-Status FindOrOpen(amd::Device &device, Counters *&found) {
+Result FindOrOpen(amd::Device &device, Counters *&found) {
     static std::mutex opening;
     if ((found = Find(device))) return {};
     const std::lock_guard lock(opening);
@@ -165,8 +165,8 @@ Status FindOrOpen(amd::Device &device, Counters *&found) {
 
     auto counters = std::make_unique<Counters>();
     auto memory = std::make_unique<HostMemory>(static_cast<amd::roc::Device &>(device));
-    Status status = Device::Open(AgentOf(device), std::move(memory), counters->device);
-    if (!status.ok()) return status;
+    Result result = Device::Open(AgentOf(device), std::move(memory), counters->device);
+    if (!result.ok()) return result;
     counters->owner = &device;
     counters->next = all_counters.load(std::memory_order_relaxed);
 #ifndef WAVEMETER_ROCCLR_EDITED
@@ -176,7 +176,7 @@ Status FindOrOpen(amd::Device &device, Counters *&found) {
     }
 #endif
     all_counters.store(found = counters.release(), std::memory_order_release);
-    return status;
+    return result;
 }
 
 }  // namespace
@@ -192,48 +192,48 @@ uint64_t AgentOf(const amd::Device &device) {
     return static_cast<const amd::roc::Device &>(device).getBackendDevice().handle;
 }
 
-Status CreateCounter(amd::Device &device, const uint64_t *properties, PerfCounter &counter) {
+Result CreateCounter(amd::Device &device, const uint64_t *properties, PerfCounter &counter) {
     Counters *counters;
-    Status status = FindOrOpen(device, counters);
-    return status.ok() ? PerfCounter::Create(counters->device, properties, counter) : status;
+    Result result = FindOrOpen(device, counters);
+    return result.ok() ? PerfCounter::Create(counters->device, properties, counter) : result;
 }
 
-Status ReleaseCounter(PerfCounter::Handle handle) {
-    Status status = PerfCounter::Release(handle);
+Result ReleaseCounter(PerfCounter::Handle handle) {
+    Result result = PerfCounter::Release(handle);
     for (Counters *gpu = all_counters.load(std::memory_order_acquire); gpu; gpu = gpu->next) {
         QueueReference orphaned;
         const std::lock_guard lock(gpu->mutex);
         orphaned = gpu->EndOrphanedWindow();
     }
-    return status;
+    return result;
 }
 
-Status Enqueue(Edge edge, amd::HostQueue &queue, const cl_perfcounter_amd *counters, size_t count,
+Result Enqueue(Edge edge, amd::HostQueue &queue, const cl_perfcounter_amd *counters, size_t count,
                const amd::Command::EventWaitList &waits, amd::Command *&command) {
     Counters *gpu;
-    Status status = FindOrOpen(queue.device(), gpu);
-    if (!status.ok()) return status;
+    Result result = FindOrOpen(queue.device(), gpu);
+    if (!result.ok()) return result;
     QueueReference orphaned;
     const std::lock_guard lock(gpu->mutex);
     orphaned = gpu->EndOrphanedWindow();
 
-    for (size_t i = 0; counters && i < count && status.ok(); ++i) {
-        status = gpu->profile.Add(reinterpret_cast<PerfCounter::Handle>(counters[i]));
+    for (size_t i = 0; counters && i < count && result.ok(); ++i) {
+        result = gpu->profile.Add(reinterpret_cast<PerfCounter::Handle>(counters[i]));
     }
     Step step;
-    if (status.ok()) {
-        status = edge == Edge::Begin ? gpu->profile.Begin(gpu->device, KeyOf(queue), step)
+    if (result.ok()) {
+        result = edge == Edge::Begin ? gpu->profile.Begin(gpu->device, KeyOf(queue), step)
                                      : gpu->profile.End(gpu->device, KeyOf(queue), step);
     }
     gpu->profile.Clear();
-    if (!status.ok()) return status;
+    if (!result.ok()) return result;
 
     if (!std::exchange(gpu->power_checked, true)) Warn(gpu->device.PowerWarning());
     command = StepCommand::Enqueue(queue, waits, std::move(step));
     // The caller holds this queue too, so a reference dropped here is not the last.
     if (edge == Edge::Begin) queue.retain();
     gpu->open.reset(edge == Edge::Begin ? &queue : nullptr);
-    return status;
+    return result;
 }
 
 DispatchScope::DispatchScope(VirtualGPU &gpu) {

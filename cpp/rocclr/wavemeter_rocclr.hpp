@@ -20,11 +20,11 @@ void Warn(std::string_view text);
 
 uint64_t AgentOf(const amd::Device &device);
 
-Status CreateCounter(amd::Device &device, const uint64_t *properties, PerfCounter &counter);
-Status ReleaseCounter(PerfCounter::Handle handle);
+Result CreateCounter(amd::Device &device, const uint64_t *properties, PerfCounter &counter);
+Result ReleaseCounter(PerfCounter::Handle handle);
 
 // On success the command is enqueued, and the caller has a reference to it.
-Status Enqueue(Edge edge, amd::HostQueue &queue, const cl_perfcounter_amd *counters, size_t count,
+Result Enqueue(Edge edge, amd::HostQueue &queue, const cl_perfcounter_amd *counters, size_t count,
                const amd::Command::EventWaitList &waits, amd::Command *&command);
 
 // Keeps other queues' kernels out of a counter window. It must live while a kernel's packet is

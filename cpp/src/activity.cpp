@@ -9,13 +9,13 @@ __thread uint64_t correlation_id __attribute__((tls_model("initial-exec"))) = 0;
 
 namespace {
 
-Status Subscribe(Callback callback, uint64_t &id) {
-    return ToStatus(bridge::subscribe(reinterpret_cast<size_t>(callback), id));
+Result Subscribe(Callback callback, uint64_t &id) {
+    return ToResult(bridge::subscribe(reinterpret_cast<size_t>(callback), id));
 }
 
 }  // namespace
 
-Status Subscription::Create(Callback callback, Subscription &subscription) noexcept {
+Result Subscription::Create(Callback callback, Subscription &subscription) noexcept {
     subscription.Reset();
     return Subscribe(callback, subscription.id_);
 }
@@ -24,16 +24,16 @@ void Subscription::Reset() noexcept {
     if (id_ != 0) bridge::unsubscribe(std::exchange(id_, 0));
 }
 
-Status SetTracerCallback(Callback callback) noexcept {
+Result SetTracerCallback(Callback callback) noexcept {
     // No lock, since a callback may call this while another thread waits here for it to return.
     static std::atomic<uint64_t> current{0};
     // The old one leaves first, or a callback registered twice would get some records twice.
     bridge::unsubscribe(current.exchange(0));
     if (!callback) return {};
     uint64_t id = 0;
-    Status status = Subscribe(callback, id);
+    Result result = Subscribe(callback, id);
     bridge::unsubscribe(current.exchange(id));
-    return status;
+    return result;
 }
 
 bool detail::AskSubscribers(Op op) noexcept { return bridge::is_enabled(static_cast<uint32_t>(op)); }

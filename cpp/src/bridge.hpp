@@ -5,7 +5,7 @@
 
 namespace wavemeter {
 
-inline Status ToStatus(const bridge::Outcome &outcome) {
+inline Result ToResult(const bridge::Outcome &outcome) {
     if (outcome.code == 0) return {};
     return {outcome.code, std::string(outcome.message)};
 }

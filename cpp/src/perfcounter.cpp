@@ -13,7 +13,7 @@ constexpr uint32_t kData = 2;
 constexpr uint64_t kBlockIndex = 3;
 constexpr uint64_t kEventIndex = 5;
 
-Status Missing(const char *what) {
+Result Missing(const char *what) {
     constexpr int32_t kInvalidOperation = -59;
     return {kInvalidOperation, std::string("the ") + what + " is not open, or was moved from"};
 }
@@ -36,16 +36,16 @@ bool Step::MustWait() const noexcept { return bridge::must_wait(ticket_); }
 
 void Step::WaitTurn() const noexcept { bridge::wait_turn(ticket_); }
 
-Status Step::Submit(Place place, Packets &packets) noexcept {
-    return ToStatus(bridge::submit(ticket_, place, packets));
+Result Step::Submit(Place place, Packets &packets) noexcept {
+    return ToResult(bridge::submit(ticket_, place, packets));
 }
 
-Status Device::Open(uint64_t agent, std::unique_ptr<Memory> memory, Device &device) noexcept {
+Result Device::Open(uint64_t agent, std::unique_ptr<Memory> memory, Device &device) noexcept {
     bridge::Device *opened = nullptr;
     auto wrapped = std::make_unique<bridge::RuntimeMemory>(std::move(memory));
     const auto outcome = bridge::open_device(agent, std::move(wrapped), &opened);
     device.device_.reset(opened);
-    return ToStatus(outcome);
+    return ToResult(outcome);
 }
 
 std::string_view Device::BeforeDispatch(Place place, Packets &packets) const noexcept {
@@ -79,54 +79,54 @@ PerfCounter::~PerfCounter() {
     if (handle_ != 0) bridge::release(handle_);
 }
 
-Status PerfCounter::Create(const Device &device, uint64_t block, uint64_t event,
+Result PerfCounter::Create(const Device &device, uint64_t block, uint64_t event,
                            PerfCounter &counter) noexcept {
     const uint64_t properties[] = {kBlockIndex, block, kEventIndex, event, 0};
     return Create(device, properties, counter);
 }
 
-Status PerfCounter::Create(const Device &device, const uint64_t *properties,
+Result PerfCounter::Create(const Device &device, const uint64_t *properties,
                            PerfCounter &counter) noexcept {
     counter = {};
     if (!device.device_) return Missing("device");
-    return ToStatus(device.device_->create_counter(properties, counter.handle_));
+    return ToResult(device.device_->create_counter(properties, counter.handle_));
 }
 
-Status PerfCounter::Value(uint64_t &value) const noexcept {
+Result PerfCounter::Value(uint64_t &value) const noexcept {
     return GetInfo(handle_, kData, sizeof value, &value, nullptr);
 }
 
-Status PerfCounter::Retain(Handle handle) noexcept { return ToStatus(bridge::retain(handle)); }
+Result PerfCounter::Retain(Handle handle) noexcept { return ToResult(bridge::retain(handle)); }
 
-Status PerfCounter::Release(Handle handle) noexcept { return ToStatus(bridge::release(handle)); }
+Result PerfCounter::Release(Handle handle) noexcept { return ToResult(bridge::release(handle)); }
 
-Status PerfCounter::GetInfo(Handle handle, uint32_t name, size_t size, void *value,
+Result PerfCounter::GetInfo(Handle handle, uint32_t name, size_t size, void *value,
                             size_t *size_ret) noexcept {
-    return ToStatus(bridge::info(handle, name, size, static_cast<uint8_t *>(value), size_ret));
+    return ToResult(bridge::info(handle, name, size, static_cast<uint8_t *>(value), size_ret));
 }
 
 PerfCounterProfile::PerfCounterProfile() noexcept : profile_(bridge::new_profile().into_raw()) {}
 
-Status PerfCounterProfile::Add(PerfCounter::Handle handle) noexcept {
-    return profile_ ? ToStatus(profile_->add(handle)) : Missing("profile");
+Result PerfCounterProfile::Add(PerfCounter::Handle handle) noexcept {
+    return profile_ ? ToResult(profile_->add(handle)) : Missing("profile");
 }
 
 void PerfCounterProfile::Clear() noexcept {
     if (profile_) profile_->clear();
 }
 
-Status PerfCounterProfile::Begin(const Device &device, size_t command_queue, Step &step) noexcept {
+Result PerfCounterProfile::Begin(const Device &device, size_t command_queue, Step &step) noexcept {
     if (!profile_ || !device.device_) return Missing(profile_ ? "device" : "profile");
-    return ToStatus(device.device_->begin(command_queue, *profile_, step.ticket_));
+    return ToResult(device.device_->begin(command_queue, *profile_, step.ticket_));
 }
 
-Status PerfCounterProfile::End(const Device &device, size_t command_queue, Step &step) noexcept {
+Result PerfCounterProfile::End(const Device &device, size_t command_queue, Step &step) noexcept {
     if (!profile_ || !device.device_) return Missing(profile_ ? "device" : "profile");
-    return ToStatus(device.device_->end(command_queue, *profile_, step.ticket_));
+    return ToResult(device.device_->end(command_queue, *profile_, step.ticket_));
 }
 
-Status SetClockMode(uint64_t agent, uint32_t mode, ClockRatios &ratios) noexcept {
-    return ToStatus(bridge::set_clock_mode(agent, mode, ratios));
+Result SetClockMode(uint64_t agent, uint32_t mode, ClockRatios &ratios) noexcept {
+    return ToResult(bridge::set_clock_mode(agent, mode, ratios));
 }
 
 }  // namespace wavemeter

@@ -130,7 +130,7 @@ pub unsafe fn report_task(task: &Command, kernels: &[TaskKernel]) {
     or_else((), || HUB.report_task(&unsafe { task.borrowed() }, kernels));
 }
 
-/// A `wavemeter::activity::Op`, whose `None` follows the real operations.
+/// A `wavemeter::activity::Op`, whose `Other` follows the real operations.
 pub fn operation_of(kind: u32) -> u32 {
     Kind(kind).op().map_or(Op::ALL.len() as u32, |op| op as u32)
 }

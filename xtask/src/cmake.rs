@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// Configures and builds in `folder`, with the artifacts in `target/PROFILE`.
-fn build(profile: &str, folder: &Path, options: &[&str]) -> Result {
+pub fn build(profile: &str, folder: &Path, options: &[&str]) -> Result {
     let kind = if profile == "debug" {
         "Debug"
     } else {

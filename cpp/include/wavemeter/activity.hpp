@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "status.hpp"
+#include "result.hpp"
 
 // The Rust hub begins with one word per operation, non-zero while that operation has a subscriber.
 // Hidden, so that reading it needs no indirection in a shared library.
@@ -15,7 +15,7 @@ extern "C" __attribute__((visibility("hidden"))) std::atomic<uint32_t> wavemeter
 
 namespace wavemeter::activity {
 
-enum class Op : uint32_t { Dispatch, Copy, Barrier, None };
+enum class Op : uint32_t { Dispatch, Copy, Barrier, Other };
 
 inline constexpr uint32_t kDomain = 2;  // HIP_OPS
 
@@ -91,7 +91,7 @@ public:
     }
     ~Subscription() { Reset(); }
 
-    static Status Create(Callback callback, Subscription &subscription) noexcept;
+    static Result Create(Callback callback, Subscription &subscription) noexcept;
 
     // Once this returns no call is in flight, unless it was itself called from a callback.
     void Reset() noexcept;
@@ -101,7 +101,7 @@ private:
 };
 
 // HIP's single slot, as one more subscriber: replaces the last callback given here; null clears it.
-Status SetTracerCallback(Callback callback) noexcept;
+Result SetTracerCallback(Callback callback) noexcept;
 
 namespace detail {
 bool AskSubscribers(Op op) noexcept;
@@ -109,7 +109,7 @@ bool AskSubscribers(Op op) noexcept;
 
 // Whether any subscriber wants `op` now. With no subscriber this is one relaxed load.
 inline bool IsEnabled(Op op) noexcept {
-    if (op >= Op::None) return false;
+    if (op >= Op::Other) return false;
     const auto &subscribers = wavemeter_activity_hub[static_cast<uint32_t>(op)];
     return __builtin_expect(subscribers.load(std::memory_order_relaxed) != 0, 0) &&
            detail::AskSubscribers(op);
@@ -121,7 +121,7 @@ void ReportActivity(const Command &command) noexcept;
 // Reports a task as one record per kernel, all with the task's correlation id.
 void ReportActivity(const Command &task, const TaskKernel *kernels, size_t count) noexcept;
 
-// Op::None for commands that are not activity, such as maps.
+// Op::Other for commands that are not activity, such as maps.
 Op OperationOf(uint32_t kind) noexcept;
 
 // The name that hipGetCmdName gives. Never null, and valid for ever.

@@ -10,7 +10,7 @@
 #include <memory>
 #include <string_view>
 
-#include "status.hpp"
+#include "result.hpp"
 
 namespace wavemeter {
 
@@ -83,7 +83,7 @@ public:
     void WaitTurn() const noexcept;
 
     // Uses the step up. The runtime must submit the packets, of which there may be none.
-    Status Submit(Place place, Packets &packets) noexcept;
+    Result Submit(Place place, Packets &packets) noexcept;
 
 private:
     friend class Device;
@@ -96,7 +96,7 @@ private:
 class Device {
 public:
     // `agent` is the handle of an hsa_agent_t. `memory` lives until the last counter is gone.
-    static Status Open(uint64_t agent, std::unique_ptr<Memory> memory, Device &device) noexcept;
+    static Result Open(uint64_t agent, std::unique_ptr<Memory> memory, Device &device) noexcept;
 
     // Call before each kernel dispatch, and submit the packets right before it, with nothing in
     // between on that hardware queue. That keeps other queues' kernels out of a window. Where the
@@ -133,20 +133,20 @@ public:
     ~PerfCounter();
 
     // Block and event indices, and the property list, are those of clCreatePerfCounterAMD.
-    static Status Create(const Device &device, uint64_t block, uint64_t event,
+    static Result Create(const Device &device, uint64_t block, uint64_t event,
                          PerfCounter &counter) noexcept;
-    static Status Create(const Device &device, const uint64_t *properties,
+    static Result Create(const Device &device, const uint64_t *properties,
                          PerfCounter &counter) noexcept;
 
     // The count over the newest window, once the GPU has passed its End. It never waits.
-    Status Value(uint64_t &value) const noexcept;
+    Result Value(uint64_t &value) const noexcept;
 
     Handle handle() const noexcept { return handle_; }
     // Hands this reference over to a C API, for which the three functions below are meant.
     Handle Detach() noexcept { return std::exchange(handle_, 0); }
-    static Status Retain(Handle handle) noexcept;
-    static Status Release(Handle handle) noexcept;
-    static Status GetInfo(Handle handle, uint32_t name, size_t size, void *value,
+    static Result Retain(Handle handle) noexcept;
+    static Result Release(Handle handle) noexcept;
+    static Result GetInfo(Handle handle, uint32_t name, size_t size, void *value,
                           size_t *size_ret) noexcept;
 
 private:
@@ -158,22 +158,22 @@ class PerfCounterProfile {
 public:
     PerfCounterProfile() noexcept;
 
-    Status Add(const PerfCounter &counter) noexcept { return Add(counter.handle()); }
-    Status Add(PerfCounter::Handle handle) noexcept;
+    Result Add(const PerfCounter &counter) noexcept { return Add(counter.handle()); }
+    Result Add(PerfCounter::Handle handle) noexcept;
     // Keeps its room, so that filling it again allocates nothing.
     void Clear() noexcept;
 
     // Opens, restarts or closes the window of a command queue. Submit a queue's steps in the order
     // in which they were given out.
-    Status Begin(const Device &device, size_t command_queue, Step &step) noexcept;
-    Status End(const Device &device, size_t command_queue, Step &step) noexcept;
+    Result Begin(const Device &device, size_t command_queue, Step &step) noexcept;
+    Result End(const Device &device, size_t command_queue, Step &step) noexcept;
 
 private:
     std::unique_ptr<bridge::Profile, bridge::Deleter> profile_;
 };
 
 // clSetDeviceClockModeAMD. It needs no aqlprofile, and so no open Device.
-Status SetClockMode(uint64_t agent, uint32_t mode, ClockRatios &ratios) noexcept;
+Result SetClockMode(uint64_t agent, uint32_t mode, ClockRatios &ratios) noexcept;
 
 // The Rust side asserts the same numbers.
 static_assert(sizeof(bridge::Ticket) == 64 && alignof(bridge::Ticket) == 8);

@@ -3,6 +3,8 @@
 //! Variants take turns within each round and a ratio is formed per round, so that a machine whose
 //! speed wanders affects both sides alike.
 
+mod counters;
+mod hip;
 mod opencl;
 
 use crate::Result;
@@ -20,6 +22,9 @@ const SUITES: &[(&str, &str, Suite)] = &[
         opencl::sync,
     ),
     ("footprint", "disk and memory per launch", opencl::footprint),
+    ("hip", "instructions per HIP launch", hip::instructions),
+    ("enabled", "IsEnabled when embedded", counters::is_enabled),
+    ("cycle", "CPU time of a counter window", counters::cycle),
 ];
 
 const USAGE: &str = "\
@@ -29,6 +34,8 @@ usage: cargo xtask bench [SUITE...] [OPTIONS]
   --launches N            launches in each run of the storm (100000)
   --platform TEXT         the OpenCL platform whose name contains TEXT (the first)
   --intercept-layer PATH  also measure `cliloader` of Intel's OpenCL Intercept Layer
+  --stack NAME            the simulator's stack for HIP, trixie or forky (trixie)
+  --roctracer PATH        also measure a libroctracer64.so built for that stack
   --no-build              use target/release as it is
 
 suites (all by default):";
@@ -38,6 +45,8 @@ pub struct Bench {
     launches: u64,
     platform: String,
     intercept_layer: Option<PathBuf>,
+    stack: String,
+    roctracer: Option<PathBuf>,
 }
 
 pub fn run(args: &[&str]) -> Result {
@@ -46,6 +55,8 @@ pub fn run(args: &[&str]) -> Result {
         launches: 100_000,
         platform: String::new(),
         intercept_layer: None,
+        stack: "trixie".into(),
+        roctracer: None,
     };
     let (mut build, mut chosen) = (true, Vec::new());
     let mut args = args.iter().copied();
@@ -56,6 +67,8 @@ pub fn run(args: &[&str]) -> Result {
             "--launches" => bench.launches = count(arg, value()?)?,
             "--platform" => bench.platform = value()?.into(),
             "--intercept-layer" => bench.intercept_layer = Some(std::path::absolute(value()?)?),
+            "--stack" => bench.stack = value()?.into(),
+            "--roctracer" => bench.roctracer = Some(std::path::absolute(value()?)?),
             "--no-build" => build = false,
             _ if SUITES.iter().any(|(name, ..)| *name == arg) => chosen.push(arg),
             _ => {

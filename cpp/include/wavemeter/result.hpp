@@ -8,10 +8,11 @@
 namespace wavemeter {
 
 // An OpenCL status code and, unless it is 0, one line that names the cause.
-class [[nodiscard]] Status {
+// It is not called Status because Xlib, which GPU runtimes include, defines that as a macro.
+class [[nodiscard]] Result {
 public:
-    Status() = default;
-    Status(int32_t code, std::string message) : code_(code), message_(std::move(message)) {}
+    Result() = default;
+    Result(int32_t code, std::string message) : code_(code), message_(std::move(message)) {}
 
     bool ok() const noexcept { return code_ == 0; }
     int32_t code() const noexcept { return code_; }

@@ -1,0 +1,117 @@
+//! Instructions per HIP launch, counted by callgrind over the simulator.
+
+use super::{Bench, figure, fresh_folder, quietly};
+use crate::Result;
+use crate::shell::{Execute, command, root, target};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+const LAUNCHES: u32 = 1000;
+
+struct Variant {
+    name: &'static str,
+    recorded: bool,
+    arguments: Vec<OsString>,
+}
+
+pub fn instructions(bench: &Bench) -> Result {
+    let variant = |name, recorded, arguments| Variant {
+        name,
+        recorded,
+        arguments,
+    };
+    let mut variants = vec![
+        variant("untraced", false, vec![]),
+        variant("empty callback", false, vec!["empty".into()]),
+        variant("wavemeter", true, vec![]),
+    ];
+    if let Some(library) = &bench.roctracer {
+        let arguments = |mode: &str| vec![mode.into(), library.into()];
+        variants.push(variant("roctracer, no ids", false, arguments("roctracer")));
+        variants.push(variant("roctracer", false, arguments("roctracer-api")));
+    }
+    let program = build(&bench.stack)?;
+    let counts = variants.iter().map(|v| measure(&bench.stack, &program, v));
+    let counts = counts.collect::<Result<Vec<_>>>()?;
+
+    let (untraced, empty) = (counts[0], counts[1]);
+    println!(
+        "{:20}{:>12}{:>8}{:>12}{:>14}",
+        bench.stack, "per launch", "added", "over empty", "added / empty"
+    );
+    for (variant, count) in variants.iter().zip(counts) {
+        let (added, own) = (count - untraced, (count - empty).max(0.0));
+        let ratio = added / (empty - untraced);
+        println!(
+            "{:20}{count:12.0}{added:8.0}{own:12.0}{ratio:13.2}x",
+            variant.name
+        );
+    }
+    Ok(())
+}
+
+pub fn simulator(stack: &str) -> std::process::Command {
+    let mut simulator = command(target("release/wavemeter-sim"));
+    simulator.args(["--stack", stack]);
+    simulator
+}
+
+fn build(stack: &str) -> Result<PathBuf> {
+    let sysroot = PathBuf::from(quietly(simulator(stack).arg("--print-sysroot"))?.trim_end());
+    let program = target("bench/launch_cost");
+    command("clang++")
+        .arg(root().join("tests/programs/hip/launch_cost.hip"))
+        .args([
+            "-O2",
+            "-std=c++17",
+            "--offload-arch=gfx90a",
+            "-nogpuinc",
+            "-nogpulib",
+        ])
+        .args(["-fhip-new-launch-api", "-D__HIP_PLATFORM_AMD__", "-isystem"])
+        .arg(sysroot.join("usr/include"))
+        .arg("-L")
+        .arg(sysroot.join("usr/lib/x86_64-linux-gnu"))
+        .args(["-lamdhip64", "-Wl,--allow-shlib-undefined", "-o"])
+        .arg(&program)
+        .run()?;
+    Ok(program)
+}
+
+fn measure(stack: &str, program: &Path, variant: &Variant) -> Result<f64> {
+    let folder = fresh_folder()?;
+    let mut run = simulator(stack);
+    run.current_dir(&folder).arg("--");
+    if variant.recorded {
+        run.arg(target("release/wavemeter"))
+            .args(["run", "-d", "recording", "--"]);
+    }
+    run.args([
+        "valgrind",
+        "--tool=callgrind",
+        "--instr-atstart=no",
+        "--fair-sched=yes",
+    ])
+    .args(["--separate-threads=yes", "--callgrind-out-file=profile"])
+    .arg(program)
+    .arg(LAUNCHES.to_string())
+    .args(&variant.arguments);
+    quietly(&mut run)?;
+
+    let mut total = 0.0;
+    for file in folder.read_dir()? {
+        let file = file?;
+        // One file for each thread. Those that play the GPU poll, and are no part of the cost.
+        if file.file_name().to_string_lossy().starts_with("profile-") {
+            let profile = std::fs::read_to_string(file.path())?;
+            let is_gpu =
+                profile.contains("libwavemeter_sim") && !profile.contains("libhsa-runtime64");
+            total += if is_gpu {
+                0.0
+            } else {
+                figure(&profile, "totals")?
+            };
+        }
+    }
+    Ok(total / f64::from(LAUNCHES))
+}
