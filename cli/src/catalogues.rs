@@ -21,9 +21,9 @@ pub struct Args {
 }
 
 impl Args {
-    /// A catalogue for each architecture asked for, or else for each of `gpus` that can count
+    /// Our catalogue for each architecture asked for, or else for each of `gpus` that can count
     /// and for the CPU.
-    pub fn load(&self, gpus: &[Gpu]) -> Result<Vec<Catalogue>> {
+    pub fn choose(&self, gpus: &[Gpu]) -> Result<Vec<Catalogue>> {
         let named = |arch: &String| {
             let name = arch.to_lowercase();
             Catalogue::new(name.split(':').next().unwrap_or_default()).with_context(|| {
@@ -36,7 +36,7 @@ impl Args {
             let present = gpus.iter().map(|gpu| gpu.arch.as_str()).chain([CPU_ARCH]);
             catalogues.extend(present.filter_map(Catalogue::new));
         }
-        self.extended(catalogues)
+        Ok(catalogues)
     }
 
     /// Adds the definitions from files, and drops repeated architectures.

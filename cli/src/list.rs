@@ -55,15 +55,29 @@ enum Meaning {
     Unusable,
 }
 
-pub fn execute(args: Args) -> Result<ExitCode> {
-    let mut catalogues = args.catalogues.load(&gpus::visible())?;
+pub fn execute(mut args: Args) -> Result<ExitCode> {
+    // All members of these generations have the same counters.
+    for (generation, member) in [
+        ("gfx10", "gfx1030"),
+        ("gfx11", "gfx1100"),
+        ("gfx12", "gfx1201"),
+    ] {
+        let named = args
+            .catalogues
+            .arch
+            .iter_mut()
+            .filter(|arch| *arch == generation);
+        named.for_each(|arch| *arch = member.into());
+    }
+    let mut catalogues = args.catalogues.choose(&gpus::visible())?;
     if args.catalogues.arch.is_empty() && catalogues.iter().all(|c| c.family().is_none()) {
         crate::say(
             "no AMD GPU that can count is visible: showing all architectures (--arch picks one)",
         );
         let all = ARCHITECTURES.iter().filter_map(|arch| Catalogue::new(arch));
-        catalogues = args.catalogues.extended(all.collect())?;
+        catalogues = all.collect();
     }
+    let catalogues = args.catalogues.extended(catalogues)?;
     let pattern = args.pattern.as_deref().unwrap_or_default();
     let items: Vec<_> = catalogues.iter().flat_map(|c| search(c, pattern)).collect();
     let mut out = io::BufWriter::new(io::stdout().lock());

@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Selection {
-    /// How often the program runs.
-    pub passes: u32,
     /// Whether groups of counters take turns, so that each covers only some launches.
     pub rotates: bool,
     /// What the user should know about the plan.

@@ -9,7 +9,7 @@ use opencl3::context::Context;
 use opencl3::kernel::{ExecuteKernel, Kernel};
 use opencl3::program::Program;
 use serde_json::Value;
-use wavemeter_perfcounters::blocks::Family;
+use wavemeter_metrics::Catalogue;
 use wavemeter_perfcounters::cpu;
 
 const KERNEL: &str = "wavemeter_self_test";
@@ -47,6 +47,10 @@ pub fn workload(index: usize) -> Result<()> {
     Ok(())
 }
 
+fn counts_waves(arch: &str) -> bool {
+    Catalogue::new(arch).is_some_and(|catalogue| catalogue.lookup("SQ_WAVES").is_ok())
+}
+
 /// The GPUs that could count, but that OpenCL does not offer to the test.
 pub fn out_of_reach(gpus: &[Gpu], devices: &[DeviceInfo]) -> Vec<Finding> {
     let offered = |gpu: &Gpu| {
@@ -54,7 +58,7 @@ pub fn out_of_reach(gpus: &[Gpu], devices: &[DeviceInfo]) -> Vec<Finding> {
             .iter()
             .any(|device| device.amd_arch.as_ref() == Some(&gpu.arch))
     };
-    let wanted = |gpu: &Gpu| gpu.hidden_by.is_none() && Family::of(&gpu.arch).is_some();
+    let wanted = |gpu: &Gpu| gpu.hidden_by.is_none() && counts_waves(&gpu.arch);
     let finding = |gpu: &Gpu| {
         let text = format!(
             "OpenCL does not offer {}: AMD's runtime is missing or older than this GPU",
@@ -78,7 +82,7 @@ pub fn run(index: usize, device: &DeviceInfo) -> Finding {
 }
 
 fn check(index: usize, device: &DeviceInfo) -> Result<String> {
-    let has_waves = device.amd_arch.as_deref().and_then(Family::of).is_some();
+    let has_waves = device.amd_arch.as_deref().is_some_and(counts_waves);
     let has_perf = device.is_cpu
         && cpu::EVENTS
             .iter()

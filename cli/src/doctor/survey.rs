@@ -77,8 +77,10 @@ fn opencl() -> Survey {
     let mut survey = Survey::default();
     let devices = devices();
     if matches!(devices, Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED))) {
-        let missing =
-            Verdict::Fail.of("OpenCL loader", "libOpenCL.so.1 is not on the library path");
+        let missing = Verdict::Fail.of(
+            "OpenCL loader",
+            "libOpenCL.so.1 is missing or does not load",
+        );
         survey
             .findings
             .push(missing.fix("sudo apt install ocl-icd-libopencl1"));

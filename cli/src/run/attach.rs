@@ -98,9 +98,10 @@ fn extended(
 ) -> (&'static str, Option<OsString>) {
     let mut list = env::var_os(name).unwrap_or_default();
     for entry in entries {
+        // ROCr's list may quote its entries.
         let mut present = list
             .as_bytes()
-            .split(|byte| separator.as_bytes().contains(byte));
+            .split(|byte| separator.as_bytes().contains(byte) || *byte == b'"');
         if !present.any(|present| present == entry.as_ref().as_bytes()) {
             list.extend([
                 if list.is_empty() { "" } else { separator }.as_ref(),

@@ -96,7 +96,7 @@ impl Args {
             return Ok(Schedule::default());
         }
         let gpus = gpus::visible();
-        let mut catalogues = self.catalogues.load(&gpus)?;
+        let mut catalogues = self.catalogues.extended(self.catalogues.choose(&gpus)?)?;
         // With --arch, the program may well run on another machine.
         if self.catalogues.arch.is_empty() {
             catalogues

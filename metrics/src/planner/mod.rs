@@ -60,7 +60,6 @@ pub fn plan(jobs: &[Job], catalogues: &[Catalogue]) -> Result<Schedule, Error> {
             schedule.add(&job, first_pass, catalogue, &sets)?;
         }
     }
-    schedule.selection.passes = schedule.passes.len() as u32;
     Ok(schedule)
 }
 

@@ -82,7 +82,7 @@ fn explain(name: &str, refusals: &[(&Catalogue, Refusal)]) -> String {
     match (elsewhere.is_empty(), gpus.is_empty()) {
         (true, _) => format!("unknown counter `{name}`.{advice} `wavemeter list` shows all names."),
         (false, true) => format!(
-            "{name} is a counter of AMD GPUs, and none that can count was found. \
+            "{name} needs an AMD GPU, and none that can count was found. \
              `wavemeter doctor` says why; `wavemeter list --arch cpu` shows what CPU devices count."
         ),
         (false, false) => format!(
@@ -100,6 +100,7 @@ fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
         .find(|s| lower.ends_with(s));
     let suffix = name
         .find('[')
+        .filter(|_| name.ends_with(']'))
         .map(|at| &name[at..])
         .or(reduction)
         .unwrap_or("");

@@ -38,7 +38,7 @@ fn meaning(input: Input) -> Vec<(String, Filter, Mode)> {
 fn rocprof_text_gives_counters_and_all_three_filters() {
     let filter = Filter {
         include: Some(r"tick|a\.b".into()),
-        dispatches: [1..4].into(),
+        dispatches: std::iter::once(1..4).collect(),
         gpus: vec![0, 2],
         ..Filter::default()
     };

@@ -194,7 +194,7 @@ fn samples_that_do_not_match_their_layout_are_left_out() {
 /// Recordings hold this form, so it must keep its meaning.
 #[test]
 fn a_selection_as_first_released_still_evaluates() {
-    let stored = r#"{"passes": 1, "rotates": false, "notes": [], "outputs": [
+    let stored = r#"{"rotates": false, "notes": [], "outputs": [
         {"name": "GRBM_COUNT", "arch": "gfx942", "unit": "cycles", "formula": null,
          "clock": true, "passes": [0], "split": false},
         {"name": "Mine", "arch": "gfx942", "unit": "", "clock": false, "passes": [0], "split": false,

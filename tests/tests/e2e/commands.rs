@@ -209,7 +209,7 @@ fn list_shows_formulas_units_and_the_numbers_for_the_extension() {
         .assert_stdout("= 100*TCC_HIT_sum/(TCC_HIT_sum+TCC_MISS_sum)")
         .assert_stdout("block 41-56 (TCC), event 20");
     assert!(!out.stdout.contains("SQ_WAVES"));
-    let latency = wavemeter(["list", "LdsLatency", "--arch", "gfx90a"]).succeed();
+    let latency = wavemeter(["list", "LdsLatency", "--arch", "gfx11"]).succeed();
     latency.assert_stdout("not available: it needs accumulate");
     let typo = wavemeter(["list", "SQ_WAVSE", "--arch", "gfx90a"]).finish();
     typo.assert_code(1).assert_stderr("Did you mean SQ_WAVES?");
@@ -288,6 +288,12 @@ fn doctor_fails_with_the_fix_for_each_problem() {
     let out = doctor("gfx1201").stack(Stack::Trixie).finish();
     out.assert_code(1)
         .assert_stdout("OpenCL does not offer gfx1201");
+    let broken = Folder::new();
+    broken.write("libOpenCL.so.1", "not a library");
+    let out = wavemeter(["doctor"])
+        .env("LD_LIBRARY_PATH", broken.path())
+        .finish();
+    out.assert_code(1).assert_stdout("ocl-icd-libopencl1");
     let empty = Folder::new();
     let out = wavemeter(["doctor"])
         .env("OCL_ICD_VENDORS", empty.path())
