@@ -64,7 +64,7 @@ impl Exports {
         let file = |extension| create(&with_suffix(prefix, &format!("_results.{extension}")));
         let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
         if wanted(Format::Csv) {
-            sinks.push(Box::new(Csv::new(prefix)));
+            sinks.push(Box::new(Csv::new(prefix)?));
         }
         if wanted(Format::Pftrace) {
             sinks.push(Box::new(Pftrace::new(Box::new(file("pftrace")?))));

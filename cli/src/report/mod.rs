@@ -122,7 +122,7 @@ fn export(input: &Input, args: &Args) -> Result<()> {
             let pid = input.files.first().map_or(0, |file| file.process.pid);
             let prefix = folder.unwrap_or(home).join(pid.to_string());
             (
-                Box::new(csv::Csv::new(&prefix)),
+                Box::new(csv::Csv::new(&prefix)?),
                 with_suffix(&prefix, "_*.csv"),
             )
         }

@@ -9,6 +9,8 @@ use wavemeter_recording::Exit;
 pub struct Report {
     pub run: RunSummary,
     pub simulated: bool,
+    /// Recording was paused at some time, and commands enqueued meanwhile are not in the ledger.
+    pub paused: bool,
     pub ledger: Ledger,
     /// Recorded commands that are left out of statistics because their times cannot be true.
     pub impossible_timestamps: u64,

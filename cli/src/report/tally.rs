@@ -40,6 +40,7 @@ impl Tally {
                 ..model::Rank::default()
             });
         }
+        self.report.paused |= source.header.has(Fact::Paused);
         // A damaged header must not make the ledger's sums overflow.
         let dropped = source.header.dropped_commands.min(1 << 40);
         self.report.processes.push(model::Process {

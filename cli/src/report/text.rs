@@ -114,7 +114,8 @@ fn depths(name: &str) -> impl Iterator<Item = (usize, char, usize)> {
     })
 }
 
-fn without_signature(name: &str) -> &str {
+/// A function's name without its parameters and a leading `void`.
+pub fn without_signature(name: &str) -> &str {
     let name = name.strip_prefix("void ").unwrap_or(name);
     if !name.ends_with(')') {
         return name;

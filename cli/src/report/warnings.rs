@@ -78,7 +78,10 @@ impl Findings {
         warnings.extend(about_the_ledger(report));
         let asked = input.selection.outputs().next().is_some();
         if asked && !nothing && report.counters.is_empty() && self.uncounted.is_empty() {
-            warnings.push("counters were asked for, but no launch was counted".into());
+            warnings.push(String::from(match report.kernels.is_empty() {
+true => "there are no counter values, because no kernel ran to its end",
+false => "no launch was counted: the filters match none, or the counters asked for are not this device's",
+}));
         }
         warnings.extend(
             self.uncounted

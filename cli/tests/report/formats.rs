@@ -195,6 +195,19 @@ fn colour_needs_a_terminal_or_a_request_and_yields_to_no_color() {
 }
 
 #[test]
+fn parameters_show_only_for_overloads() {
+    let made = Made::plain();
+    let mut process = made.process(1, 1, None);
+    for symbol in ["_Z3addPi", "_Z3addPf", "_Z4onlyPi"] {
+        process.launch(symbol, 64, [1]);
+    }
+    let table = succeed(&["report", made.path()]).stdout;
+    for title in ["\nadd(int*) ", "\nadd(float*) ", "\nonly "] {
+        assert_has(&table, title);
+    }
+}
+
+#[test]
 fn the_table_shows_the_top_kernels_and_keeps_look_alikes_apart() {
     let made = Made::plain();
     let mut process = made.process(1, 1, None);

@@ -131,9 +131,18 @@ impl Recorder {
     }
 
     pub(super) fn pair_system_clocks(&self) {
-        let (boot, host, wall) = (BootTime::now(), HostTime::now(), crate::unix_ns());
-        self.clock_pair(Clock::Boottime, DeviceTime(boot.0), host);
-        self.clock_pair(Clock::Realtime, DeviceTime(wall), host);
+        self.pair_with(Clock::Boottime, || BootTime::now().0);
+        self.pair_with(Clock::Realtime, crate::unix_ns);
+    }
+
+    /// Of a few tries, keeps the one with the least delay between its two readings.
+    fn pair_with(&self, clock: Clock, read: fn() -> u64) {
+        let tries = (0..3).map(|_| (HostTime::now(), read()));
+        if let Some((host, reading)) =
+            tries.min_by_key(|(host, reading)| reading.wrapping_sub(host.0) as i64)
+        {
+            self.clock_pair(clock, DeviceTime(reading), host);
+        }
     }
 
     /// The number of `shape`, or `None` if the table or the disk is full.

@@ -124,9 +124,12 @@ fn allocate(file: &File, offset: u64, words: usize) -> io::Result<Mapping> {
         fallocate(file, FallocateFlags::empty(), offset, bytes as u64)
     });
     match allocated {
-        Err(Errno::OPNOTSUPP | Errno::NOSYS) => file.write_all_at(&vec![0; bytes], offset)?,
+        Err(Errno::OPNOTSUPP | Errno::NOSYS) => {}
         other => other?,
     }
+    // This allocates where `fallocate` cannot. It also fills the page cache in one go, at a fifth
+    // of the cost of a fault for each page.
+    file.write_all_at(&vec![0; bytes], offset)?;
     Ok(Mapping {
         map: MmapOptions::new().offset(offset).len(bytes).map_raw(file)?,
         forks: FORKS.load(Ordering::Relaxed),

@@ -1,0 +1,67 @@
+//! `agent_info`: the devices that the other files call `Agent N`.
+
+use super::sheet::Sheet;
+use crate::report::index::Index;
+use std::io;
+use std::path::Path;
+use wavemeter_recording::Device;
+use wavemeter_recording::plan::CPU_ARCH;
+
+/// Between the three first and the five last, each is a device property of the same name.
+const AGENT_INFO: &str = "Node_Id,Logical_Node_Id,Agent_Type,Cpu_Cores_Count,Simd_Count,\
+    Cpu_Core_Id_Base,Simd_Id_Base,Max_Waves_Per_Simd,Lds_Size_In_Kb,Gds_Size_In_Kb,Num_Gws,\
+    Wave_Front_Size,Num_Xcc,Cu_Count,Array_Count,Num_Shader_Banks,Simd_Arrays_Per_Engine,\
+    Cu_Per_Simd_Array,Simd_Per_Cu,Max_Slots_Scratch_Cu,Gfx_Target_Version,Vendor_Id,Device_Id,\
+    Location_Id,Domain,Drm_Render_Minor,Num_Sdma_Engines,Num_Sdma_Xgmi_Engines,\
+    Num_Sdma_Queues_Per_Engine,Num_Cp_Queues,Max_Engine_Clk_Ccompute,Max_Engine_Clk_Fcompute,\
+    Sdma_Fw_Version,Fw_Version,Capability,Cu_Per_Engine,Max_Waves_Per_Cu,Family_Id,\
+    Workgroup_Max_Size,Grid_Max_Size,Local_Mem_Size,Hive_Id,Gpu_Id,Workgroup_Max_Dim_X,\
+    Workgroup_Max_Dim_Y,Workgroup_Max_Dim_Z,Grid_Max_Dim_X,Grid_Max_Dim_Y,Grid_Max_Dim_Z,Name,\
+    Vendor_Name,Product_Name,Model_Name,Host";
+
+pub fn write(prefix: &Path, index: &Index) -> io::Result<()> {
+    let mut sheet = Sheet::new(prefix, "agent_info", AGENT_INFO)?;
+    let host = Device {
+        arch: CPU_ARCH.into(),
+        name: "Host memory".into(),
+        ..Default::default()
+    };
+    let devices = index
+        .devices
+        .iter()
+        .map(|known| (&known.device, known.host.as_str()));
+    let columns: Vec<_> = AGENT_INFO.split(',').map(str::to_lowercase).collect();
+    for (number, (device, host)) in [(&host, "")].into_iter().chain(devices).enumerate() {
+        let ratio = |above, below| device.property(above)?.checked_div(device.property(below)?);
+        let derived = |column: &str| match column {
+            "cu_count" => ratio("simd_count", "simd_per_cu"),
+            "num_shader_banks" => ratio("array_count", "simd_arrays_per_engine"),
+            "cu_per_engine" => ratio("simd_count", "simd_per_cu")?
+                .checked_div(ratio("array_count", "simd_arrays_per_engine")?),
+            "max_waves_per_cu" => device
+                .property("simd_per_cu")?
+                .checked_mul(device.property("max_waves_per_simd")?),
+            _ => None,
+        };
+        let cpu = device.arch == CPU_ARCH;
+        sheet.row(|row| {
+            row.number(device.node.map_or(number as u64, u64::from))
+                .number(number);
+            row.text(if cpu { "CPU" } else { "GPU" });
+            for column in &columns[3..columns.len() - 5] {
+                row.known(device.property(column).or_else(|| derived(column)));
+            }
+            let name = if cpu || device.arch.is_empty() {
+                &device.name
+            } else {
+                &device.arch
+            };
+            row.text(name)
+                .text(&device.vendor)
+                .text(&device.name)
+                .text("")
+                .text(host);
+        })?;
+    }
+    sheet.flush()
+}
