@@ -18,6 +18,7 @@ fn sigkill_at_any_moment_loses_nothing_that_was_waited_for() {
         let storm = client("stress::endless");
         let run = match round % 8 {
             3 | 6 => Run::sim("gfx90a", storm),
+            2 | 7 => Run::pocl(storm).profile(["--pmc", "task-clock"]),
             _ => Run::pocl(storm),
         };
         let running = run.arg(random.u64(..).to_string()).traced().spawn();
@@ -67,7 +68,9 @@ fn peak_memory_is_the_same_at_ten_times_the_launches() {
 fn pausing_during_a_storm_leaves_out_exactly_the_paused_launches() {
     let cycles = stress_size(200, 10_000);
     let storm = client("stress::pausing");
-    for run in [Run::pocl(storm.clone()), Run::sim("gfx90a", storm)] {
+    let pocl = Run::pocl(storm.clone());
+    let counted = pocl.clone().profile(["--pmc", "task-clock"]);
+    for run in [pocl, counted, Run::sim("gfx90a", storm)] {
         let run = run.args([stress_seed(), cycles].map(|number| number.to_string()));
         let outcome = run.traced().succeed();
         let report = outcome.report();
