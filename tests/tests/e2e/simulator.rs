@@ -1,6 +1,5 @@
 //! The simulator itself, with none of the product loaded.
 
-use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 
 use wavemeter_sim_model::{GPUS, Gpu, Launch, expected};
@@ -70,15 +69,9 @@ fn shell(gpus: &str, script: &str) -> Run {
     Run::sim(gpus, "sh").args(["-c", script])
 }
 
-fn summarised(run: Run) -> (Outcome, HashMap<String, String>) {
-    let outcome = run.sim_args(["--summary", "summary"]).finish();
-    let text = outcome.folder.read("summary");
-    let rows = text.lines().filter_map(|line| line.split_once(' '));
-    (
-        outcome,
-        rows.map(|(key, value)| (key.into(), value.into()))
-            .collect(),
-    )
+/// For what only the stand-in does, even when the other tests are run with AMD's aqlprofile.
+fn on_stand_in(run: Run) -> Run {
+    run.env_remove("WAVEMETER_SIM_AQLPROFILE")
 }
 
 #[test]
@@ -114,12 +107,12 @@ fn every_register_of_every_instance_follows_the_rule() {
         } else {
             stacks()[0]
         };
-        let mode = if gpu.takes_raw_pm4() {
-            "legacy"
+        let run = if gpu.takes_raw_pm4() {
+            on_stand_in(windows(gpu.name, stack, "legacy", &lists))
         } else {
-            "plain"
+            windows(gpu.name, stack, "plain", &lists)
         };
-        let outcome = windows(gpu.name, stack, mode, &lists).succeed();
+        let outcome = run.succeed();
         assert_eq!(
             samples(&outcome),
             predicted(gpu, &lists.concat()),
@@ -200,7 +193,7 @@ fn misuse_of_the_gpu_is_a_fault() {
             .assert_code(FAULT)
             .assert_stderr(message);
     }
-    window("gfx803", "plain", &[SQ_WAVES])
+    on_stand_in(window("gfx803", "plain", &[SQ_WAVES]))
         .finish()
         .assert_code(FAULT)
         .assert_stderr("malformed packet");
@@ -222,7 +215,10 @@ fn what_would_crash_aqlprofile_is_a_fault() {
         ),
         (beside_npu, "neither CPU nor GPU"),
     ] {
-        run.finish().assert_code(FAULT).assert_stderr(message);
+        on_stand_in(run)
+            .finish()
+            .assert_code(FAULT)
+            .assert_stderr(message);
     }
 }
 
@@ -258,7 +254,7 @@ fn a_fault_in_a_child_fails_the_run() {
 
 #[test]
 fn injected_failures_hit_the_chosen_call() {
-    let run = window("gfx90a", "plain", &[SQ_WAVES]);
+    let run = on_stand_in(window("gfx90a", "plain", &[SQ_WAVES]));
     for (failure, message) in [
         ("hsa.alloc:2", "hsa_amd_memory_pool_allocate"),
         ("hsa.access:3", "hsa_amd_agents_allow_access"),
@@ -268,12 +264,12 @@ fn injected_failures_hit_the_chosen_call() {
         ("aqlprofile.stop:1", "(&profile, &stop)"),
         ("aqlprofile.iterate_data:1", "print_sample"),
     ] {
-        let (outcome, summary) = summarised(run.clone().sim_args(["--fail", failure]));
+        let (outcome, summary) = run.clone().sim_args(["--fail", failure]).summarised();
         outcome.assert_code(1).assert_stderr(message);
         assert_eq!(summary["injected"], "1");
     }
     for failure in ["kfd.alloc:1+", "kfd.map:1+", "kfd.event:1+", "kfd.queue:1+"] {
-        let (outcome, summary) = summarised(run.clone().sim_args(["--fail", failure]));
+        let (outcome, summary) = run.clone().sim_args(["--fail", failure]).summarised();
         assert!(
             !outcome.status.success() && summary["injected"] != "0",
             "{outcome}"
@@ -283,8 +279,9 @@ fn injected_failures_hit_the_chosen_call() {
 
 #[test]
 fn the_summary_counts_calls_and_leaks() {
-    let (outcome, summary) =
-        summarised(window("gfx90a", "plain", &[SQ_WAVES]).sim_args(["--fail", "hsa.signal:5"]));
+    let (outcome, summary) = on_stand_in(window("gfx90a", "plain", &[SQ_WAVES]))
+        .sim_args(["--fail", "hsa.signal:5"])
+        .summarised();
     outcome.assert_code(0);
     for (key, value) in [
         ("injected", "0"),
@@ -367,14 +364,14 @@ fn sanitized_programs_run_clean() {
 fn the_power_level_can_be_set_or_locked() {
     let script = format!("cat {POWER_LEVEL}; echo profile_peak > {POWER_LEVEL}");
     let run = shell("gfx1100,gfx90a", &script);
-    let (outcome, summary) = summarised(run.clone());
+    let (outcome, summary) = run.clone().summarised();
     outcome.assert_code(0).assert_stdout("profile_standard");
     assert_eq!(
         [&summary["power_level.0"], &summary["power_level.1"]],
         ["profile_peak", "auto"]
     );
 
-    let (outcome, summary) = summarised(run.sim_args(["--power-read-only"]));
+    let (outcome, summary) = run.sim_args(["--power-read-only"]).summarised();
     outcome.assert_stderr("Permission denied");
     assert_eq!(summary["power_level.0"], "profile_standard");
 }
