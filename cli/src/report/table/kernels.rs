@@ -5,6 +5,7 @@ use crate::report::model::{Counter, Kernel, Number};
 use crate::report::screen::{self, Cell, Column, DIM};
 use crate::report::stats::percent;
 use crate::report::text::without_signature;
+use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
 
 /// Up to this many counters share the table of times, if it leaves them room.
@@ -14,6 +15,7 @@ const INLINE_NEEDS: usize = 66;
 impl Page<'_> {
     pub fn kernels(&mut self) {
         let (report, screen) = (self.report, self.screen);
+        let titles = Titles::new(&report.kernels);
         let shown = &report.kernels[..report.kernels.len().min(self.top)];
         let blocks = counter_blocks(
             &report.counters,
@@ -50,7 +52,7 @@ impl Page<'_> {
                 .map(|its| format!("+{:.0}%", its.percent));
             cells.push(imbalance.unwrap_or_default().into());
             cells.extend(screen.share(percent(timing.weight(), total)));
-            row(title(report, kernel), cells)
+            row(titles.of(kernel), cells)
         });
         self.table(&columns, rows);
         if inline.is_empty() {
@@ -60,10 +62,10 @@ impl Page<'_> {
     }
 
     fn counters(&mut self, kernels: &[Kernel]) {
-        let report = self.report;
+        let titles = Titles::new(&self.report.kernels);
         let longest = kernels
             .iter()
-            .map(|kernel| title(report, kernel).width())
+            .map(|kernel| titles.of(kernel).width())
             .max()
             .unwrap_or(0);
         let room = self.screen.width - longest.clamp(6, self.screen.width / 3);
@@ -79,7 +81,7 @@ impl Page<'_> {
             };
             let rows = kernels
                 .iter()
-                .map(|kernel| row(title(report, kernel), cells(kernel)));
+                .map(|kernel| row(titles.of(kernel), cells(kernel)));
             self.table(&columns.collect::<Vec<_>>(), rows);
         }
     }
@@ -120,7 +122,7 @@ impl Page<'_> {
 
     /// The most frequent configuration of each kernel that has a descriptor.
     pub fn resources(&mut self) {
-        let report = self.report;
+        let titles = Titles::new(&self.report.kernels);
         let columns = [
             Column::new("Kernel"),
             Column::optional("Grid", 4),
@@ -159,25 +161,30 @@ impl Page<'_> {
                     occupancy.map(|its| format!("{:.0}%", its.percent)).into(),
                     occupancy.map(|its| its.limited_by.clone()).into(),
                 ];
-                Some(row(title(report, kernel), cells))
+                Some(row(titles.of(kernel), cells))
             });
         self.table(&columns, rows.collect::<Vec<_>>().into_iter());
     }
 }
 
-/// Parameters are shown only where they tell overloads apart.
-fn title<'a>(report: &Report, kernel: &'a Kernel) -> &'a str {
-    let bare = without_signature(&kernel.name);
-    let overload = |other: &Kernel| {
-        other.name.contains(bare)
-            && other.name != kernel.name
-            && without_signature(&other.name) == bare
-    };
-    let mangled = kernel.symbol.starts_with("_Z");
-    if mangled && !report.kernels.iter().any(overload) {
-        bare
-    } else {
-        &kernel.name
+/// How many kernels share each bare name. Parameters are shown only where they tell overloads apart.
+struct Titles<'a>(FxHashMap<&'a str, usize>);
+
+impl<'a> Titles<'a> {
+    fn new(kernels: &'a [Kernel]) -> Self {
+        let mut overloads = FxHashMap::default();
+        for kernel in kernels {
+            *overloads
+                .entry(without_signature(&kernel.name))
+                .or_default() += 1;
+        }
+        Self(overloads)
+    }
+
+    fn of(&self, kernel: &'a Kernel) -> &'a str {
+        let bare = without_signature(&kernel.name);
+        let alone = kernel.symbol.starts_with("_Z") && self.0[bare] == 1;
+        if alone { bare } else { &kernel.name }
     }
 }
 
