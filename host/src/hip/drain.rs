@@ -8,7 +8,7 @@
 use super::ledger::{self, Ledger};
 use super::runtime::Runtime;
 use super::{call, guest, runtime};
-use crate::process::{Loaded, guard, warn};
+use crate::process::{self, Loaded, warn};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
@@ -35,9 +35,9 @@ pub fn at_exit() {
     let (done, finished) = mpsc::channel::<()>();
     let drain = move || {
         let _done = done;
-        guard((), || drain(runtime, ledger));
+        drain(runtime, ledger);
     };
-    if crate::process::spawn("wavemeter-hip", drain).is_ok() {
+    if process::spawn("wavemeter-hip", drain).is_ok() {
         let _ = finished.recv_timeout(PATIENCE + 2 * GRACE);
     }
 }
