@@ -146,7 +146,6 @@ functions! {
     30 clBuildProgram(program: Handle, count: u32, devices: *const Handle, options: *const c_char,
         notify: *const c_void, data: *mut c_void) -> i32;
     34 clCreateKernel(program: Handle, name: *const c_char, status: *mut i32) -> Handle;
-    38 clSetKernelArg(kernel: Handle, index: u32, size: usize, value: *const c_void) -> i32;
     39 clGetKernelInfo(kernel: Handle, name: u32, size: usize, value: *mut c_void,
         size_out: *mut usize) -> i32;
     43 clRetainEvent(event: Handle) -> i32;

@@ -21,6 +21,7 @@ const SUITES: &[(&str, &str, Suite)] = &[
         "cost of a wait beside a blocked queue",
         opencl::sync,
     ),
+    ("delay", "time to disk when nobody waits", opencl::delay),
     ("footprint", "disk and memory per launch", opencl::footprint),
     ("hip", "instructions per HIP launch", hip::instructions),
     ("enabled", "IsEnabled when embedded", counters::is_enabled),

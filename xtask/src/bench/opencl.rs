@@ -32,20 +32,26 @@ impl Tracer {
     }
 }
 
-/// What a program printed, and the size of what its tracer wrote.
+/// What a program printed, and what its tracer wrote.
 struct Outcome {
     printed: String,
     bytes: u64,
+    /// The commands recorded, if the tracer is ours and should have them all.
+    recorded: Option<u64>,
 }
 
-/// Runs `program`, and checks that a recording holds all of its `commands`.
-fn measure(
-    bench: &Bench,
-    tracer: Tracer,
-    program: &Path,
-    args: [u64; 2],
-    commands: u64,
-) -> Result<Outcome> {
+impl Outcome {
+    fn complete(self, commands: u64) -> Result<Self> {
+        match self.recorded {
+            Some(recorded) if recorded != commands => {
+                Err(format!("{recorded} of {commands} commands were recorded").into())
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
+fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: [u64; 2]) -> Result<Outcome> {
     let folder = fresh_folder()?;
     let wavemeter = || command(target("release/wavemeter"));
     let under_wavemeter = |flags: &[&str]| {
@@ -78,21 +84,16 @@ fn measure(
             .arg(&bench.platform),
     )?;
 
+    let mut recorded = None;
     if matches!(tracer, Tracer::Wavemeter | Tracer::Sampling) {
-        let report = quietly(
-            wavemeter()
-                .arg("report")
-                .arg(&folder)
-                .args(["--format", "json"]),
-        )?;
-        let recorded = figure(&report, "recorded")?;
-        if recorded != commands as f64 {
-            return Err(format!("{recorded} of {commands} commands were recorded").into());
-        }
+        let mut report = wavemeter();
+        report.arg("report").arg(&folder).args(["--format", "json"]);
+        recorded = Some(figure(&quietly(&mut report)?, "recorded")? as u64);
     }
     Ok(Outcome {
         printed,
         bytes: size(&folder)?,
+        recorded,
     })
 }
 
@@ -117,7 +118,7 @@ fn launch(
     threads: u64,
 ) -> Result<Outcome> {
     let each = launches.div_ceil(threads);
-    measure(bench, tracer, storm, [each, threads], threads * (each + 2))
+    measure(bench, tracer, storm, [each, threads])?.complete(threads * (each + 2))
 }
 
 fn with_rival(bench: &Bench, tracers: &[Tracer]) -> Vec<Tracer> {
@@ -175,13 +176,7 @@ pub fn sync(bench: &Bench) -> Result {
         } else {
             SYNCS
         };
-        measure(
-            bench,
-            tracer,
-            &program,
-            [syncs, blocked],
-            1 + syncs + blocked,
-        )
+        measure(bench, tracer, &program, [syncs, blocked])?.complete(1 + syncs + blocked)
     })?;
     println!(
         "| tracer | µs a launch and wait | with {BLOCKED} blocked | ratio |\n|---|---|---|---|"
@@ -210,6 +205,21 @@ pub fn footprint(bench: &Bench) -> Result {
                 tracer.name()
             );
         }
+    }
+    Ok(())
+}
+
+pub fn delay(bench: &Bench) -> Result {
+    const LAUNCHES: u64 = 10;
+    let program = c_program("unattended")?;
+    let lifetimes = [60, 80, 100];
+    let rows = bench.interleave(&lifetimes, |ms| {
+        measure(bench, Tracer::Wavemeter, &program, [LAUNCHES, *ms])
+    })?;
+    println!("| ms after the launches | runs with all on disk |\n|---|---|");
+    for (ms, row) in lifetimes.iter().zip(rows) {
+        let complete = row.iter().filter(|run| run.recorded == Some(1 + LAUNCHES));
+        println!("| {ms} | {} of {} |", complete.count(), row.len());
     }
     Ok(())
 }
