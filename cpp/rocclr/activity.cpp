@@ -56,18 +56,31 @@ uint64_t PixelBytes(Memory &memory) {
     return image ? image->getImageFormat().getElementSize() : 0;
 }
 
+// HIP relabels a copy that touches host memory, but the label may be left over from an earlier one.
+cl_command_type KindOf(const CopyMemoryCommand &copy) {
+    const auto on_device = [&](Memory &memory) {
+        const auto *backing = memory.getDeviceMemory(copy.queue()->device(), false);
+        return memory.asBuffer() && backing && !backing->isHostMemDirectAccess();
+    };
+    const bool relabelled =
+        IS_HIP && copy.type() != CL_COMMAND_COPY_BUFFER && copy.type() != CL_COMMAND_COPY_BUFFER_RECT;
+    if (!relabelled || !on_device(copy.source()) || !on_device(copy.destination())) {
+        return copy.type();
+    }
+    return copy.size()[1] > 1 ? CL_COMMAND_COPY_BUFFER_RECT : CL_COMMAND_COPY_BUFFER;
+}
+
 void Describe(const Command &command, engine::Command &flat) {
     const auto copied = [&](const Coord3D &size, uint64_t element_bytes) {
         std::copy_n(size.c, 3, flat.region);
         flat.element_bytes = element_bytes;
     };
-    // HIP relabels a copy once it knows the direction, so the type does not tell the class.
-    const auto is_image = [type = command.type()] {
-        return (type >= CL_COMMAND_READ_IMAGE && type <= CL_COMMAND_COPY_BUFFER_TO_IMAGE) ||
-               type == CL_COMMAND_FILL_IMAGE;
-    }();
+    const cl_command_type type = command.type();
+    const bool is_image = type == CL_COMMAND_FILL_IMAGE ||
+                          (type >= CL_COMMAND_READ_IMAGE && type <= CL_COMMAND_COPY_BUFFER_TO_IMAGE);
     const auto element_of = [&](Memory &memory) { return is_image ? PixelBytes(memory) : 1; };
 
+    // Since HIP relabels copies, the type does not tell the class.
     if (auto *launch = dynamic_cast<const NDRangeKernelCommand *>(&command)) {
         if (CanReadResources()) flat.kernel_name = launch->kernel().name().c_str();
     } else if (auto *read = dynamic_cast<const ReadMemoryCommand *>(&command)) {
@@ -75,7 +88,8 @@ void Describe(const Command &command, engine::Command &flat) {
     } else if (auto *write = dynamic_cast<const WriteMemoryCommand *>(&command)) {
         copied(write->size(), element_of(write->destination()));
     } else if (auto *copy = dynamic_cast<const CopyMemoryCommand *>(&command)) {
-        const bool from_buffer = command.type() == CL_COMMAND_COPY_BUFFER_TO_IMAGE;
+        flat.kind = KindOf(*copy);
+        const bool from_buffer = type == CL_COMMAND_COPY_BUFFER_TO_IMAGE;
         copied(copy->size(), element_of(from_buffer ? copy->destination() : copy->source()));
     } else if (auto *fill = dynamic_cast<const FillMemoryCommand *>(&command)) {
         copied(fill->size(), element_of(fill->memory()));
@@ -106,6 +120,8 @@ void ReportTask(const AccumulateCommand &task, const engine::Command &flat) {
 bool IsEnabled(OpId operation_id) {
     using engine::Op;
     if (report_activity.load(std::memory_order_relaxed)) SubscribeSlotOnce();
+    // ROCclr's header gives OpenCL's SVM copies no operation, yet they need times too.
+    if (operation_id == OP_ID_NUMBER) return !IS_HIP && engine::IsEnabled(Op::Copy);
     if (operation_id != OP_ID_DISPATCH) return engine::IsEnabled(static_cast<Op>(operation_id));
     // ROCclr also asks about dispatches before it times or reports any other command. Answering
     // for every operation serves a subscriber that wants only copies; the engine filters later.

@@ -117,7 +117,8 @@ private:
     Step step_;
 };
 
-static_assert(sizeof(StepCommand) <= sizeof(amd::ComputeCommand), "ROCclr pools its commands");
+// ROCclr takes commands from a pool whose slots fit its own.
+static_assert(sizeof(StepCommand) <= sizeof(amd::NDRangeKernelCommand));
 
 struct Unreference {
     void operator()(amd::HostQueue *queue) const { queue->release(); }

@@ -4,6 +4,7 @@
 use crate::{Job, Manifest};
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 /// Names the folder that takes a process's file.
@@ -11,6 +12,8 @@ pub const OUTPUT_VARIABLE: &str = "WAVEMETER_OUTPUT";
 pub const EXTENSION: &str = "wmr";
 const RUN_PREFIX: &str = "run-";
 const PASS_PREFIX: &str = "pass-";
+/// Spaces that a manifest keeps for each pass that has yet to end.
+const ROOM_FOR_AN_EXIT: usize = 64;
 const MAX_PASSES: u64 = 65_536;
 /// Holds [`Job::key`], by which ranks find their run.
 const JOB_FILE: &str = "job";
@@ -73,11 +76,24 @@ impl NewRun {
         Ok(path)
     }
 
-    /// Replaces this process's manifest in one step, so a failure leaves the one before.
+    /// Replaces this process's manifest, in one step if there is room for a second copy.
     pub fn write_manifest(&self, manifest: &Manifest) -> io::Result<()> {
+        let mut json = serde_json::to_vec_pretty(manifest)?;
+        let open_passes = manifest
+            .passes
+            .iter()
+            .filter(|pass| pass.exit.is_none())
+            .count();
+        json.resize(json.len() + open_passes * ROOM_FOR_AN_EXIT, b' ');
         let draft = self.manifest.with_extension("draft");
-        fs::write(&draft, serde_json::to_vec_pretty(manifest)?)?;
-        fs::rename(draft, &self.manifest)
+        if fs::write(&draft, &json).is_ok() {
+            return fs::rename(draft, &self.manifest);
+        }
+        // The disk has filled up, but the old manifest's blocks are still ours.
+        _ = fs::remove_file(draft);
+        let file = fs::File::options().write(true).open(&self.manifest)?;
+        file.write_all_at(&json, 0)?;
+        file.set_len(json.len() as u64)
     }
 
     /// Notes that this rank has run all that it will, and returns how many ranks have.
@@ -102,7 +118,8 @@ fn publish(path: &Path, manifest: &str, key: &str) -> io::Result<bool> {
     let thread = rustix::thread::gettid().as_raw_nonzero();
     let draft = path.with_file_name(format!(".draft-{host}-{thread}-{now}"));
     fs::create_dir(&draft)?;
-    let published = fs::write(draft.join(manifest), "")
+    // Not empty, so that on a full disk no run appears and hides the ones before it.
+    let published = fs::write(draft.join(manifest), "{}")
         .and_then(|()| match key {
             "" => Ok(()),
             key => fs::write(draft.join(JOB_FILE), key),

@@ -212,11 +212,41 @@ static void queues(void) {
     inspect("profiled list", from_list(profiled));
 }
 
+/* Removed in OpenCL 1.1, and declared only with a warning. AMD's runtime still has it. */
+cl_int clSetCommandQueueProperty(cl_command_queue, cl_command_queue_properties, cl_bool,
+                                 cl_command_queue_properties *);
+
+/* 4 commands. */
+static void toggled(void) {
+    for (cl_bool enable = CL_FALSE; enable <= CL_TRUE; enable++) {
+        cl_command_queue_properties old;
+        cl_command_queue subject = new_queue(enable ? 0 : CL_QUEUE_PROFILING_ENABLE);
+        CHECK(clSetCommandQueueProperty(subject, CL_QUEUE_PROFILING_ENABLE, enable, &old));
+        printf("was %lu\n", old);
+        inspect("toggled", subject);
+    }
+}
+
+static void unknown_extension(void) {
+    void *found = clGetExtensionFunctionAddressForPlatform(platform, "clEnqueueWaitSignalAMD");
+    printf("found: %d\n", found != NULL);
+}
+
+/* 1 launch, between the two times that it prints. */
+static void placed(void) {
+    const size_t grid[] = {8, 6}, group[] = {4, 2};
+    printf("%lu\n", now_ns());
+    CHECK(clEnqueueNDRangeKernel(queue, tick, 2, NULL, grid, group, 0, NULL, NULL));
+    CHECK(clFinish(queue));
+    printf("%lu\n", now_ns());
+}
+
 int main(int argc, char **argv) {
     static const struct scenario groups[] = {
         SCENARIO(buffers), SCENARIO(images),  SCENARIO(svm),    SCENARIO(markers),
         SCENARIO(kernels), SCENARIO(refused), SCENARIO(queues), SCENARIO(wait_for_events),
-        SCENARIO(native),  SCENARIO(command_buffer), {NULL, NULL},
+        SCENARIO(native),  SCENARIO(toggled), SCENARIO(placed), SCENARIO(command_buffer),
+        SCENARIO(unknown_extension), {NULL, NULL},
     };
     for (int i = 0; i < BYTES; i++)
         host[i] = (unsigned char)(i * 7);

@@ -20,6 +20,9 @@ pub enum Role {
     CreateStream,
     DestroyStream,
     SetDevice,
+    UnloadModule,
+    /// Made around every launch, and never creates a command, so not worth following.
+    Trivial,
     Other,
 }
 
@@ -74,7 +77,13 @@ impl Role {
             "hipMemcpyDtoD" => Role::Copy(CopyForm::Directed(Kind::COPY_BUFFER)),
             "hipMemcpy2D" => Role::Copy(CopyForm::Rect),
             "hipStreamDestroy" => Role::DestroyStream,
+            "hipModuleUnload" => Role::UnloadModule,
             "hipSetDevice" => Role::SetDevice,
+            "__hipPushCallConfiguration"
+            | "__hipPopCallConfiguration"
+            | "hipGetDevice"
+            | "hipGetLastError"
+            | "hipPeekAtLastError" => Role::Trivial,
             name if name.ends_with("MultiDevice") => Role::Batch,
             name if name.starts_with("hipMemset") => Role::Fill,
             name if name.contains("Graph") => Role::GraphSetup,
@@ -85,10 +94,19 @@ impl Role {
 
     /// The runtime copies the arguments out only for calls that have an enter hook.
     pub fn reads_arguments(self) -> bool {
-        !matches!(
+        use Role::*;
+        matches!(
             self,
-            Role::Batch | Role::Fill | Role::GraphSetup | Role::Other
+            Launch(_) | Copy(_) | CreateStream | DestroyStream | SetDevice
         )
+    }
+
+    /// The operations whose enable query, in such a call, means a new command. Copies and barriers
+    /// are asked about for no other reason. Dispatches are, whenever any command completes.
+    pub fn creates(self) -> [bool; 3] {
+        let launches = matches!(self, Role::Launch(_) | Role::Batch);
+        let enqueues = self != Role::GraphSetup;
+        [launches, enqueues, enqueues]
     }
 }
 
@@ -108,11 +126,16 @@ impl Arguments {
         unsafe { self.0.cast::<T>().read() }
     }
 
+    /// For [`Role::Launch`].
+    pub fn function(self) -> *const c_void {
+        self.read()
+    }
+
     /// For [`Role::Launch`], once the runtime has accepted the function.
-    pub fn kernel(self, form: Launch, runtime: &Runtime) -> (Option<&CStr>, Geometry) {
-        let function = self.read::<*const c_void>();
+    pub fn kernel_name(self, form: Launch, runtime: &Runtime) -> Option<&CStr> {
+        let function = self.function();
         // SAFETY: the function is valid, and its name lives as long as it does.
-        let name = unsafe {
+        unsafe {
             let name = match form {
                 Launch::Stub | Launch::BareStub => {
                     (runtime.name_of_stub)(function, std::ptr::null())
@@ -120,18 +143,23 @@ impl Arguments {
                 Launch::Module | Launch::ModuleInItems => (runtime.name_of_function)(function),
             };
             (!name.is_null()).then(|| CStr::from_ptr(name))
-        };
-        if form == Launch::BareStub {
-            return (name, Geometry::default());
         }
+    }
+
+    /// For [`Role::Launch`].
+    #[inline]
+    pub fn geometry(self, form: Launch) -> Geometry {
         #[repr(C)]
         struct Sizes(*const c_void, [u32; 3], [u32; 3]);
+        if form == Launch::BareStub {
+            return Geometry::default();
+        }
         let Sizes(_, grid, workgroup) = self.read();
         let grid = std::array::from_fn(|axis| match form {
             Launch::ModuleInItems => u64::from(grid[axis]),
             _ => u64::from(grid[axis]) * u64::from(workgroup[axis]),
         });
-        (name, Geometry { grid, workgroup })
+        Geometry { grid, workgroup }
     }
 
     /// For [`Role::Copy`].

@@ -21,16 +21,17 @@ struct Call {
     key: Key,
     correlation: u64,
     trace_data: *mut c_void,
-    /// The id and hooks of a guest that accepted the call too.
-    guest: Option<(u64, [Hook; 2])>,
 }
 
 struct Thread {
     /// In a HIP call of the program's, or in one of ours.
     busy: Cell<bool>,
     call: Cell<Option<Call>>,
+    /// The id and hooks of a guest that accepted the call too.
+    guest: Cell<Option<(u64, [Hook; 2])>>,
     outer: Cell<Option<Outer>>,
-    launched: Cell<bool>,
+    /// For each operation, whether the next question about it comes from a new command.
+    expected: Cell<[bool; 3]>,
     device: Cell<c_int>,
 }
 
@@ -39,8 +40,9 @@ thread_local! {
         Thread {
             busy: Cell::new(false),
             call: Cell::new(None),
+            guest: Cell::new(None),
             outer: Cell::new(None),
-            launched: Cell::new(false),
+            expected: Cell::new([false; 3]),
             device: Cell::new(0),
         }
     };
@@ -53,7 +55,7 @@ pub fn hide_this_thread() {
 
 /// # Safety
 /// `trace_data` is the runtime's, for a call of `api` that is beginning.
-#[inline]
+#[inline(never)]
 pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
     THREAD.with(|thread| {
         // Leaving an accepted call zeroes the runtime's current id. A declined one leaves it alone,
@@ -81,7 +83,6 @@ pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
             key: Key::new(correlation, guest.map(|(id, _)| id), process::paused()),
             correlation,
             trace_data,
-            guest,
         };
         let enter: Hook = match guest.is_some() || call.api.role.reads_arguments() {
             true => Some(on_enter),
@@ -93,14 +94,17 @@ pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
             hooks.write([enter, Some(on_exit)]);
         }
         thread.call.set(Some(call));
-        thread.launched.set(false);
+        thread.guest.set(guest);
+        if !call.key.paused() {
+            thread.expected.set(call.api.role.creates());
+        }
         thread.outer.set(Some(correlation::enter(correlation)));
         ACCEPT
     })
 }
 
 unsafe extern "C" fn on_enter(api: u32, trace_data: *mut c_void) {
-    if let Some((id, [enter, _])) = THREAD.with(|thread| thread.call.get()?.guest) {
+    if let Some((id, [enter, _])) = THREAD.with(|thread| thread.guest.get()) {
         // SAFETY: the runtime has taken our key; from here on the data is as the guest left it.
         unsafe {
             trace_data.cast::<u64>().write(id);
@@ -113,8 +117,9 @@ unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
     let finish = |thread: &Thread| {
         let call = thread.call.take()?;
         thread.busy.set(false);
+        thread.expected.set([false; 3]);
         correlation::leave(thread.outer.take()?);
-        // SAFETY: these roles have an enter hook, so their arguments are filled in.
+        // SAFETY: below, it is read only for roles that have an enter hook.
         let arguments = unsafe { Arguments::new(trace_data) };
         match call.api.role {
             Role::SetDevice => thread.device.set(arguments.device()),
@@ -125,9 +130,10 @@ unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
             Role::DestroyStream => {
                 ledger::get().streams.lock().remove(&arguments.stream());
             }
+            Role::UnloadModule => ledger::get().ids.forget_functions(),
             _ => {}
         }
-        call.guest?.1[1]
+        thread.guest.get()?.1[1]
     };
     if let Some(exit) = guard(None, || THREAD.with(finish)) {
         // SAFETY: the guest's hook, called as the runtime would.
@@ -135,38 +141,38 @@ unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
     }
 }
 
-/// The runtime asked whether `op` is traced. About copies and barriers, only a new command asks.
-/// About dispatches, completions ask too, so only the first question in a launch stands for one.
+/// The runtime asked whether `op` is traced.
 #[inline]
 pub fn asked_about(op: u32) {
     THREAD.with(|thread| {
-        let (Some(op), Some(call)) = (Op::from_raw(op), thread.call.get()) else {
-            return;
-        };
-        let creates = match (op, call.api.role) {
-            (_, Role::GraphSetup) => false,
-            (Op::Dispatch, Role::Launch(_) | Role::Batch) => !thread.launched.replace(true),
-            (Op::Dispatch, _) => false,
-            (Op::Copy | Op::Barrier, _) => true,
-        };
-        if creates && !call.key.paused() {
-            announce(op, &call, thread.device.get());
+        if thread.expected.get().get(op as usize) == Some(&true) {
+            announce(thread, op);
         }
     });
 }
 
-fn announce(op: Op, call: &Call, device: c_int) {
+#[inline(never)]
+fn announce(thread: &Thread, op: u32) -> Option<()> {
+    let (op, call, runtime) = (Op::from_raw(op)?, thread.call.get()?, runtime()?);
+    if op == Op::Dispatch {
+        // Later questions about dispatches cannot be told from those of completions.
+        thread.expected.set([false, true, true]);
+    }
     // SAFETY: below, it is read only for roles that have an enter hook.
     let arguments = unsafe { Arguments::new(call.trace_data) };
+    let (ledger, recorder) = (ledger::get(), process::recorder());
     let mut origin = Origin::now(call.correlation);
-    let mut name = call.api.name;
+    let mut name = None;
     let kind = match (op, call.api.role) {
         (Op::Dispatch, Role::Launch(form)) => {
-            if let Some(runtime) = runtime() {
-                let (kernel, geometry) = arguments.kernel(form, runtime);
-                name = kernel.unwrap_or(name);
-                origin.geometry = geometry;
-            }
+            origin.geometry = arguments.geometry(form);
+            let ask = || {
+                arguments
+                    .kernel_name(form, runtime)
+                    .unwrap_or(call.api.name)
+            };
+            let handle = arguments.function().addr();
+            name = recorder.map(|recorder| ledger.ids.function(recorder, handle, ask));
             Kind::KERNEL
         }
         (Op::Dispatch, _) => Kind::TASK,
@@ -178,12 +184,13 @@ fn announce(op: Op, call: &Call, device: c_int) {
         (Op::Copy, _) => Kind::COPY_BUFFER,
         (Op::Barrier, _) => Kind::MARKER,
     };
-    ledger::get().announce(Announced {
+    ledger.announce(Announced {
         key: call.key,
         op,
         kind,
-        name,
-        device,
+        name: name.or_else(|| Some(ledger.ids.name(recorder?, call.api.name))),
+        device: thread.device.get(),
         origin,
     });
+    Some(())
 }

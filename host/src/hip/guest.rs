@@ -59,6 +59,11 @@ fn guest() -> Option<TracerCallback> {
     unsafe { std::mem::transmute::<*mut (), Option<TracerCallback>>(GUEST.load(Acquire)) }
 }
 
+#[inline]
+pub fn is_present() -> bool {
+    guest().is_some()
+}
+
 /// # Safety
 /// The arguments are the runtime's.
 #[inline]

@@ -1,21 +1,20 @@
 //! Enters HIP's commands in the recording when they are created, and completes them from records.
 
 use super::api::CopyRequest;
+use super::ids::{Ids, Name};
 use super::pending::{Key, Origin, Pending, Waiting};
 use super::{guest, runtime, tracing};
 use crate::plugins::ACTIVITY;
 use crate::process::{self, PerProcess};
-use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::{FxHashMap, FxHashSet};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{self as activity, Detail, Kind, Op, RawRecord, Record};
 use wavemeter_recording::{
-    self as recording, Api, BootTime, Clock, Command, Device, DeviceTime, NameId, Queue, QueueId,
-    Recorder, Shape, Slot,
+    self as recording, BootTime, Command, DeviceTime, NameId, QueueId, Shape, Slot,
 };
 
-const ID_CACHES: usize = 16;
 /// HIP does not pass on why a command never ran. This is `CL_INVALID_OPERATION`, ROCclr's usual.
 const NEVER_RAN: i32 = -59;
 
@@ -31,25 +30,16 @@ pub struct Ledger {
     pub records: AtomicU64,
     /// From now on, markers that belong to no call are of our own making.
     pub draining: AtomicBool,
-    queues: Mutex<FxHashMap<(i32, u64), QueueId>>,
-    /// Threads spread over these, to stay off the process-wide tables.
-    ids: [Mutex<IdCache>; ID_CACHES],
-}
-
-#[derive(Default)]
-#[repr(align(128))]
-struct IdCache {
-    names: FxHashMap<Box<[u8]>, NameId>,
-    queues: FxHashMap<(i32, u64), QueueId>,
+    pub ids: Ids,
 }
 
 /// A command as far as its API call tells.
-pub struct Announced<'a> {
+pub struct Announced {
     pub key: Key,
     pub op: Op,
     pub kind: Kind,
     /// The kernel's name or else the call's, for reports in which the command never finished.
-    pub name: &'a CStr,
+    pub name: Option<&'static Name>,
     pub device: c_int,
     pub origin: Origin,
 }
@@ -65,8 +55,7 @@ pub fn get() -> &'static Ledger {
             batches: AtomicBool::new(false),
             records: AtomicU64::new(0),
             draining: AtomicBool::new(false),
-            queues: Mutex::default(),
-            ids: Default::default(),
+            ids: Ids::default(),
         }
     })
 }
@@ -82,7 +71,7 @@ pub fn forget() {
 
 /// # Safety
 /// `raw` is a record as the runtime delivers it.
-#[inline]
+#[inline(never)]
 pub unsafe fn deliver(raw: &RawRecord) {
     // Without a known layout we give out no keys, and the id is a guest's or 0.
     let keyed = runtime().is_some_and(|runtime| runtime.layout().is_some());
@@ -103,7 +92,7 @@ pub unsafe fn deliver(raw: &RawRecord) {
 
 impl Ledger {
     #[inline]
-    pub fn announce(&self, command: Announced<'_>) {
+    pub fn announce(&self, command: Announced) {
         let Announced { kind, origin, .. } = command;
         let device = 1u64.checked_shl(command.device as u32).unwrap_or(0);
         if self.devices.load(Relaxed) & device != device {
@@ -116,28 +105,30 @@ impl Ledger {
         let slot = process::recorder().map_or_else(Slot::default, |recorder| {
             let shape = Shape {
                 kind: recording::Kind(kind.0),
-                name: self.ids().name(recorder, command.name),
+                name: command.name.map_or_else(NameId::default, |name| name.id),
                 queue: QueueId::default(),
                 geometry: origin.geometry,
             };
             recorder.enqueue(&entry(shape, &origin, origin.copy.map(|copy| copy.bytes)))
         });
         let waiting = Waiting {
+            key: command.key,
             op: command.op,
             batch,
+            name: command.name,
             origin,
             slot,
         };
-        self.pending.insert(command.key, waiting);
+        self.pending.insert(waiting);
     }
 
     #[inline]
     fn complete(&self, key: Key, op: Op, record: &Record<'_>) {
         self.records.fetch_add(1, Relaxed);
-        let (origin, slot) = match self.pending.take(key, op) {
-            Some(waiting) => (waiting.origin, Some(waiting.slot)),
+        let (origin, announced, slot) = match self.pending.take(key, op) {
+            Some(waiting) => (waiting.origin, waiting.name, Some(waiting.slot)),
             None => match self.origin_without_slot(key, record) {
-                Some(origin) => (origin, None),
+                Some(origin) => (origin, None, None),
                 None => return,
             },
         };
@@ -145,14 +136,16 @@ impl Ledger {
         let name = record.kernel_name();
         let failed = record.begin_ns == 0;
         if let Some(recorder) = process::recorder() {
-            let mut ids = self.ids();
+            let intern = |text: &CStr| {
+                let same = announced.filter(|name| *name.text == *text);
+                same.unwrap_or_else(|| self.ids.name(recorder, text)).id
+            };
             let shape = Shape {
                 kind: recording::Kind(kind.0),
-                name: name.map_or_else(NameId::default, |name| ids.name(recorder, name)),
-                queue: self.queue(&mut ids, recorder, record),
+                name: name.map_or_else(NameId::default, intern),
+                queue: self.ids.queue(recorder, record),
                 geometry: origin.geometry,
             };
-            drop(ids);
             let (start, end) = (DeviceTime(record.begin_ns), DeviceTime(record.end_ns));
             let entry = entry(shape, &origin, bytes);
             match slot {
@@ -162,6 +155,9 @@ impl Ledger {
                 Some(slot) => recorder.complete_as(slot, &shape, bytes, start, end),
                 None => recorder.completed(&entry, start, end),
             }
+        }
+        if !ACTIVITY.has_subscriber(op) {
+            return;
         }
         let detail = name.map(Detail::Kernel).or(bytes.map(Detail::Bytes));
         ACTIVITY.report(&activity::Command {
@@ -189,43 +185,6 @@ impl Ledger {
                 correlation: correlation.unwrap_or(0),
                 ..Origin::default()
             })
-        })
-    }
-
-    #[inline]
-    fn ids(&self) -> MutexGuard<'_, IdCache> {
-        self.ids[process::thread_id() as usize % ID_CACHES].lock()
-    }
-
-    #[inline]
-    fn queue(&self, ids: &mut IdCache, recorder: &Recorder, record: &RawRecord) -> QueueId {
-        let place = (record.device_id, record.queue_id);
-        let describe = || {
-            let device = recorder.device(&Device {
-                node: u32::try_from(record.device_id).ok(),
-                ..Device::default()
-            });
-            recorder.queue(&Queue {
-                api: Api::Hip,
-                device,
-                index: Some(record.queue_id),
-                out_of_order: false,
-                clock: Clock::Boottime,
-            })
-        };
-        let shared = || *self.queues.lock().entry(place).or_insert_with(describe);
-        *ids.queues.entry(place).or_insert_with(shared)
-    }
-}
-
-impl IdCache {
-    #[inline]
-    fn name(&mut self, recorder: &Recorder, name: &CStr) -> NameId {
-        let name = name.to_bytes();
-        self.names.get(name).copied().unwrap_or_else(|| {
-            let id = recorder.name(name);
-            self.names.insert(name.into(), id);
-            id
         })
     }
 }

@@ -13,15 +13,18 @@ mod api;
 mod call;
 mod drain;
 mod guest;
+mod ids;
 mod ledger;
 mod pending;
 mod runtime;
 
 use crate::plugins::ACTIVITY;
 use crate::process::{self, Hooks, Loaded, guard, warn};
+use api::Role;
 use runtime::Runtime;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Op};
 use wavemeter_recording::Fact;
 
@@ -31,6 +34,7 @@ const DECLINE: c_int = -1;
 
 /// `Some(None)` when a runtime was found but cannot be traced.
 static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
+static RECORDING: AtomicBool = AtomicBool::new(false);
 
 inventory::submit!(Hooks {
     exit: drain::at_exit,
@@ -48,6 +52,7 @@ pub fn attach() {
         return;
     };
     process::start();
+    RECORDING.store(process::recorder().is_some(), Relaxed);
     RUNTIME.get_or_init(|| {
         let runtime = Runtime::open(library);
         let fact = match &runtime {
@@ -81,19 +86,22 @@ extern "C" fn wavemeter_attach() {
     guard((), attach);
 }
 
+#[inline]
 fn runtime() -> Option<&'static Runtime> {
     RUNTIME.get()?.as_ref()
 }
 
 #[inline]
 fn tracing() -> bool {
-    process::recorder().is_some() || Op::ALL.iter().any(|&op| ACTIVITY.has_subscriber(op))
+    RECORDING.load(Relaxed) || Op::ALL.iter().any(|&op| ACTIVITY.has_subscriber(op))
 }
 
+/// Called some ten times for each launch, so the common answers come first and cost no call.
 unsafe extern "C" fn tracer(domain: u32, op: u32, data: *mut c_void) -> c_int {
     // SAFETY: the runtime passes what each domain calls for, valid for the duration of the call.
     guard(DECLINE, || unsafe {
         match (domain, data.is_null()) {
+            (DOMAIN_HIP_API, false) if !is_trivial(op) && tracing() => call::begin(op, data),
             // Yes to every operation: the runtime delivers copies only while dispatches are enabled.
             (DOMAIN_HIP_OPS, true) if tracing() => {
                 call::asked_about(op);
@@ -103,8 +111,14 @@ unsafe extern "C" fn tracer(domain: u32, op: u32, data: *mut c_void) -> c_int {
                 ledger::deliver(&*data.cast());
                 ACCEPT
             }
-            (DOMAIN_HIP_API, false) if tracing() => call::begin(op, data),
             _ => guest::call(domain, op, data),
         }
     })
+}
+
+/// With a guest, even these go through `call`, which keeps nested calls from it.
+#[inline]
+fn is_trivial(api: u32) -> bool {
+    let layout = runtime().and_then(Runtime::layout);
+    layout.is_some_and(|layout| layout.api(api).role == Role::Trivial) && !guest::is_present()
 }

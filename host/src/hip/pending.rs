@@ -1,22 +1,19 @@
 //! The commands that have been created and not yet reported, found by the id in their record.
 
 use super::api::CopyRequest;
+use super::ids::Name;
 use crate::process;
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use wavemeter_activity::Op;
 use wavemeter_recording::{Geometry, HostTime, Slot};
 
-/// Consecutive calls go to different shards, so threads seldom meet.
-const SHARDS: usize = 32;
-/// Batches remembered per shard, for their records after the first.
-const RECENT: usize = 64;
+/// Consecutive calls go to different buckets, so threads seldom meet and buckets stay short.
+const BUCKETS: usize = 1024;
 
 /// The id that we give the runtime for a call, and that comes back in its records: a guest's own
 /// id if there is one, else our correlation id, with two flags on top.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Key(pub u64);
 
 impl Key {
@@ -66,105 +63,89 @@ impl Origin {
 }
 
 pub struct Waiting {
+    pub key: Key,
     pub op: Op,
     /// Stands for all the kernels of a batch, of which there may be none.
     pub batch: bool,
+    pub name: Option<&'static Name>,
     pub origin: Origin,
     pub slot: Slot,
 }
 
-/// The commands of one call, oldest first. Most calls have one, which needs no allocation.
-struct Commands {
-    first: Waiting,
-    more: VecDeque<Waiting>,
+struct Bucket {
+    /// Oldest first, which is nearly always the next to be reported.
+    commands: VecDeque<Waiting>,
+    /// Outlives its placeholder, for the batch's other records.
+    last_batch: Option<(Key, Origin)>,
 }
 
-struct Shard {
-    calls: FxHashMap<Key, Commands>,
-    recent: [(Key, Origin); RECENT],
-}
-
-pub struct Pending(Vec<Mutex<Shard>>);
-
-fn recent_index(key: Key) -> usize {
-    key.0 as usize / SHARDS % RECENT
-}
+pub struct Pending(Vec<Mutex<Bucket>>);
 
 impl Pending {
     pub fn new() -> Self {
-        let shard = || Shard {
-            calls: FxHashMap::default(),
-            recent: [Default::default(); RECENT],
+        let bucket = |_| {
+            Mutex::new(Bucket {
+                commands: VecDeque::with_capacity(1),
+                last_batch: None,
+            })
         };
-        Pending((0..SHARDS).map(|_| Mutex::new(shard())).collect())
-    }
-
-    fn shard(&self, key: Key) -> &Mutex<Shard> {
-        &self.0[key.0 as usize % SHARDS]
+        Pending((0..BUCKETS).map(bucket).collect())
     }
 
     #[inline]
-    pub fn insert(&self, key: Key, command: Waiting) {
-        let mut shard = self.shard(key).lock();
+    fn bucket(&self, key: Key) -> MutexGuard<'_, Bucket> {
+        self.0[key.0 as usize % BUCKETS].lock()
+    }
+
+    #[inline]
+    pub fn insert(&self, command: Waiting) {
+        let mut bucket = self.bucket(command.key);
         if command.batch {
-            shard.recent[recent_index(key)] = (key, command.origin);
+            bucket.last_batch = Some((command.key, command.origin));
         }
-        match shard.calls.entry(key) {
-            Entry::Occupied(call) => call.into_mut().more.push_back(command),
-            Entry::Vacant(call) => {
-                call.insert(Commands {
-                    first: command,
-                    more: VecDeque::new(),
-                });
-            }
-        }
+        bucket.commands.push_back(command);
     }
 
     /// The oldest command of that call and operation.
     #[inline]
     pub fn take(&self, key: Key, op: Op) -> Option<Waiting> {
-        let mut shard = self.shard(key).lock();
-        let Entry::Occupied(mut entry) = shard.calls.entry(key) else {
-            return None;
-        };
-        let call = entry.get_mut();
-        let taken = if call.first.op == op {
-            match call.more.pop_front() {
-                Some(next) => std::mem::replace(&mut call.first, next),
-                None => return Some(entry.remove().first),
-            }
-        } else {
-            let position = call.more.iter().position(|command| command.op == op)?;
-            call.more.remove(position)?
-        };
+        let commands = &mut self.bucket(key).commands;
+        let wanted = |command: &Waiting| command.key == key && command.op == op;
+        if op == Op::Dispatch && commands.front().is_some_and(wanted) {
+            return commands.pop_front();
+        }
+        let taken = commands.remove(commands.iter().position(wanted)?);
         // A graph of copies alone has no kernel to claim the placeholder. If this one has kernels,
         // they are recorded as they come.
-        if call.first.batch && call.more.is_empty() {
-            entry.remove().first.slot.cancel();
+        let mut rest = (0..commands.len()).filter(|&at| commands[at].key == key);
+        if let (Some(last), None) = (rest.next(), rest.next())
+            && commands[last].batch
+        {
+            commands.remove(last)?.slot.cancel();
         }
-        Some(taken)
+        taken
     }
 
     pub fn origin_of_batch(&self, key: Key) -> Option<Origin> {
-        let (remembered, origin) = self.shard(key).lock().recent[recent_index(key)];
-        (remembered == key && key != Key::default()).then_some(origin)
+        let (remembered, origin) = self.bucket(key).last_batch?;
+        (remembered == key).then_some(origin)
     }
 
     pub fn any_before(&self, time: HostTime) -> bool {
-        let earlier = |call: &Commands| call.first.origin.enqueued < time;
+        let earlier = |command: &Waiting| command.origin.enqueued < time;
         self.0
             .iter()
-            .any(|shard| shard.lock().calls.values().any(earlier))
+            .any(|bucket| bucket.lock().commands.iter().any(earlier))
     }
 
     pub fn take_before(&self, time: HostTime) -> Vec<Waiting> {
         let mut taken = Vec::new();
-        for shard in &self.0 {
-            let calls = &mut shard.lock().calls;
-            for (_, call) in calls.extract_if(|_, call| call.first.origin.enqueued < time) {
-                taken.push(call.first);
-                taken.extend(call.more);
-            }
+        for bucket in &self.0 {
+            let commands = &mut bucket.lock().commands;
+            let earlier = |command: &Waiting| command.origin.enqueued < time;
+            let (before, after): (VecDeque<_>, _) = commands.drain(..).partition(earlier);
+            taken.extend(before);
+            *commands = after;
         }
         taken
     }

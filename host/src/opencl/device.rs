@@ -128,3 +128,31 @@ unsafe fn describe(device: Handle) -> recording::Device {
         vendor: text(CL_DEVICE_VENDOR),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clocks_pair_by_the_promptest_command_and_follow_drift() {
+        const EPOCH: u64 = 1_800_000_000_000_000_000;
+        const SECOND: u64 = 1_000_000_000;
+        let device = Device {
+            handle: 0,
+            id: DeviceId(1),
+            number: 0,
+            offset: AtomicU64::new(0),
+            next_pair: AtomicU64::new(0),
+            pairing: Mutex::default(),
+        };
+        let error_after = |host: u64, late: u64| {
+            device.pair_clocks(HostTime(host), || Some(DeviceTime(EPOCH + host + late)));
+            host - device.to_host(DeviceTime(EPOCH + host)).0
+        };
+        assert_eq!(error_after(SECOND, 5_000_000), 5_000_000);
+        assert_eq!(error_after(SECOND + 10_000, 700), 700);
+        // A thread that was descheduled on its way into the runtime, then a clock that runs fast.
+        assert_eq!(error_after(2 * SECOND, 9_000_000), 700);
+        assert_eq!(error_after(3 * SECOND, 100_700), 100_700);
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use wavemeter_recording::folder::{NewRun, Run};
-use wavemeter_recording::{Job, Manifest, Rank};
+use wavemeter_recording::{Exit, Job, Manifest, Pass, Rank};
 
 fn join(folder: &Path, key: &str, rank: u32) -> NewRun {
     let rank = Rank { rank, size: 8 };
@@ -32,6 +32,26 @@ fn the_newest_of_several_runs_is_opened() {
     );
     let first = Run::open(&folder.path().join("run-0001")).unwrap();
     assert_eq!((first.among, &*first.manifests[0].command[0]), (1, "first"));
+}
+
+#[test]
+fn an_exit_is_noted_in_the_space_that_the_manifest_already_has() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = NewRun::create(folder.path(), None).unwrap();
+    let mut manifest = Manifest::new(vec!["app".into()]);
+    manifest.passes = vec![Pass::default()];
+    run.write_manifest(&manifest).unwrap();
+    let size = || run.path().join("manifest.json").metadata().unwrap().len();
+    let before = size();
+    // As on a full disk, no second copy can be written.
+    std::fs::create_dir(run.path().join("manifest.draft")).unwrap();
+    manifest.passes[0] = Pass {
+        exit: Some(Exit::Signal(11)),
+        wall_ns: u64::MAX,
+    };
+    run.write_manifest(&manifest).unwrap();
+    assert!(size() <= before);
+    assert_eq!(Run::open(folder.path()).unwrap().manifests, [manifest]);
 }
 
 #[test]

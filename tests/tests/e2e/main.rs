@@ -1,18 +1,19 @@
 //! The end-to-end tests, one module a topic. They share one binary to save link time.
 
-mod cpu;
 mod commands;
 mod counters;
+mod cpu;
 mod docs;
 mod exports;
 mod harness;
-mod install;
 mod hip;
+mod install;
+mod ocltst;
 mod opencl;
 mod opencl_lifecycle;
-mod serializer;
-mod windows;
 mod plugins;
 mod roctx;
+mod serializer;
 mod simulator;
 mod stress;
+mod windows;

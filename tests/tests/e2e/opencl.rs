@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 use wavemeter_tests::{
-    Folder, Ledger, Report, Run, c_program, client, library, python, repository, stacks,
+    Compile, Folder, Ledger, Report, Run, c_program, client, library, python, repository, stacks,
+    wavemeter,
 };
 
 fn commands() -> PathBuf {
@@ -71,6 +72,51 @@ fn every_call_is_counted_and_unnoticed_on_amds_runtime() {
 }
 
 #[test]
+fn profiling_that_the_program_switches_stays_its_own() {
+    let report = unnoticed(Run::sim("gfx90a", commands()).arg("toggled"));
+    assert_eq!(report.kernel("tick").json["timed_calls"], 4);
+}
+
+#[test]
+fn an_enqueue_function_that_is_not_traced_is_named() {
+    let report = unnoticed(Run::sim("gfx90a", commands()).arg("unknown_extension"));
+    report.assert_warns("clEnqueueWaitSignalAMD");
+}
+
+#[test]
+fn a_launch_has_its_sizes_and_lies_between_the_programs_own_clock_readings() {
+    for program in [Run::pocl(commands()), Run::sim("gfx90a", commands())] {
+        let outcome = program.arg("placed").traced().succeed();
+        let export = wavemeter(["report", "out", "--format", "csv", "-o", "csv"]);
+        export.in_folder(&outcome.folder).succeed();
+        let pid = &outcome.report().json["processes"][0]["pid"];
+        let trace = outcome.folder.read(format!("csv/{pid}_kernel_trace.csv"));
+        let [names, values] = [0, 1].map(|row| trace.lines().nth(row).unwrap().split(','));
+        let row = Vec::from_iter(names.zip(values));
+        let column = |name: &str| -> u64 {
+            let found = row
+                .iter()
+                .find(|(other, _)| other.trim_matches('"') == name);
+            found.unwrap().1.parse().unwrap()
+        };
+        let size = |of| ["X", "Y", "Z"].map(|axis| column(&format!("{of}_Size_{axis}")));
+        assert_eq!([size("Grid"), size("Workgroup")], [[8, 6, 1], [4, 2, 1]]);
+
+        const DRIFT_NS: u64 = 1_000_000;
+        let (before, after) = outcome.stdout.trim().split_once('\n').unwrap();
+        let window = before.parse().unwrap()..after.parse::<u64>().unwrap() + DRIFT_NS;
+        assert!(
+            window.contains(&column("Start_Timestamp")),
+            "{window:?}\n{trace}"
+        );
+        assert!(
+            window.contains(&column("End_Timestamp")),
+            "{window:?}\n{trace}"
+        );
+    }
+}
+
+#[test]
 fn functions_looked_up_by_name_are_traced() {
     let report = unnoticed(Run::pocl(commands()).arg("command_buffer"));
     assert_eq!(report.ledger, Ledger::complete(3));
@@ -102,6 +148,18 @@ fn each_way_in_records_a_command_once() {
         assert!(stdout.contains("result=ok"), "{stdout}");
         assert_eq!(report.ledger, Ledger::complete(3004), "{variables:?}");
         assert_eq!(report.kernel("tick").calls, 3002);
+    }
+}
+
+#[test]
+fn another_layer_sees_the_programs_calls_from_above_or_below() {
+    let other = Compile::new("counting_layer.c").library();
+    for layers in [[library(), other.clone()], [other, library()]] {
+        let storm = Run::pocl(c_program("launch_storm.c")).args(["5", "1"]);
+        let storm = storm.env("OPENCL_LAYERS", std::env::join_paths(layers).unwrap());
+        let (stdout, report) = entered_by(&["LD_PRELOAD"], storm);
+        assert_eq!(stdout.matches("layer: clFinish").count(), 2);
+        assert_eq!(report.ledger, Ledger::complete(7));
     }
 }
 
@@ -147,6 +205,16 @@ fn the_cuda_toolkits_loader_is_reached_although_it_ignores_layers() {
             Ledger::complete(7)
         );
     }
+}
+
+#[test]
+fn a_program_that_finds_no_platform_is_told_so() {
+    let no_vendors = Folder::new();
+    let program = Run::pocl(commands()).env("OCL_ICD_VENDORS", no_vendors.path());
+    let outcome = program.traced().finish();
+    outcome
+        .assert_code(1)
+        .assert_stderr("found no OpenCL platform");
 }
 
 #[test]

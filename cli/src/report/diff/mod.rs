@@ -292,7 +292,7 @@ fn render(diff: &Diff, screen: Screen, limit: Option<f64>) -> String {
                 &mut out,
                 GOOD,
                 "passed:",
-                &format!("no kernel is more than {limit}% slower"),
+                &format!("no kernel is slower by more than both {limit}% and its noise"),
             );
         }
         (Some(limit), names) => screen.paragraph(

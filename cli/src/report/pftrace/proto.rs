@@ -42,7 +42,13 @@ pub struct TrackDescriptor {
     pub parent: u64,
     #[prost(message, optional, tag = "8")]
     pub counter: Option<CounterDescriptor>,
+    #[prost(int32, tag = "11")]
+    pub child_ordering: i32,
+    #[prost(int32, tag = "12")]
+    pub rank_among_siblings: i32,
 }
+
+pub const ORDER_BY_RANK: i32 = 3;
 
 #[derive(Message)]
 pub struct ProcessDescriptor {

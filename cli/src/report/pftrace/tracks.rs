@@ -61,6 +61,7 @@ pub fn describe(index: &Index, source: &Source, track: &Track, host: u32) -> Tra
                 .iter()
                 .find(|(_, position)| *position == device);
             let name = own.and_then(|(id, _)| label(Labelled::Device(*id)));
+            descriptor.child_ordering = proto::ORDER_BY_RANK;
             // The number keeps Perfetto from merging two GPUs of one model.
             descriptor.name = format!(
                 "Device {device}: {}",
@@ -69,6 +70,7 @@ pub fn describe(index: &Index, source: &Source, track: &Track, host: u32) -> Tra
         }
         Track::Queue(id, ..) => {
             let queue = definitions.queues.get(id).cloned().unwrap_or_default();
+            descriptor.rank_among_siblings = id.0 as i32;
             let noun = if queue.api == Api::Hip {
                 "Stream"
             } else {
@@ -82,6 +84,8 @@ pub fn describe(index: &Index, source: &Source, track: &Track, host: u32) -> Tra
         }
         Track::Counter(_, name, unit) => {
             descriptor.name.clone_from(name);
+            // Below the queues.
+            descriptor.rank_among_siblings = i32::MAX;
             descriptor.counter = Some(proto::CounterDescriptor { unit: unit.clone() });
         }
     }
