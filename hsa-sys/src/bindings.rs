@@ -940,8 +940,18 @@ const _: () = {
         hsa_ven_amd_aqlprofile_iterate_data
     )
         - 72usize];
-    ["Offset of field: hsa_ven_amd_aqlprofile_1_00_pfn_s::hsa_ven_amd_aqlprofile_iterate_event_ids"] [:: std :: mem :: offset_of ! (hsa_ven_amd_aqlprofile_1_00_pfn_s , hsa_ven_amd_aqlprofile_iterate_event_ids) - 80usize] ;
-    ["Offset of field: hsa_ven_amd_aqlprofile_1_00_pfn_s::hsa_ven_amd_aqlprofile_iterate_event_coord"] [:: std :: mem :: offset_of ! (hsa_ven_amd_aqlprofile_1_00_pfn_s , hsa_ven_amd_aqlprofile_iterate_event_coord) - 88usize] ;
+    [
+        "Offset of field: hsa_ven_amd_aqlprofile_1_00_pfn_s::hsa_ven_amd_aqlprofile_iterate_event_ids",
+    ][::std::mem::offset_of!(
+        hsa_ven_amd_aqlprofile_1_00_pfn_s,
+        hsa_ven_amd_aqlprofile_iterate_event_ids
+    ) - 80usize];
+    [
+        "Offset of field: hsa_ven_amd_aqlprofile_1_00_pfn_s::hsa_ven_amd_aqlprofile_iterate_event_coord",
+    ][::std::mem::offset_of!(
+        hsa_ven_amd_aqlprofile_1_00_pfn_s,
+        hsa_ven_amd_aqlprofile_iterate_event_coord
+    ) - 88usize];
     ["Offset of field: hsa_ven_amd_aqlprofile_1_00_pfn_s::hsa_ven_amd_aqlprofile_att_marker"][::std::mem::offset_of!(
         hsa_ven_amd_aqlprofile_1_00_pfn_s,
         hsa_ven_amd_aqlprofile_att_marker
@@ -1046,7 +1056,12 @@ const _: () = {
         hsa_ven_amd_loader_query_host_address
     )
         - 0usize];
-    ["Offset of field: hsa_ven_amd_loader_1_00_pfn_s::hsa_ven_amd_loader_query_segment_descriptors"] [:: std :: mem :: offset_of ! (hsa_ven_amd_loader_1_00_pfn_s , hsa_ven_amd_loader_query_segment_descriptors) - 8usize] ;
+    [
+        "Offset of field: hsa_ven_amd_loader_1_00_pfn_s::hsa_ven_amd_loader_query_segment_descriptors",
+    ][::std::mem::offset_of!(
+        hsa_ven_amd_loader_1_00_pfn_s,
+        hsa_ven_amd_loader_query_segment_descriptors
+    ) - 8usize];
     ["Offset of field: hsa_ven_amd_loader_1_00_pfn_s::hsa_ven_amd_loader_query_executable"][::std::mem::offset_of!(
         hsa_ven_amd_loader_1_00_pfn_s,
         hsa_ven_amd_loader_query_executable

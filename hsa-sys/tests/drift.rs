@@ -71,6 +71,8 @@ fn committed_bindings_match_the_headers() {
         .allowlist_var("TABLE_.*")
         .dynamic_library_name("Hsa")
         .dynamic_link_require_all(true)
+        .rust_target(bindgen::RustTarget::stable(85, 0).unwrap())
+        .rust_edition(bindgen::RustEdition::Edition2024)
         .wrap_unsafe_ops(true)
         .prepend_enum_name(false)
         .derive_default(true)
