@@ -116,12 +116,8 @@ mod tests {
     #[test]
     fn a_null_list_and_an_unknown_key_are_invalid_values() {
         // SAFETY: null is allowed.
-        assert_eq!(
-            unsafe { Properties::parse(std::ptr::null()) }
-                .unwrap_err()
-                .status(),
-            -30
-        );
+        let null = unsafe { Properties::parse(std::ptr::null()) };
+        assert_eq!(null.unwrap_err().status(), -30);
         assert_eq!(parse(&[3, 14, 2, 1, 0]), Err(Error::UnknownProperty(2)));
     }
 }

@@ -11,11 +11,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.message import Message
+
 SCHEMA = importlib.import_module("perfetto.protos.perfetto.trace.perfetto_trace_pb2")
 EVENT = SCHEMA.TrackEvent
 
 
-def parse(path: Path) -> Any:
+def parse(path: Path) -> Message:
     trace = SCHEMA.Trace.FromString(path.read_bytes())
     size = trace.ByteSize()
     trace.DiscardUnknownFields()
@@ -23,7 +25,7 @@ def parse(path: Path) -> Any:
     return trace
 
 
-def track_path(track: Any, paths: dict[int, str], processes: dict[int, str]) -> str:
+def track_path(track: Message, paths: dict[int, str], processes: dict[int, str]) -> str:
     if track.HasField("process"):
         processes[track.process.pid] = track.process.process_name
         return processes[track.process.pid]
