@@ -122,6 +122,17 @@ impl Run {
         self.sim_args([OsStr::new("--aqlprofile"), path.as_ref()])
     }
 
+    /// For what only the stand-in does, even when the other tests are run with AMD's aqlprofile.
+    pub fn on_stand_in(self) -> Self {
+        self.env_remove("WAVEMETER_SIM_AQLPROFILE")
+    }
+
+    /// Makes the `nth` such call fail, from 1.
+    pub fn failing(self, call: &str, nth: u64) -> Self {
+        self.on_stand_in()
+            .sim_args(["--fail", &format!("{call}:{nth}")])
+    }
+
     /// Further flags of `wavemeter-sim`.
     pub fn sim_args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.simulator().args.extend(owned(args));

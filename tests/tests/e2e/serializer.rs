@@ -185,9 +185,8 @@ fn each_failure_in_turn_costs_only_counters_and_is_named() {
     let library = ["validate_event", "start", "read", "stop", "iterate_data"]
         .map(|call| format!("aqlprofile.{call}"));
     for call in calls.iter().chain(&library) {
-        let fail = |nth: &u32| {
-            let run = hsa("run", 3).sim_args(["--fail", &format!("{call}:{nth}")]);
-            let (outcome, summary) = run.summarised();
+        let fail = |nth: &u64| {
+            let (outcome, summary) = hsa("run", 3).failing(call, *nth).summarised();
             if outcome.stderr.starts_with("lifecycle: line") {
                 // The program makes its own signals after all of ours.
                 return false;

@@ -69,11 +69,6 @@ fn shell(gpus: &str, script: &str) -> Run {
     Run::sim(gpus, "sh").args(["-c", script])
 }
 
-/// For what only the stand-in does, even when the other tests are run with AMD's aqlprofile.
-fn on_stand_in(run: Run) -> Run {
-    run.env_remove("WAVEMETER_SIM_AQLPROFILE")
-}
-
 #[test]
 fn the_rule_gives_the_documented_numbers() {
     // 10 x 3 whole groups of 3 waves, 3 narrow ones of 2, 10 flat ones of 2, and a corner of 1.
@@ -108,7 +103,7 @@ fn every_register_of_every_instance_follows_the_rule() {
             stacks()[0]
         };
         let run = if gpu.takes_raw_pm4() {
-            on_stand_in(windows(gpu.name, stack, "legacy", &lists))
+            windows(gpu.name, stack, "legacy", &lists).on_stand_in()
         } else {
             windows(gpu.name, stack, "plain", &lists)
         };
@@ -193,7 +188,8 @@ fn misuse_of_the_gpu_is_a_fault() {
             .assert_code(FAULT)
             .assert_stderr(message);
     }
-    on_stand_in(window("gfx803", "plain", &[SQ_WAVES]))
+    window("gfx803", "plain", &[SQ_WAVES])
+        .on_stand_in()
         .finish()
         .assert_code(FAULT)
         .assert_stderr("malformed packet");
@@ -215,7 +211,7 @@ fn what_would_crash_aqlprofile_is_a_fault() {
         ),
         (beside_npu, "neither CPU nor GPU"),
     ] {
-        on_stand_in(run)
+        run.on_stand_in()
             .finish()
             .assert_code(FAULT)
             .assert_stderr(message);
@@ -254,7 +250,7 @@ fn a_fault_in_a_child_fails_the_run() {
 
 #[test]
 fn injected_failures_hit_the_chosen_call() {
-    let run = on_stand_in(window("gfx90a", "plain", &[SQ_WAVES]));
+    let run = window("gfx90a", "plain", &[SQ_WAVES]).on_stand_in();
     for (failure, message) in [
         ("hsa.alloc:2", "hsa_amd_memory_pool_allocate"),
         ("hsa.access:3", "hsa_amd_agents_allow_access"),
@@ -279,7 +275,8 @@ fn injected_failures_hit_the_chosen_call() {
 
 #[test]
 fn the_summary_counts_calls_and_leaks() {
-    let (outcome, summary) = on_stand_in(window("gfx90a", "plain", &[SQ_WAVES]))
+    let (outcome, summary) = window("gfx90a", "plain", &[SQ_WAVES])
+        .on_stand_in()
         .sim_args(["--fail", "hsa.signal:5"])
         .summarised();
     outcome.assert_code(0);

@@ -114,7 +114,10 @@ fn an_unstable_power_level_is_named_with_its_remedy() {
 #[test]
 fn gfx8_counts_through_raw_slots() {
     let events = [SQ_WAVES, [12, 3, 17]];
-    let outcome = window("gfx803", &events).stack(Stack::Trixie).succeed();
+    let outcome = window("gfx803", &events)
+        .stack(Stack::Trixie)
+        .on_stand_in()
+        .succeed();
     assert_eq!(outcome.stdout, values("gfx803", &events));
 }
 
@@ -141,7 +144,7 @@ fn each_failure_in_turn_gives_the_true_value_or_a_named_error() {
         .into_iter();
     for call in calls.chain(library.map(|call| format!("aqlprofile.{call}"))) {
         let fail = |nth: &u64| {
-            let run = window("gfx90a", &[SQ_WAVES]).sim_args(["--fail", &format!("{call}:{nth}")]);
+            let run = window("gfx90a", &[SQ_WAVES]).failing(&call, *nth);
             let (outcome, summary) = run.summarised();
             let Outcome { stdout, stderr, .. } = outcome.assert_code(0);
             let named = !stdout.starts_with("values") && stderr.contains("wavemeter: cl");
