@@ -7,6 +7,7 @@
 //! a lane's withheld signal, the groups, and last the recorder's locks.
 
 mod collector;
+mod doorbells;
 mod gpu;
 mod groups;
 mod hooks;
@@ -34,6 +35,7 @@ struct Attachment {
     gpus: Vec<Gpu>,
     kernels: kernels::Kernels,
     queues: queue::Queues,
+    unfired: doorbells::UnfiredEvents,
 }
 
 static ATTACHMENT: PerProcess<Attachment> = PerProcess::new();
@@ -61,6 +63,7 @@ impl Attachment {
 
     fn stop_counting(&self) {
         self.gpus.iter().for_each(Gpu::stop_counting);
+        self.unfired.release();
     }
 }
 
@@ -132,6 +135,7 @@ unsafe fn attach(root: *mut c_void) -> wavemeter_hsa::Result<()> {
         gpus,
         kernels: Default::default(),
         queues: Default::default(),
+        unfired: Default::default(),
     });
     process::recorder().inspect(|recorder| recorder.note(Fact::HsaAttached));
     // SAFETY: we are inside `OnLoad`.

@@ -62,6 +62,7 @@ impl Attachment {
             counting,
             claims: Mutex::default(),
         });
+        self.unfired.offer_one(&self.agents);
         // SAFETY: the request is not cooperative, and the list keeps the result until the program
         // has destroyed the queue.
         let queue =

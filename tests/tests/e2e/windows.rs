@@ -1,7 +1,7 @@
 //! The `cl_amd` functions beyond ocltst's table: every block, old and odd hardware, and failures.
 
 use wavemeter_sim_model::{Gpu, Launch, expected};
-use wavemeter_tests::{Ledger, Outcome, Run, Stack, client, stress_size};
+use wavemeter_tests::{Ledger, Outcome, Run, Stack, c_program, client, stress_size};
 
 const SQ_WAVES: [u32; 3] = [6, 0, 4];
 
@@ -127,6 +127,16 @@ fn a_gpu_beside_an_npu_counts() {
         .stack(Stack::Forky)
         .sim_args(["--npu"]);
     run.succeed().assert_stdout("values [10]");
+}
+
+/// ROCr 6.4 would make a million of these calls a second.
+#[test]
+fn an_idle_program_with_intercepted_queues_leaves_the_driver_alone() {
+    let program = Run::sim("gfx90a", c_program("unattended.c")).args(["10", "300"]);
+    let (outcome, summary) = program.stack(Stack::Forky).attached().summarised();
+    assert_ne!(summary["gpu.dispatches"], "0", "{outcome}");
+    let waits: u64 = summary["kfd.wait"].parse().unwrap();
+    assert!(waits < 10_000, "{waits} waits");
 }
 
 #[test]
