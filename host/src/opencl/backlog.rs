@@ -45,10 +45,12 @@ struct Commands {
 
 type Locked<'a> = ReentrantMutexGuard<'a, RefCell<Commands>>;
 
-/// Which commands are known to have finished. Those before them are collected too.
+/// Which commands to look at.
 #[derive(Clone, Copy)]
 pub enum Reach<'a> {
+    /// These are known to have finished. Those before them are collected too.
     Events(&'a [Handle]),
+    EnqueuedBy(HostTime),
     All,
 }
 
@@ -69,19 +71,12 @@ impl Queue {
         }
     }
 
-    /// When the oldest command that we still follow was enqueued. `None` while another thread is
-    /// collecting.
-    pub fn oldest(&self) -> Option<Option<HostTime>> {
-        self.with_commands(self.backlog.0.try_lock()?, |commands, _| {
-            commands
-                .oldest_first
-                .front()
-                .map(|pending| pending.enqueued)
-        })
-    }
-
+    /// Whether we still follow any, which is assumed while another thread is collecting.
     pub fn has_commands(&self) -> bool {
-        self.oldest() != Some(None)
+        let is_empty = self.backlog.0.try_lock().and_then(|locked| {
+            self.with_commands(locked, |commands, _| commands.oldest_first.is_empty())
+        });
+        is_empty != Some(true)
     }
 
     /// The event's reference count without ours.
@@ -150,16 +145,20 @@ impl Commands {
         };
         let wanted =
             |pending: &Pending| named.is_none_or(|events| events.contains(&(pending.event as _)));
+        let settle = |pending: &mut Pending| match reach {
+            Reach::EnqueuedBy(time) if pending.enqueued > time => false,
+            _ => pending.settle(),
+        };
         // Stop at the last one named: asking AMD's runtime about a later one would drain its queue.
         let mut left = named.map_or(usize::MAX, <[_]>::len);
         while left > 0
-            && let Some(settled) = self.oldest_first.pop_front_if(Pending::settle)
+            && let Some(settled) = self.oldest_first.pop_front_if(settle)
         {
             left -= usize::from(wanted(&settled));
         }
         if unordered && left > 0 {
             self.oldest_first
-                .retain_mut(|pending| !(wanted(pending) && pending.settle()));
+                .retain_mut(|pending| !(wanted(pending) && settle(pending)));
         }
     }
 }

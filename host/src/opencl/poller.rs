@@ -83,18 +83,12 @@ fn run() {
     repeat_for(GRACE, || sweep(Duration::ZERO));
 }
 
-/// Collects from queues with a command older than `patience`, and says whether any command is left.
+/// Collects finished commands older than `patience`, and says whether any command is left.
 fn sweep(patience: Duration) -> bool {
     let overdue = HostTime(HostTime::now().0.saturating_sub(patience.as_nanos() as u64));
     let mut left = false;
     for queue in Queue::all() {
-        if queue
-            .oldest()
-            .flatten()
-            .is_some_and(|oldest| oldest <= overdue)
-        {
-            queue.try_collect(Reach::All);
-        }
+        queue.try_collect(Reach::EnqueuedBy(overdue));
         left |= queue.has_commands();
     }
     left
