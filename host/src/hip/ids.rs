@@ -71,7 +71,7 @@ impl Ids {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn queue(&self, recorder: &Recorder, record: &RawRecord) -> QueueId {
         let place = (record.device_id, record.queue_id);
         let queues = &mut self.cache().queues;

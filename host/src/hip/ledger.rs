@@ -125,14 +125,33 @@ impl Ledger {
     #[inline]
     fn complete(&self, key: Key, op: Op, record: &Record<'_>) {
         self.records.fetch_add(1, Relaxed);
-        let (origin, announced, slot) = match self.pending.take(key, op) {
-            Some(waiting) => (waiting.origin, waiting.name, Some(waiting.slot)),
-            None => match self.origin_without_slot(key, record) {
-                Some(origin) => (origin, None, None),
-                None => return,
-            },
-        };
-        let (kind, bytes) = corrected(record, origin.copy);
+        match &mut self.pending.take(key, op) {
+            Some(waiting) => {
+                let slot = std::mem::take(&mut waiting.slot);
+                self.enter(op, record, &waiting.origin, waiting.name, Some(slot));
+            }
+            None => self.complete_unannounced(key, op, record),
+        }
+    }
+
+    #[inline(never)]
+    fn complete_unannounced(&self, key: Key, op: Op, record: &Record<'_>) {
+        if let Some(origin) = self.origin_without_slot(key, record) {
+            self.enter(op, record, &origin, None, None);
+        }
+    }
+
+    /// Inlined into both callers, each of which then loses the other's branches.
+    #[inline(always)]
+    fn enter(
+        &self,
+        op: Op,
+        record: &Record<'_>,
+        origin: &Origin,
+        announced: Option<&Name>,
+        slot: Option<Slot>,
+    ) {
+        let (kind, bytes) = corrected(record, &origin.copy);
         let name = record.kernel_name();
         let failed = record.begin_ns == 0;
         if let Some(recorder) = process::recorder() {
@@ -147,13 +166,13 @@ impl Ledger {
                 geometry: origin.geometry,
             };
             let (start, end) = (DeviceTime(record.begin_ns), DeviceTime(record.end_ns));
-            let entry = entry(shape, &origin, bytes);
+            let entry = || entry(shape, origin, bytes);
             match slot {
                 _ if failed => slot
-                    .unwrap_or_else(|| recorder.enqueue(&entry))
+                    .unwrap_or_else(|| recorder.enqueue(&entry()))
                     .fail(NEVER_RAN),
                 Some(slot) => recorder.complete_as(slot, &shape, bytes, start, end),
-                None => recorder.completed(&entry, start, end),
+                None => recorder.completed(&entry(), start, end),
             }
         }
         if !ACTIVITY.has_subscriber(op) {
@@ -206,7 +225,7 @@ fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
 ///   of 0 from the wrong field.
 ///
 /// HIP makes no command for an empty copy, so a count of 0 always means that it does not know.
-fn corrected(record: &Record<'_>, request: Option<CopyRequest>) -> (Kind, Option<u64>) {
+fn corrected(record: &Record<'_>, request: &Option<CopyRequest>) -> (Kind, Option<u64>) {
     let bytes = record.bytes().filter(|&bytes| bytes != 0);
     let between_buffers = matches!(record.kind, Kind::COPY_BUFFER | Kind::COPY_BUFFER_RECT);
     match request.filter(|_| between_buffers || bytes.is_none()) {

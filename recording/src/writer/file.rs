@@ -54,7 +54,8 @@ pub struct Storage {
     pub path: PathBuf,
     pub header: Mapping,
     identity: (u64, u64),
-    growing: Mutex<()>,
+    /// Held while the file grows: zeros to fill new chunks with.
+    growing: Mutex<Vec<u8>>,
 }
 
 impl Storage {
@@ -71,7 +72,7 @@ impl Storage {
                 opened => break (path, opened?),
             }
         };
-        let header = allocate(&file, 0, header::WORDS)?;
+        let header = allocate(&file, 0, &[0; header::WORDS * WORD])?;
         let words = header.words();
         let version = format::halves(format::VERSION, header::WORDS as u32);
         words[header::VERSION].store(version, Ordering::Relaxed);
@@ -81,20 +82,21 @@ impl Storage {
             path,
             header,
             identity: identity(&file)?,
-            growing: Mutex::new(()),
+            growing: Mutex::default(),
         })
     }
 
     /// Appends a chunk. Its first word is written before the next chunk can exist, so a reader
     /// can always walk from one to the next.
     pub fn grow(&self, kind: u32, words: usize) -> io::Result<Mapping> {
-        let _growing = super::lock(&self.growing);
+        let mut zeros = super::lock(&self.growing);
+        zeros.resize(words * WORD, 0);
         let file = read_write().open(&self.path)?;
         if identity(&file)? != self.identity {
             return Err(Errno::STALE.into());
         }
         let length = &self.header.words()[header::LENGTH];
-        let chunk = allocate(&file, length.load(Ordering::Relaxed), words)?;
+        let chunk = allocate(&file, length.load(Ordering::Relaxed), &zeros)?;
         chunk.words()[0].store(format::halves(kind, words as u32), Ordering::Release);
         length.fetch_add((words * WORD) as u64, Ordering::Release);
         Ok(chunk)
@@ -113,8 +115,8 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
 }
 
 /// Allocating first turns a full disk into an error here, not a SIGBUS at some later store.
-fn allocate(file: &File, offset: u64, words: usize) -> io::Result<Mapping> {
-    let bytes = words * WORD;
+fn allocate(file: &File, offset: u64, zeros: &[u8]) -> io::Result<Mapping> {
+    let bytes = zeros.len();
     // Crossing the limit would raise SIGXFSZ, which kills the program.
     let limit = getrlimit(Resource::Fsize).current;
     if limit.is_some_and(|limit| offset + bytes as u64 > limit) {
@@ -129,7 +131,7 @@ fn allocate(file: &File, offset: u64, words: usize) -> io::Result<Mapping> {
     }
     // This allocates where `fallocate` cannot. It also fills the page cache in one go, at a fifth
     // of the cost of a fault for each page.
-    file.write_all_at(&vec![0; bytes], offset)?;
+    file.write_all_at(zeros, offset)?;
     Ok(Mapping {
         map: MmapOptions::new().offset(offset).len(bytes).map_raw(file)?,
         forks: FORKS.load(Ordering::Relaxed),

@@ -115,6 +115,7 @@ impl Recorder {
     }
 
     /// Completes a command whose name, queue or size was not known when it was enqueued.
+    #[inline]
     pub fn complete_as(
         &self,
         slot: Slot,
@@ -129,16 +130,31 @@ impl Recorder {
         let id = self.shape_id(&mut lane, shape);
         drop(lane);
         let head = open.head();
-        let room = usize::from(head.words) - command::START;
-        let values = [start.0, end.0, bytes.unwrap_or(command::UNKNOWN_BYTES)];
-        if let (Some(value), 3, _) | (Some(value), 2, None) = (id, room, bytes) {
-            let head = Head {
-                state: state::DONE,
-                value,
-                ..head
-            };
-            return open.finish(head, command::START, &values[..room]);
+        let done = |value| Head {
+            state: state::DONE,
+            value,
+            ..head
+        };
+        match (id, usize::from(head.words) - command::START, bytes) {
+            (Some(id), 2, None) => open.finish(done(id), command::START, &[start.0, end.0]),
+            (Some(id), 3, _) => {
+                let bytes = bytes.unwrap_or(command::UNKNOWN_BYTES);
+                open.finish(done(id), command::START, &[start.0, end.0, bytes]);
+            }
+            _ => self.complete_elsewhere(open, shape, bytes, start, end),
         }
+    }
+
+    /// For a command that no longer fits its slot.
+    #[cold]
+    fn complete_elsewhere(
+        &self,
+        open: Open,
+        shape: &Shape,
+        bytes: Option<u64>,
+        start: DeviceTime,
+        end: DeviceTime,
+    ) {
         let (thread, correlation) = format::unpack_origin(open.get(command::ORIGIN));
         let command = Command {
             shape: *shape,
@@ -231,13 +247,16 @@ impl Recorder {
         Some(lock(&self.lanes[index].0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn shape_id(&self, lane: &mut ThreadLane, shape: &Shape) -> Option<u32> {
-        if let Some((last, id)) = &lane.last
-            && last == shape
-        {
-            return Some(*id);
+        match &lane.last {
+            Some((last, id)) if last == shape => Some(*id),
+            _ => self.look_up_shape(lane, shape),
         }
+    }
+
+    #[inline(never)]
+    fn look_up_shape(&self, lane: &mut ThreadLane, shape: &Shape) -> Option<u32> {
         let id = match lane.shapes.get(shape) {
             Some(id) => *id,
             None => *lane

@@ -39,7 +39,7 @@ impl Open {
 
     /// Stores `values` from word `first` on, and the head last: a kill in between leaves the
     /// record open, never half finished.
-    #[inline]
+    #[inline(always)]
     pub fn finish(self, head: Head, first: usize, values: &[u64]) {
         if self.chunk.inherited() {
             return;

@@ -61,11 +61,6 @@ void launch(int count) {
     tick<<<4, 64>>>(nullptr);
     usleep(1000);
     if (i % kBatch == 0 || i == count) {
-      // Whether freed commands merge with the top of the heap changes malloc's cost by hundreds of
-      // instructions. A real program has live blocks above them, so every variant gets one.
-      static void* volatile above_the_commands;
-      above_the_commands = std::malloc(1 << 16);
-      require(above_the_commands);
       while (hipStreamQuery(nullptr) == hipErrorNotReady) usleep(200000);
       usleep(500000);
     }

@@ -7,6 +7,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 const LAUNCHES: u32 = 1000;
+/// Left out: what the runtime's own allocations cost depends on the state of the heap, and varies
+/// by more than a tracer adds.
+const ALLOCATOR: [&str; 4] = ["malloc", "free", "calloc", "_mid_memalign*"];
 
 struct Variant {
     name: &'static str,
@@ -31,8 +34,10 @@ pub fn instructions(bench: &Bench) -> Result {
         variants.push(variant("roctracer", false, arguments("roctracer-api")));
     }
     let program = build(&bench.stack)?;
-    let counts = variants.iter().map(|v| measure(&bench.stack, &program, v));
-    let counts = counts.collect::<Result<Vec<_>>>()?;
+    let rows = bench.interleave(&variants, |v| measure(&bench.stack, &program, v))?;
+    // In some runs ROCr's event thread spins for a time slice, which can only add.
+    let least = |row: &Vec<f64>| row.iter().copied().fold(f64::INFINITY, f64::min);
+    let counts = Vec::from_iter(rows.iter().map(least));
 
     let (untraced, empty) = (counts[0], counts[1]);
     println!(
@@ -93,6 +98,8 @@ fn measure(stack: &str, program: &Path, variant: &Variant) -> Result<f64> {
         "--fair-sched=yes",
     ])
     .args(["--separate-threads=yes", "--callgrind-out-file=profile"])
+    .args(ALLOCATOR.map(|function| format!("--toggle-collect={function}")))
+    .arg("--collect-atstart=yes")
     .arg(program)
     .arg(LAUNCHES.to_string())
     .args(&variant.arguments);
