@@ -1,6 +1,6 @@
 //! The linters. C and C++ need no step here: their builds treat warnings as errors.
 
-use crate::shell::{Execute, cargo, command, step};
+use crate::shell::{Execute, cargo, command, step, target};
 use crate::{Result, setup};
 
 pub fn run() -> Result {
@@ -13,6 +13,7 @@ pub fn run() -> Result {
 
     step("Checking the format");
     cargo("fmt --all --check").run()?;
+    cargo("fmt --check --manifest-path fuzz/Cargo.toml").run()?;
 
     step("Linting Python");
     let listing = ["ls-files", "--cached", "--others", "--exclude-standard"];
@@ -31,5 +32,10 @@ pub fn run() -> Result {
     }
 
     step("Linting Rust");
-    cargo("clippy --locked --workspace --all-targets -- --deny warnings").run()
+    cargo("clippy --locked --workspace --all-targets -- --deny warnings").run()?;
+    cargo(
+        "clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features -- --deny warnings",
+    )
+    .env("CARGO_TARGET_DIR", target("fuzz"))
+    .run()
 }
