@@ -42,15 +42,26 @@ pub fn did_you_mean(word: &str, candidates: impl IntoIterator<Item = impl Into<S
         .into_iter()
         .map(Into::into)
         .filter(|c: &String| c != word);
-    let mut scored: Vec<_> = scored
-        .map(|c| (strsim::osa_distance(&lower, &c.to_lowercase()), c))
-        .collect();
+    let tolerance = (lower.len() / 3).max(1);
+    let distance = |candidate: &str| {
+        let edits = strsim::osa_distance(&lower, candidate);
+        // A name cut off between its words is as good as the worst misspelling.
+        let is_cut_off = candidate
+            .strip_prefix(&lower)
+            .is_some_and(|rest| rest.starts_with(['-', '_']));
+        if is_cut_off {
+            edits.min(tolerance)
+        } else {
+            edits
+        }
+    };
+    let mut scored: Vec<_> = scored.map(|c| (distance(&c.to_lowercase()), c)).collect();
     scored.sort_unstable();
     scored.dedup();
     let best = scored
         .first()
         .map(|first| first.0)
-        .filter(|&best| best <= (lower.len() / 3).max(1));
+        .filter(|&best| best <= tolerance);
     let closest = scored
         .into_iter()
         .take_while(|(distance, _)| Some(*distance) == best);

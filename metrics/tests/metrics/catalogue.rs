@@ -121,6 +121,7 @@ fn what_cannot_be_collected_is_refused_by_name() {
         ("TCC_HTI_sum", "Did you mean TCC_HIT_sum?"),
         ("TCC_HTI[3]", "Did you mean TCC_HIT[3]?"),
         ("page_faults", "Did you mean page-faults?"),
+        ("memory", "Did you mean memory-bandwidth?"),
         ("ocupancy", "Did you mean occupancy?"),
     ] {
         assert_error(schedule("gfx90a", name), reason);

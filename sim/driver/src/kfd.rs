@@ -203,6 +203,7 @@ unsafe fn allocate(driver: &Driver, request: &mut Alloc) -> Result<(), Errno> {
     const VRAM: u32 = 1 << 0;
     const GTT: u32 = 1 << 1;
     const PINNED: u32 = 1 << 2;
+    const EXECUTABLE: u32 = 1 << 30;
     let Alloc {
         address,
         size,
@@ -226,7 +227,10 @@ unsafe fn allocate(driver: &Driver, request: &mut Alloc) -> Result<(), Errno> {
     } else {
         request.mmap_offset
     };
-    driver.machine().memory.insert(address, size, host);
+    driver
+        .machine()
+        .memory
+        .insert(address, size, host, flags & EXECUTABLE != 0);
     (request.handle, request.mmap_offset) = (address, 0);
     Ok(())
 }

@@ -15,6 +15,7 @@ struct Allocation {
     host: u64,
     /// One bit for each slot that it is mapped to.
     mapped: u32,
+    executable: bool,
 }
 
 /// Allocations by GPU address, which also serves as their handle.
@@ -22,13 +23,14 @@ struct Allocation {
 pub struct Memory(BTreeMap<u64, Allocation>);
 
 impl Memory {
-    pub fn insert(&mut self, address: u64, size: u64, host: u64) {
-        let mapped = 0;
-        if self
-            .0
-            .insert(address, Allocation { size, host, mapped })
-            .is_none()
-        {
+    pub fn insert(&mut self, address: u64, size: u64, host: u64, executable: bool) {
+        let allocation = Allocation {
+            size,
+            host,
+            mapped: 0,
+            executable,
+        };
+        if self.0.insert(address, allocation).is_none() {
             Count::LiveKfdAllocations.add(1);
         }
     }
@@ -62,6 +64,11 @@ impl<'a> View<'a> {
     pub fn start_of(self, address: u64) -> u64 {
         let found = self.memory.0.range(..=address).next_back();
         found.map_or(address, |(&start, _)| start)
+    }
+
+    pub fn is_executable(self, address: u64) -> bool {
+        let found = self.memory.0.range(..=address).next_back();
+        found.is_some_and(|(_, allocation)| allocation.executable)
     }
 
     fn find(self, address: u64, size: u64) -> Result<*mut u8, &'static str> {

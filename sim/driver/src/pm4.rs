@@ -5,7 +5,7 @@ use wavemeter_sim_model::pm4::{
     INDIRECT_BUFFER, PRED_EXEC, SET_SH_REG, SET_UCONFIG_REG, SH_BASE, STREAM_VALID, UCONFIG_BASE,
     header, raw_slot,
 };
-use wavemeter_sim_model::run::fault;
+use wavemeter_sim_model::run::{Count, fault};
 
 use crate::memory::{View, pair};
 use crate::registers::Registers;
@@ -58,6 +58,9 @@ impl Stream {
     /// Runs to the end, giving true, or to a wait for kernels that are still running.
     pub fn advance(&mut self, memory: View, registers: &mut Registers, queue: QueueState) -> bool {
         let stream: Vec<u32> = memory.read_all(self.address, self.words as u64, "a PM4 stream");
+        if !memory.is_executable(self.address) {
+            Count::NoExecuteFetches.add(1);
+        }
         while let Some(&first) = stream.get(self.position) {
             let end = self.position + (first >> 16 & 0x3fff) as usize + 2;
             let Some(operands) = stream

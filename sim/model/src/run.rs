@@ -69,6 +69,7 @@ counts! {
         Dispatches = "gpu.dispatches",
         Barriers = "gpu.barriers",
         Streams = "gpu.pm4_streams",
+        NoExecuteFetches = "gpu.no_execute_fetches",
         Windows = "gpu.counter_starts",
         Injected = "injected",
         Faults = "faults",

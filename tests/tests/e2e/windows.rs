@@ -129,6 +129,21 @@ fn a_gpu_beside_an_npu_counts() {
     run.succeed().assert_stdout("values [10]");
 }
 
+/// From ROCr 6.3 on, memory is executable only on request, which AMD's own functions do not make.
+#[test]
+fn command_streams_lie_in_executable_memory() {
+    let stock = Run::sim("gfx90a", client("window::count")).args(["14", "4"]);
+    let counted = Run::sim("gfx90a", client("basic::launch"))
+        .arg("1")
+        .profile(["--pmc", "SQ_WAVES"]);
+    let executable = [stock, window("gfx90a", &[SQ_WAVES]), counted].map(|run| {
+        let (outcome, summary) = run.stack(Stack::Forky).summarised();
+        assert_ne!(summary["gpu.counter_starts"], "0", "{outcome}");
+        summary["gpu.no_execute_fetches"] == "0"
+    });
+    assert_eq!(executable, [false, true, true]);
+}
+
 /// ROCr 6.4 would make a million of these calls a second.
 #[test]
 fn an_idle_program_with_intercepted_queues_leaves_the_driver_alone() {
