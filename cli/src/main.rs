@@ -30,6 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a program, record its GPU commands and counters, and print a summary
+    #[command(override_usage = "wavemeter run [OPTIONS] -- <PROGRAM>...")]
     Run(run::Args),
     /// Show a recording as a table, or write it as JSON, CSV or a Perfetto trace
     Report(report::Args),

@@ -54,6 +54,8 @@ pub enum Fact {
     Resumed = 6,
     /// The process ran its exit handlers.
     Finished = 7,
+    /// Counters were asked for, and a device could not count. A warning says why.
+    CountersRefused = 8,
 }
 
 /// A GPU or CPU. Records with the same `node` describe one device and fill each other's gaps.

@@ -14,6 +14,7 @@ use wavemeter_recording::{Exit, Fact, explain_write_error};
 pub struct Findings {
     headers: Vec<Header>,
     warnings: Vec<String>,
+    counters_refused: bool,
     /// By cause: how many launches have no values, and of which kernels.
     uncounted: BTreeMap<String, (u64, BTreeSet<String>)>,
 }
@@ -31,6 +32,7 @@ impl Findings {
         let (header, path) = (source.header, source.file.path.display());
         self.warnings
             .extend_from_slice(&source.definitions.warnings);
+        self.counters_refused |= header.has(Fact::CountersRefused);
         if source.file.pass == 0 {
             self.headers.push(header);
         }
@@ -77,11 +79,9 @@ impl Findings {
         warnings.extend(about_the_run(input));
         warnings.extend(about_the_ledger(report));
         let asked = input.selection.outputs().next().is_some();
-        if asked && !nothing && report.counters.is_empty() && self.uncounted.is_empty() {
-            warnings.push(String::from(match report.kernels.is_empty() {
-true => "there are no counter values, because no kernel ran to its end",
-false => "no launch was counted: the filters match none, or the counters asked for are not this device's",
-}));
+        let explained = self.counters_refused || !self.uncounted.is_empty();
+        if asked && !nothing && report.counters.is_empty() && !explained {
+            warnings.push(why_nothing_was_counted(report).into());
         }
         warnings.extend(
             self.uncounted
@@ -140,6 +140,13 @@ false => "no launch was counted: the filters match none, or the counters asked f
             }
         }
     }
+}
+
+fn why_nothing_was_counted(report: &Report) -> &'static str {
+    if report.kernels.is_empty() {
+        return "there are no counter values, because no kernel ran to its end";
+    }
+    "no launch was counted: the filters match none, or the counters asked for are not this device's"
 }
 
 pub fn describe(exit: Exit) -> String {

@@ -4,7 +4,7 @@ use super::launch::Launch;
 use super::workers;
 use crate::opencl::api::Handle;
 use crate::plugins::{CountedDispatch, publish_counters};
-use crate::process::{self, PerProcess, warn};
+use crate::process::{self, PerProcess};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use wavemeter_hsa::Packets;
@@ -62,8 +62,9 @@ pub unsafe fn on_device(
     };
     let mut devices = DEVICES.get_or_init(Mutex::default).lock();
     devices.entry(device as usize).or_insert_with(|| {
-        let groups =
-            open().inspect_err(|error| warn(format!("{error}. Its kernels are only timed.")));
+        let groups = open().inspect_err(|error| {
+            process::warn_cannot_count(format!("{error}. Its kernels are only timed."))
+        });
         groups.unwrap_or_default().leak()
     })
 }

@@ -18,9 +18,9 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
-use wavemeter_recording::Recorder;
 use wavemeter_recording::folder::OUTPUT_VARIABLE;
 use wavemeter_recording::plan::{PLAN_VARIABLE, Plan};
+use wavemeter_recording::{Fact, Recorder};
 
 /// What a part of the library does at the turning points of the process. Register with
 /// `inventory::submit!(Hooks { exit: ..., ..Hooks::NONE })`. Their order is unspecified.
@@ -214,6 +214,12 @@ pub fn warn(text: impl AsRef<str>) {
     if record_warning(text.as_ref()) {
         say(text.as_ref());
     }
+}
+
+/// Like [`warn`], for a device that will have no counter values. Reports then seek no other cause.
+pub fn warn_cannot_count(text: String) {
+    recorder().inspect(|recorder| recorder.note(Fact::CountersRefused));
+    warn(text);
 }
 
 /// Like [`warn`], for the failure of a call that the program made: each one gets its line.

@@ -73,7 +73,7 @@ impl Gpu {
     }
 
     pub(super) fn warn_not_counted(&self, cause: &dyn std::fmt::Display) {
-        warn(format!(
+        process::warn_cannot_count(format!(
             "kernels on {} are traced but not counted: {cause}",
             self.hsa.arch
         ));

@@ -172,6 +172,7 @@ fn without_aqlprofile_the_program_is_traced_and_the_remedy_is_named() {
         ] {
             report.assert_warns(part);
         }
+        assert_eq!(report.warnings.len(), 1, "{outcome}");
         assert_eq!(
             (report.kernel("idle").calls, counted(&report, "idle")),
             (3, 0)

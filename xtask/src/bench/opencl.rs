@@ -16,6 +16,7 @@ enum Tracer {
     Wavemeter,
     Sampling,
     Paused,
+    ProfilingQueue,
     InterceptLayer,
 }
 
@@ -27,6 +28,7 @@ impl Tracer {
             Self::Wavemeter => "wavemeter",
             Self::Sampling => "wavemeter --sample 64",
             Self::Paused => "wavemeter, paused",
+            Self::ProfilingQueue => "a profiling queue alone",
             Self::InterceptLayer => "Intercept Layer",
         }
     }
@@ -64,7 +66,7 @@ fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: [u64; 2]) -> Res
         run
     };
     let mut run = match tracer {
-        Tracer::None | Tracer::Floor => command(program),
+        Tracer::None | Tracer::Floor | Tracer::ProfilingQueue => command(program),
         Tracer::Wavemeter => under_wavemeter(&[]),
         Tracer::Sampling => under_wavemeter(&["--sample", "64"]),
         Tracer::Paused => under_wavemeter(&["--selected-regions"]),
@@ -75,10 +77,12 @@ fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: [u64; 2]) -> Res
             run
         }
     };
-    run.env(
-        "STORM_FLOOR",
-        if tracer == Tracer::Floor { "1" } else { "0" },
-    );
+    for (variable, mode) in [
+        ("STORM_FLOOR", Tracer::Floor),
+        ("STORM_PROFILING", Tracer::ProfilingQueue),
+    ] {
+        run.env(variable, if tracer == mode { "1" } else { "0" });
+    }
     let printed = quietly(
         run.args(args.map(|arg| arg.to_string()))
             .arg(&bench.platform),
@@ -130,9 +134,19 @@ fn with_rival(bench: &Bench, tracers: &[Tracer]) -> Vec<Tracer> {
 }
 
 pub fn storm(bench: &Bench) -> Result {
-    use Tracer::{Floor, Paused, Sampling, Wavemeter};
+    use Tracer::{Floor, Paused, ProfilingQueue, Sampling, Wavemeter};
     let program = c_program("launch_storm")?;
-    let tracers = with_rival(bench, &[Tracer::None, Floor, Wavemeter, Sampling, Paused]);
+    let tracers = with_rival(
+        bench,
+        &[
+            Tracer::None,
+            Floor,
+            Wavemeter,
+            Sampling,
+            Paused,
+            ProfilingQueue,
+        ],
+    );
     println!(
         "| threads | tracer | wall µs | ratio | CPU µs | ratio | to |\n|---|---|---|---|---|---|---|"
     );
