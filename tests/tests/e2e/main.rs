@@ -1,5 +1,6 @@
 //! The end-to-end tests, one module a topic. They share one binary to save link time.
 
+mod benchmarks;
 mod commands;
 mod counters;
 mod cpu;

@@ -1,15 +1,14 @@
 //! What the embedded enable test and a counter window cost.
 
-use super::hip::simulator;
 use super::{Bench, figure, median, quietly, ratio};
 use crate::Result;
 use crate::shell::{command, target};
 use std::path::PathBuf;
 
 /// Builds one of the CMake project's programs, given by its path in the build folder.
-fn program(path: &str) -> Result<PathBuf> {
+fn program(bench: &Bench, path: &str) -> Result<PathBuf> {
     let folder = target("bench/cmake");
-    crate::cmake::build("release", &folder, &[])?;
+    crate::cmake::build(&bench.profile, &folder, &[])?;
     quietly(command("ninja").arg("-C").arg(&folder).arg(path))?;
     Ok(folder.join(path))
 }
@@ -22,7 +21,7 @@ fn print(names: &[&str], rows: &[Vec<f64>], decimals: usize) {
 }
 
 pub fn is_enabled(bench: &Bench) -> Result {
-    let program = program("cpp/tests/is-enabled")?;
+    let program = program(bench, "cpp/tests/is-enabled")?;
     let variants = ["atomic", "engine"];
     let rows = bench.interleave(&variants, |variant| {
         figure(&quietly(command(&program).arg(variant))?, "cpu_ns")
@@ -33,11 +32,11 @@ pub fn is_enabled(bench: &Bench) -> Result {
 
 /// On forky only: trixie's stock End does not wait, and frees buffers that the GPU is using.
 pub fn cycle(bench: &Bench) -> Result {
-    let program = program("ocltst/cycle_bench")?;
-    let library = target("release/libwavemeter.so");
+    let program = program(bench, "ocltst/cycle_bench")?;
+    let library = bench.artifact("libwavemeter.so");
     let variants = ["stock", "attached"];
     let rows = bench.interleave(&variants, |&variant| {
-        let mut run = simulator("forky");
+        let mut run = bench.simulator("forky");
         // Without this the stock functions read zero.
         run.env("AQLPROFILE_READ_API", "0");
         if variant == "attached" {

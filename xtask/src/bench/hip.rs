@@ -33,8 +33,8 @@ pub fn instructions(bench: &Bench) -> Result {
         variants.push(variant("roctracer, no ids", false, arguments("roctracer")));
         variants.push(variant("roctracer", false, arguments("roctracer-api")));
     }
-    let program = build(&bench.stack)?;
-    let rows = bench.interleave(&variants, |v| measure(&bench.stack, &program, v))?;
+    let program = build(bench)?;
+    let rows = bench.interleave(&variants, |v| measure(bench, &program, v))?;
     // In some runs ROCr's event thread spins for a time slice, which can only add.
     let least = |row: &Vec<f64>| row.iter().copied().fold(f64::INFINITY, f64::min);
     let counts = Vec::from_iter(rows.iter().map(least));
@@ -55,14 +55,9 @@ pub fn instructions(bench: &Bench) -> Result {
     Ok(())
 }
 
-pub fn simulator(stack: &str) -> std::process::Command {
-    let mut simulator = command(target("release/wavemeter-sim"));
-    simulator.args(["--stack", stack]);
-    simulator
-}
-
-fn build(stack: &str) -> Result<PathBuf> {
-    let sysroot = PathBuf::from(quietly(simulator(stack).arg("--print-sysroot"))?.trim_end());
+fn build(bench: &Bench) -> Result<PathBuf> {
+    let sysroot =
+        PathBuf::from(quietly(bench.simulator(&bench.stack).arg("--print-sysroot"))?.trim_end());
     let program = target("bench/launch_cost");
     command("clang++")
         .arg(root().join("tests/programs/hip/launch_cost.hip"))
@@ -83,12 +78,12 @@ fn build(stack: &str) -> Result<PathBuf> {
     Ok(program)
 }
 
-fn measure(stack: &str, program: &Path, variant: &Variant) -> Result<f64> {
+fn measure(bench: &Bench, program: &Path, variant: &Variant) -> Result<f64> {
     let folder = fresh_folder()?;
-    let mut run = simulator(stack);
+    let mut run = bench.simulator(&bench.stack);
     run.current_dir(&folder).arg("--");
     if variant.recorded {
-        run.arg(target("release/wavemeter"))
+        run.arg(bench.artifact("wavemeter"))
             .args(["run", "-d", "recording", "--"]);
     }
     run.args([

@@ -37,11 +37,12 @@ usage: cargo xtask bench [SUITE...] [OPTIONS]
   --intercept-layer PATH  also measure `cliloader` of Intel's OpenCL Intercept Layer
   --stack NAME            the simulator's stack for HIP, trixie or forky (trixie)
   --roctracer PATH        also measure a libroctracer64.so built for that stack
-  --no-build              use target/release as it is
+  --from PROFILE          use target/PROFILE as it is, instead of building in release mode
 
 suites (all by default):";
 
 pub struct Bench {
+    profile: String,
     rounds: usize,
     launches: u64,
     platform: String,
@@ -52,6 +53,7 @@ pub struct Bench {
 
 pub fn run(args: &[&str]) -> Result {
     let mut bench = Bench {
+        profile: "release".into(),
         rounds: 9,
         launches: 100_000,
         platform: String::new(),
@@ -70,7 +72,7 @@ pub fn run(args: &[&str]) -> Result {
             "--intercept-layer" => bench.intercept_layer = Some(std::path::absolute(value()?)?),
             "--stack" => bench.stack = value()?.into(),
             "--roctracer" => bench.roctracer = Some(std::path::absolute(value()?)?),
-            "--no-build" => build = false,
+            "--from" => (bench.profile, build) = (value()?.into(), false),
             _ if SUITES.iter().any(|(name, ..)| *name == arg) => chosen.push(arg),
             _ => {
                 let suites = SUITES
@@ -101,6 +103,16 @@ fn count(flag: &str, text: &str) -> Result<u64> {
 }
 
 impl Bench {
+    fn artifact(&self, name: &str) -> PathBuf {
+        target(&self.profile).join(name)
+    }
+
+    fn simulator(&self, stack: &str) -> Command {
+        let mut simulator = command(self.artifact("wavemeter-sim"));
+        simulator.args(["--stack", stack]);
+        simulator
+    }
+
     /// Measures each variant once a round, after a round that warms caches. The result has a row
     /// for each variant.
     fn interleave<V, M>(

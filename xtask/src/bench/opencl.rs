@@ -3,7 +3,7 @@
 
 use super::{Bench, c_program, figure, fresh_folder, median, quietly, ratio};
 use crate::Result;
-use crate::shell::{command, target};
+use crate::shell::command;
 use std::path::Path;
 
 const BLOCKED: u64 = 10_000;
@@ -55,7 +55,7 @@ impl Outcome {
 
 fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: [u64; 2]) -> Result<Outcome> {
     let folder = fresh_folder()?;
-    let wavemeter = || command(target("release/wavemeter"));
+    let wavemeter = || command(bench.artifact("wavemeter"));
     let under_wavemeter = |flags: &[&str]| {
         let mut run = wavemeter();
         run.args(["run", "-d"])

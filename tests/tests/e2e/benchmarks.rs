@@ -1,0 +1,34 @@
+//! The commands that measure still run, at a size that measures nothing. No time is asserted.
+//! The `hip` suite is left out: Valgrind cannot run where the simulator has no mount namespace.
+
+use std::time::Duration;
+use wavemeter_tests::{Folder, Ledger, Run, artifact};
+
+#[test]
+fn each_suite_prints_its_table() {
+    let suites = ["storm", "sync", "delay", "footprint", "enabled", "cycle"];
+    let bench = Run::pocl(artifact("xtask")).arg("bench").args(suites);
+    let sizes = ["--from", "debug", "--rounds", "1", "--launches", "100"];
+    let outcome = bench
+        .args(sizes)
+        .time_limit(Duration::from_secs(600))
+        .succeed();
+    for row in [
+        "| 4 | wavemeter, paused |",
+        "| tracer | µs a launch and wait |",
+        "| 100 | ",
+        "| wavemeter | 1000 |",
+        "\nengine ",
+        "\nattached ",
+    ] {
+        outcome.assert_stdout(row);
+    }
+}
+
+#[test]
+fn a_synthesized_recording_is_reported_whole() {
+    let folder = Folder::new();
+    let synthesize = Run::new(artifact("examples/synthesize")).args(["big", "10000"]);
+    synthesize.in_folder(&folder).succeed();
+    assert_eq!(folder.report("big").ledger, Ledger::complete(10_000));
+}
