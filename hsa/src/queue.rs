@@ -95,24 +95,71 @@ unsafe extern "C" fn handler<I: Interceptor>(
     write: sys::hsa_amd_queue_intercept_packet_writer,
 ) {
     let Some(write) = write else { return };
-    for position in 0..count {
-        // SAFETY: ROCr passes `count` packets, and the context that `InterceptedQueue` keeps alive.
-        let (packet, interceptor) = unsafe {
-            (
-                &*packets.cast::<Packet>().add(position as usize),
-                &*context.cast::<I>(),
-            )
-        };
+    // SAFETY: ROCr passes `count` packets, and the context that `InterceptedQueue` keeps alive.
+    let (packets, interceptor) = unsafe {
+        (
+            std::slice::from_raw_parts(packets.cast::<Packet>(), count as usize),
+            &*context.cast::<I>(),
+        )
+    };
+    let rewritten = |packet: &Packet, index| {
         let mut out = Packets::new();
-        let rewrite = || interceptor.rewrite(packet, first_index + position, &mut out);
-        let rewritten = catch_unwind(AssertUnwindSafe(rewrite)).is_ok() && !out.is_empty();
-        let out = if rewritten {
-            &out[..]
-        } else {
-            std::slice::from_ref(packet)
-        };
-        // One call for the whole rewrite: when the ring is full, ROCr can put aside only one.
-        // SAFETY: the writer copies the packets before it returns.
-        unsafe { write(out.as_ptr().cast(), out.len() as u64) };
+        let rewrite = || interceptor.rewrite(packet, index, &mut out);
+        if catch_unwind(AssertUnwindSafe(rewrite)).is_err() || out.is_empty() {
+            out.clear();
+            out.push(*packet);
+        }
+        out
+    };
+    // SAFETY: the writer copies the packets before it returns.
+    let write = |out: &[Packet]| unsafe { write(out.as_ptr().cast(), out.len() as u64) };
+    // One call for everything: when the ring is full, ROCr can put aside only one.
+    match packets {
+        [only] => write(&rewritten(only, first_index)),
+        // ROCr 7 passes all that a doorbell announces.
+        batch => {
+            let each = batch.iter().zip(first_index..);
+            write(&Vec::from_iter(
+                each.flat_map(|(packet, index)| rewritten(packet, index)),
+            ));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::RefCell;
+
+    /// Follows the packet at index 8 with a barrier, and gives up on the one at 9.
+    struct Rewriter;
+
+    impl Interceptor for Rewriter {
+        fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets) {
+            if index >= 8 {
+                out.extend([*packet, Packet::barrier()]);
+            }
+            assert_ne!(index, 9);
+        }
+    }
+
+    #[test]
+    fn a_batch_is_written_in_order_and_in_one_call_even_after_a_panic() {
+        thread_local!(static WRITES: RefCell<Vec<Vec<u64>>> = RefCell::default());
+        unsafe extern "C" fn write(packets: *const c_void, count: u64) {
+            // SAFETY: the handler passes that many packets.
+            let packets: &[Packet] =
+                unsafe { std::slice::from_raw_parts(packets.cast(), count as usize) };
+            let signals = packets
+                .iter()
+                .map(|packet| packet.completion_signal().handle);
+            WRITES.with_borrow_mut(|writes| writes.push(signals.collect()));
+        }
+        let batch =
+            [1, 2, 3].map(|handle| Packet::barrier().completing(sys::hsa_signal_t { handle }));
+        let context = std::ptr::from_ref(&Rewriter).cast_mut().cast();
+        // SAFETY: three packets, and the interceptor that the handler is made for.
+        unsafe { handler::<Rewriter>(batch.as_ptr().cast(), 3, 7, context, Some(write)) };
+        assert_eq!(WRITES.take(), [[1, 2, 0, 3]]);
     }
 }

@@ -8,16 +8,19 @@
 //! - anyone else who does that wins, and we say so at exit.
 
 use super::runtime::Register;
-use super::{DECLINE, LIBRARY, attach, runtime, tracer};
+use super::{ACCEPT, DECLINE, LIBRARY, attach, runtime, tracer};
 use crate::process::{Loaded, guard, next_definition, warn};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 use wavemeter_activity::{DOMAIN_HIP_OPS, RawRecord, TracerCallback};
 
 static GUEST: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 static SLOT: OnceLock<&AtomicPtr<()>> = OnceLock::new();
+/// For each operation, the records that the guest was promised. roctracer waits for them when it
+/// stops, although it no longer says that it wants any.
+static PROMISED: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
 
 fn ours() -> *mut () {
     tracer as *mut ()
@@ -72,7 +75,23 @@ pub unsafe fn call(domain: u32, op: u32, data: *mut c_void) -> c_int {
     guest().map_or(DECLINE, |guest| unsafe { guest(domain, op, data) })
 }
 
-/// Passes a record on if the guest wants its operation, under the id that the guest knows.
+/// Passes on the promise of a record, if the guest wants that operation.
+///
+/// # Safety
+/// The arguments are the runtime's.
+pub unsafe fn promise(op: u32, data: *mut c_void) {
+    // SAFETY: a query and then the runtime's own call.
+    unsafe {
+        if let Some(promised) = PROMISED.get(op as usize)
+            && call(DOMAIN_HIP_OPS, op, std::ptr::null_mut()) == ACCEPT
+        {
+            promised.fetch_add(1, Relaxed);
+            call(DOMAIN_HIP_OPS, op, data);
+        }
+    }
+}
+
+/// Passes a record on if the guest wants it or is owed it, under the id that the guest knows.
 #[inline]
 pub fn deliver(record: &RawRecord, id: impl FnOnce() -> u64) {
     let Some(guest) = guest() else { return };
@@ -80,9 +99,15 @@ pub fn deliver(record: &RawRecord, id: impl FnOnce() -> u64) {
         correlation_id: id(),
         ..*record
     };
+    let redeem = |count: &AtomicU64| {
+        count
+            .try_update(Relaxed, Relaxed, |n| n.checked_sub(1))
+            .is_ok()
+    };
+    let owed = PROMISED.get(record.op as usize).is_some_and(redeem);
     // SAFETY: a query and then a record, as the runtime would send them.
     unsafe {
-        if guest(DOMAIN_HIP_OPS, record.op, std::ptr::null_mut()) == 0 {
+        if owed || guest(DOMAIN_HIP_OPS, record.op, std::ptr::null_mut()) == ACCEPT {
             guest(DOMAIN_HIP_OPS, record.op, (&raw mut record).cast());
         }
     }
@@ -147,4 +172,43 @@ roctracer_switches! {
     roctracer_enable_op_activity roctracer_enable_domain_activity
     roctracer_enable_op_activity_expl roctracer_enable_domain_activity_expl
     roctracer_disable_op_activity roctracer_disable_domain_activity
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hip::PROMISE;
+    use parking_lot::Mutex;
+    use std::sync::atomic::AtomicBool;
+
+    /// Neither stack of the simulator makes promises, so this plays HIP 7.2.
+    #[test]
+    fn a_promise_is_not_read_as_a_record_and_is_kept_after_the_guest_has_stopped() {
+        static WANTED: AtomicBool = AtomicBool::new(true);
+        static HEARD: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+        unsafe extern "C" fn other_tool(_: u32, _: u32, data: *mut c_void) -> c_int {
+            match data.addr() {
+                0 => {
+                    return if WANTED.load(Relaxed) {
+                        ACCEPT
+                    } else {
+                        DECLINE
+                    };
+                }
+                PROMISE => HEARD.lock().push("promise"),
+                _ => HEARD.lock().push("record"),
+            }
+            ACCEPT
+        }
+        GUEST.store(other_tool as *mut (), Release);
+        // SAFETY: a record of zeros is a dispatch with no name.
+        let mut record: RawRecord = unsafe { std::mem::zeroed() };
+        let (promise, record) = (PROMISE as *mut c_void, (&raw mut record).cast());
+        for data in [promise, promise, record, record] {
+            // SAFETY: that runtime passes both.
+            unsafe { tracer(DOMAIN_HIP_OPS, 0, data) };
+            WANTED.store(false, Relaxed);
+        }
+        assert_eq!(*HEARD.lock(), ["promise", "record"]);
+    }
 }

@@ -31,6 +31,8 @@ use wavemeter_recording::Fact;
 const LIBRARY: &str = "libamdhip64";
 const ACCEPT: c_int = 0;
 const DECLINE: c_int = -1;
+/// In place of a record's address, HIP 7.2 passes this to promise that a record will come.
+const PROMISE: usize = 1;
 
 /// `Some(None)` when a runtime was found but cannot be traced.
 static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
@@ -105,6 +107,10 @@ unsafe extern "C" fn tracer(domain: u32, op: u32, data: *mut c_void) -> c_int {
             // Yes to every operation: the runtime delivers copies only while dispatches are enabled.
             (DOMAIN_HIP_OPS, true) if tracing() => {
                 call::asked_about(op);
+                ACCEPT
+            }
+            (DOMAIN_HIP_OPS, false) if data.addr() == PROMISE => {
+                guest::promise(op, data);
                 ACCEPT
             }
             (DOMAIN_HIP_OPS, false) => {

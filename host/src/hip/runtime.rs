@@ -79,10 +79,10 @@ impl Runtime {
         // The size of `hip_api_data_t`. A wrong guess would overwrite the caller's stack.
         let api_data = match (major, minor) {
             (5, 7) => 840,
-            (6, 0..=4) => 1520,
+            (6, 0..=4) | (7, 0..=2) => 1520,
             _ => {
                 warn(format!(
-                    "HIP {major}.{minor} is not a release that this wavemeter knows (5.7 to 6.4), \
+                    "HIP {major}.{minor} is not a release that this wavemeter knows (5.7 to 7.2), \
                      so its commands are recorded only as they finish, without correlation ids or \
                      launch sizes. Look for a newer wavemeter."
                 ));

@@ -24,6 +24,8 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const POLLING: Duration = Duration::from_micros(200);
 /// How long kernels in flight may delay an exit.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long a packet may be held back for room. The kernels ahead may be waiting for the program.
+const THROTTLE: Duration = Duration::from_millis(10);
 
 struct Dispatch {
     kernel: Option<Arc<Kernel>>,
@@ -98,6 +100,17 @@ impl Collector {
         lane.abandon();
         self.wake.add(-1);
         self.give_up(unfinished, "its queue was destroyed before it finished");
+    }
+
+    /// Slows the program down while its dispatches, once rewritten, would fill the ring. ROCr puts
+    /// aside what does not fit, but then 6.4 spins for good, and 7.2 may crash on a long backlog.
+    pub fn wait_for_room(&self, lane: &Lane, ring_slots: u32) {
+        let most = ring_slots as usize / Packets::new().capacity();
+        let since = Instant::now();
+        while self.state.lock().serializer.in_flight(lane.id) >= most && since.elapsed() < THROTTLE
+        {
+            std::thread::sleep(POLLING / 4);
+        }
     }
 
     /// Puts into `out` what a dispatch packet becomes.

@@ -2,7 +2,7 @@
 //! of our part.
 
 use super::{ATTACHMENT, counters_may_be_wanted};
-use crate::process::{PerProcess, guard};
+use crate::process::{self, PerProcess, guard};
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use wavemeter_hsa::sys::{
@@ -112,9 +112,12 @@ unsafe extern "C" fn queue_create(
         group_segment_size,
     };
     let wanted = || {
-        ATTACHMENT
+        let attachment = ATTACHMENT
             .get()
-            .filter(|_| !queue.is_null() && counters_may_be_wanted())
+            .filter(|_| !queue.is_null() && counters_may_be_wanted())?;
+        // Under a plan the `cl_amd` functions are refused, so only a collector needs the queue.
+        (process::plan().is_none() || attachment.gpu(agent)?.collector().is_some())
+            .then_some(attachment)
     };
     // SAFETY: the program's own arguments.
     unsafe {
@@ -153,13 +156,14 @@ unsafe extern "C" fn queue_destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
 }
 
 unsafe extern "C" fn queue_add_write_index(queue: *const hsa_queue_t, count: u64) -> u64 {
+    let ours = guard(None, || {
+        let ours = ATTACHMENT.get()?.queues.watched(queue)?;
+        ours.wait_for_room();
+        Some(ours)
+    });
     // SAFETY: the program's own arguments.
     let first = unsafe { (table().original.queue_add_write_index)(queue, count) };
-    guard(None, || {
-        ATTACHMENT
-            .get()
-            .map(|attachment| attachment.queues.claim(queue, first..first + count))
-    });
+    guard(None, || ours.map(|ours| ours.claim(first..first + count)));
     first
 }
 

@@ -23,6 +23,7 @@ pub struct Queue {
     attachment: &'static Attachment,
     gpu: &'static Gpu,
     id: QueueId,
+    ring_slots: u32,
     counting: Option<(Arc<Collector>, Arc<Lane>)>,
     /// Who reserved which slots. ROCr may show us a packet on any thread that rings the doorbell,
     /// so the thread that we are called on says nothing.
@@ -59,6 +60,7 @@ impl Attachment {
             attachment: self,
             gpu,
             id,
+            ring_slots: request.size,
             counting,
             claims: Mutex::default(),
         });
@@ -80,22 +82,29 @@ impl Queues {
         Some(queues.swap_remove(position))
     }
 
-    /// The calling thread is about to write these slots.
-    pub fn claim(&self, handle: *const hsa_queue_t, slots: Range<u64>) {
+    /// The queue, if its packets are of interest.
+    pub fn watched(&self, handle: *const hsa_queue_t) -> Option<Arc<Queue>> {
         let queues = self.0.read();
         let queue = queues
             .iter()
-            .find(|queue| std::ptr::eq(queue.handle(), handle));
-        if let Some(queue) = queue
-            .map(InterceptedQueue::interceptor)
-            .filter(|queue| queue.is_watched())
-        {
-            queue.claims.lock().push_back((slots, Origin::here()));
-        }
+            .find(|queue| std::ptr::eq(queue.handle(), handle))?;
+        let queue = queue.interceptor();
+        queue.is_watched().then(|| queue.clone())
     }
 }
 
 impl Queue {
+    pub fn wait_for_room(&self) {
+        if let Some((collector, lane)) = &self.counting {
+            collector.wait_for_room(lane, self.ring_slots);
+        }
+    }
+
+    /// The calling thread is about to write these slots.
+    pub fn claim(&self, slots: Range<u64>) {
+        self.claims.lock().push_back((slots, Origin::here()));
+    }
+
     fn is_watched(&self) -> bool {
         self.counting.is_some() || self.gpu.windows.get().is_some()
     }

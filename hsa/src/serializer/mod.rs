@@ -181,6 +181,12 @@ impl<T> Serializer<T> {
         !self.waiting.is_empty()
     }
 
+    pub fn in_flight(&self, queue: QueueId) -> usize {
+        self.lanes
+            .get(&queue)
+            .map_or(0, |lane| lane.in_flight.len())
+    }
+
     pub fn is_idle(&self) -> bool {
         self.lanes.values().all(|lane| lane.in_flight.is_empty())
     }

@@ -47,6 +47,7 @@ int callback(uint32_t domain, uint32_t op, void* data) {
     return 0;
   }
   if (!data) return op == WAVEMETER_OP_DISPATCH ? 0 : -1;
+  if (reinterpret_cast<uintptr_t>(data) == 1) return 0;  // HIP 7.2 promises a record.
   auto* record = static_cast<wavemeter_record*>(data);
   bool wanted = op == WAVEMETER_OP_DISPATCH && record->correlation_id == kFirstId + kernels;
   ++(wanted ? kernels : unwanted);

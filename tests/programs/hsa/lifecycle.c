@@ -58,7 +58,7 @@ static void start_hsa(void) {
     close(file);
 }
 
-/* The smallest ring there is: five counted dispatches fill it. */
+/* The smallest ring there is: seven counted dispatches overflow it. */
 static hsa_queue_t *new_queue(void) {
     hsa_queue_t *queue;
     CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, UINT32_MAX, UINT32_MAX, &queue));
@@ -160,6 +160,16 @@ int main(int argc, char **argv) {
             destroy_blocker("sim_wait.kd");
             destroy_blocker("sim_wait_uncounted.kd");
         }
+        CHECK(hsa_shut_down());
+    } else if (strcmp(scenario, "overflow") == 0) {
+        start_hsa();
+        hsa_queue_t *queue = new_queue();
+        hsa_signal_t done = new_signal(count);
+        dispatch(queue, "sim_wait.kd", no_signal);
+        for (long i = 0; i < count; i++) dispatch(queue, "counted.kd", done);
+        __atomic_store_n(&arguments[256], 1, __ATOMIC_RELEASE);
+        await(done);
+        CHECK(hsa_queue_destroy(queue));
         CHECK(hsa_shut_down());
     } else if (strcmp(scenario, "shut-down") == 0) {
         start_hsa();

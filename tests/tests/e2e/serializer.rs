@@ -250,6 +250,14 @@ fn hsa(scenario: &str, count: u64) -> Run {
 }
 
 #[test]
+fn a_ring_overflows_behind_a_kernel_that_waits_for_the_program() {
+    for stack in stacks() {
+        let report = hsa_on(stack, "overflow", 30).succeed().report();
+        assert_exact(&report, "gfx90a", "counted", 3, 30);
+    }
+}
+
+#[test]
 fn tiny_rings_wrap_around_and_a_restart_of_hsa_ends_counting_without_a_leak() {
     let count = stress_size(100, 20_000);
     for stack in stacks() {
