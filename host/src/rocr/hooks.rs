@@ -158,7 +158,8 @@ unsafe extern "C" fn queue_destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
 unsafe extern "C" fn queue_add_write_index(queue: *const hsa_queue_t, count: u64) -> u64 {
     let ours = guard(None, || {
         let ours = ATTACHMENT.get()?.queues.watched(queue)?;
-        ours.wait_for_room();
+        // SAFETY: the program's queue is alive. ROCr may have made it larger than was asked.
+        ours.wait_for_room(unsafe { (*queue).size });
         Some(ours)
     });
     // SAFETY: the program's own arguments.

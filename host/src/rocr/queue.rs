@@ -23,7 +23,6 @@ pub struct Queue {
     attachment: &'static Attachment,
     gpu: &'static Gpu,
     id: QueueId,
-    ring_slots: u32,
     counting: Option<(Arc<Collector>, Arc<Lane>)>,
     /// Who reserved which slots. ROCr may show us a packet on any thread that rings the doorbell,
     /// so the thread that we are called on says nothing.
@@ -60,7 +59,6 @@ impl Attachment {
             attachment: self,
             gpu,
             id,
-            ring_slots: request.size,
             counting,
             claims: Mutex::default(),
         });
@@ -94,9 +92,9 @@ impl Queues {
 }
 
 impl Queue {
-    pub fn wait_for_room(&self) {
+    pub fn wait_for_room(&self, ring_slots: u32) {
         if let Some((collector, lane)) = &self.counting {
-            collector.wait_for_room(lane, self.ring_slots);
+            collector.wait_for_room(lane, ring_slots);
         }
     }
 
