@@ -60,19 +60,24 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
+    /// The last allocation that starts at or before `address`, with its start.
+    fn preceding(self, address: u64) -> Option<(&'a u64, &'a Allocation)> {
+        self.memory.0.range(..=address).next_back()
+    }
+
     /// The first address of the allocation that holds `address`.
     pub fn start_of(self, address: u64) -> u64 {
-        let found = self.memory.0.range(..=address).next_back();
+        let found = self.preceding(address);
         found.map_or(address, |(&start, _)| start)
     }
 
     pub fn is_executable(self, address: u64) -> bool {
-        let found = self.memory.0.range(..=address).next_back();
+        let found = self.preceding(address);
         found.is_some_and(|(_, allocation)| allocation.executable)
     }
 
     fn find(self, address: u64, size: u64) -> Result<*mut u8, &'static str> {
-        let found = self.memory.0.range(..=address).next_back();
+        let found = self.preceding(address);
         let found = found.map(|(start, allocation)| (address - start, allocation));
         match found.filter(|(offset, allocation)| *offset < allocation.size) {
             None => Err("is freed or was never allocated"),
