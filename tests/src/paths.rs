@@ -10,11 +10,12 @@ pub fn repository(path: impl AsRef<Path>) -> PathBuf {
     tests.with_file_name(path.as_ref())
 }
 
-/// `target/debug`, found from the test binary in its `deps` folder.
+/// `target/debug`. The test binary itself lies elsewhere when cargo has a separate build folder.
 pub(crate) fn profile_folder() -> PathBuf {
-    let test = env::current_exe().expect("the test binary has a path");
-    let folder = test.ancestors().nth(2);
-    folder.expect("tests run from target/*/deps").to_owned()
+    let client = env::var_os("CARGO_BIN_EXE_wavemeter-client");
+    let mut folder = PathBuf::from(client.expect("the tests are started by `cargo test`"));
+    folder.pop();
+    folder
 }
 
 /// A file that cargo built, such as `wavemeter` or `wavemeter-sim`.
