@@ -1,7 +1,7 @@
 //! Records that are written once and referred to by number, and other rare ones.
 
 use super::lane::Lane;
-use super::{MAX_TEXT, Recorder, lock};
+use super::{MAX_TEXT, Recorder};
 use crate::format::{chunk, header, tag};
 use crate::{
     BootTime, Clock, ClockPair, Device, DeviceId, DeviceTime, HostTime, Kernel, Labelled, Layout,
@@ -57,7 +57,7 @@ impl Recorder {
         if self.inherited() {
             return T::default();
         }
-        define(&mut lock(&self.definitions))
+        define(&mut self.definitions.lock())
     }
 
     pub(super) fn write_definition(&self, tag: u8, value: &impl Serialize) {

@@ -12,22 +12,8 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Mutex, Once};
-
-/// How many forks lie between this process and the one that first recorded.
-static FORKS: AtomicU32 = AtomicU32::new(0);
-
-fn watch_forks() {
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Ordering::Relaxed);
-    }
-    static WATCH: Once = Once::new();
-    // SAFETY: the handler only touches an atomic, which is allowed in the child of a fork.
-    WATCH.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(in_child));
-    });
-}
+use std::sync::atomic::{AtomicU64, Ordering};
+use wavemeter_locks::{Mutex, fork, rank};
 
 /// A mapped part of the file. It is unmapped when its last user lets go.
 pub struct Mapping {
@@ -46,7 +32,7 @@ impl Mapping {
     /// Whether this is a forked child's view of its parent's file, which it must not write.
     #[inline]
     pub fn inherited(&self) -> bool {
-        self.forks != FORKS.load(Ordering::Relaxed)
+        self.forks != fork::generation()
     }
 }
 
@@ -55,13 +41,13 @@ pub struct Storage {
     pub header: Mapping,
     identity: (u64, u64),
     /// Held while the file grows: zeros to fill new chunks with.
-    growing: Mutex<Vec<u8>>,
+    growing: Mutex<rank::Growth, Vec<u8>>,
 }
 
 impl Storage {
     /// Makes a new file in `folder`. A name that is taken, as after `exec`, is never reused.
     pub fn create(folder: &Path, stem: &str) -> io::Result<Self> {
-        watch_forks();
+        fork::watch();
         let folder = std::path::absolute(folder)?;
         std::fs::create_dir_all(&folder)?;
         let mut attempt = 0;
@@ -89,7 +75,7 @@ impl Storage {
     /// Appends a chunk. Its first word is written before the next chunk can exist, so a reader
     /// can always walk from one to the next.
     pub fn grow(&self, kind: u32, words: usize) -> io::Result<Mapping> {
-        let mut zeros = super::lock(&self.growing);
+        let mut zeros = self.growing.lock();
         zeros.resize(words * WORD, 0);
         let file = read_write().open(&self.path)?;
         if identity(&file)? != self.identity {
@@ -134,6 +120,6 @@ fn allocate(file: &File, offset: u64, zeros: &[u8]) -> io::Result<Mapping> {
     file.write_all_at(zeros, offset)?;
     Ok(Mapping {
         map: MmapOptions::new().offset(offset).len(bytes).map_raw(file)?,
-        forks: FORKS.load(Ordering::Relaxed),
+        forks: fork::generation(),
     })
 }

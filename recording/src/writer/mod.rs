@@ -1,7 +1,4 @@
 //! Writes one process's file.
-//!
-//! Lock order: a thread's lane, then the definitions, then the file's growth. Nothing is called
-//! back while any of them is held.
 
 mod definitions;
 mod file;
@@ -21,7 +18,7 @@ use std::cell::Cell;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use wavemeter_locks::{Mutex, MutexGuard, rank};
 
 /// Threads take lanes in turn. A fixed number needs no thread-exit hook, and keeps memory flat in
 /// a program that starts threads without end.
@@ -29,12 +26,6 @@ const LANES: usize = 64;
 /// Longer names and annotations are cut.
 const MAX_TEXT: usize = 256 * 1024;
 const MAX_ARGUMENTS: usize = 256;
-
-/// std's mutex is a bare futex: unlike a parking lot, it shares no table that a fork could catch
-/// locked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct ThreadLane {
     lane: Lane,
@@ -44,7 +35,7 @@ struct ThreadLane {
 
 /// Keeps neighbouring lanes off each other's cache lines.
 #[repr(align(128))]
-struct Padded(Mutex<ThreadLane>);
+struct Padded(Mutex<rank::Lane, ThreadLane>);
 
 /// The writer. Any thread may call any method, and none fails: what cannot be written is counted.
 ///
@@ -52,7 +43,7 @@ struct Padded(Mutex<ThreadLane>);
 /// child of a fork, the parent's recorder and slots do nothing; the child creates its own.
 pub struct Recorder {
     storage: Storage,
-    definitions: Mutex<Definitions>,
+    definitions: Mutex<rank::Definitions, Definitions>,
     lanes: Box<[Padded; LANES]>,
 }
 
@@ -232,7 +223,7 @@ impl Recorder {
 
     /// The calling thread's lane. After a fork there is none: its lock may be held for ever.
     #[inline]
-    fn lane(&self) -> Option<MutexGuard<'_, ThreadLane>> {
+    fn lane(&self) -> Option<MutexGuard<'_, rank::Lane, ThreadLane>> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static LANE: Cell<usize> = const { Cell::new(LANES) });
         if self.inherited() {
@@ -244,7 +235,7 @@ impl Recorder {
             }
             lane.get()
         });
-        Some(lock(&self.lanes[index].0))
+        Some(self.lanes[index].0.lock())
     }
 
     #[inline(always)]

@@ -1,0 +1,30 @@
+//! The lock order. A thread that holds a lock may wait only for those further down this list.
+//!
+//! Locks of the runtimes come before all of ours: ROCr calls us with a queue's lock held.
+
+crate::order::ranks! {
+    /// Serializes pauses and resumes, so that the parts of a session see them in order.
+    PauseChange;
+
+    // Tracing OpenCL.
+
+    // Tracing HIP, and annotations.
+
+    // Counting.
+
+    // The session. Any part may call it.
+    /// The plugins that have started.
+    Plugins;
+    /// When recording was paused and resumed.
+    PauseHistory;
+    /// The warnings that have been given.
+    Warnings;
+
+    // The recorder, which calls nothing back.
+    /// The chunk that a thread appends to.
+    Lane;
+    /// Names, shapes and the other records that are written once.
+    Definitions;
+    /// The file's length.
+    Growth;
+}
