@@ -49,9 +49,10 @@ const TYPES: &[&str] = &[
 
 /// The simulator unpacks Debian's packages and says where.
 fn sysroot() -> PathBuf {
-    let test = std::env::current_exe().unwrap();
-    let simulator = test.ancestors().nth(2).unwrap().join("wavemeter-sim");
-    let output = Command::new(&simulator)
+    // Cargo puts the folder of its artifacts on the library path of every test.
+    let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let mut simulators = std::env::split_paths(&folders).map(|path| path.join("wavemeter-sim"));
+    let output = Command::new(simulators.find(|path| path.is_file()).unwrap_or_default())
         .args(["--stack", "trixie", "--print-sysroot"])
         .output()
         .expect("wavemeter-sim is not built: run `cargo xtask test`");
