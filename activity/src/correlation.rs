@@ -18,6 +18,12 @@ impl Ids {
     pub fn next(&self) -> u64 {
         self.0.fetch_add(1, Ordering::Relaxed) + 1
     }
+
+    /// Skips the ids that `earlier` has given out.
+    pub fn continue_from(&self, earlier: &Ids) {
+        self.0
+            .store(earlier.0.load(Ordering::Relaxed), Ordering::Relaxed);
+    }
 }
 
 /// The id of the call that one thread is in.

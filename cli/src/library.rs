@@ -6,6 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
+use wavemeter_recording::variables;
 
 const NAME: &str = "libwavemeter.so";
 
@@ -14,7 +15,7 @@ static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwavemeter.
 
 /// The library's absolute path, fit to stand in `LD_PRELOAD` and the runtimes' lists.
 pub fn find() -> Result<PathBuf> {
-    let path = match env::var_os("WAVEMETER_LIBRARY").filter(|path| !path.is_empty()) {
+    let path = match env::var_os(variables::LIBRARY).filter(|path| !path.is_empty()) {
         Some(path) => fs::canonicalize(&path)
             .with_context(|| format!("WAVEMETER_LIBRARY names {}", path.display()))?,
         None if EMBEDDED.is_empty() => near_the_command()?,

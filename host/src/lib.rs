@@ -3,17 +3,14 @@
 //! - It is a guest. A failure switches one feature off and says so once; no panic crosses a
 //!   boundary; a process that uses no GPU gets no file, thread or handler from it.
 //! - It records raw times and samples. Names, formulas and formats are resolved outside.
-//! - Parts meet only in `process` (lifecycle and the recorder), `correlation` and `plugins`. Each
-//!   registers its own lifecycle hooks with `inventory`, which is dependable in a shared library.
+//! - Imports run down this list only: `attach`; `trace` and `counting`, which do not know each
+//!   other; `session`; `os`. This file alone names every part, and their order.
 
-mod cl_amd;
-mod correlation;
-mod cpu;
-mod hip;
-mod opencl;
-mod plugins;
-mod process;
-mod rocr;
-mod roctx;
-mod selection;
-mod watchdog;
+mod counting;
+mod os;
+mod session;
+mod trace;
+
+// At exit the parts finish in this order. Tracers go first: they may wait for kernels that the
+// counting parts still have to let through.
+session::parts![];

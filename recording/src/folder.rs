@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 /// Names the folder that takes a process's file.
-pub const OUTPUT_VARIABLE: &str = "WAVEMETER_OUTPUT";
+pub const OUTPUT_VARIABLE: &str = crate::variables::OUTPUT;
 pub const EXTENSION: &str = "wmr";
 const RUN_PREFIX: &str = "run-";
 const PASS_PREFIX: &str = "pass-";

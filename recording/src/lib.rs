@@ -22,6 +22,7 @@ pub mod plan;
 pub mod reader;
 mod records;
 mod stderr;
+pub mod variables;
 mod writer;
 
 pub use clock::{BootTime, Clock, ClockPair, DeviceTime, HostTime, unix_ns};

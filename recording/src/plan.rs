@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Names the file that holds [`Plan::to_bytes`]. Unset means no per-dispatch counters.
-pub const PLAN_VARIABLE: &str = "WAVEMETER_PLAN";
+pub const PLAN_VARIABLE: &str = crate::variables::PLAN;
 
 /// [`Target::arch`] of CPU OpenCL devices.
 pub const CPU_ARCH: &str = "cpu";

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 use wavemeter_recording::folder::{NewRun, OUTPUT_VARIABLE};
 use wavemeter_recording::plan::{PLAN_VARIABLE, Plan};
+use wavemeter_recording::variables;
 
 #[derive(clap::Args, Debug)]
 #[group(id = "attach")]
@@ -43,16 +44,16 @@ impl Args {
         if !self.plugin.is_empty() {
             let plugins = self.plugin.iter().map(|path| plugin_path(path));
             variables.push(extended(
-                "WAVEMETER_PLUGINS",
+                variables::PLUGINS,
                 ":",
                 plugins.collect::<Result<Vec<_>>>()?,
             ));
         }
         if self.selected_regions {
-            variables.push(("WAVEMETER_PAUSED", Some("1".into())));
+            variables.push((variables::PAUSED, Some("1".into())));
         }
         if let Some(period) = self.sample {
-            variables.push(("WAVEMETER_SAMPLE", Some(period.to_string().into())));
+            variables.push((variables::SAMPLE, Some(period.to_string().into())));
         }
         Ok(variables)
     }

@@ -1,6 +1,6 @@
 //! Which launches the plan counts, and with which of its groups.
 
-use crate::process::{self, Hooks, PerProcess};
+use crate::session::{self, Hooks, PerProcess};
 use parking_lot::Mutex;
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
@@ -111,7 +111,7 @@ pub fn demangle(name: &[u8]) -> String {
 }
 
 fn pattern(text: &str) -> Option<Regex> {
-    let warn = |error: &_| process::warn(format!("the kernel filter {text:?} is ignored: {error}"));
+    let warn = |error: &_| session::warn(format!("the kernel filter {text:?} is ignored: {error}"));
     Regex::new(text).inspect_err(warn).ok()
 }
 

@@ -1,8 +1,6 @@
-//! The process's correlation ids: one sequence for OpenCL and HIP calls alike.
+//! The correlation id of the API call that a thread is in.
 
-use wavemeter_activity::correlation::{Current, Ids, Outer};
-
-static IDS: Ids = Ids::new();
+use wavemeter_activity::correlation::{Current, Outer};
 
 thread_local! {
     static CURRENT: Current = const { Current::new() };
@@ -11,7 +9,7 @@ thread_local! {
 /// A new id, never 0.
 #[inline]
 pub fn next() -> u64 {
-    IDS.next()
+    super::current().ids.next()
 }
 
 /// The id of the API call that this thread is in, or 0.

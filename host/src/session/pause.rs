@@ -1,63 +1,62 @@
 //! Whether commands are being left out, now and in the recent past.
 
-use super::{PerProcess, each_hook, recorder};
-use parking_lot::Mutex;
+use super::Session;
+use crate::os::guard;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use wavemeter_locks::{Mutex, rank};
 use wavemeter_recording::BootTime;
 
 const CHANGES_KEPT: usize = 1024;
 
 #[derive(Default)]
-struct Changes {
-    /// Held across the hooks, so that they see changes in the order they happened.
-    in_progress: Mutex<()>,
-    history: Mutex<VecDeque<(BootTime, bool)>>,
+pub(super) struct Pause {
+    paused: AtomicBool,
+    /// Held while the parts are told, so that they see changes in the order they happened.
+    changing: Mutex<rank::PauseChange, ()>,
+    history: Mutex<rank::PauseHistory, VecDeque<(BootTime, bool)>>,
 }
 
-static PAUSED: AtomicBool = AtomicBool::new(false);
-static CHANGES: PerProcess<Changes> = PerProcess::new();
-
-pub(super) fn read_environment() {
-    let paused = std::env::var_os("WAVEMETER_PAUSED").is_some_and(|value| value == "1");
-    PAUSED.store(paused, Relaxed);
-}
-
-pub(super) fn fork_child() {
-    CHANGES.forget();
-}
-
-/// Whether commands enqueued now are left out. Meaningful after [`super::start`].
-#[inline]
-pub fn paused() -> bool {
-    PAUSED.load(Relaxed)
-}
-
-/// For commands that are first heard of when they have run.
-pub fn was_paused_at(time: BootTime) -> bool {
-    let next_change = CHANGES.get().and_then(|changes| {
-        let history = changes.history.lock();
-        let next = history.partition_point(|&(when, _)| when <= time);
-        history.get(next).copied()
-    });
-    next_change.map_or_else(paused, |(_, paused_after)| !paused_after)
-}
-
-pub fn set_paused(paused: bool) {
-    let recorder = recorder();
-    let changes = CHANGES.get_or_init(Changes::default);
-    let _in_progress = changes.in_progress.lock();
-    let mut history = changes.history.lock();
-    if PAUSED.swap(paused, Relaxed) == paused {
-        return;
+impl Pause {
+    pub fn new(paused: bool) -> Self {
+        Self {
+            paused: paused.into(),
+            ..Self::default()
+        }
     }
-    if history.len() == CHANGES_KEPT {
-        history.pop_front();
+}
+
+impl Session {
+    /// Whether commands enqueued now are left out.
+    #[inline]
+    pub fn paused(&self) -> bool {
+        self.pause.paused.load(Relaxed)
     }
-    history.push_back((BootTime::now(), paused));
-    drop(history);
-    if let Some(recorder) = recorder {
-        recorder.pause(paused, 0);
+
+    /// For commands that are first heard of when they have run.
+    pub fn was_paused_at(&self, time: BootTime) -> bool {
+        let history = self.pause.history.lock();
+        let next_change = history.get(history.partition_point(|&(when, _)| when <= time));
+        next_change.map_or_else(|| self.paused(), |(_, paused_after)| !paused_after)
     }
-    each_hook(|hooks| (hooks.pause_changed)(paused));
+
+    pub fn set_paused(&self, paused: bool) {
+        let recorder = self.recorder();
+        let _changing = self.pause.changing.lock();
+        let mut history = self.pause.history.lock();
+        if self.pause.paused.swap(paused, Relaxed) == paused {
+            return;
+        }
+        if history.len() == CHANGES_KEPT {
+            history.pop_front();
+        }
+        history.push_back((BootTime::now(), paused));
+        drop(history);
+        if let Some(recorder) = recorder {
+            recorder.pause(paused, 0);
+        }
+        for part in self.parts.iter() {
+            guard((), || part.pause_changed(paused));
+        }
+    }
 }

@@ -4,7 +4,8 @@
 //! That library is still called, so other tools see the annotations too and the program gets its
 //! results. Without one, we answer as it would.
 
-use crate::process::{self, PerProcess, guard, next_definition, thread_id};
+use crate::os::{guard, next_definition, thread_id};
+use crate::session::{self, PerProcess};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -22,9 +23,9 @@ thread_local! {
     static PUSHED: RefCell<Vec<OpenRange>> = const { RefCell::new(Vec::new()) };
 }
 
-inventory::submit!(process::Hooks {
+inventory::submit!(session::Hooks {
     fork_child: || STARTED.forget(),
-    ..process::Hooks::NONE
+    ..session::Hooks::NONE
 });
 
 /// Calls the program's own roctx, if it has that function.
@@ -42,7 +43,7 @@ macro_rules! forward {
 
 /// `None` while paused or not recording.
 fn recorder() -> Option<&'static Recorder> {
-    process::recorder().filter(|_| !process::paused())
+    session::recorder().filter(|_| !session::paused())
 }
 
 /// # Safety
@@ -124,7 +125,7 @@ extern "C" fn roctxRangeStop(id: u64) {
 #[unsafe(no_mangle)]
 extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
     guard(-1, || {
-        process::set_paused(true);
+        session::current().set_paused(true);
         forward!(c"roctxProfilerPause"(thread: u64) -> c_int).unwrap_or(0)
     })
 }
@@ -132,7 +133,7 @@ extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
     guard(-1, || {
-        process::set_paused(false);
+        session::current().set_paused(false);
         forward!(c"roctxProfilerResume"(thread: u64) -> c_int).unwrap_or(0)
     })
 }
@@ -151,7 +152,7 @@ unsafe extern "C" fn roctxNameOsThread(text: *const c_char) -> c_int {
     // SAFETY: the program passes a C string.
     let label = unsafe { bytes(text) };
     guard(-1, || {
-        process::recorder().inspect(|r| r.label(Labelled::Thread(thread_id()), label));
+        session::recorder().inspect(|r| r.label(Labelled::Thread(thread_id()), label));
         forward!(c"roctxNameOsThread"(text: *const c_char) -> c_int).unwrap_or(0)
     })
 }

@@ -8,8 +8,9 @@ use super::groups::{Group, Launch};
 use super::kernels::{Kernel, Owner};
 use super::lane::Lane;
 use super::launches::Origin;
-use crate::process::{self, guard, warn};
-use crate::watchdog;
+use crate::counting::watchdog;
+use crate::os::{self, guard};
+use crate::session::warn;
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -75,7 +76,7 @@ impl Collector {
             thread: Mutex::default(),
         });
         let own = collector.clone();
-        let thread = process::spawn("wavemeter-pmc", move || {
+        let thread = os::spawn("wavemeter-pmc", move || {
             guard((), || own.serve());
             own.close();
         });
@@ -316,7 +317,7 @@ impl State {
 
 fn name(dispatch: &Dispatch) -> String {
     match &dispatch.kernel {
-        Some(kernel) => crate::selection::demangle(&kernel.name),
+        Some(kernel) => crate::counting::selection::demangle(&kernel.name),
         None => "an unnamed kernel".into(),
     }
 }

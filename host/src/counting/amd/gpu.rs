@@ -3,7 +3,7 @@
 use super::collector::Collector;
 use super::windows::Windows;
 use super::{ATTACHMENT, hooks, topology};
-use crate::process::{self, warn};
+use crate::session::{self, warn};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -32,7 +32,7 @@ enum Counting {
 
 impl Gpu {
     pub(super) fn new((position, hsa): (u32, &Arc<wavemeter_hsa::Gpu>)) -> Self {
-        let id = process::recorder().map(|recorder| recorder.device(&topology::describe(hsa)));
+        let id = session::recorder().map(|recorder| recorder.device(&topology::describe(hsa)));
         Self {
             hsa: hsa.clone(),
             position,
@@ -56,7 +56,7 @@ impl Gpu {
     pub(super) fn collector(&'static self) -> Option<Arc<Collector>> {
         let mut counting = self.collector.lock();
         if let Counting::NotYet = *counting {
-            let started = Collector::start(self, process::plan()?);
+            let started = Collector::start(self, session::plan()?);
             *counting = match started.inspect_err(|error| self.warn_not_counted(error)) {
                 Ok(Some(collector)) => Counting::Running(collector),
                 _ => Counting::Off,
@@ -73,7 +73,7 @@ impl Gpu {
     }
 
     pub(super) fn warn_not_counted(&self, cause: &dyn std::fmt::Display) {
-        process::warn_cannot_count(format!(
+        session::current().warn_cannot_count(format!(
             "kernels on {} are traced but not counted: {cause}",
             self.hsa.arch
         ));
@@ -92,7 +92,7 @@ impl Gpu {
         if kind != HSA_QUEUE_TYPE_COOPERATIVE {
             self.has_missed_queue.store(true, Relaxed);
         }
-        if process::plan().is_none() {
+        if session::plan().is_none() {
             return;
         }
         if kind == HSA_QUEUE_TYPE_COOPERATIVE {

@@ -3,9 +3,9 @@
 use super::Gpu;
 use super::kernels::Kernel;
 use super::launches::Origin;
-use crate::plugins::{CountedDispatch, publish_counters};
-use crate::process::{self, warn};
-use crate::selection::Pick;
+use crate::counting::selection::Pick;
+use crate::session::plugins::{CountedDispatch, publish_counters};
+use crate::session::{self, warn};
 use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -67,7 +67,7 @@ impl Group {
             stop: profile.stop_packets().into(),
             profile: Mutex::new(profile),
             events: events.concat(),
-            layout: process::recorder()
+            layout: session::recorder()
                 .map(|recorder| recorder.layout(&layout))
                 .unwrap_or_default(),
             counters: layout.counters,
@@ -93,7 +93,7 @@ impl Group {
         time: Range<u64>,
         samples: std::result::Result<&[u64], &str>,
     ) {
-        let Some(recorder) = process::recorder() else {
+        let Some(recorder) = session::recorder() else {
             return;
         };
         recorder.dispatch(&Dispatch {

@@ -2,7 +2,8 @@
 //! of our part.
 
 use super::{ATTACHMENT, counters_may_be_wanted};
-use crate::process::{self, PerProcess, guard};
+use crate::os::guard;
+use crate::session::{self, PerProcess};
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use wavemeter_hsa::sys::{
@@ -45,7 +46,7 @@ fn table() -> &'static ApiTable {
 unsafe extern "C" fn init() -> hsa_status_t {
     // SAFETY: it takes nothing.
     let status = unsafe { (table().original.init)() };
-    guard((), crate::hip::attach);
+    guard((), crate::trace::hip::attach);
     status
 }
 
@@ -116,7 +117,7 @@ unsafe extern "C" fn queue_create(
             .get()
             .filter(|_| !queue.is_null() && counters_may_be_wanted())?;
         // Under a plan the `cl_amd` functions are refused, so only a collector needs the queue.
-        (process::plan().is_none() || attachment.gpu(agent)?.collector().is_some())
+        (session::plan().is_none() || attachment.gpu(agent)?.collector().is_some())
             .then_some(attachment)
     };
     // SAFETY: the program's own arguments.

@@ -1,8 +1,8 @@
 //! The kernels that are loaded, by the address that dispatch packets name them by.
 
 use super::Gpu;
-use crate::process::{self, warn};
-use crate::selection::Tally;
+use crate::counting::selection::Tally;
+use crate::session::{self, warn};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
@@ -89,7 +89,7 @@ impl Kernels {
 }
 
 fn record(symbol: &KernelSymbol, gpu: &Gpu) -> Option<NameId> {
-    let recorder = process::recorder()?;
+    let recorder = session::recorder()?;
     let name = recorder.name(&symbol.name);
     if let Some(descriptor) = symbol.descriptor {
         recorder.kernel(&recording::Kernel {

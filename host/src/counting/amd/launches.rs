@@ -3,9 +3,10 @@
 //! HIP writes the packet inside the call. AMD's OpenCL writes it later, on the command queue's own
 //! thread, so the tracer announces each launch and that thread's packets pick them up in order.
 
-use crate::correlation;
-use crate::opencl::api::{self, Functions, Handle};
-use crate::process::{self, PerProcess};
+use crate::os;
+use crate::session::correlation;
+use crate::session::{self, PerProcess};
+use crate::trace::opencl::api::{self, Functions, Handle};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -27,9 +28,9 @@ impl Origin {
         Self {
             // SAFETY: it has no preconditions.
             writer: unsafe { libc::pthread_self() } as usize,
-            thread: process::thread_id(),
+            thread: os::thread_id(),
             correlation: correlation::current(),
-            paused: process::paused(),
+            paused: session::paused(),
         }
     }
 

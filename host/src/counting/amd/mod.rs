@@ -24,7 +24,8 @@ pub use launches::expect_launch;
 pub use topology::gpu_of_opencl_device;
 pub use windows::Windows;
 
-use crate::process::{self, Hooks, Loaded, PerProcess, guard, warn};
+use crate::os::{Loaded, guard};
+use crate::session::{self, Hooks, PerProcess, warn};
 use std::ffi::c_void;
 use wavemeter_hsa::{AgentCache, ApiTable, Runtime, sys};
 use wavemeter_recording::Fact;
@@ -78,7 +79,7 @@ pub fn opencl_embeds_engine() -> bool {
 const AMD_OPENCL: &str = "libamdocl";
 
 fn counters_may_be_wanted() -> bool {
-    process::plan().is_some() || !Loaded::named(AMD_OPENCL).is_empty() && !opencl_embeds_engine()
+    session::plan().is_some() || !Loaded::named(AMD_OPENCL).is_empty() && !opencl_embeds_engine()
 }
 
 /// Whether some GPU's dispatches are being counted.
@@ -95,21 +96,21 @@ static HSA_AMD_TOOL_PRIORITY: u32 = 50;
 /// Tells an embedded engine to leave the counter registers alone.
 #[unsafe(no_mangle)]
 extern "C" fn wavemeter_owns_counters() -> i32 {
-    guard(0, || process::plan().is_some().into())
+    guard(0, || session::plan().is_some().into())
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn OnLoad(root: *mut c_void, _: u64, _: u64, _: *const c_void) -> bool {
     guard((), || {
-        process::start();
+        session::start();
         // SAFETY: ROCr passes its table.
         if let Err(error) = unsafe { attach(root) } {
             warn(format!(
                 "GPU counters and kernel resources are off: {error}"
             ));
         }
-        crate::hip::attach();
-        process::exit_before_runtimes();
+        crate::trace::hip::attach();
+        session::exit_before_runtimes();
     });
     true
 }
@@ -137,7 +138,7 @@ unsafe fn attach(root: *mut c_void) -> wavemeter_hsa::Result<()> {
         queues: Default::default(),
         unfired: Default::default(),
     });
-    process::recorder().inspect(|recorder| recorder.note(Fact::HsaAttached));
+    session::recorder().inspect(|recorder| recorder.note(Fact::HsaAttached));
     // SAFETY: we are inside `OnLoad`.
     unsafe { hooks::install(table) };
     Ok(())

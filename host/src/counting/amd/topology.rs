@@ -1,8 +1,8 @@
 //! A GPU as the kernel driver and OpenCL know it.
 
 use super::{ATTACHMENT, Gpu};
-use crate::opencl::api::{self, Functions, Handle};
-use crate::opencl::next;
+use crate::trace::opencl::api::{self, Functions, Handle};
+use crate::trace::opencl::next;
 use std::fs;
 use std::ptr::null_mut;
 use wavemeter_recording::Device;

@@ -4,8 +4,8 @@
 //! like any command; when its packet comes by, the counter packets take its place.
 
 use super::Gpu;
-use crate::cl_amd::Ticket;
-use crate::process::warn;
+use crate::counting::cl_amd::Ticket;
+use crate::session::warn;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;

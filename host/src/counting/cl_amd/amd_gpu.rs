@@ -1,9 +1,10 @@
 //! AMD GPUs: Begin and End travel as launches of an empty kernel, which `rocr` replaces.
 
 use super::{Commands, Failure, Opened, Provider, Ticket};
-use crate::opencl::api::{self, *};
-use crate::process::{guard, warn};
-use crate::rocr::{self, Gpu, MARKER_KERNEL, Windows};
+use crate::counting::amd::{self, Gpu, MARKER_KERNEL, Windows};
+use crate::os::guard;
+use crate::session::warn;
+use crate::trace::opencl::api::{self, *};
 use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -29,7 +30,7 @@ struct Marker {
 
 unsafe fn open(device: Handle) -> Option<Opened> {
     // SAFETY: a provider is given a live device.
-    let gpu = unsafe { rocr::gpu_of_opencl_device(device) }?;
+    let gpu = unsafe { amd::gpu_of_opencl_device(device) }?;
     if std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| value != "0") {
         return Some(Err(Error::Unavailable(
             "with AMD_DIRECT_DISPATCH, command queues cannot be told apart; unset it".into(),

@@ -2,7 +2,7 @@
 //! Begin or an End through a queue.
 
 use super::Failure;
-use crate::opencl::api::Handle;
+use crate::trace::opencl::api::Handle;
 use std::sync::Arc;
 use wavemeter_hsa::Packets;
 use wavemeter_perfcounters::{Device, Place, Result, Start, Stop};

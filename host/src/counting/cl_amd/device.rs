@@ -1,9 +1,9 @@
 //! Begin and End as OpenCL commands, on any kind of device.
 
 use super::{Commands, Failure, Provider, Ticket, handles};
-use crate::opencl::api::{self, *};
-use crate::opencl::set_command_type;
-use crate::process::PerProcess;
+use crate::session::PerProcess;
+use crate::trace::opencl::api::{self, *};
+use crate::trace::opencl::set_command_type;
 use parking_lot::{Mutex, RwLock};
 use std::cell::Cell;
 use std::ffi::c_void;

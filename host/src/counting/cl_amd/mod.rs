@@ -9,11 +9,12 @@ mod device;
 
 pub use backend::{Commands, Opened, Provider, Ticket};
 
-use crate::opencl::api::{
+use crate::counting::amd;
+use crate::os::guard;
+use crate::session::{Hooks, PerProcess, warn};
+use crate::trace::opencl::api::{
     CL_INVALID_OPERATION, CL_PROFILING_INFO_NOT_AVAILABLE, CL_SUCCESS, Handle,
 };
-use crate::process::{Hooks, PerProcess, guard, warn, warn_each_time};
-use crate::rocr;
 use device::{Boundary, Counted};
 use std::ffi::{CStr, c_void};
 use wavemeter_perfcounters::{ClockRatios, Clocks, Error, Handles, PerfCounter, Properties};
@@ -49,7 +50,7 @@ pub fn lookup(name: &CStr) -> Option<*mut c_void> {
         b"clSetDeviceClockModeAMD" => set_clock_mode as *mut c_void,
         _ => return None,
     };
-    (!rocr::opencl_embeds_engine()).then_some(function)
+    (!amd::opencl_embeds_engine()).then_some(function)
 }
 
 /// Call just before the program's last release of a queue.
@@ -81,7 +82,7 @@ fn shell(function: &str, body: impl FnOnce() -> Result<(), Failure>) -> i32 {
         // Programs poll for a value.
         match status {
             CL_PROFILING_INFO_NOT_AVAILABLE => warn(line),
-            _ => warn_each_time(&line),
+            _ => crate::session::current().warn_each_time(&line),
         }
         status
     })
@@ -174,7 +175,7 @@ unsafe extern "C" fn set_clock_mode(device: Handle, mode: u32, output: *mut Cloc
     // SAFETY: the program's own arguments.
     shell("clSetDeviceClockModeAMD", || unsafe {
         device::check(device)?;
-        let gpu = rocr::gpu_of_opencl_device(device).ok_or_else(device::not_reachable)?;
+        let gpu = amd::gpu_of_opencl_device(device).ok_or_else(device::not_reachable)?;
         let ratios = Clocks::of(gpu.hsa.pci).set_mode(mode)?;
         if let Some(output) = output.as_mut() {
             *output = ratios;

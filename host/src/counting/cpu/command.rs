@@ -1,7 +1,7 @@
 //! A closure as an OpenCL command.
 
-use crate::opencl::api::{self, *};
-use crate::process::guard;
+use crate::os::guard;
+use crate::trace::opencl::api::{self, *};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, OnceLock};

@@ -2,9 +2,9 @@
 
 use super::launch::Launch;
 use super::workers;
-use crate::opencl::api::Handle;
-use crate::plugins::{CountedDispatch, publish_counters};
-use crate::process::{self, PerProcess};
+use crate::session::plugins::{CountedDispatch, publish_counters};
+use crate::session::{self, PerProcess};
+use crate::trace::opencl::api::Handle;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use wavemeter_hsa::Packets;
@@ -63,7 +63,7 @@ pub unsafe fn on_device(
     let mut devices = DEVICES.get_or_init(Mutex::default).lock();
     devices.entry(device as usize).or_insert_with(|| {
         let groups = open().inspect_err(|error| {
-            process::warn_cannot_count(format!("{error}. Its kernels are only timed."))
+            session::current().warn_cannot_count(format!("{error}. Its kernels are only timed."))
         });
         groups.unwrap_or_default().leak()
     })
@@ -92,7 +92,7 @@ fn layout(device: DeviceId, group: u32, planned: &[Counter]) -> LayoutId {
         group,
         counters,
     };
-    let recorded = process::recorder().map(|recorder| recorder.layout(&layout));
+    let recorded = session::recorder().map(|recorder| recorder.layout(&layout));
     recorded.unwrap_or_default()
 }
 
@@ -128,7 +128,7 @@ impl Group {
         let (start, counts) = read
             .as_ref()
             .map_or((end, &[][..]), |(start, counts)| (*start, counts));
-        if let Some(recorder) = process::recorder() {
+        if let Some(recorder) = session::recorder() {
             recorder.dispatch(&Dispatch {
                 name: recorder.name(&launch.name),
                 device: launch.queue.device.id,

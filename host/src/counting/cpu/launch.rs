@@ -10,10 +10,12 @@
 use super::command::{self, Event, wait_list};
 use super::group::{self, Group};
 use super::{turns, windows};
-use crate::opencl::api::{self, *};
-use crate::opencl::{self, Identity};
-use crate::selection::{Pick, Tally};
-use crate::{correlation, process};
+use crate::counting::selection::{Pick, Tally};
+use crate::os;
+use crate::session;
+use crate::session::correlation;
+use crate::trace::opencl::api::{self, *};
+use crate::trace::opencl::{self, Identity};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
@@ -74,7 +76,7 @@ pub unsafe fn launch(
     // SAFETY: the caller's promise.
     unsafe {
         windows::note_launch(queue);
-        let bracketed = process::plan().and_then(|plan| {
+        let bracketed = session::plan().and_then(|plan| {
             let launch = describe(plan, queue, kernel, geometry())?;
             bracket(plan, launch, queue, waits, event, &enqueue)
         });
@@ -107,7 +109,7 @@ unsafe fn describe(
         Some(Arc::new(Launch {
             name: name.to_bytes().into(),
             queue: identity,
-            thread: process::thread_id(),
+            thread: os::thread_id(),
             correlation: correlation::current(),
             geometry,
             pick: OnceLock::new(),
@@ -137,7 +139,7 @@ unsafe fn bracket(
             return Some(status);
         }
         let kernel = Event(created);
-        if !process::paused()
+        if !session::paused()
             && let Some(pick) = Tally::of(plan, &launch.name).next(None, launch.groups.len())
         {
             launch.pick.get_or_init(|| pick);
@@ -147,7 +149,7 @@ unsafe fn bracket(
         match command::enqueue(queue, wait_list(&[kernel.0]), move || turns::pass(&leaving)) {
             Ok(_) => launch.get_ready(),
             Err(status) => {
-                process::warn(format!("a launch is not counted: OpenCL status {status}"));
+                session::warn(format!("a launch is not counted: OpenCL status {status}"));
                 launch.admit();
             }
         }
@@ -164,10 +166,10 @@ unsafe fn bracket(
 unsafe extern "C" fn on_running(_: Handle, _: i32, launch: *mut c_void) {
     // SAFETY: the callback owns one reference, and is called once.
     let launch = unsafe { Arc::from_raw(launch.cast::<Launch>()) };
-    process::guard((), || {
+    os::guard((), || {
         if let Some(group) = launch
             .group()
-            .filter(|group| group.is_worker(process::thread_id()))
+            .filter(|group| group.is_worker(os::thread_id()))
         {
             group.start();
         }

@@ -15,7 +15,7 @@ mod workers;
 
 pub use launch::launch;
 
-use crate::process::Hooks;
+use crate::session::Hooks;
 
 inventory::submit!(Hooks {
     exit: turns::finish,

@@ -1,8 +1,9 @@
 //! One kernel at a time, across all queues and CPU devices, since they share the threads.
 
 use super::launch::Launch;
-use crate::process::{self, PerProcess, warn};
-use crate::watchdog;
+use crate::counting::watchdog;
+use crate::os;
+use crate::session::{PerProcess, warn};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -84,7 +85,7 @@ fn watch(turns: &'static Turns) {
             message.inspect(|message| warn(message));
         }
     };
-    if let Err(error) = process::spawn("wavemeter-cpu", body) {
+    if let Err(error) = os::spawn("wavemeter-cpu", body) {
         warn(format!(
             "cannot start a thread ({error}), so kernels that wait for each other would hang. \
              Raise the limit on processes (ulimit -u)."

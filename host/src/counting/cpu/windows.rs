@@ -1,9 +1,9 @@
 //! The `cl_amd` functions on a CPU device: Begin and End are native kernels that read the counters.
 
 use super::{command, workers};
-use crate::cl_amd::{Commands, Failure, Opened, Provider, Ticket};
-use crate::opencl::api::Handle;
-use crate::process::warn;
+use crate::counting::cl_amd::{Commands, Failure, Opened, Provider, Ticket};
+use crate::session::warn;
+use crate::trace::opencl::api::Handle;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wavemeter_hsa::Packets;

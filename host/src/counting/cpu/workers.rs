@@ -2,8 +2,8 @@
 //! holds its thread until all have answered, so that no thread answers twice.
 
 use super::command;
-use crate::opencl::api::{self, *};
-use crate::process::thread_id;
+use crate::os::thread_id;
+use crate::trace::opencl::api::{self, *};
 use parking_lot::{Condvar, Mutex};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;

@@ -1,14 +1,13 @@
 //! Loads the plugins named in the environment. One that cannot run is named and left out.
 
-use super::{BuiltIn, table};
-use crate::process::{PerProcess, warn};
+use super::{BuiltIn, Plugins, table};
+use crate::session::Session;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-use parking_lot::Mutex;
 use std::cell::Cell;
 use std::error::Error;
 use std::ffi::CStr;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_plugin::abi::{ABI_VERSION, Entry, PluginTable};
 
 #[derive(Debug, thiserror::Error)]
@@ -32,66 +31,61 @@ fn cause(error: &libloading::Error) -> String {
     error.source().unwrap_or(error).to_string()
 }
 
-const PLUGINS_VARIABLE: &str = "WAVEMETER_PLUGINS";
-
-static CLAIMED: AtomicBool = AtomicBool::new(false);
-static RUNNING: PerProcess<Mutex<Vec<PluginTable>>> = PerProcess::new();
-
 thread_local! {
     static LOADING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether there are any, and so whether subscribers may come.
-pub fn requested() -> bool {
-    std::env::var_os(PLUGINS_VARIABLE).is_some_and(|list| !list.is_empty())
-}
-
-/// Loads them once. Other threads wait for that, so that no plugin misses the first commands.
-#[inline]
-pub fn load() {
-    // A plugin may call back into us as it starts, for instance through roctx.
-    if RUNNING.get().is_none() && !LOADING.replace(true) {
-        RUNNING.get_or_init(|| Mutex::new(start_all()));
-        LOADING.set(false);
-    }
-}
-
-/// Newest first, as with destructors.
-pub fn finish() {
-    let running = RUNNING.get().map(|all| std::mem::take(&mut *all.lock()));
-    let running = running.unwrap_or_default();
-    for finish in running.iter().rev().filter_map(|plugin| plugin.finish) {
-        // SAFETY: the plugin started, is never unloaded, and is finished once.
-        unsafe { finish() };
-    }
-}
-
-/// The child keeps the subscriptions, but starts and finishes nothing.
-pub fn fork_child() {
-    RUNNING.forget();
-}
-
-fn start_all() -> Vec<PluginTable> {
-    let mut running = Vec::new();
-    if CLAIMED.swap(true, Relaxed) {
-        return running;
-    }
-    let list = std::env::var_os(PLUGINS_VARIABLE).unwrap_or_default();
-    let paths: Vec<_> = std::env::split_paths(&list).collect();
-    for (index, path) in paths.iter().enumerate() {
-        if path.as_os_str().is_empty() || paths[..index].contains(path) {
-            continue;
-        }
-        let mut built_ins = inventory::iter::<BuiltIn>.into_iter();
-        let started = match built_ins.find(|built_in| path == Path::new(built_in.name)) {
-            Some(built_in) => (built_in.start)().map_err(|e| Refusal::Failed(e.to_string())),
-            None => start(path).map(|plugin| running.push(plugin)),
-        };
-        if let Err(refusal) = started {
-            warn(format!("plugin {} is left out: {refusal}.", path.display()));
+impl Plugins {
+    /// Newest first, as with destructors.
+    pub(in crate::session) fn finish(&self) {
+        let running = self
+            .running
+            .get()
+            .map(|all| std::mem::take(&mut *all.lock()));
+        let running = running.unwrap_or_default();
+        for finish in running.iter().rev().filter_map(|plugin| plugin.finish) {
+            // SAFETY: the plugin started, is never unloaded, and is finished once.
+            unsafe { finish() };
         }
     }
-    running
+}
+
+impl Session {
+    /// Loads them once. Other threads wait for that, so that no plugin misses the first commands.
+    #[inline]
+    pub(in crate::session) fn load_plugins(&self) {
+        // A plugin may call back into us as it starts, for instance through roctx.
+        if self.plugins.running.get().is_none() && !LOADING.replace(true) {
+            self.plugins
+                .running
+                .get_or_init(|| self.start_plugins().into());
+            LOADING.set(false);
+        }
+    }
+
+    fn start_plugins(&self) -> Vec<PluginTable> {
+        let mut running = Vec::new();
+        if self.plugins.subscribers.claimed.swap(true, Relaxed) {
+            return running;
+        }
+        let paths = &self.settings.plugins;
+        for (index, path) in paths.iter().enumerate() {
+            if paths[..index].contains(path) {
+                continue;
+            }
+            let mut built_ins = inventory::iter::<BuiltIn>.into_iter();
+            let started = match built_ins.find(|built_in| path == Path::new(built_in.name)) {
+                Some(built_in) => {
+                    (built_in.start)(self.activity()).map_err(|e| Refusal::Failed(e.to_string()))
+                }
+                None => start(path).map(|plugin| running.push(plugin)),
+            };
+            if let Err(refusal) = started {
+                self.warn(format!("plugin {} is left out: {refusal}.", path.display()));
+            }
+        }
+        running
+    }
 }
 
 fn start(path: &Path) -> Result<PluginTable, Refusal> {

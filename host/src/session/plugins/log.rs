@@ -1,12 +1,12 @@
 //! `--plugin log`: one line on stderr for each record, as it arrives.
 
-use super::{ACTIVITY, BuiltIn};
-use crate::process::say;
+use super::BuiltIn;
+use crate::os::say;
 use wavemeter_activity::{Op, Record};
 
 inventory::submit!(BuiltIn {
     name: "log",
-    start: || ACTIVITY.subscribe(&Op::ALL, log).map(drop),
+    start: |hub| hub.subscribe(&Op::ALL, log).map(drop),
 });
 
 fn log(record: &Record<'_>) {

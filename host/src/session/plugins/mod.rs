@@ -1,40 +1,76 @@
-//! The plugin host: where activity and counter values are published, and who gets them.
+//! Plugins: where activity and counter values are published, and who gets them.
 
 mod loader;
 mod log;
 mod table;
 
-pub use loader::{finish, load, requested};
-
-use crate::process::Hooks;
+use super::Session;
 use std::ffi::CString;
 use std::ops::ControlFlow::Continue;
+use std::sync::OnceLock;
 use wavemeter_activity::{Fanout, Hub};
-use wavemeter_plugin::abi::{RawCounter, RawDispatch};
-
-/// Every traced runtime reports its finished commands here.
-pub static ACTIVITY: Hub = Hub::new();
+use wavemeter_locks::{Mutex, rank};
+use wavemeter_plugin::abi::{PluginTable, RawCounter, RawDispatch};
 
 type CountersSubscriber = Box<dyn Fn(&RawDispatch) + Send + Sync>;
 
-static COUNTERS: Fanout<CountersSubscriber, 1> = Fanout::new();
+pub struct Plugins {
+    pub subscribers: &'static Subscribers,
+    /// Those that this process has started and not yet finished.
+    running: OnceLock<Mutex<rank::Plugins, Vec<PluginTable>>>,
+}
+
+/// Who listens. It has no lock, so a forked child can keep it.
+pub struct Subscribers {
+    /// Every traced runtime reports its finished commands here.
+    pub activity: Hub,
+    counters: Fanout<CountersSubscriber, 1>,
+    /// Whether this process or a parent has begun to load the plugins.
+    claimed: std::sync::atomic::AtomicBool,
+}
+
+impl Plugins {
+    pub(super) fn new() -> Self {
+        Self {
+            subscribers: Box::leak(Box::new(Subscribers {
+                activity: Hub::new(),
+                counters: Fanout::new(),
+                claimed: false.into(),
+            })),
+            running: OnceLock::new(),
+        }
+    }
+
+    /// The child keeps the subscriptions, but starts and finishes nothing that its parent started.
+    pub(super) fn forked(&self) -> Self {
+        self.subscribers.activity.forget_other_threads();
+        self.subscribers.counters.forget_other_threads();
+        Self {
+            subscribers: self.subscribers,
+            running: OnceLock::new(),
+        }
+    }
+}
+
+impl Session {
+    #[inline]
+    pub fn activity(&self) -> &'static Hub {
+        &self.plugins.subscribers.activity
+    }
+}
+
+#[inline]
+pub fn activity() -> &'static Hub {
+    super::current().activity()
+}
 
 /// A subscriber that is part of this library, chosen by name in place of a plugin's path.
 pub struct BuiltIn {
     pub name: &'static str,
-    pub start: fn() -> Result<(), wavemeter_activity::Full>,
+    pub start: fn(&Hub) -> Result<(), wavemeter_activity::Full>,
 }
 
 inventory::collect!(BuiltIn);
-
-inventory::submit!(Hooks {
-    fork_child: || {
-        ACTIVITY.forget_other_threads();
-        COUNTERS.forget_other_threads();
-        loader::fork_child();
-    },
-    ..Hooks::NONE
-});
 
 /// A launch whose counters were read.
 pub struct CountedDispatch<'a> {
@@ -55,7 +91,8 @@ pub fn publish_counters<'a>(
     dispatch: &CountedDispatch<'_>,
     counters: impl IntoIterator<Item = (&'a str, &'a [u64])>,
 ) {
-    if !COUNTERS.has_listener(0) {
+    let subscribers = &super::current().plugins.subscribers.counters;
+    if !subscribers.has_listener(0) {
         return;
     }
     let c_string = |bytes: &[u8]| CString::new(bytes).unwrap_or_default();
@@ -87,7 +124,7 @@ pub fn publish_counters<'a>(
         counters: counters.as_ptr(),
         counter_count: counters.len() as u64,
     };
-    let _ = COUNTERS.visit(0, |subscriber| {
+    let _ = subscribers.visit(0, |subscriber| {
         subscriber(&raw);
         Continue(())
     });

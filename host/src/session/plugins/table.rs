@@ -1,7 +1,8 @@
 //! The functions that plugins call: `wavemeter_host` of `plugin.h`.
 
-use super::{ACTIVITY, COUNTERS};
-use crate::process::{guard, warn};
+use super::Subscribers;
+use crate::os::guard;
+use crate::session::warn;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use wavemeter_activity::{Full, Kind, Op, Record, Subscription, TracerCallback, Unsubscribed};
@@ -18,11 +19,15 @@ pub static HOST: HostTable = HostTable {
     warn: warn_for_plugin,
 };
 
-/// Marks the ids of `COUNTERS`, in a bit that no subscription uses.
+/// Marks the ids of subscriptions to counters, in a bit that no subscription uses.
 const COUNTERS_BIT: u64 = 1 << 31;
 
 thread_local! {
     static MADE: RefCell<Option<Vec<u64>>> = const { RefCell::new(None) };
+}
+
+fn subscribers() -> &'static Subscribers {
+    crate::session::current().plugins.subscribers
 }
 
 /// Runs a plugin's `start`, and ends the subscriptions that it made if it fails.
@@ -79,14 +84,14 @@ unsafe extern "C" fn subscribe_activity(
         ops.retain(|&op| mask & 1 << op as u32 != 0);
         // SAFETY: the plugin keeps both valid until it has unsubscribed.
         let receive = move |record: &Record<'_>| unsafe { callback(user.get(), &**record) };
-        Some(ACTIVITY.subscribe(&ops, receive))
+        Some(subscribers().activity.subscribe(&ops, receive))
     })
 }
 
 unsafe extern "C" fn subscribe_tracer(callback: Option<TracerCallback>) -> u64 {
     subscription_id(0, || {
         // SAFETY: the plugin keeps it valid until it has unsubscribed.
-        Some(unsafe { ACTIVITY.subscribe_callback(callback?) })
+        Some(unsafe { subscribers().activity.subscribe_callback(callback?) })
     })
 }
 
@@ -98,15 +103,17 @@ unsafe extern "C" fn subscribe_counters(
         let (callback, user) = (callback?, User(user));
         // SAFETY: the plugin keeps both valid until it has unsubscribed.
         let receive = move |dispatch: &abi::RawDispatch| unsafe { callback(user.get(), dispatch) };
-        Some(COUNTERS.subscribe([true], Box::new(receive)))
+        Some(subscribers().counters.subscribe([true], Box::new(receive)))
     })
 }
 
 extern "C" fn unsubscribe(id: u64) -> c_int {
     guard(abi::UNKNOWN_SUBSCRIPTION, || {
         let outcome = match id & COUNTERS_BIT {
-            0 => ACTIVITY.unsubscribe(Subscription(id)),
-            _ => COUNTERS.unsubscribe(Subscription(id & !COUNTERS_BIT)),
+            0 => subscribers().activity.unsubscribe(Subscription(id)),
+            _ => subscribers()
+                .counters
+                .unsubscribe(Subscription(id & !COUNTERS_BIT)),
         };
         match outcome {
             Unsubscribed::Done => abi::UNSUBSCRIBED,

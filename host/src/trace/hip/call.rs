@@ -5,8 +5,9 @@ use super::ledger::{self, Announced};
 use super::pending::{Key, Origin};
 use super::runtime::Api;
 use super::{ACCEPT, DECLINE, guest, runtime};
-use crate::correlation;
-use crate::process::{self, guard};
+use crate::os::guard;
+use crate::session;
+use crate::session::correlation;
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
@@ -80,7 +81,7 @@ pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
         let correlation = correlation::next();
         let call = Call {
             api: layout.api(api),
-            key: Key::new(correlation, guest.map(|(id, _)| id), process::paused()),
+            key: Key::new(correlation, guest.map(|(id, _)| id), session::paused()),
             correlation,
             trace_data,
         };
@@ -160,7 +161,7 @@ fn announce(thread: &Thread, op: u32) -> Option<()> {
     }
     // SAFETY: below, it is read only for roles that have an enter hook.
     let arguments = unsafe { Arguments::new(call.trace_data) };
-    let (ledger, recorder) = (ledger::get(), process::recorder());
+    let (ledger, recorder) = (ledger::get(), session::recorder());
     let mut origin = Origin::now(call.correlation);
     let mut name = None;
     let kind = match (op, call.api.role) {

@@ -8,7 +8,8 @@
 use super::ledger::{self, Ledger};
 use super::runtime::Runtime;
 use super::{call, guest, runtime};
-use crate::process::{self, Loaded, warn};
+use crate::os::{self, Loaded};
+use crate::session::warn;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
@@ -37,7 +38,7 @@ pub fn at_exit() {
         let _done = done;
         drain(runtime, ledger);
     };
-    if process::spawn("wavemeter-hip", drain).is_ok() {
+    if os::spawn("wavemeter-hip", drain).is_ok() {
         let _ = finished.recv_timeout(PATIENCE + 2 * GRACE);
     }
 }

@@ -9,7 +9,8 @@
 
 use super::runtime::Register;
 use super::{ACCEPT, DECLINE, LIBRARY, attach, runtime, tracer};
-use crate::process::{Loaded, guard, next_definition, warn};
+use crate::os::{Loaded, guard, next_definition};
+use crate::session::warn;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -177,7 +178,7 @@ roctracer_switches! {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hip::PROMISE;
+    use crate::trace::hip::PROMISE;
     use parking_lot::Mutex;
     use std::sync::atomic::AtomicBool;
 

@@ -1,6 +1,6 @@
 //! The recording's ids for names and queues, cached off the recorder's process-wide tables.
 
-use crate::process;
+use crate::os;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
@@ -33,7 +33,7 @@ pub struct Ids {
 impl Ids {
     #[inline]
     fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.caches[process::thread_id() as usize % CACHES].lock()
+        self.caches[os::thread_id() as usize % CACHES].lock()
     }
 
     pub fn name(&self, recorder: &Recorder, text: &CStr) -> &'static Name {

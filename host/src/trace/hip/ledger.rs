@@ -4,8 +4,8 @@ use super::api::CopyRequest;
 use super::ids::{Ids, Name};
 use super::pending::{Key, Origin, Pending, Waiting};
 use super::{guest, runtime, tracing};
-use crate::plugins::ACTIVITY;
-use crate::process::{self, PerProcess};
+use crate::session::plugins::activity;
+use crate::session::{self, PerProcess};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::ffi::{CStr, c_int};
@@ -47,7 +47,7 @@ pub struct Announced {
 #[inline]
 pub fn get() -> &'static Ledger {
     LEDGER.get_or_init(|| {
-        process::exit_before_runtimes();
+        session::exit_before_runtimes();
         Ledger {
             pending: Pending::new(),
             streams: Mutex::default(),
@@ -102,7 +102,7 @@ impl Ledger {
         if batch {
             self.batches.store(true, Relaxed);
         }
-        let slot = process::recorder().map_or_else(Slot::default, |recorder| {
+        let slot = session::recorder().map_or_else(Slot::default, |recorder| {
             let shape = Shape {
                 kind: recording::Kind(kind.0),
                 name: command.name.map_or_else(NameId::default, |name| name.id),
@@ -154,7 +154,7 @@ impl Ledger {
         let (kind, bytes) = corrected(record, &origin.copy);
         let name = record.kernel_name();
         let failed = record.begin_ns == 0;
-        if let Some(recorder) = process::recorder() {
+        if let Some(recorder) = session::recorder() {
             let intern = |text: &CStr| {
                 let same = announced.filter(|name| *name.text == *text);
                 same.unwrap_or_else(|| self.ids.name(recorder, text)).id
@@ -175,11 +175,11 @@ impl Ledger {
                 None => recorder.completed(&entry(), start, end),
             }
         }
-        if !ACTIVITY.has_subscriber(op) {
+        if !activity().has_subscriber(op) {
             return;
         }
         let detail = name.map(Detail::Kernel).or(bytes.map(Detail::Bytes));
-        ACTIVITY.report(&activity::Command {
+        activity().report(&activity::Command {
             kind,
             failed,
             correlation_id: origin.correlation,
@@ -198,8 +198,8 @@ impl Ledger {
         }
         self.pending.origin_of_batch(key).or_else(|| {
             let correlation = key.correlation();
-            let wanted =
-                correlation.is_some() || !process::was_paused_at(BootTime(record.begin_ns));
+            let wanted = correlation.is_some()
+                || !session::current().was_paused_at(BootTime(record.begin_ns));
             wanted.then(|| Origin {
                 correlation: correlation.unwrap_or(0),
                 ..Origin::default()

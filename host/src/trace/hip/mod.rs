@@ -18,8 +18,9 @@ mod ledger;
 mod pending;
 mod runtime;
 
-use crate::plugins::ACTIVITY;
-use crate::process::{self, Hooks, Loaded, guard, warn};
+use crate::os::{Loaded, guard};
+use crate::session::plugins::activity;
+use crate::session::{self, Hooks, warn};
 use api::Role;
 use runtime::Runtime;
 use std::ffi::{c_int, c_void};
@@ -53,8 +54,8 @@ pub fn attach() {
     let [library, others @ ..] = loaded.as_slice() else {
         return;
     };
-    process::start();
-    RECORDING.store(process::recorder().is_some(), Relaxed);
+    session::start();
+    RECORDING.store(session::recorder().is_some(), Relaxed);
     RUNTIME.get_or_init(|| {
         let runtime = Runtime::open(library);
         let fact = match &runtime {
@@ -70,7 +71,7 @@ pub fn attach() {
                 Fact::HipRefused
             }
         };
-        process::recorder().inspect(|recorder| recorder.note(fact));
+        session::recorder().inspect(|recorder| recorder.note(fact));
         for other in others {
             warn(format!(
                 "two HIP runtimes are loaded; {} is traced and {} is not. Load only one.",
@@ -95,7 +96,7 @@ fn runtime() -> Option<&'static Runtime> {
 
 #[inline]
 fn tracing() -> bool {
-    RECORDING.load(Relaxed) || Op::ALL.iter().any(|&op| ACTIVITY.has_subscriber(op))
+    RECORDING.load(Relaxed) || Op::ALL.iter().any(|&op| activity().has_subscriber(op))
 }
 
 /// Called some ten times for each launch, so the common answers come first and cost no call.

@@ -2,7 +2,7 @@
 
 use super::api::CopyRequest;
 use super::ids::Name;
-use crate::process;
+use crate::os;
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::VecDeque;
 use wavemeter_activity::Op;
@@ -55,7 +55,7 @@ impl Origin {
     pub fn now(correlation: u64) -> Origin {
         Origin {
             correlation,
-            thread: process::thread_id(),
+            thread: os::thread_id(),
             enqueued: HostTime::now(),
             ..Origin::default()
         }

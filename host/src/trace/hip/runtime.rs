@@ -1,7 +1,8 @@
 //! The functions we use of the HIP runtime, and what depends on its version.
 
 use super::api::Role;
-use crate::process::{Loaded, warn};
+use crate::os::Loaded;
+use crate::session::warn;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 use wavemeter_activity::TracerCallback;

@@ -112,7 +112,7 @@ impl Outcome for Handle {
 macro_rules! functions {
     ($($slot:literal $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty;)*) => {
         #[allow(non_snake_case, clippy::too_many_arguments)]
-        impl $crate::opencl::api::Functions {$(
+        impl $crate::trace::opencl::api::Functions {$(
             /// # Safety
             /// As for the C function.
             #[inline]
@@ -123,7 +123,7 @@ macro_rules! functions {
                 unsafe {
                     match std::mem::transmute::<*mut std::ffi::c_void, Function>(address) {
                         Some(function) => function($($arg),*),
-                        None => $crate::opencl::api::Outcome::MISSING,
+                        None => $crate::trace::opencl::api::Outcome::MISSING,
                     }
                 }
             }

@@ -3,7 +3,6 @@
 use super::api::{self, *};
 use super::device::Device;
 use super::queue::Queue;
-use crate::plugins::ACTIVITY;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -202,7 +201,7 @@ impl Pending {
         if let Some(activity) = &self.activity {
             let bytes = activity.bytes.map_or(Detail::None, Detail::Bytes);
             let begin_ns = self.device.to_host(start).0;
-            ACTIVITY.report(&Command {
+            crate::session::current().activity().report(&Command {
                 kind: activity.kind,
                 failed: false,
                 correlation_id: activity.correlation,

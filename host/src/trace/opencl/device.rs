@@ -1,7 +1,7 @@
 //! Devices, and how their clocks relate to the host's.
 
 use super::api::{self, *};
-use crate::process::{self, PerProcess};
+use crate::session::{self, PerProcess};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_recording::plan::CPU_ARCH;
@@ -49,7 +49,7 @@ impl Device {
         }
         // SAFETY: the caller's promise.
         let description = unsafe { describe(handle) };
-        let id = process::recorder().map(|recorder| recorder.device(&description));
+        let id = session::recorder().map(|recorder| recorder.device(&description));
         let device = Box::leak(Box::new(Device {
             handle: handle as usize,
             id: id.unwrap_or_default(),
@@ -60,7 +60,7 @@ impl Device {
         }));
         devices.push(device);
         // Its runtime has initialised by now, and registered its destructors.
-        process::exit_before_runtimes();
+        session::exit_before_runtimes();
         device
     }
 
@@ -92,7 +92,7 @@ impl Device {
         if pairing.tried == 0 || growth < drift as i64 {
             pairing.last = enqueued;
             self.offset.store(offset, Relaxed);
-            if let Some(recorder) = process::recorder() {
+            if let Some(recorder) = session::recorder() {
                 recorder.clock_pair(Clock::Device(self.id), queued, enqueued);
             }
         }
@@ -123,7 +123,8 @@ unsafe fn describe(device: Handle) -> recording::Device {
             String::new()
         },
         // SAFETY: the device is alive.
-        node: unsafe { crate::rocr::gpu_of_opencl_device(device) }.map(|gpu| gpu.hsa.node_id),
+        node: unsafe { crate::counting::amd::gpu_of_opencl_device(device) }
+            .map(|gpu| gpu.hsa.node_id),
         properties: Vec::new(),
         vendor: text(CL_DEVICE_VENDOR),
     }

@@ -9,7 +9,7 @@
 
 use super::hook::Hook;
 use super::loader;
-use crate::process::guard;
+use crate::os::guard;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};

@@ -3,7 +3,7 @@
 use super::api::{self, *};
 use super::hook::{extension_hooks, hooks};
 use super::trace::{Work, trace};
-use crate::cpu;
+use crate::counting::cpu;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use wavemeter_activity::{Kind, byte_count};

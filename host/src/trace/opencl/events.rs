@@ -4,7 +4,7 @@ use super::api::{self, *};
 use super::backlog::Reach;
 use super::hook::hooks;
 use super::queue::Queue;
-use crate::process::PerProcess;
+use crate::session::PerProcess;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;

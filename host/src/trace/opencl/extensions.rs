@@ -3,7 +3,7 @@
 use super::api::{DISPATCH_SLOTS, Handle, next};
 use super::hook::{Hook, hooks};
 use super::loader::LAYER_PROBE;
-use crate::process::warn;
+use crate::session::warn;
 use std::ffi::{CStr, c_char, c_void};
 
 hooks! {
@@ -29,7 +29,7 @@ unsafe fn look_up(name: *const c_char, real: impl FnOnce() -> *mut c_void) -> *m
     if name == LAYER_PROBE {
         return std::ptr::dangling_mut();
     }
-    if let Some(ours) = crate::cl_amd::lookup(name) {
+    if let Some(ours) = crate::counting::cl_amd::lookup(name) {
         return ours;
     }
     let real = real();

@@ -19,21 +19,21 @@ inventory::collect!(Hook);
 /// `slot name(parameters) -> result { body }`. The real one is `next().name(..)`.
 macro_rules! extension_hooks {
     ($($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        $crate::opencl::hook::hook!($slot $name($($arg: $type),*) -> $result $body hook, None;);
+        $crate::trace::opencl::hook::hook!($slot $name($($arg: $type),*) -> $result $body hook, None;);
     )*};
 }
 
 /// Like [`extension_hooks`], and also exports the function, for `LD_PRELOAD`.
 macro_rules! hooks {
     ($($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        $crate::opencl::hook::hook! {
+        $crate::trace::opencl::hook::hook! {
             $slot $name($($arg: $type),*) -> $result $body hook,
             Some(|| entry as *mut std::ffi::c_void);
 
             unsafe extern "C" fn entry($($arg: $type),*) -> $result {
                 // SAFETY: the program's own arguments.
                 unsafe {
-                    match $crate::opencl::loader::layered() {
+                    match $crate::trace::opencl::loader::layered() {
                         Some(loader) => loader.$name($($arg),*),
                         None => hook($($arg),*),
                     }
@@ -52,12 +52,12 @@ macro_rules! hooks {
 macro_rules! hook {
     ($slot:literal $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block $hook:ident,
         $entry:expr; $($export:item)*) => {
-        $crate::opencl::api::functions!($slot $name($($arg: $type),*) -> $result;);
+        $crate::trace::opencl::api::functions!($slot $name($($arg: $type),*) -> $result;);
         const _: () = {
             unsafe extern "C" fn $hook($($arg: $type),*) -> $result {
-                $crate::process::guard($crate::opencl::api::Outcome::MISSING, || $body)
+                $crate::os::guard($crate::trace::opencl::api::Outcome::MISSING, || $body)
             }
-            inventory::submit!($crate::opencl::hook::Hook {
+            inventory::submit!($crate::trace::opencl::hook::Hook {
                 slot: $slot,
                 name: stringify!($name),
                 function: || $hook as *mut std::ffi::c_void,

@@ -2,14 +2,12 @@
 
 use super::api::{self, CL_KERNEL_FUNCTION_NAME, Functions, Handle, next};
 use super::hook::hooks;
-use crate::process;
+use crate::session;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 use wavemeter_recording::NameId;
-
-const SAMPLE_VARIABLE: &str = "WAVEMETER_SAMPLE";
 
 /// Counts releases. After any of them, a handle may have come to mean another kernel.
 static RELEASES: AtomicU64 = AtomicU64::new(0);
@@ -34,27 +32,13 @@ impl Kernel {
     /// is always passed over.
     pub fn take_turn(&mut self) -> bool {
         let timed = self.skip == 0;
-        self.skip = if timed { sample_period() } else { self.skip } - 1;
+        self.skip = if timed {
+            session::current().settings.sample
+        } else {
+            self.skip
+        } - 1;
         timed
     }
-}
-
-fn sample_period() -> u32 {
-    static PERIOD: OnceLock<u32> = OnceLock::new();
-    *PERIOD.get_or_init(|| {
-        let Some(value) = std::env::var_os(SAMPLE_VARIABLE).filter(|value| !value.is_empty())
-        else {
-            return 1;
-        };
-        let period = value.to_str().and_then(|text| text.parse().ok());
-        period.filter(|period| *period > 0).unwrap_or_else(|| {
-            process::warn(format!(
-                "every launch is timed, because {SAMPLE_VARIABLE} is {value:?}. \
-                 Set it to a whole number from 1."
-            ));
-            1
-        })
-    })
 }
 
 /// Looked up by handle, and by name when that fails: pyopencl and others make a new kernel object
@@ -95,7 +79,7 @@ impl Kernels {
         // SAFETY: the kernel is alive.
         let text = unsafe { api::text(query, kernel, CL_KERNEL_FUNCTION_NAME, &mut self.buffer) }?;
         let index = self.by_name.get(text).copied().unwrap_or_else(|| {
-            let name = process::recorder().map(|recorder| recorder.name(text.to_bytes()));
+            let name = session::recorder().map(|recorder| recorder.name(text.to_bytes()));
             let text = Arc::<CStr>::from(text);
             self.by_name.insert(Arc::clone(&text), self.all.len());
             self.all.push(Kernel {

@@ -6,7 +6,7 @@
 
 use super::api::{self, CL_INVALID_VALUE, CL_SUCCESS, DISPATCH_SLOTS, Functions, next};
 use super::hook::Hook;
-use crate::process::{Loaded, guard, next_definition};
+use crate::os::{Loaded, guard, next_definition};
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;

@@ -32,7 +32,7 @@ pub use api::next;
 pub use events::set_command_type;
 pub use queue::{Identity, identity};
 
-use crate::process::{self, Hooks, PerProcess};
+use crate::session::{self, Hooks, PerProcess};
 use api::{CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, Handle};
 use hook::hooks;
 use wavemeter_recording::Fact;
@@ -53,12 +53,12 @@ inventory::submit!(Hooks {
 
 /// Wakes the library. Every program passes through a caller of this before its first command.
 fn attach() {
-    process::start();
+    session::start();
     ATTACHED.get_or_init(|| note(Fact::OpenClAttached));
 }
 
 fn note(fact: Fact) {
-    if let Some(recorder) = process::recorder() {
+    if let Some(recorder) = session::recorder() {
         recorder.note(fact);
     }
 }

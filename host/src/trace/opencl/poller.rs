@@ -7,7 +7,8 @@
 
 use super::backlog::Reach;
 use super::queue::Queue;
-use crate::process::{self, PerProcess};
+use crate::os;
+use crate::session::{self, PerProcess};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -56,9 +57,9 @@ pub fn finish() {
 }
 
 fn spawn() -> Option<JoinHandle<()>> {
-    process::spawn("wavemeter-cl", run)
+    os::spawn("wavemeter-cl", run)
         .inspect_err(|error| {
-            process::warn(format!(
+            session::warn(format!(
                 "cannot start a thread ({error}), so OpenCL commands are recorded only when the \
                  program waits for them. Raise the limit on processes (ulimit -u)."
             ));

@@ -4,7 +4,7 @@ use super::api::{self, *};
 use super::backlog::{Backlog, Pending};
 use super::device::Device;
 use super::kernels::Kernels;
-use crate::process::{self, PerProcess};
+use crate::session::{self, PerProcess};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::OnceLock;
@@ -142,7 +142,7 @@ impl Queue {
         };
         let out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
         let index = CREATED.fetch_add(1, Relaxed);
-        let id = process::recorder().map(|recorder| {
+        let id = session::recorder().map(|recorder| {
             recorder.queue(&recording::Queue {
                 api: Api::OpenCl,
                 device: device.id,

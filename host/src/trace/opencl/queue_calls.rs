@@ -46,7 +46,7 @@ hooks! {
         match Queue::find(handle).filter(was_last) {
             Some(queue) => {
                 // SAFETY: the queue has not been released yet.
-                unsafe { crate::cl_amd::queue_released(handle) };
+                unsafe { crate::counting::cl_amd::queue_released(handle) };
                 queue.close(release)
             }
             None => release(),

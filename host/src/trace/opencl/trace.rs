@@ -4,8 +4,10 @@ use super::api::{CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_SUCCESS, Handl
 use super::backlog::{Activity, Pending, Reach};
 use super::poller;
 use super::queue::Queue;
-use crate::plugins::ACTIVITY;
-use crate::{correlation, process};
+use crate::os;
+use crate::session;
+use crate::session::correlation;
+use crate::session::plugins::activity;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use wavemeter_activity::Kind;
@@ -54,7 +56,7 @@ impl Work {
 
 /// Whether anything in this process may come to want commands, now or after a pause.
 pub fn wanted() -> bool {
-    process::recorder().is_some() || crate::plugins::requested()
+    session::recorder().is_some() || !session::current().settings.plugins.is_empty()
 }
 
 /// Runs `call`, the real enqueue function, and follows the command that it makes.
@@ -70,7 +72,7 @@ pub unsafe fn trace(
     work: impl FnOnce() -> Work,
     call: impl FnOnce(*mut Handle) -> i32,
 ) -> i32 {
-    let (paused, counting) = (process::paused(), process::plan().is_some());
+    let (paused, counting) = (session::paused(), session::plan().is_some());
     if paused && !counting {
         return call(event);
     }
@@ -86,7 +88,9 @@ pub unsafe fn trace(
             let outer = correlation::enter(correlation);
             let grid = work.geometry.grid;
             let status =
-                crate::rocr::expect_launch(queue, grid, correlation, paused, || call(place));
+                crate::counting::amd::expect_launch(queue, grid, correlation, paused, || {
+                    call(place)
+                });
             correlation::leave(outer);
             status
         },
@@ -125,8 +129,8 @@ struct Entered {
 
 impl Entered {
     unsafe fn new(queue: Handle, work: &Work) -> Option<Self> {
-        let recorder = process::recorder();
-        let published = work.kind.op().is_some_and(|op| ACTIVITY.is_enabled(op));
+        let recorder = session::recorder();
+        let published = work.kind.op().is_some_and(|op| activity().is_enabled(op));
         if recorder.is_none() && !published {
             return None;
         }
@@ -154,7 +158,7 @@ impl Entered {
                 geometry: work.geometry,
             },
             correlation: correlation::next(),
-            thread: process::thread_id(),
+            thread: os::thread_id(),
             enqueued: HostTime::now(),
             bytes: work.bytes,
         };

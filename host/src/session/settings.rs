@@ -1,0 +1,69 @@
+//! What the user asked for. It is read from the environment once, and a forked child keeps it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+use wavemeter_recording::plan::Plan;
+use wavemeter_recording::variables;
+
+pub struct Settings {
+    /// The folder to record into.
+    pub output: Option<PathBuf>,
+    /// The counters to collect on each dispatch.
+    pub plan: Option<Plan>,
+    pub plugins: Vec<PathBuf>,
+    pub starts_paused: bool,
+    /// One launch in this many is timed.
+    pub sample: u32,
+    /// How long a counted kernel may wait for its turn.
+    pub patience: Duration,
+    /// Warnings about variables that made no sense, and were left at their defaults.
+    pub complaints: Vec<String>,
+}
+
+impl Settings {
+    /// `variable` looks a name up, as in the environment.
+    pub fn read(variable: impl Fn(&str) -> Option<OsString>) -> Self {
+        let variable = |name| variable(name).filter(|value| !value.is_empty());
+        let mut complaints = Vec::new();
+        let mut positive = |name, what| {
+            let text = variable(name)?;
+            let number = text.to_str().and_then(|text| text.trim().parse().ok());
+            let number = number.filter(|&number: &u32| number > 0);
+            if number.is_none() {
+                let text = text.display();
+                complaints.push(format!("{name}={text} is ignored; give a positive {what}"));
+            }
+            number
+        };
+        let sample = positive(variables::SAMPLE, "whole number").unwrap_or(1);
+        let patience = positive(variables::WATCHDOG_MS, "number of milliseconds").unwrap_or(10_000);
+        let plan = variable(variables::PLAN).map(read_plan);
+        let plugins = variable(variables::PLUGINS).unwrap_or_default();
+        Self {
+            output: variable(variables::OUTPUT).map(PathBuf::from),
+            plan: plan.and_then(|plan| plan.map_err(|text| complaints.push(text)).ok()),
+            plugins: std::env::split_paths(&plugins)
+                .filter(|path| !path.as_os_str().is_empty())
+                .collect(),
+            starts_paused: variable(variables::PAUSED).is_some_and(|value| value == "1"),
+            sample,
+            patience: Duration::from_millis(patience.into()),
+            complaints,
+        }
+    }
+}
+
+fn read_plan(path: OsString) -> Result<Plan, String> {
+    std::fs::read(&path)
+        .map_err(|error| error.to_string())
+        .and_then(|bytes| Plan::from_bytes(&bytes).map_err(|error| error.to_string()))
+        .map_err(|error| {
+            format!(
+                "no counters are collected: cannot read the plan {} ({error}). \
+                 Unset {}, or start the program with `wavemeter run --pmc`.",
+                path.display(),
+                variables::PLAN
+            )
+        })
+}

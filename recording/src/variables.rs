@@ -1,0 +1,16 @@
+//! The environment variables by which the command sets up the library. Each is named only here.
+
+/// The folder that processes record into. Unset means that nothing is recorded.
+pub const OUTPUT: &str = "WAVEMETER_OUTPUT";
+/// The file that holds [`crate::plan::Plan::to_bytes`]. Unset means no per-dispatch counters.
+pub const PLAN: &str = "WAVEMETER_PLAN";
+/// Plugins to load, separated as in `PATH`.
+pub const PLUGINS: &str = "WAVEMETER_PLUGINS";
+/// `1` starts with recording paused.
+pub const PAUSED: &str = "WAVEMETER_PAUSED";
+/// One launch in this many is timed.
+pub const SAMPLE: &str = "WAVEMETER_SAMPLE";
+/// How many milliseconds a counted kernel may wait for its turn.
+pub const WATCHDOG_MS: &str = "WAVEMETER_WATCHDOG_MS";
+/// Where the command finds `libwavemeter.so`, if not beside itself.
+pub const LIBRARY: &str = "WAVEMETER_LIBRARY";
