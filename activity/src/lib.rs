@@ -20,5 +20,5 @@ mod sync;
 pub use command::{Command, Detail, TaskKernel, byte_count};
 pub use fanout::{CAPACITY, Fanout, Full, Subscription, Unsubscribed};
 pub use hub::{Hub, Subscriber, TracerCallback};
-pub use kind::{Kind, Op};
+pub use kind::{Direction, Kind, Op};
 pub use record::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, DOMAIN_ROCTX, RawRecord, Record};

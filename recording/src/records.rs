@@ -3,6 +3,7 @@
 use crate::{BootTime, Clock, HostTime, Rank};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
+use wavemeter_activity as activity;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -130,24 +131,24 @@ pub struct LayoutCounter {
     pub samples_per_instance: u32,
 }
 
-/// An OpenCL command type (`CL_COMMAND_*`), which HIP's records use too, or one of HIP's
-/// directed copies.
+/// A command type as it is stored. [`activity::Kind`] has the table of their meanings.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Kind(pub u32);
 
 impl Kind {
-    pub const KERNEL: Self = Self(0x11F0);
-    pub const TASK: Self = Self(0x11F1);
-    pub const NATIVE_KERNEL: Self = Self(0x11F2);
-    pub const DEVICE_TO_HOST: Self = Self(0x11F3);
-    pub const HOST_TO_DEVICE: Self = Self(0x11F4);
-    pub const DEVICE_TO_DEVICE: Self = Self(0x11F5);
-    pub const MARKER: Self = Self(0x11FE);
+    pub const KERNEL: Self = Self(activity::Kind::KERNEL.0);
+    pub const TASK: Self = Self(activity::Kind::TASK.0);
+    pub const NATIVE_KERNEL: Self = Self(activity::Kind::NATIVE_KERNEL.0);
+    pub const DEVICE_TO_HOST: Self = Self(activity::Kind::READ_BUFFER.0);
+    pub const HOST_TO_DEVICE: Self = Self(activity::Kind::WRITE_BUFFER.0);
+    pub const DEVICE_TO_DEVICE: Self = Self(activity::Kind::COPY_BUFFER.0);
+    pub const MARKER: Self = Self(activity::Kind::MARKER.0);
 
+    #[inline]
     pub fn is_kernel(self) -> bool {
-        matches!(self, Self::KERNEL | Self::TASK | Self::NATIVE_KERNEL)
+        activity::Kind(self.0).is_kernel()
     }
 }
 

@@ -133,6 +133,21 @@ fn every_kind_that_hip_names_has_a_name() {
 }
 
 #[test]
+fn kinds_have_a_printed_name_and_copies_a_direction() {
+    use wavemeter_activity::Direction::*;
+    for (number, name, direction) in [
+        (0x1202, "CopyHostToDevice2D", Some(HostToDevice)),
+        (0x11F6, "ReadImage", Some(DeviceToHost)),
+        (0x4504, "BatchCopyBuffer", Some(DeviceToDevice)),
+        (0x12A8, "CommandBuffer", None),
+        (0x7777, "Command 0x7777", None),
+    ] {
+        let kind = Kind(number);
+        assert_eq!((&*kind.to_string(), kind.direction()), (name, direction));
+    }
+}
+
+#[test]
 fn leaving_a_nested_call_restores_the_outer_id() {
     let (ids, current) = (Ids::new(), Current::new());
     let nothing = current.enter(ids.next());
