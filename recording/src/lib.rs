@@ -14,6 +14,7 @@
 //! Nothing in the writer calls [`reader`], so the linker leaves it out of the injected library.
 
 mod clock;
+mod demangle;
 pub mod folder;
 mod format;
 mod job;
@@ -26,6 +27,7 @@ pub mod variables;
 mod writer;
 
 pub use clock::{BootTime, Clock, ClockPair, DeviceTime, HostTime, unix_ns};
+pub use demangle::{decode_name, demangle};
 pub use job::{Job, Rank, host_name};
 pub use manifest::{Exit, Manifest, Pass};
 pub use records::*;

@@ -37,7 +37,8 @@ pub struct Counter {
 /// Where a counter's samples come from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
-    /// aqlprofile's block number and event id, on each of `instances`.
+    /// aqlprofile's block number and event id, or an [`Accumulation`], on each of `instances`.
+    /// More than one instance stands for all that the GPU has, which may be fewer.
     Gpu {
         block: u32,
         event: u32,
@@ -45,6 +46,39 @@ pub enum Source {
     },
     /// `type` and `config` of `perf_event_attr`.
     Perf { kind: u32, config: u64 },
+}
+
+/// The sum over time of an SQ event that is a level, such as the number of resident waves. The
+/// hardware counts the level in one register, and adds it up in the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Accumulation {
+    /// The level.
+    pub event: u32,
+    /// The event of the next register: `SQ_ACCUM_PREV` or `SQ_ACCUM_PREV_HIRES`.
+    pub adder: u32,
+    /// Whether it adds in every cycle, not in every fourth.
+    pub high_resolution: bool,
+}
+
+impl Accumulation {
+    /// Event ids have 10 bits at most.
+    const ID_BITS: u32 = 12;
+
+    /// As the `event` of [`Source::Gpu`], in bits that no event id uses.
+    pub fn pack(self) -> u32 {
+        let resolution = 1 + u32::from(self.high_resolution);
+        (resolution << Self::ID_BITS | self.adder) << Self::ID_BITS | self.event
+    }
+
+    /// `None` for a plain event.
+    pub fn unpack(event: u32) -> Option<Self> {
+        let field = |index: u32| event >> (index * Self::ID_BITS) & ((1 << Self::ID_BITS) - 1);
+        (field(2) != 0).then(|| Self {
+            event: field(0),
+            adder: field(1),
+            high_resolution: field(2) == 2,
+        })
+    }
 }
 
 /// Which launches are counted. An empty field admits everything; all launches are still traced.
