@@ -1,6 +1,6 @@
 //! `wavemeter env`: the variables that `run` would set, for programs that something else starts.
 
-use super::{attach, begin, counters, output_folder};
+use super::{attach, begin, flags, output_folder};
 use anyhow::{Result, ensure};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -15,22 +15,19 @@ pub struct Args {
     output_directory: Option<PathBuf>,
 
     #[command(flatten)]
-    attach: attach::Args,
-
-    #[command(flatten)]
-    counters: counters::Args,
+    flags: flags::Flags,
 }
 
 pub fn execute(mut args: Args) -> Result<ExitCode> {
-    let input = args.counters.input()?;
-    let schedule = args.counters.schedule(&input)?;
+    let input = args.flags.counters.input()?;
+    let schedule = args.flags.counters.schedule(&input)?;
     let passes = schedule.passes.len();
     ensure!(
         passes <= 1,
         "these counters need {passes} runs; add --rotate, or use `wavemeter run`"
     );
-    args.attach.selected_regions |= input.selected_regions;
-    let mut variables = args.attach.variables()?;
+    args.flags.window.selected_regions |= input.selected_regions;
+    let mut variables = args.flags.variables()?;
     if passes > 0 || args.output_directory.is_some() || input.output_directory.is_some() {
         let folder = output_folder(args.output_directory.as_deref(), &input, &[])?;
         // Nobody will see the programs end, so the manifest promises no pass.

@@ -2,8 +2,8 @@
 
 mod attach;
 mod child;
-mod counters;
 pub mod env;
+mod flags;
 
 use crate::{report, say};
 use anyhow::{Context, Result};
@@ -30,9 +30,6 @@ pub struct Args {
     #[command(flatten)]
     exports: report::Exports,
 
-    #[command(flatten)]
-    attach: attach::Args,
-
     /// rocprofv3's switches for what every run does anyway
     #[arg(long, hide = true, action = clap::ArgAction::Count)]
     #[arg(aliases = ["memory-copy-trace", "marker-trace", "stats", "summary"])]
@@ -44,7 +41,7 @@ pub struct Args {
     program: Vec<OsString>,
 
     #[command(flatten)]
-    counters: counters::Args,
+    flags: flags::Flags,
 }
 
 pub fn execute(mut args: Args) -> Result<ExitCode> {
@@ -53,13 +50,13 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         .iter()
         .map(|a| a.to_string_lossy().into())
         .collect();
-    let input = args.counters.input()?;
-    let schedule = args.counters.schedule(&input)?;
+    let input = args.flags.counters.input()?;
+    let schedule = args.flags.counters.schedule(&input)?;
     args.exports
         .or_from_job(&input.output_formats, input.output_file.as_deref())?;
     args.exports.check(&command)?;
-    args.attach.selected_regions |= input.selected_regions;
-    let variables = args.attach.variables()?;
+    args.flags.window.selected_regions |= input.selected_regions;
+    let variables = args.flags.variables()?;
     let folder = output_folder(args.output_directory.as_deref(), &input, &command)?;
 
     let passes = schedule.passes.len().max(1);

@@ -1,0 +1,43 @@
+//! What is recorded, and who else gets to see it.
+
+use crate::run::attach::{Variables, extended};
+use anyhow::{Result, ensure};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use wavemeter_recording::variables;
+
+#[derive(clap::Args, Debug)]
+#[group(id = "tracing")]
+pub struct Args {
+    /// Load a plugin into the program
+    #[arg(long, value_name = "LIB")]
+    plugin: Vec<PathBuf>,
+}
+
+impl Args {
+    pub fn variables(&self) -> Result<Variables> {
+        let mut set = Variables::new();
+        if !self.plugin.is_empty() {
+            let plugins = self.plugin.iter().map(|path| plugin_path(path));
+            let plugins = plugins.collect::<Result<Vec<_>>>()?;
+            set.push(extended(variables::PLUGINS, ":", plugins));
+        }
+        Ok(set)
+    }
+}
+
+/// The program may change its directory. A bare name that is no file here is left to the loader.
+fn plugin_path(path: &Path) -> Result<PathBuf> {
+    let is_bare = path.components().count() == 1 && !path.exists();
+    let path = if is_bare {
+        path.into()
+    } else {
+        std::path::absolute(path)?
+    };
+    ensure!(
+        !path.as_os_str().as_bytes().contains(&b':'),
+        "the plugin's path {} has a colon, which separates plugins; link to it from another folder",
+        path.display()
+    );
+    Ok(path)
+}
