@@ -13,6 +13,7 @@ mod ocltst;
 mod opencl;
 mod opencl_lifecycle;
 mod plugins;
+mod release;
 mod roctx;
 mod serializer;
 mod simulator;
