@@ -11,6 +11,8 @@ mod list;
 mod manual;
 mod report;
 mod run;
+mod screen;
+mod summary;
 
 use clap::{Parser, Subcommand};
 use std::io::Write;

@@ -1,39 +1,21 @@
 //! `wavemeter report`, `wavemeter diff` and the summary after a run.
-//!
-//! [`input`] finds a run's files, [`walk`] streams their records once, [`tally`] adds them up into
-//! a [`model::Report`], and [`csv`] and [`pftrace`] write each record as it passes.
 
-mod busy;
-mod csv;
+mod after_run;
 pub mod diff;
-mod export;
-mod index;
-mod input;
-mod model;
-mod passes;
-mod pftrace;
+mod format;
 pub mod placeholders;
 mod progress;
-mod screen;
-mod source;
-mod stats;
-mod table;
-mod tally;
-mod text;
-mod totals;
-mod walk;
-mod warnings;
 
-pub use export::{Exports, after_run};
+pub use after_run::{Exports, after_run};
 
+use crate::screen::Screen;
+use crate::summary;
 use anyhow::{Result, bail};
-use input::Input;
-use screen::Screen;
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use format::{Format, Target};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use walk::{Sink, walk};
+use wavemeter_analysis::Run;
 
 const DEFAULT_TOP: usize = 20;
 
@@ -56,20 +38,8 @@ pub struct Args {
     top: usize,
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
-enum Format {
-    /// The summary
-    Table,
-    /// Everything in the summary and more, for programs
-    Json,
-    /// rocprofv3's files and columns
-    Csv,
-    /// A trace for the Perfetto viewer
-    Pftrace,
-}
-
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let input = open(&args.recording)?;
+    let run = open(&args.recording)?;
     let recorded = |path: &&PathBuf| {
         path.extension()
             .is_some_and(|its| its == wavemeter_recording::folder::EXTENSION)
@@ -80,148 +50,52 @@ pub fn execute(args: Args) -> Result<ExitCode> {
             path.display()
         );
     }
-    match args.format {
-        Format::Table | Format::Json => print(&input, &args)?,
-        Format::Csv | Format::Pftrace => export(&input, &args)?,
+    let target = target(&run, &args);
+    let top = if args.top == 0 { usize::MAX } else { args.top };
+    let exporter = args.format.exporter(&target, Some(top))?;
+    let report = wavemeter_export::write(&run, &mut [exporter])?;
+    if !args.format.is_text() {
+        let mut notes = String::new();
+        summary::caveats(&report, Screen::of(&io::stderr()), &mut notes);
+        finish(io::stderr(), &notes)?;
+        crate::say(match target {
+            Target::Stdout => "wrote stdout".into(),
+            Target::File(path) => format!("wrote {}", path.display()),
+            Target::Prefix(prefix) => format!("wrote {}_*.csv", prefix.display()),
+        });
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(input: &Input, args: &Args) -> Result<()> {
-    let report = walk(input, &mut [])?;
-    let file = args.output.as_deref().filter(|path| *path != "-");
-    let screen = if file.is_some() {
-        Screen::file()
-    } else {
-        Screen::of(&io::stdout())
+fn target(run: &Run, args: &Args) -> Target {
+    let path = match args.output.as_deref() {
+        Some(path) if path == "-" => return Target::Stdout,
+        Some(path) => path,
+        None if args.format.is_text() => return Target::Stdout,
+        None if run.folder.path.is_dir() => &run.folder.path,
+        None => run.folder.path.parent().unwrap_or(&run.folder.path),
     };
-    let text = match args.format {
-        Format::Json => json(&report)?,
-        _ => table::render(
-            &report,
-            screen,
-            if args.top == 0 { usize::MAX } else { args.top },
-        ),
-    };
-    Ok(match file {
-        Some(path) => finish(create(path)?, &text),
-        None => finish(io::stdout(), &text),
-    }?)
-}
-
-fn export(input: &Input, args: &Args) -> Result<()> {
-    let run = &input.run.path;
-    let home = if run.is_dir() {
-        run
-    } else {
-        run.parent().unwrap_or(run)
-    };
-    let (sink, written): (Box<dyn Sink>, PathBuf) = match (args.format, args.output.as_deref()) {
-        (Format::Csv, Some(path)) if path == "-" => bail!("csv is several files; give -o a folder"),
-        (Format::Csv, folder) => {
-            let pid = input.files.first().map_or(0, |file| file.process.pid);
-            let prefix = folder.unwrap_or(home).join(pid.to_string());
-            (
-                Box::new(csv::Csv::new(&prefix)?),
-                with_suffix(&prefix, "_*.csv"),
-            )
+    match args.format {
+        Format::Csv => {
+            let pid = run.files.first().map_or(0, |file| file.process.pid);
+            Target::Prefix(path.join(pid.to_string()))
         }
-        (_, Some(path)) if path == "-" => {
-            if io::stdout().is_terminal() {
-                bail!("a trace is binary; redirect it, or give -o a file");
-            }
-            (
-                Box::new(pftrace::Pftrace::new(Box::new(
-                    BufWriter::new(io::stdout()),
-                ))),
-                "stdout".into(),
-            )
-        }
-        (_, path) => {
-            let path = path.unwrap_or(home);
-            let path = if path.is_dir() {
-                path.join("results.pftrace")
-            } else {
-                path.into()
-            };
-            (
-                Box::new(pftrace::Pftrace::new(Box::new(create(&path)?))),
-                path,
-            )
-        }
-    };
-    let report = walk(input, &mut [sink])?;
-    let mut notes = String::new();
-    let screen = Screen::of(&io::stderr());
-    table::caveats(&report, screen, &mut notes);
-    finish(io::stderr(), &notes)?;
-    crate::say(format_args!("wrote {}", written.display()));
-    Ok(())
+        Format::Pftrace if path.is_dir() => Target::File(path.join("results.pftrace")),
+        _ => Target::File(path.into()),
+    }
 }
 
 /// Opens a recording, and says which run that is if there was a choice.
-fn open(path: &Path) -> Result<Input> {
-    let input = Input::open(path)?;
-    if input.run.among > 1 {
-        let (run, among) = (input.run.path.display(), input.run.among);
+fn open(path: &Path) -> Result<Run> {
+    let mut run = Run::open(path)?;
+    progress::watch(&mut run);
+    if run.folder.among > 1 {
+        let (path, among) = (run.folder.path.display(), run.folder.among);
         crate::say(format_args!(
-            "reading {run}, the newest of {among} runs; name another to read that"
+            "reading {path}, the newest of {among} runs; name another to read that"
         ));
     }
-    Ok(input)
-}
-
-fn json(value: &impl serde::Serialize) -> Result<String> {
-    let mut safe = String::new();
-    // JSON lets some characters through that a terminal would obey.
-    for c in serde_json::to_string_pretty(value)?.chars() {
-        match c {
-            '\x7f'.. if text::is_active(c) => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
-            _ => safe.push(c),
-        }
-    }
-    Ok(safe + "\n")
-}
-
-fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
-    let mut path = prefix.as_os_str().to_owned();
-    path.push(suffix);
-    path.into()
-}
-
-/// An output file whose errors name it.
-struct Output {
-    file: File,
-    path: PathBuf,
-}
-
-fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(
-        error.kind(),
-        format!("cannot write {}: {error}", path.display()),
-    )
-}
-
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file
-            .write(bytes)
-            .map_err(|error| cannot_write(&self.path, &error))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
-
-/// Makes an output file, and the folders that lead to it.
-fn create(path: &Path) -> io::Result<BufWriter<Output>> {
-    let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    let file = made
-        .and_then(|()| File::create(path))
-        .map_err(|error| cannot_write(path, &error))?;
-    let path = path.into();
-    Ok(BufWriter::with_capacity(1 << 16, Output { file, path }))
+    Ok(run)
 }
 
 fn finish(mut out: impl Write, text: &str) -> io::Result<()> {

@@ -1,8 +1,8 @@
 //! The change in one figure, and the noise that it has to exceed.
 
-use crate::report::model::Timing;
-use crate::report::stats::Moments;
 use serde::Serialize;
+use wavemeter_analysis::model::Timing;
+use wavemeter_analysis::stats::Moments;
 
 /// Differences within this many standard errors are noise.
 const STANDARD_ERRORS: f64 = 3.0;

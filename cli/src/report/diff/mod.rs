@@ -5,16 +5,16 @@
 
 mod change;
 
-use super::model::{Kernel, Report};
-use super::screen::{self, BAD, CAUTION, Cell, Column, DIM, GOOD, Screen};
-use super::table::row;
-use super::text::some_of;
+use crate::screen::{self, BAD, CAUTION, Cell, Column, DIM, GOOD, Screen};
+use crate::summary::row;
 use anyhow::{Result, bail};
 use change::Change;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use wavemeter_analysis::model::{Kernel, Report};
+use wavemeter_analysis::text::some_of;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -306,7 +306,7 @@ fn render(diff: &Diff, screen: Screen, limit: Option<f64>) -> String {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let read = |path| super::walk::walk(&super::open(path)?, &mut []);
+    let read = |path| anyhow::Ok(super::open(path)?.report()?);
     let diff = diff(&read(&args.old)?, &read(&args.new)?, args.fail_over);
     // A gate that compared nothing must not pass.
     if args.fail_over.is_some() && diff.kernels.iter().all(|kernel| kernel.time.is_none()) {
@@ -319,7 +319,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let stdout = std::io::stdout();
     let text = match args.format.as_str() {
-        "json" => super::json(&diff)?,
+        "json" => wavemeter_export::to_json(&diff)?,
         _ => render(&diff, Screen::of(&stdout), args.fail_over),
     };
     // The verdict stands even if nobody reads to the end.

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use wavemeter_recording::Exit;
 
 /// A short mangled name can expand without bound through substitutions.
 const MAX_DEMANGLED: usize = 1 << 16;
@@ -178,6 +179,23 @@ pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+pub fn describe(exit: Exit) -> String {
+    match exit {
+        Exit::Code(code) => format!("exited with status {code}"),
+        Exit::Signal(signal) => format!("was killed by signal {signal}"),
+    }
+}
+
+/// `256x4`, without trailing ones.
+pub fn dimensions(sizes: [u64; 3]) -> String {
+    let used = sizes.iter().rposition(|size| *size != 1).unwrap_or(0);
+    sizes[..=used]
+        .iter()
+        .map(u64::to_string)
+        .collect::<Vec<_>>()
+        .join("x")
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! One CSV file, in rocprofv3's manner of quoting and of writing numbers.
 
-use crate::report::model::Resources;
-use crate::report::{Output, create, text, with_suffix};
+use crate::{Output, create, with_suffix};
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use wavemeter_analysis::model::Resources;
+use wavemeter_analysis::text;
 
 const LDS_GRANULE: u64 = 512;
 

@@ -1,22 +1,23 @@
 //! Adds up a run's records into its report. Memory grows with distinct names, not with records.
 
-use super::busy::Busy;
-use super::index::{Class, Index};
-use super::input::Input;
-use super::model::{self, Ledger, Occurrences, Report, RunSummary, Timing};
-use super::source::{Activity, Counted, Source, Status};
-use super::stats::Durations;
-use super::text;
-use super::totals::{Totals, imbalance};
+mod busy;
+mod totals;
+
+use crate::model::{self, Ledger, Occurrences, Report, RunSummary, Timing};
+use crate::stats::Durations;
+use crate::{
+    Annotation, Class, Command, Context, CounterRow, Event, Extent, Index, Run, Source, Status,
+};
+use busy::Busy;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use wavemeter_recording::reader::{Annotation, Extent};
+use totals::{Totals, imbalance};
 use wavemeter_recording::{Exit, Fact};
 
 /// Programs put step numbers into range names. Beyond this many names, the rest share a row.
 const MAX_ANNOTATION_NAMES: usize = 10_000;
-const OTHER_ANNOTATIONS: &[u8] = b"(other names)";
+const OTHER_ANNOTATIONS: &str = "(other names)";
 
 #[derive(Default)]
 pub struct Tally {
@@ -24,13 +25,24 @@ pub struct Tally {
     subjects: Vec<Totals>,
     busy: Busy,
     ranks: BTreeMap<u32, model::Rank>,
-    ranges: FxHashMap<Box<[u8]>, (u64, Durations)>,
-    marks: FxHashMap<Box<[u8]>, u64>,
+    ranges: FxHashMap<String, (u64, Durations)>,
+    marks: FxHashMap<String, u64>,
 }
 
 impl Tally {
+    #[inline]
+    pub fn event(&mut self, Context { index, source }: Context, event: Event) {
+        match event {
+            Event::Begin if source.file.pass == 0 => self.begin(source),
+            Event::Command(command) => self.command(index, command),
+            Event::Counters(row) => self.counters(source.file.pass, row),
+            Event::Annotation(annotation) => self.annotation(annotation),
+            _ => {}
+        }
+    }
+
     /// The commands that follow are this process's.
-    pub fn begin(&mut self, source: &Source) {
+    fn begin(&mut self, source: &Source) {
         let process = &source.file.process;
         let rank = source.file.rank();
         if let Some(rank) = rank {
@@ -59,8 +71,8 @@ impl Tally {
     }
 
     #[inline]
-    pub fn command(&mut self, index: &Index, activity: &Activity) {
-        let totals = totals_of(&mut self.subjects, activity.subject);
+    fn command(&mut self, index: &Index, command: &Command) {
+        let totals = totals_of(&mut self.subjects, command.subject);
         let process = self
             .report
             .processes
@@ -69,8 +81,8 @@ impl Tally {
         let ledger = &mut process.ledger;
         ledger.enqueued += 1;
         let mut time = 0;
-        let class = index.subjects[activity.subject].class;
-        match activity.status {
+        let class = index.subjects[command.subject].class;
+        match command.status {
             Status::Lost => return ledger.dropped += 1,
             Status::Unfinished => {
                 totals.unfinished += 1;
@@ -85,14 +97,14 @@ impl Tally {
             Status::Timed { span, duration } => {
                 time = duration;
                 // A barrier's time is spent waiting.
-                if let Some(device) = activity.device.filter(|_| class != Class::Other) {
+                if let Some(device) = command.device.filter(|_| class != Class::Other) {
                     self.busy
                         .add(device, span.start, span.start.saturating_add(duration));
                 }
             }
         }
         ledger.recorded += 1;
-        totals.add(activity, process.rank);
+        totals.add(command, process.rank);
         match (
             class,
             process.rank.and_then(|rank| self.ranks.get_mut(&rank)),
@@ -106,7 +118,7 @@ impl Tally {
         }
     }
 
-    pub fn counters(&mut self, pass: usize, counted: &Counted) {
+    fn counters(&mut self, pass: usize, counted: &CounterRow) {
         totals_of(&mut self.subjects, counted.subject).add_counters(pass == 0, counted);
         for (output, _) in counted.values {
             match self
@@ -126,20 +138,20 @@ impl Tally {
         }
     }
 
-    pub fn annotation(&mut self, annotation: &Annotation) {
+    fn annotation(&mut self, annotation: &Annotation) {
         if annotation.extent == Extent::Mark {
-            return *named(&mut self.marks, annotation.text) += 1;
+            return *named(&mut self.marks, &annotation.text) += 1;
         }
-        let (calls, durations) = named(&mut self.ranges, annotation.text);
+        let (calls, durations) = named(&mut self.ranges, &annotation.text);
         *calls += 1;
         if let Extent::Until(end) = annotation.extent {
-            durations.add(end.0.saturating_sub(annotation.start.0));
+            durations.add(end - annotation.start);
         }
     }
 
-    pub fn finish(self, input: &Input, index: &Index) -> Report {
+    pub fn finish(self, run: &Run, index: &Index) -> Report {
         let mut report = self.report;
-        report.run = summarize_run(input);
+        report.run = summarize_run(run);
         report.ledger = report
             .processes
             .iter()
@@ -176,14 +188,14 @@ impl Tally {
                 self.ranges
                     .into_iter()
                     .map(|(name, (calls, durations))| model::Range {
-                        name: text::decode(&name),
+                        name,
                         timing: Timing::new(calls, 0, durations),
                     }),
             );
         report
             .marks
             .extend(self.marks.into_iter().map(|(name, count)| Occurrences {
-                name: text::decode(&name),
+                name,
                 count,
                 error: None,
             }));
@@ -191,7 +203,7 @@ impl Tally {
         let times = report.ranks.iter().map(|rank| (rank.rank, rank.kernel_ns));
         report.imbalance = imbalance(times, report.ranks.len());
         add_devices(&mut report, index, self.busy);
-        sort(&mut report, input);
+        sort(&mut report, run);
         report
     }
 }
@@ -218,14 +230,14 @@ fn totals_of(subjects: &mut Vec<Totals>, subject: usize) -> &mut Totals {
     &mut subjects[subject]
 }
 
-fn named<'a, T: Default>(map: &'a mut FxHashMap<Box<[u8]>, T>, name: &[u8]) -> &'a mut T {
+fn named<'a, T: Default>(map: &'a mut FxHashMap<String, T>, name: &str) -> &'a mut T {
     let fits = map.len() < MAX_ANNOTATION_NAMES || map.contains_key(name);
     map.entry(if fits { name } else { OTHER_ANNOTATIONS }.into())
         .or_default()
 }
 
-fn summarize_run(input: &Input) -> RunSummary {
-    let manifests = &input.run.manifests;
+fn summarize_run(run: &Run) -> RunSummary {
+    let manifests = &run.folder.manifests;
     let first_passes = || {
         manifests
             .iter()
@@ -233,14 +245,14 @@ fn summarize_run(input: &Input) -> RunSummary {
     };
     let exits = first_passes().filter_map(|pass| pass.exit);
     let commands = manifests.iter().map(|manifest| &manifest.command);
-    let mut commands = commands.chain(input.files.iter().map(|file| &file.process.command));
+    let mut commands = commands.chain(run.files.iter().map(|file| &file.process.command));
     RunSummary {
-        path: input.run.path.display().to_string(),
+        path: run.folder.path.display().to_string(),
         command: commands
             .find(|command| !command.is_empty())
             .cloned()
             .unwrap_or_default(),
-        passes: input.run.passes.len(),
+        passes: run.folder.passes.len(),
         exit: exits.min_by_key(|exit| *exit == Exit::Code(0)),
         wall_ns: first_passes()
             .filter(|pass| pass.exit.is_some())
@@ -263,7 +275,7 @@ fn add_devices(report: &mut Report, index: &Index, busy: Busy) {
         report.devices.push(model::Device {
             name: known.title(),
             arch: known.device.arch.clone(),
-            host: known.host.clone(),
+            host: known.machine.clone(),
             node: known.device.node,
             busy_ns: usage.map(|usage| usage.busy),
             span_ns: usage.map(|usage| usage.last - usage.first),
@@ -271,7 +283,7 @@ fn add_devices(report: &mut Report, index: &Index, busy: Busy) {
     }
 }
 
-fn sort(report: &mut Report, input: &Input) {
+fn sort(report: &mut Report, run: &Run) {
     let by_time = |timing: &Timing, name: &String| (Reverse(timing.weight()), name.clone());
     report
         .kernels
@@ -290,8 +302,7 @@ fn sort(report: &mut Report, input: &Input) {
         list.sort_by_cached_key(|entry| (Reverse(entry.count), entry.name.clone()));
     }
     let asked = |name: &str| {
-        input
-            .selection
+        run.selection
             .outputs()
             .position(|output| output.name == name)
     };

@@ -1,8 +1,8 @@
 //! Slices on one Perfetto track must nest. Those that only overlap are spread over lanes: sibling
 //! tracks of one name, which the viewer draws as one.
 
-use crate::report::source::Span;
 use std::collections::BTreeSet;
+use wavemeter_analysis::Span;
 
 /// Gives each span a lane in which it overlaps nothing.
 #[derive(Default)]

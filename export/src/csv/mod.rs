@@ -3,19 +3,17 @@
 mod agents;
 mod sheet;
 
-use super::index::{Class, Index};
-use super::model::{Report, Resources, Timing};
-use super::source::{Activity, Counted, Source, Status};
-use super::stats::{Durations, percent};
-use super::text;
-use super::walk::Sink;
+use crate::Exporter;
 use sheet::Sheet;
 use std::collections::BTreeMap;
-
 use std::io;
 use std::path::{Path, PathBuf};
+use wavemeter_analysis::model::{Report, Resources, Timing};
+use wavemeter_analysis::stats::{Durations, percent};
+use wavemeter_analysis::{
+    Annotation, Class, Command, Context, CounterRow, Event, Extent, Index, Source, Status,
+};
 use wavemeter_metrics::Value;
-use wavemeter_recording::reader::{Annotation, Extent};
 
 const KERNEL_TRACE: &str = "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,\
     Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp,LDS_Block_Size,Scratch_Size,\
@@ -106,16 +104,16 @@ fn stats<'a>(
     sheet.flush()
 }
 
-impl Sink for Csv {
-    fn command(&mut self, index: &Index, source: &Source, activity: &Activity) -> io::Result<()> {
-        let (subject, command) = (&index.subjects[activity.subject], &activity.command);
+impl Csv {
+    fn command(&mut self, index: &Index, source: &Source, command: &Command) -> io::Result<()> {
+        let (subject, raw) = (&index.subjects[command.subject], &command.raw);
         self.dispatches += u64::from(subject.class == Class::Kernel);
-        let Status::Timed { span, duration } = activity.status else {
+        let Status::Timed { span, duration } = command.status else {
             return Ok(());
         };
         // Scripts subtract the two, and must get the duration that the statistics have.
         let (start, end) = (span.start, span.start.saturating_add(duration));
-        let (queue, device) = (command.shape.queue.0, agent(activity.device));
+        let (queue, device) = (raw.shape.queue.0, agent(command.device));
         let (pid, rank) = (source.file.process.pid, source.file.rank());
         match subject.class {
             Class::Kernel => {
@@ -123,20 +121,20 @@ impl Sink for Csv {
                     .entry("KERNEL_DISPATCH")
                     .or_default()
                     .add(duration);
-                let geometry = command.shape.geometry;
+                let geometry = raw.shape.geometry;
                 self.kernels.row(|row| {
                     row.text("KERNEL_DISPATCH")
                         .text(&device)
                         .number(queue)
                         .number(queue);
-                    row.number(command.thread)
+                    row.number(raw.thread)
                         .number(self.dispatches)
-                        .number(activity.subject + 1);
+                        .number(command.subject + 1);
                     row.text(&subject.name)
-                        .number(command.correlation)
+                        .number(raw.correlation)
                         .number(start)
                         .number(end);
-                    row.resources(None, activity.code.map(Resources::from));
+                    row.resources(None, command.code.map(Resources::from));
                     row.sizes(&geometry.workgroup.map(u64::from))
                         .sizes(&geometry.grid);
                     row.number(pid).known(rank);
@@ -154,8 +152,8 @@ impl Sink for Csv {
                         .number(queue)
                         .text(from)
                         .text(to);
-                    row.number(command.correlation).number(start).number(end);
-                    row.known(command.bytes)
+                    row.number(raw.correlation).number(start).number(end);
+                    row.known(raw.bytes)
                         .text(&subject.name)
                         .number(pid)
                         .known(rank);
@@ -165,7 +163,7 @@ impl Sink for Csv {
         }
     }
 
-    fn counters(&mut self, index: &Index, source: &Source, counted: &Counted) -> io::Result<()> {
+    fn counters(&mut self, index: &Index, source: &Source, counted: &CounterRow) -> io::Result<()> {
         let (dispatch, launch) = (counted.dispatch, counted.launch);
         let product = |sizes: [u64; 3]| sizes.into_iter().fold(1, u64::saturating_mul);
         counted.values.iter().try_for_each(|(output, value)| {
@@ -201,42 +199,47 @@ impl Sink for Csv {
         })
     }
 
-    fn annotation(
-        &mut self,
-        _: &Index,
-        source: &Source,
-        annotation: &Annotation,
-    ) -> io::Result<()> {
-        let start = source.time(annotation.start);
+    fn annotation(&mut self, source: &Source, annotation: &Annotation) -> io::Result<()> {
+        let start = annotation.start;
         let end = match annotation.extent {
             Extent::Mark => Some(start),
             Extent::Until(end) => {
-                let duration = end.0.saturating_sub(annotation.start.0);
+                let duration = end - start;
                 self.domains.entry("MARKER_API").or_default().add(duration);
-                Some(source.time(end))
+                Some(end)
             }
             Extent::Open => None,
         };
         self.markers.row(|row| {
-            row.text("MARKER_CORE_API")
-                .text(&text::decode(annotation.text));
+            row.text("MARKER_CORE_API").text(&annotation.text);
             row.number(source.file.process.pid)
                 .number(annotation.thread)
                 .number(0);
             row.number(start).known(end).known(source.file.rank());
         })
     }
+}
 
-    fn end(&mut self, _: &Index, _: &Source) -> io::Result<()> {
-        self.dispatches = 0;
-        Ok(())
+impl Exporter for Csv {
+    fn event(&mut self, context: Context, event: Event) -> io::Result<()> {
+        let (index, source) = (context.index, context.source);
+        match event {
+            Event::Command(command) => self.command(index, source, command),
+            Event::Counters(row) => self.counters(index, source, row),
+            Event::Annotation(annotation) => self.annotation(source, annotation),
+            Event::End => {
+                self.dispatches = 0;
+                Ok(())
+            }
+            _ => Ok(()),
+        }
     }
 
-    fn finish(&mut self, index: &Index, report: &Report) -> io::Result<()> {
+    fn finish(&mut self, report: &Report) -> io::Result<()> {
         fn named<'a>(name: &'a str, timing: &'a Timing) -> (&'a str, &'a Durations) {
             (name, &timing.durations)
         }
-        agents::write(&self.prefix, index)?;
+        agents::write(&self.prefix, &report.index)?;
         stats(
             &self.prefix,
             "kernel_stats",

@@ -1,90 +1,41 @@
 //! One process's file while it is read: its numbers become the run's, and its clocks one clock.
 
-use super::index::Index;
-use super::input::InputFile;
-use super::model::Resources;
+use super::join::WaitingRow;
+use crate::model::Resources;
+use crate::{Annotation, Command, Extent, Index, Pause, RunFile, Span, Status, text};
 use rustc_hash::FxHashMap;
-use wavemeter_metrics::{Descriptor, Output, Value};
-use wavemeter_recording::reader::{Definitions, Header, Outcome, Timeline};
+use std::borrow::Cow;
+use wavemeter_metrics::Descriptor;
+use wavemeter_recording::reader::{self, Definitions, Header, Outcome, Timeline};
 use wavemeter_recording::{
-    Clock, ClockPair, Command, DeviceId, DeviceTime, Dispatch, HostTime, Kind, NameId,
+    Clock, ClockPair, DeviceId, DeviceTime, Dispatch, HostTime, Kind, NameId,
 };
 
 /// No command runs for a month. A longer one has a wrapped or uninitialised timestamp.
 const LONGEST_COMMAND_NS: u64 = 30 * 24 * 3600 * 1_000_000_000;
 
-/// A stretch of the run's time base: nanoseconds of the first host's `CLOCK_MONOTONIC`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub start: u64,
-    pub end: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    /// `duration` is on the device's own clock, as the runtime gave it.
-    Timed {
-        span: Span,
-        duration: u64,
-    },
-    Impossible,
-    Untimed,
-    Failed(i32),
-    Unfinished,
-    Lost,
-}
-
-/// A command in the run's terms.
-pub struct Activity {
-    pub command: Command,
-    pub status: Status,
-    pub subject: usize,
-    pub device: Option<usize>,
-    pub enqueued: Option<u64>,
-    pub code: Option<wavemeter_metrics::Resources>,
-}
-
-/// What identifies a launch. Values from later passes are shown under the first pass's.
-#[derive(Clone, Copy, Debug)]
-pub struct Launch {
-    pub index: u64,
-    pub correlation: u64,
-    pub pid: u32,
-    pub thread: u32,
-    pub span: Option<Span>,
-}
-
-/// One launch's counter values in the run's terms.
-pub struct Counted<'a> {
-    pub dispatch: &'a Dispatch<'a>,
-    pub launch: Launch,
-    pub subject: usize,
-    pub device: Option<usize>,
-    pub code: Option<wavemeter_metrics::Resources>,
-    pub values: &'a [(&'a Output, Value)],
-}
-
+/// The process whose events are being read.
 pub struct Source<'a> {
-    pub file: &'a InputFile,
+    pub file: &'a RunFile,
     pub header: Header,
     pub definitions: &'a Definitions,
     pub devices: FxHashMap<DeviceId, usize>,
-    /// What to add to this host's time to get the run's.
+    /// What to add to this machine's time to get the run's.
     shift: i64,
     subjects: FxHashMap<(Kind, NameId), usize>,
     timelines: FxHashMap<Clock, Timeline>,
     code: FxHashMap<(NameId, DeviceId), Option<wavemeter_metrics::Resources>>,
 }
 
-/// Relates hosts through their wall clocks. Each host keeps one shift, so that its processes stay
+/// Relates machines through their wall clocks. Each machine keeps one shift, so that its processes stay
 /// exactly in step even if the wall clock is adjusted.
 #[derive(Default)]
-pub struct HostClocks {
+pub struct MachineClocks {
     first: Option<i64>,
     shifts: FxHashMap<String, i64>,
 }
 
-impl HostClocks {
+impl MachineClocks {
     fn shift(&mut self, definitions: &Definitions) -> i64 {
         let Some(wall) = definitions.first_pair(Clock::Realtime) else {
             return 0;
@@ -99,38 +50,44 @@ impl HostClocks {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(
-        file: &'a InputFile,
+    pub(super) fn new(
+        file: &'a RunFile,
         header: Header,
         definitions: &'a Definitions,
         index: &mut Index,
-        hosts: &mut HostClocks,
+        machines: &mut MachineClocks,
     ) -> Self {
         Self {
             file,
             header,
             definitions,
             devices: index.add_devices(definitions),
-            shift: hosts.shift(definitions),
+            shift: machines.shift(definitions),
             subjects: FxHashMap::default(),
             timelines: FxHashMap::default(),
             code: FxHashMap::default(),
         }
     }
 
+    /// A time of this process, on the run's clock.
     pub fn time(&self, host: HostTime) -> u64 {
         host.0.saturating_add_signed(self.shift)
     }
 
     #[inline]
-    pub fn activity(&mut self, command: Command, outcome: Outcome, index: &mut Index) -> Activity {
+    pub(super) fn command(
+        &mut self,
+        command: wavemeter_recording::Command,
+        outcome: Outcome,
+        index: &mut Index,
+    ) -> Command {
         let shape = &command.shape;
         let queue = self.definitions.queues.get(&shape.queue);
         let (device, clock) = queue
             .map(|queue| (queue.device, queue.clock))
             .unwrap_or_default();
         let enqueued = Some(command.enqueued).filter(|time| time.0 != 0);
-        Activity {
+        Command {
             status: match outcome {
                 Outcome::Ran { start, end } => match self.span(clock, start, end, enqueued) {
                     Some(span) => Status::Timed {
@@ -148,12 +105,48 @@ impl<'a> Source<'a> {
             device: self.devices.get(&device).copied(),
             enqueued: enqueued.map(|time| self.time(time)),
             code: self.code(shape.name, device),
-            command,
+            raw: command,
+        }
+    }
+
+    pub(super) fn row(&mut self, dispatch: Dispatch, index: &mut Index) -> WaitingRow {
+        let [start, end] = [dispatch.start, dispatch.end].map(|time| DeviceTime(time.0));
+        WaitingRow {
+            subject: self.subject(Kind::KERNEL, dispatch.name, index),
+            device: self.devices.get(&dispatch.device).copied(),
+            span: self.span(Clock::Boottime, start, end, None),
+            dispatch: Dispatch {
+                samples: Cow::Owned(dispatch.samples.into_owned()),
+                ..dispatch
+            },
+        }
+    }
+
+    pub(super) fn annotation<'t>(&self, raw: reader::Annotation<'t>) -> Annotation<'t> {
+        let start = self.time(raw.start);
+        Annotation {
+            text: str::from_utf8(raw.text)
+                .map_or_else(|_| text::decode(raw.text).into(), Cow::from),
+            thread: raw.thread,
+            start,
+            extent: match raw.extent {
+                reader::Extent::Mark => Extent::Mark,
+                reader::Extent::Until(end) => Extent::Until(self.time(end).max(start)),
+                reader::Extent::Open => Extent::Open,
+            },
+        }
+    }
+
+    pub(super) fn pause(&self, raw: wavemeter_recording::Pause) -> Pause {
+        Pause {
+            paused: raw.paused,
+            thread: raw.thread,
+            time: self.time(raw.time),
         }
     }
 
     #[inline]
-    pub fn subject(&mut self, kind: Kind, name: NameId, index: &mut Index) -> usize {
+    pub(super) fn subject(&mut self, kind: Kind, name: NameId, index: &mut Index) -> usize {
         let subject = || index.subject(kind, self.definitions.name(name));
         *self.subjects.entry((kind, name)).or_insert_with(subject)
     }
@@ -161,7 +154,7 @@ impl<'a> Source<'a> {
     /// `None` if the times are impossible. A device clock with no pair is anchored so that its
     /// first command starts when it was `enqueued`.
     #[inline]
-    pub fn span(
+    pub(super) fn span(
         &mut self,
         clock: Clock,
         start: DeviceTime,
@@ -191,7 +184,11 @@ impl<'a> Source<'a> {
 
     /// What the kernel's descriptor says that it needs.
     #[inline]
-    pub fn code(&mut self, name: NameId, device: DeviceId) -> Option<wavemeter_metrics::Resources> {
+    pub(super) fn code(
+        &mut self,
+        name: NameId,
+        device: DeviceId,
+    ) -> Option<wavemeter_metrics::Resources> {
         *self.code.entry((name, device)).or_insert_with(|| {
             let kernel = self.definitions.kernels.get(&(name, device))?;
             let descriptor = Descriptor {

@@ -2,11 +2,10 @@
 
 mod kernels;
 
-use super::model::{Operation, Report, Timing};
-use super::screen::{self, ACCENT, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
-use super::stats::percent;
-use super::text::count;
-use super::warnings::describe;
+use crate::screen::{self, ACCENT, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
+use wavemeter_analysis::model::{Operation, Report, Timing};
+use wavemeter_analysis::stats::percent;
+use wavemeter_analysis::text::{self, count, describe};
 use wavemeter_recording::Exit;
 
 struct Page<'a> {
@@ -40,8 +39,8 @@ pub fn render(report: &Report, screen: Screen, top: usize) -> String {
 impl Page<'_> {
     fn heading(&mut self) {
         let (report, run) = (self.report, &self.report.run);
-        let command = super::text::escape(&run.command.join(" "), &[]);
-        let command = super::text::cut(
+        let command = text::escape(&run.command.join(" "), &[]);
+        let command = text::cut(
             &command,
             self.screen.width - 10,
             self.screen.glyph("…", "..."),
@@ -250,14 +249,4 @@ fn timing_cells(screen: Screen, timing: &Timing) -> Vec<Cell> {
         total.into(),
         timing.mean_ns.map(|ns| screen.time(ns)).into(),
     ]
-}
-
-/// `256x4`, without trailing ones.
-pub fn dimensions(sizes: [u64; 3]) -> String {
-    let used = sizes.iter().rposition(|size| *size != 1).unwrap_or(0);
-    sizes[..=used]
-        .iter()
-        .map(u64::to_string)
-        .collect::<Vec<_>>()
-        .join("x")
 }

@@ -1,9 +1,7 @@
 //! The rows of a trace, and what they are called.
 
 use super::proto::{self, TrackDescriptor};
-use crate::report::index::Index;
-use crate::report::source::Source;
-use crate::report::text;
+use wavemeter_analysis::{Index, Source, text};
 use wavemeter_recording::{Api, Labelled, QueueId};
 
 /// Hosts reuse each other's pids, so each further host's are moved up by Linux's largest.

@@ -1,24 +1,46 @@
 //! Opens a run, and works out which process of each pass is which.
 
-use anyhow::{Context, Result, bail};
+use crate::{Context, Event, Report, stream};
 use rustc_hash::FxHashMap;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use wavemeter_metrics::Selection;
-use wavemeter_recording::Process;
-use wavemeter_recording::folder::Run;
 use wavemeter_recording::reader::{ReadError, Reader};
+use wavemeter_recording::{Process, folder};
 
-pub struct Input {
-    pub run: Run,
-    pub selection: Selection,
-    /// By pass, then by rank, then in order of starting.
-    pub files: Vec<InputFile>,
-    /// What had to be left out.
-    pub warnings: Vec<String>,
+/// Why a run cannot be read at all.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot open {path}; give the folder of `wavemeter run -d`: {cause}")]
+    Folder { path: PathBuf, cause: io::Error },
+    #[error("{0} holds no recording; make one with `wavemeter run -d {0} -- PROGRAM`")]
+    Empty(PathBuf),
+    #[error("cannot read {path}: {cause}")]
+    File { path: PathBuf, cause: ReadError },
 }
 
-pub struct InputFile {
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+/// One `wavemeter run`: all its passes, ranks and processes.
+pub struct Run {
+    pub folder: folder::Run,
+    pub selection: Selection,
+    /// By pass, then by rank, then in order of starting.
+    pub files: Vec<RunFile>,
+    /// What had to be left out.
+    pub warnings: Vec<String>,
+    progress: Option<Box<dyn Fn(u64, u64)>>,
+}
+
+/// The file of one process.
+#[non_exhaustive]
+pub struct RunFile {
     pub path: PathBuf,
     pub bytes: u64,
     /// From 0.
@@ -28,43 +50,36 @@ pub struct InputFile {
     pub process: Process,
 }
 
-impl Input {
-    pub fn open(path: &Path) -> Result<Self> {
-        let run = Run::open(path).with_context(|| {
-            format!(
-                "cannot open {}; give the folder of `wavemeter run -d`",
-                path.display()
-            )
+impl Run {
+    /// Opens a folder of runs (the newest is taken), one run's folder, or one process's file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let mut folder = folder::Run::open(path).map_err(|cause| Error::Folder {
+            path: path.into(),
+            cause,
         })?;
-        if run.passes.is_empty() && run.manifests.is_empty() && run.unreadable.is_empty() {
-            bail!(
-                "{0} holds no recording; make one with `wavemeter run -d {0} -- PROGRAM`",
-                path.display()
-            );
+        if folder.passes.is_empty() && folder.manifests.is_empty() && folder.unreadable.is_empty() {
+            return Err(Error::Empty(path.into()));
         }
-        let left_out = |path: &Path, why: &dyn std::fmt::Display| {
-            format!("cannot read {}: {why}", path.display())
-        };
-        let mut warnings: Vec<_> = run
-            .unreadable
-            .iter()
-            .map(|(path, error)| left_out(path, error))
-            .collect();
+        let left_out = |path, cause| Error::File { path, cause };
+        let unreadable = folder.unreadable.drain(..);
+        let mut errors = Vec::from_iter(unreadable.map(|(path, why)| left_out(path, why.into())));
         let mut files = Vec::new();
-        for (pass, paths) in run.passes.iter().enumerate() {
+        for (pass, paths) in folder.passes.iter().enumerate() {
             for path in paths {
-                match InputFile::peek(path, pass) {
+                match RunFile::peek(path, pass) {
                     Ok(file) => files.push(file),
-                    Err(error) => warnings.push(left_out(path, &error)),
+                    Err(cause) => errors.push(left_out(path.clone(), cause)),
                 }
             }
         }
-        if let Some(first) = warnings.first().filter(|_| files.is_empty()) {
-            bail!("{first}");
+        if files.is_empty() && !errors.is_empty() {
+            return Err(errors.swap_remove(0));
         }
+        let mut warnings = Vec::from_iter(errors.iter().map(Error::to_string));
         assign_roles(&mut files);
 
-        let stored = run
+        let stored = folder
             .manifests
             .iter()
             .map(|manifest| &manifest.counters)
@@ -78,10 +93,35 @@ impl Input {
         });
         Ok(Self {
             selection: selection.unwrap_or_default(),
-            run,
+            folder,
             files,
             warnings,
+            progress: None,
         })
+    }
+
+    /// Reads the run for its report alone.
+    pub fn report(&self) -> Result<Report, Error> {
+        stream::read(self, None)
+    }
+
+    /// Shows each event to `visit`, and then gives the report. An error of `visit` ends the reading.
+    pub fn read<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(Context, Event) -> Result<(), E>,
+    ) -> Result<Report, E> {
+        stream::read(self, Some(&mut visit))
+    }
+
+    /// `tell` gets the bytes read so far and the bytes in all. They are equal only at the end.
+    pub fn on_progress(&mut self, tell: impl Fn(u64, u64) + 'static) {
+        self.progress = Some(Box::new(tell));
+    }
+
+    pub(crate) fn progress(&self, done: u64, total: u64) {
+        if let Some(tell) = &self.progress {
+            tell(done, total);
+        }
     }
 
     /// Leaves out every other rank's part.
@@ -89,7 +129,9 @@ impl Input {
         let is_it =
             |its: Option<wavemeter_recording::Rank>| its.is_some_and(|its| its.rank == rank);
         self.files.retain(|file| is_it(file.process.rank));
-        self.run.manifests.retain(|manifest| is_it(manifest.rank));
+        self.folder
+            .manifests
+            .retain(|manifest| is_it(manifest.rank));
         // What remains is no longer a job whose other ranks could be missing.
         let ranks = self
             .files
@@ -99,7 +141,7 @@ impl Input {
     }
 }
 
-impl InputFile {
+impl RunFile {
     fn peek(path: &Path, pass: usize) -> Result<Self, ReadError> {
         let file = File::open(path)?;
         Ok(Self {
@@ -118,7 +160,7 @@ impl InputFile {
 
 /// Pids change from pass to pass. Processes are matched by rank and command line, and those that
 /// share both by the order in which they started.
-fn assign_roles(files: &mut [InputFile]) {
+fn assign_roles(files: &mut [RunFile]) {
     files.sort_by_key(|file| (file.pass, file.rank(), file.process.started));
     // A command line that changes between passes, say by a temporary name, cannot tell them apart.
     let commands = |pass| {

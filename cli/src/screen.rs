@@ -1,11 +1,11 @@
 //! What the output can show, and tables that fit it.
 
-use super::text;
 use anstyle::{AnsiColor, Style};
 use std::fmt::Write;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
 use unicode_width::UnicodeWidthStr;
+use wavemeter_analysis::text;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

@@ -1,9 +1,8 @@
 //! Everything that a reader should know before trusting the numbers, each with its cause.
 
-use super::input::Input;
-use super::model::{Occurrences, Report};
-use super::source::Source;
-use super::text::{count, some_of};
+use crate::model::{Occurrences, Report};
+use crate::text::{count, describe, some_of};
+use crate::{Run, Source};
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
 use wavemeter_recording::reader::{Damage, Header};
@@ -11,7 +10,7 @@ use wavemeter_recording::{Exit, Fact, explain_write_error};
 
 /// What is noticed while the files are read.
 #[derive(Default)]
-pub struct Findings {
+pub struct Caveats {
     headers: Vec<Header>,
     warnings: Vec<String>,
     counters_refused: bool,
@@ -19,7 +18,7 @@ pub struct Findings {
     uncounted: BTreeMap<String, (u64, BTreeSet<String>)>,
 }
 
-impl Findings {
+impl Caveats {
     pub fn uncounted(&mut self, cause: String, kernel: &str) {
         let (launches, kernels) = self.uncounted.entry(cause).or_default();
         *launches += 1;
@@ -72,13 +71,13 @@ impl Findings {
         }
     }
 
-    pub fn explain(self, input: &Input, report: &mut Report) {
+    pub fn explain(self, run: &Run, report: &mut Report) {
         let nothing = report.ledger.enqueued == 0 && report.kernels.is_empty();
         report.empty = nothing.then(|| format!("nothing was recorded: {}", self.why_empty(report)));
         let mut warnings = Vec::from_iter(report.empty.clone());
-        warnings.extend(about_the_run(input));
+        warnings.extend(about_the_run(run));
         warnings.extend(about_the_ledger(report));
-        let asked = input.selection.outputs().next().is_some();
+        let asked = run.selection.outputs().next().is_some();
         let explained = self.counters_refused || !self.uncounted.is_empty();
         if asked && !nothing && report.counters.is_empty() && !explained {
             warnings.push(why_nothing_was_counted(report).into());
@@ -96,7 +95,7 @@ impl Findings {
         );
         warnings.extend(self.warnings);
         warnings.append(&mut report.warnings);
-        warnings.extend_from_slice(&input.selection.notes);
+        warnings.extend_from_slice(&run.selection.notes);
         // Every rank and pass tends to say the same.
         let mut seen = FxHashSet::default();
         warnings.retain(|warning| seen.insert(warning.clone()));
@@ -149,17 +148,10 @@ fn why_nothing_was_counted(report: &Report) -> &'static str {
     "no launch was counted: the filters match none, or the counters asked for are not this device's"
 }
 
-pub fn describe(exit: Exit) -> String {
-    match exit {
-        Exit::Code(code) => format!("exited with status {code}"),
-        Exit::Signal(signal) => format!("was killed by signal {signal}"),
-    }
-}
-
-fn about_the_run(input: &Input) -> Vec<String> {
-    let run = &input.run;
-    let mut warnings = input.warnings.clone();
-    for manifest in &run.manifests {
+fn about_the_run(run: &Run) -> Vec<String> {
+    let folder = &run.folder;
+    let mut warnings = run.warnings.clone();
+    for manifest in &folder.manifests {
         warnings.extend_from_slice(&manifest.warnings);
         let who = manifest
             .rank
@@ -174,7 +166,7 @@ fn about_the_run(input: &Input) -> Vec<String> {
             match pass.exit {
                 Some(Exit::Code(code)) if code == 0 || planned == 1 => {}
                 Some(exit) => warnings.push(format!("{who} {}{when}", describe(exit))),
-                None if number > run.passes.len() => {
+                None if number > folder.passes.len() => {
                     warnings.push(format!(
                         "only {} of {planned} passes ran, so counters are missing",
                         number - 1
@@ -190,7 +182,7 @@ fn about_the_run(input: &Input) -> Vec<String> {
             }
         }
     }
-    let ranks = || input.files.iter().filter_map(|file| file.process.rank);
+    let ranks = || run.files.iter().filter_map(|file| file.process.rank);
     let present: BTreeSet<_> = ranks().map(|rank| rank.rank).collect();
     let size = ranks()
         .map(|rank| rank.size)
@@ -203,7 +195,7 @@ fn about_the_run(input: &Input) -> Vec<String> {
             .map(|rank| rank.to_string()),
     );
     // Whoever opens a single file means to see only that.
-    if !missing.is_empty() && run.path.is_dir() {
+    if !missing.is_empty() && folder.path.is_dir() {
         warnings.push(format!(
             "of {size} ranks, these recorded nothing: {missing}"
         ));

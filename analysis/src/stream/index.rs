@@ -1,6 +1,6 @@
 //! Each file numbers names and devices for itself. This numbers them for the whole run.
 
-use super::text;
+use crate::text;
 use rustc_hash::FxHashMap;
 use wavemeter_activity::Op;
 use wavemeter_recording::reader::Definitions;
@@ -15,14 +15,17 @@ pub enum Class {
 
 /// What a row of a report is about: a kernel, or a kind of other command.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Subject {
     pub class: Class,
     pub name: String,
     pub symbol: String,
 }
 
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct KnownDevice {
-    pub host: String,
+    pub machine: String,
     pub device: Device,
 }
 
@@ -35,7 +38,7 @@ impl KnownDevice {
     }
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Index {
     pub subjects: Vec<Subject>,
     pub devices: Vec<KnownDevice>,
@@ -43,8 +46,8 @@ pub struct Index {
     device_ids: FxHashMap<(String, Identity), usize>,
 }
 
-/// What makes a device the same in two processes of one host.
-#[derive(PartialEq, Eq, Hash)]
+/// What makes a device the same in two processes of one machine.
+#[derive(Debug, PartialEq, Eq, Hash)]
 enum Identity {
     Node(u32),
     /// The name, and the position among a process's devices of that name.
@@ -68,7 +71,7 @@ fn extension_name(kind: Kind) -> String {
 }
 
 impl Index {
-    pub fn subject(&mut self, kind: Kind, symbol: Option<&[u8]>) -> usize {
+    pub(crate) fn subject(&mut self, kind: Kind, symbol: Option<&[u8]>) -> usize {
         let runtime_kind = wavemeter_activity::Kind(kind.0);
         let class = match runtime_kind.op() {
             _ if kind.is_kernel() => Class::Kernel,
@@ -97,8 +100,8 @@ impl Index {
     }
 
     /// Adds a file's devices, and returns their positions in [`Self::devices`].
-    pub fn add_devices(&mut self, definitions: &Definitions) -> FxHashMap<DeviceId, usize> {
-        let host = &definitions.process.host;
+    pub(crate) fn add_devices(&mut self, definitions: &Definitions) -> FxHashMap<DeviceId, usize> {
+        let machine = &definitions.process.host;
         let mut namesakes = FxHashMap::<&str, usize>::default();
         let mut positions = FxHashMap::default();
         for (id, device) in &definitions.devices {
@@ -108,12 +111,12 @@ impl Index {
                 Identity::Named(device.name.clone(), *seen)
             });
             let known = || KnownDevice {
-                host: host.clone(),
+                machine: machine.clone(),
                 device: device.clone(),
             };
             let position = *self
                 .device_ids
-                .entry((host.clone(), identity))
+                .entry((machine.clone(), identity))
                 .or_insert_with(|| {
                     self.devices.push(known());
                     self.devices.len() - 1

@@ -1,10 +1,7 @@
 //! Values from several passes belong together only if the program launched the same kernels in each.
 
-use super::index::{Class, Index};
-use super::input::InputFile;
-use super::model::Report;
-use super::source::{Activity, Counted, Launch, Status};
-use super::text::{count, some_of};
+use crate::text::{count, some_of};
+use crate::{Command, CounterRow, Index, Launch, Report, RunFile};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -39,7 +36,7 @@ impl Passes {
     #[inline]
     fn entry(
         &mut self,
-        file: &InputFile,
+        file: &RunFile,
         kernel: usize,
         what: impl Hash,
     ) -> Option<(&mut Launches, u64)> {
@@ -51,22 +48,17 @@ impl Passes {
     }
 
     #[inline]
-    pub fn add(&mut self, index: &Index, file: &InputFile, activity: &Activity) {
-        let ran = matches!(
-            activity.status,
-            Status::Timed { .. } | Status::Impossible | Status::Untimed
-        );
-        if ran
-            && index.subjects[activity.subject].class == Class::Kernel
+    pub fn add(&mut self, file: &RunFile, command: &Command) {
+        if command.status.ran()
             && let Some((launches, hash)) =
-                self.entry(file, activity.subject, activity.command.shape.geometry)
+                self.entry(file, command.subject, command.raw.shape.geometry)
         {
             launches.count += 1;
             launches.sizes = launches.sizes.wrapping_add(hash);
         }
     }
 
-    pub fn add_dispatch(&mut self, file: &InputFile, counted: &Counted) {
+    pub fn add_row(&mut self, file: &RunFile, counted: &CounterRow) {
         let what = (counted.dispatch.launch, counted.dispatch.geometry);
         if let Some((launches, hash)) = self.entry(file, counted.subject, what) {
             launches.counted += 1;

@@ -1,14 +1,13 @@
 //! What `wavemeter run` does once the program has ended: the summary, and any exports.
 
-use super::csv::Csv;
-use super::input::Input;
-use super::pftrace::Pftrace;
-use super::screen::Screen;
-use super::walk::{Sink, walk};
-use super::{DEFAULT_TOP, Format, create, json, placeholders, table, with_suffix};
+use super::format::{Format, Target};
+use super::{DEFAULT_TOP, placeholders, progress};
+use crate::screen::Screen;
+use crate::summary;
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use std::path::Path;
+use wavemeter_analysis::{Report, Run};
 use wavemeter_recording::Rank;
 use wavemeter_recording::folder::NewRun;
 
@@ -55,31 +54,21 @@ impl Exports {
             .or_else(|| std::env::var("ROCPROF_OUTPUT_FILE_NAME").ok())
     }
 
-    /// Reads `input` once, writing every format, and returns the report.
-    fn write(&self, input: &Input, prefix: &Path) -> Result<super::model::Report> {
+    /// Reads `recorded` once, writing every format, and returns the report.
+    fn write(&self, recorded: &Run, prefix: &Path) -> Result<Report> {
         // A name with no format asks for files all the same.
         let default = self.output_format.is_empty() && self.output_file.is_some();
         let wanted =
             |format| self.output_format.contains(&format) || (default && format == Format::Csv);
-        let file = |extension| create(&with_suffix(prefix, &format!("_results.{extension}")));
-        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
-        if wanted(Format::Csv) {
-            sinks.push(Box::new(Csv::new(prefix)?));
-        }
-        if wanted(Format::Pftrace) {
-            sinks.push(Box::new(Pftrace::new(Box::new(file("pftrace")?))));
-        }
-        let report = walk(input, &mut sinks)?;
-        if wanted(Format::Json) {
-            super::finish(file("json")?, &json(&report)?)?;
-        }
-        if wanted(Format::Table) {
-            super::finish(
-                file("txt")?,
-                &table::render(&report, Screen::file(), usize::MAX),
-            )?;
-        }
-        if Format::value_variants().iter().copied().any(wanted) {
+        let target = Target::Prefix(prefix.into());
+        let formats = Format::value_variants()
+            .iter()
+            .copied()
+            .filter(|it| wanted(*it));
+        let exporters = formats.map(|format| format.exporter(&target, Some(usize::MAX)));
+        let mut exporters = exporters.collect::<Result<Vec<_>>>()?;
+        let report = wavemeter_export::write(recorded, &mut exporters)?;
+        if !exporters.is_empty() {
             crate::say(format_args!("wrote {}_*", prefix.display()));
         }
         Ok(report)
@@ -102,7 +91,7 @@ pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[Stri
         let per_rank =
             template.is_some_and(|template| placeholders::is_per_rank(&template, command));
         if let Some(exports) = exports.take_if(|_| per_rank) {
-            let mut own = Input::open(run.path())?;
+            let mut own = Run::open(run.path())?;
             own.keep_rank(rank);
             outcome = exports.write(&own, &prefix).map(drop);
         }
@@ -110,23 +99,24 @@ pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[Stri
             return outcome;
         }
     }
-    let mut input = Input::open(run.path())?;
+    let mut recorded = Run::open(run.path())?;
+    progress::watch(&mut recorded);
     if let Ok(here) = std::env::current_dir()
         && let Ok(relative) = run.path().strip_prefix(here)
     {
-        input.run.path = relative.into();
+        recorded.folder.path = relative.into();
     }
     let exported = exports
-        .map(|exports| exports.write(&input, &prefix))
+        .map(|exports| exports.write(&recorded, &prefix))
         .transpose();
     // An export that fails must not cost the summary too.
     let exported = exported.unwrap_or_else(|error| {
         outcome = Err(error);
         None
     });
-    let report = exported.map_or_else(|| walk(&input, &mut []), Ok)?;
+    let report = exported.map_or_else(|| recorded.report(), Ok)?;
     let stderr = std::io::stderr();
-    let summary = table::render(&report, Screen::of(&stderr), DEFAULT_TOP);
+    let summary = summary::render(&report, Screen::of(&stderr), DEFAULT_TOP);
     super::finish(stderr, &format!("\n{summary}"))?;
     outcome
 }

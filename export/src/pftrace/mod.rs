@@ -4,21 +4,20 @@ mod lanes;
 mod proto;
 mod tracks;
 
-use super::index::Index;
-use super::model::Report;
-use super::source::{Activity, Counted, Source, Span, Status};
-use super::table::dimensions;
-use super::text;
-use super::walk::Sink;
+use crate::Exporter;
 use lanes::{Lanes, Stack};
 use prost::Message;
 use proto::{Argument, Packet, TrackDescriptor, TrackEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io::{self, Write};
 use tracks::{Track, describe};
+use wavemeter_analysis::text::dimensions;
+use wavemeter_analysis::{
+    Annotation, Command, Context, CounterRow, Event, Extent, Index, Pause, Report, Source, Span,
+    Status,
+};
 use wavemeter_metrics::Value;
-use wavemeter_recording::reader::{Annotation, Extent};
-use wavemeter_recording::{Pause, QueueId};
+use wavemeter_recording::QueueId;
 
 /// A longer name is written once and then referred to by number.
 const LONGEST_INLINE_NAME: usize = 24;
@@ -136,16 +135,16 @@ impl Pftrace {
     }
 
     /// The beginning of a command's slice.
-    fn begin(&mut self, index: &Index, activity: &Activity, track: u64) -> io::Result<TrackEvent> {
-        let name = &index.subjects[activity.subject].name;
+    fn begin(&mut self, index: &Index, command: &Command, track: u64) -> io::Result<TrackEvent> {
+        let name = &index.subjects[command.subject].name;
         let mut begin = event(proto::SLICE_BEGIN, track);
-        begin.arguments = arguments(activity);
+        begin.arguments = arguments(command);
         if name.len() <= LONGEST_INLINE_NAME {
             begin.name.clone_from(name);
             return Ok(begin);
         }
-        begin.name_id = activity.subject as u64 + 1;
-        if self.interned.insert(activity.subject) {
+        begin.name_id = command.subject as u64 + 1;
+        if self.interned.insert(command.subject) {
             let event_name = Some(proto::EventName {
                 id: begin.name_id,
                 name: name.clone(),
@@ -160,15 +159,14 @@ impl Pftrace {
     }
 }
 
-fn arguments(activity: &Activity) -> Vec<Argument> {
-    let command = &activity.command;
-    let geometry = command.shape.geometry;
+fn arguments(command: &Command) -> Vec<Argument> {
+    let geometry = command.raw.shape.geometry;
     let numbers = [
         (
             "correlation",
-            Some(command.correlation).filter(|id| *id != 0),
+            Some(command.raw.correlation).filter(|id| *id != 0),
         ),
-        ("bytes", command.bytes),
+        ("bytes", command.raw.bytes),
     ];
     let numbers = numbers
         .into_iter()
@@ -193,21 +191,20 @@ fn arguments(activity: &Activity) -> Vec<Argument> {
     numbers.chain(sizes).collect()
 }
 
-impl Sink for Pftrace {
-    fn command(&mut self, index: &Index, source: &Source, activity: &Activity) -> io::Result<()> {
-        let (queue, thread) = (activity.command.shape.queue, activity.command.thread);
-        let origin = match activity.enqueued {
+impl Pftrace {
+    fn command(&mut self, index: &Index, source: &Source, command: &Command) -> io::Result<()> {
+        let (queue, thread) = (command.raw.shape.queue, command.raw.thread);
+        let origin = match command.enqueued {
             Some(time) if thread != 0 => {
                 Some((time, self.track(index, source, Track::Thread(thread))?))
             }
             _ => None,
         };
-        let fate = match activity.status {
+        let fate = match command.status {
             Status::Timed { span, .. } => {
                 let lane = self.process.queues.entry(queue).or_default().place(span);
-                let track =
-                    self.track(index, source, Track::Queue(queue, activity.device, lane))?;
-                let mut begin = self.begin(index, activity, track)?;
+                let track = self.track(index, source, Track::Queue(queue, command.device, lane))?;
+                let mut begin = self.begin(index, command, track)?;
                 if let Some((time, thread)) = origin {
                     self.flows += 1;
                     let mut enqueue = named(proto::INSTANT, thread, "enqueue");
@@ -227,14 +224,14 @@ impl Sink for Pftrace {
         let Some((time, thread)) = origin else {
             return Ok(());
         };
-        let name = &index.subjects[activity.subject].name;
+        let name = &index.subjects[command.subject].name;
         self.emit(
             time,
             named(proto::INSTANT, thread, format!("{name} ({fate})")),
         )
     }
 
-    fn counters(&mut self, index: &Index, source: &Source, counted: &Counted) -> io::Result<()> {
+    fn counters(&mut self, index: &Index, source: &Source, counted: &CounterRow) -> io::Result<()> {
         let Some(span) = counted.launch.span else {
             return Ok(());
         };
@@ -267,14 +264,14 @@ impl Sink for Pftrace {
         source: &Source,
         annotation: &Annotation,
     ) -> io::Result<()> {
-        let (name, start) = (text::decode(annotation.text), source.time(annotation.start));
+        let (name, start) = (&*annotation.text, annotation.start);
         let mut track = Track::Thread(annotation.thread);
         let end = match annotation.extent {
             Extent::Mark => {
                 let track = self.track(index, source, track)?;
                 return self.emit(start, named(proto::INSTANT, track, name));
             }
-            Extent::Until(end) => source.time(end).max(start),
+            Extent::Until(end) => end,
             Extent::Open => u64::MAX,
         };
         let span = Span { start, end };
@@ -296,7 +293,7 @@ impl Sink for Pftrace {
         self.emit(end, event(proto::SLICE_END, track))
     }
 
-    fn pause(&mut self, index: &Index, source: &Source, pause: &Pause) -> io::Result<()> {
+    fn pause(&mut self, index: &Index, source: &Source, pause: Pause) -> io::Result<()> {
         let track = if pause.thread == 0 {
             Track::Process
         } else {
@@ -308,7 +305,7 @@ impl Sink for Pftrace {
         } else {
             "recording resumed"
         };
-        self.emit(source.time(pause.time), named(proto::INSTANT, track, name))
+        self.emit(pause.time, named(proto::INSTANT, track, name))
     }
 
     fn end(&mut self, index: &Index, source: &Source) -> io::Result<()> {
@@ -321,8 +318,22 @@ impl Sink for Pftrace {
         self.process = ProcessState::default();
         Ok(())
     }
+}
 
-    fn finish(&mut self, _index: &Index, _report: &Report) -> io::Result<()> {
+impl Exporter for Pftrace {
+    fn event(&mut self, context: Context, event: Event) -> io::Result<()> {
+        let (index, source) = (context.index, context.source);
+        match event {
+            Event::Command(command) => self.command(index, source, command),
+            Event::Counters(row) => self.counters(index, source, row),
+            Event::Annotation(annotation) => self.annotation(index, source, annotation),
+            Event::Pause(pause) => self.pause(index, source, pause),
+            Event::End => self.end(index, source),
+            _ => Ok(()),
+        }
+    }
+
+    fn finish(&mut self, _report: &Report) -> io::Result<()> {
         // An empty file is not a trace.
         self.write(Packet::default())?;
         self.out.flush()

@@ -1,11 +1,13 @@
 //! The finished report. `--format json` is this, serialized: keys may be added, never renamed.
 
-use super::stats::{Durations, Moments};
+use crate::stats::{Durations, Moments};
+use crate::{Finding, Index};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use wavemeter_recording::Exit;
 
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     pub run: RunSummary,
     pub simulated: bool,
@@ -34,9 +36,15 @@ pub struct Report {
     /// Why nothing was recorded. It is among the warnings as well.
     pub empty: Option<String>,
     pub warnings: Vec<String>,
+    /// The largest gain first.
+    pub findings: Vec<Finding>,
+    /// What the numbers in events refer to.
+    #[serde(skip)]
+    pub index: Index,
 }
 
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct RunSummary {
     pub path: String,
     pub command: Vec<String>,
@@ -58,6 +66,7 @@ pub struct Ledger {
 
 /// Times are null when no call was timed.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Timing {
     pub calls: u64,
     pub timed_calls: u64,
@@ -104,6 +113,7 @@ impl Timing {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Kernel {
     pub name: String,
     /// The name in the code object.
@@ -121,6 +131,7 @@ pub struct Kernel {
 }
 
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Values {
     pub counters: BTreeMap<String, Number>,
     /// How many launches each value covers. Filters and rotation leave some out.
@@ -141,6 +152,7 @@ pub enum Number {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct KernelOnDevice {
     /// A position in the report's `devices`.
     pub device: usize,
@@ -151,6 +163,7 @@ pub struct KernelOnDevice {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Configuration {
     pub device: usize,
     pub launches: u64,
@@ -172,6 +185,7 @@ pub struct Resources {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Occupancy {
     pub percent: f64,
     pub waves_per_simd: f64,
@@ -181,6 +195,7 @@ pub struct Occupancy {
 
 /// The commands of one kind, other than kernels.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Operation {
     pub kind: String,
     /// Null if no call's size is known.
@@ -193,6 +208,7 @@ pub struct Operation {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Range {
     pub name: String,
     #[serde(flatten)]
@@ -200,6 +216,7 @@ pub struct Range {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Occurrences {
     pub name: String,
     pub count: u64,
@@ -209,6 +226,7 @@ pub struct Occurrences {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Counter {
     pub name: String,
     pub unit: String,
@@ -218,6 +236,7 @@ pub struct Counter {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Device {
     pub name: String,
     pub arch: String,
@@ -230,6 +249,7 @@ pub struct Device {
 }
 
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
@@ -242,6 +262,7 @@ pub struct Process {
 }
 
 #[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Rank {
     pub rank: u32,
     pub host: String,
@@ -252,6 +273,7 @@ pub struct Rank {
 
 /// How much more kernel time the slowest rank has than the mean rank.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Imbalance {
     pub slowest_rank: u32,
     pub percent: f64,

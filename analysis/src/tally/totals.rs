@@ -1,12 +1,11 @@
 //! What is added up for one kernel or kind of command.
 
-use super::index::{Index, Subject};
-use super::model::{
+use crate::model::{
     Configuration, Imbalance, Kernel, KernelOnDevice, Number, Occupancy, Operation, Resources,
     Timing, Values,
 };
-use super::source::{Activity, Counted, Status};
-use super::stats::{Durations, Moments};
+use crate::stats::{Durations, Moments};
+use crate::{Command, CounterRow, Index, Status, Subject};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use wavemeter_metrics::{Output, Value};
@@ -113,19 +112,18 @@ fn note(list: &mut Vec<(Setup, Seen)>, setup: Setup, code: Option<wavemeter_metr
 impl Totals {
     /// Adds a command that ran.
     #[inline]
-    pub fn add(&mut self, activity: &Activity, rank: Option<u32>) {
-        let command = &activity.command;
+    pub fn add(&mut self, command: &Command, rank: Option<u32>) {
         self.calls += 1;
-        self.untimed += u64::from(activity.status == Status::Untimed);
-        match command.bytes {
+        self.untimed += u64::from(command.status == Status::Untimed);
+        match command.raw.bytes {
             Some(bytes) => self.bytes = Some(bytes.saturating_add(self.bytes.unwrap_or(0))),
             None => self.unknown_sizes += 1,
         }
         let mut time = 0;
-        if let Status::Timed { duration, .. } = activity.status {
+        if let Status::Timed { duration, .. } = command.status {
             time = duration;
             self.durations.add(duration);
-            if let Some(bytes) = command.bytes {
+            if let Some(bytes) = command.raw.bytes {
                 self.transfer.0 += u128::from(bytes);
                 self.transfer.1 += u128::from(duration);
             }
@@ -134,20 +132,20 @@ impl Totals {
             let total = self.ranks.entry(rank).or_default();
             *total = total.saturating_add(time);
         }
-        if let Some(device) = activity.device {
+        if let Some(device) = command.device {
             let on_device = self.devices.entry(device).or_default();
             on_device.calls += 1;
             on_device.total_ns = on_device.total_ns.saturating_add(time);
             let setup = Setup {
                 device,
-                geometry: command.shape.geometry,
+                geometry: command.raw.shape.geometry,
                 lds_and_scratch: None,
             };
-            note(&mut self.enqueued, setup, activity.code);
+            note(&mut self.enqueued, setup, command.code);
         }
     }
 
-    pub fn add_counters(&mut self, first_pass: bool, counted: &Counted) {
+    pub fn add_counters(&mut self, first_pass: bool, counted: &CounterRow) {
         self.counters.add(counted.values);
         let Some(device) = counted.device else {
             return;

@@ -1,12 +1,12 @@
 //! The summary's tables about kernels: times, counters and resources.
 
-use super::{Page, dimensions, row, time, timing_cells, timing_columns};
-use crate::report::model::{Counter, Kernel, Number};
-use crate::report::screen::{self, Cell, Column, DIM};
-use crate::report::stats::percent;
-use crate::report::text::without_signature;
+use super::{Page, row, time, timing_cells, timing_columns};
+use crate::screen::{self, Cell, Column, DIM};
 use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
+use wavemeter_analysis::model::{Counter, Kernel, Number};
+use wavemeter_analysis::stats::percent;
+use wavemeter_analysis::text::{dimensions, without_signature};
 
 /// Up to this many counters share the table of times, if it leaves them room.
 const INLINE_COUNTERS: usize = 2;

@@ -1,9 +1,9 @@
 //! `agent_info`: the devices that the other files call `Agent N`.
 
 use super::sheet::Sheet;
-use crate::report::index::Index;
 use std::io;
 use std::path::Path;
+use wavemeter_analysis::Index;
 use wavemeter_recording::Device;
 use wavemeter_recording::plan::CPU_ARCH;
 
@@ -29,7 +29,7 @@ pub fn write(prefix: &Path, index: &Index) -> io::Result<()> {
     let devices = index
         .devices
         .iter()
-        .map(|known| (&known.device, known.host.as_str()));
+        .map(|known| (&known.device, known.machine.as_str()));
     let columns: Vec<_> = AGENT_INFO.split(',').map(str::to_lowercase).collect();
     for (number, (device, host)) in [(&host, "")].into_iter().chain(devices).enumerate() {
         let ratio = |above, below| device.property(above)?.checked_div(device.property(below)?);

@@ -1,0 +1,134 @@
+//! What a run is made of. Times are nanoseconds of the first machine's `CLOCK_MONOTONIC`.
+
+use crate::{Index, Source};
+use std::borrow::Cow;
+use wavemeter_metrics::{Output, Value};
+use wavemeter_recording::Dispatch;
+
+/// One thing that happened. Only counter rows come from passes after the first, so replaying a
+/// program does not multiply its calls.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The events up to the next [`Event::End`] are those of [`Context::source`].
+    Begin,
+    Command(&'a Command),
+    Counters(&'a CounterRow<'a>),
+    Annotation(&'a Annotation<'a>),
+    Pause(Pause),
+    End,
+}
+
+/// What an event's numbers refer to.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Context<'a> {
+    pub index: &'a Index,
+    /// The process that the event happened in.
+    pub source: &'a Source<'a>,
+}
+
+impl<'a> Context<'a> {
+    /// The demangled name of a kernel, or the name of a kind of command.
+    pub fn name(&self, subject: usize) -> &'a str {
+        &self.index.subjects[subject].name
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: u64,
+    pub end: u64,
+}
+
+/// What became of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// `duration` is on the device's own clock, as the runtime gave it.
+    Timed {
+        span: Span,
+        duration: u64,
+    },
+    /// It ran, but its timestamps cannot be true.
+    Impossible,
+    Untimed,
+    Failed(i32),
+    Unfinished,
+    Lost,
+}
+
+impl Status {
+    pub fn ran(self) -> bool {
+        matches!(self, Self::Timed { .. } | Self::Impossible | Self::Untimed)
+    }
+}
+
+/// A kernel, copy or other command that the program enqueued.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Command {
+    /// In the numbers and the clock of its own process.
+    pub raw: wavemeter_recording::Command,
+    pub status: Status,
+    /// A position in [`Index::subjects`].
+    pub subject: usize,
+    /// A position in [`Index::devices`].
+    pub device: Option<usize>,
+    pub enqueued: Option<u64>,
+    /// What a kernel's descriptor says that it needs.
+    pub code: Option<wavemeter_metrics::Resources>,
+}
+
+/// What identifies a launch. Values from later passes are shown under the first pass's.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Launch {
+    pub index: u64,
+    pub correlation: u64,
+    pub pid: u32,
+    pub thread: u32,
+    pub span: Option<Span>,
+}
+
+/// One launch's counter values.
+#[non_exhaustive]
+pub struct CounterRow<'a> {
+    pub dispatch: &'a Dispatch<'a>,
+    /// The command of this pass that was measured. There is none for a launch that bypassed OpenCL
+    /// and HIP, or whose command was not recorded.
+    pub command: Option<Command>,
+    pub launch: Launch,
+    pub subject: usize,
+    pub device: Option<usize>,
+    pub code: Option<wavemeter_metrics::Resources>,
+    pub values: &'a [(&'a Output, Value)],
+}
+
+/// A mark or a range that the program made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Annotation<'a> {
+    pub text: Cow<'a, str>,
+    pub thread: u32,
+    pub start: u64,
+    pub extent: Extent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Mark,
+    /// Never before the start.
+    Until(u64),
+    /// A range that was never closed.
+    Open,
+}
+
+/// Recording stopped or went on.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Pause {
+    pub paused: bool,
+    /// 0 for the whole process.
+    pub thread: u32,
+    pub time: u64,
+}

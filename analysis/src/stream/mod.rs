@@ -1,0 +1,265 @@
+//! The one pass over a run's records.
+
+pub mod event;
+pub mod index;
+mod join;
+mod passes;
+pub mod source;
+
+use crate::studies::{self, Study};
+use crate::tally::Tally;
+use crate::warnings::Caveats;
+use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
+use crate::{Run, RunFile, Source, findings, text};
+use join::{Join, WaitingRow};
+use passes::{FirstLaunches, Passes};
+use rustc_hash::FxHashMap;
+use source::MachineClocks;
+use std::fs::File;
+use std::io;
+use wavemeter_metrics::{Column, Evaluator};
+use wavemeter_recording::LayoutId;
+use wavemeter_recording::reader::{self, Reader};
+
+/// A launch, in terms that hold in every pass: the process's role, the kernel, the launch number.
+type LaunchKey = (usize, usize, u64);
+type Layouts = FxHashMap<LayoutId, wavemeter_metrics::LayoutId>;
+
+pub type Visitor<'a, E> = &'a mut dyn FnMut(Context, Event) -> Result<(), E>;
+
+struct Stream<'a, E> {
+    run: &'a Run,
+    index: Index,
+    clocks: MachineClocks,
+    evaluator: Evaluator<LaunchKey>,
+    passes: Passes,
+    /// Kept only when a visitor has to place later passes' values.
+    first_launches: Option<FirstLaunches>,
+    caveats: Caveats,
+    audience: Audience<'a, E>,
+}
+
+/// All who see the events.
+struct Audience<'a, E> {
+    tally: Tally,
+    studies: Vec<Box<dyn Study>>,
+    visitor: Option<Visitor<'a, E>>,
+}
+
+/// Why a file was not read to its end.
+enum Stop<E> {
+    Read(io::Error),
+    Visitor(E),
+}
+
+impl<E> From<io::Error> for Stop<E> {
+    fn from(error: io::Error) -> Self {
+        Self::Read(error)
+    }
+}
+
+impl<E> Audience<'_, E> {
+    #[inline]
+    fn tell(&mut self, index: &Index, source: &Source, event: Event) -> Result<(), Stop<E>> {
+        let context = Context { index, source };
+        self.tally.event(context, event);
+        for study in &mut self.studies {
+            study.event(context, event);
+        }
+        match &mut self.visitor {
+            Some(visit) => visit(context, event).map_err(Stop::Visitor),
+            None => Ok(()),
+        }
+    }
+}
+
+pub fn read<'a, E: From<Error>>(
+    run: &'a Run,
+    visitor: Option<Visitor<'a, E>>,
+) -> Result<Report, E> {
+    let passes = run.folder.passes.len();
+    let mut stream = Stream {
+        run,
+        index: Index::default(),
+        clocks: MachineClocks::default(),
+        evaluator: Evaluator::new(&run.selection),
+        passes: Passes::new(passes),
+        first_launches: (passes > 1 && visitor.is_some()).then(FirstLaunches::default),
+        caveats: Caveats::default(),
+        audience: Audience {
+            tally: Tally::default(),
+            studies: studies::all(run),
+            visitor,
+        },
+    };
+    let total = run.files.iter().map(|file| file.bytes).sum();
+    let mut done = 0;
+    for file in &run.files {
+        let cannot_read = |cause| Error::File {
+            path: file.path.clone(),
+            cause,
+        };
+        let opened = File::open(&file.path).map_err(Into::into);
+        let reader = opened.and_then(Reader::new).map_err(cannot_read)?;
+        match stream.file(file, reader, |at| run.progress(done + at, total)) {
+            Err(Stop::Read(error)) => return Err(cannot_read(error.into()).into()),
+            Err(Stop::Visitor(error)) => return Err(error),
+            Ok(()) => done += file.bytes,
+        }
+    }
+    let report = stream.finish();
+    run.progress(total, total);
+    Ok(report)
+}
+
+impl<E> Stream<'_, E> {
+    fn file(
+        &mut self,
+        file: &RunFile,
+        reader: Reader<File>,
+        progress: impl Fn(u64),
+    ) -> Result<(), Stop<E>> {
+        let Reader {
+            header,
+            definitions,
+            mut events,
+        } = reader;
+        let source = &mut Source::new(
+            file,
+            header,
+            &definitions,
+            &mut self.index,
+            &mut self.clocks,
+        );
+        let layouts = self.layouts(source);
+        let mut join = Join::default();
+        self.audience.tell(&self.index, source, Event::Begin)?;
+        loop {
+            let more =
+                events.next_chunk(&definitions, |event| self.record(source, &mut join, event))?;
+            for (row, command) in join.ready(!more) {
+                self.counters(source, &layouts, &row, command)?;
+            }
+            if !more {
+                break;
+            }
+            progress(events.position().min(file.bytes.saturating_sub(1)));
+        }
+        self.caveats.file(source, events.damage());
+        self.audience.tell(&self.index, source, Event::End)
+    }
+
+    #[inline]
+    fn record(
+        &mut self,
+        source: &mut Source,
+        join: &mut Join,
+        record: reader::Event,
+    ) -> Result<(), Stop<E>> {
+        let (command, annotation);
+        let event = match record {
+            reader::Event::Command(raw, outcome) => {
+                command = source.command(raw, outcome, &mut self.index);
+                if self.index.subjects[command.subject].class == Class::Kernel {
+                    self.passes.add(source.file, &command);
+                    if !source.definitions.layouts.is_empty() {
+                        join.add_command(&command);
+                    }
+                }
+                Event::Command(&command)
+            }
+            reader::Event::Dispatch(dispatch) => {
+                join.add_row(source.row(dispatch, &mut self.index));
+                return Ok(());
+            }
+            reader::Event::Annotation(raw) => {
+                annotation = source.annotation(raw);
+                Event::Annotation(&annotation)
+            }
+            reader::Event::Pause(pause) => Event::Pause(source.pause(pause)),
+        };
+        match source.file.pass {
+            0 => self.audience.tell(&self.index, source, event),
+            _ => Ok(()),
+        }
+    }
+
+    fn layouts(&mut self, source: &Source) -> Layouts {
+        let definitions = source.definitions;
+        let known = definitions.layouts.iter().filter_map(|(id, layout)| {
+            let device = definitions.devices.get(&layout.device)?;
+            let columns = layout.counters.iter().map(|counter| Column {
+                name: counter.name.clone(),
+                instances: counter.instances,
+                samples_per_instance: counter.samples_per_instance,
+            });
+            let pass = source.file.pass as u32;
+            Some((
+                *id,
+                self.evaluator
+                    .layout(pass, &device.arch, &device.properties, columns),
+            ))
+        });
+        known.collect()
+    }
+
+    fn counters(
+        &mut self,
+        source: &mut Source,
+        layouts: &Layouts,
+        row: &WaitingRow,
+        command: Option<Command>,
+    ) -> Result<(), Stop<E>> {
+        let (file, dispatch) = (source.file, &row.dispatch);
+        let key = (file.role, row.subject, dispatch.launch);
+        let values = match (dispatch.cause, layouts.get(&dispatch.layout)) {
+            (None, Some(layout)) => {
+                let duration = row.span.map(|_| dispatch.end.0 - dispatch.start.0);
+                self.evaluator
+                    .evaluate(*layout, &key, &dispatch.samples, duration)
+            }
+            (cause, _) => {
+                let cause = cause.and_then(|cause| source.definitions.name(cause));
+                let cause = text::decode(cause.unwrap_or(b"a record that they need was lost"));
+                self.caveats
+                    .uncounted(cause, &self.index.subjects[row.subject].name);
+                Vec::new()
+            }
+        };
+        let mut launch = Launch {
+            index: dispatch.index,
+            correlation: dispatch.correlation,
+            pid: file.process.pid,
+            thread: dispatch.thread,
+            span: row.span,
+        };
+        if let Some(first_launches) = &mut self.first_launches {
+            launch = first_launches.merge(file.pass, key, launch);
+        }
+        let row = CounterRow {
+            dispatch,
+            command,
+            launch,
+            subject: row.subject,
+            device: row.device,
+            code: source.code(dispatch.name, dispatch.device),
+            values: &values,
+        };
+        self.passes.add_row(file, &row);
+        self.audience
+            .tell(&self.index, source, Event::Counters(&row))
+    }
+
+    fn finish(self) -> Report {
+        let mut report = self.audience.tally.finish(self.run, &self.index);
+        self.passes.compare(&self.index, &mut report);
+        report.index = self.index;
+        report.warnings.extend(self.evaluator.warnings());
+        for study in self.audience.studies {
+            study.finish(&mut report);
+        }
+        findings::conclude(&mut report);
+        self.caveats.explain(self.run, &mut report);
+        report
+    }
+}
