@@ -54,22 +54,6 @@ enum Identity {
     Named(String, usize),
 }
 
-/// OpenCL commands that HIP has no name for.
-fn extension_name(kind: Kind) -> String {
-    String::from(match kind.0 {
-        0x120E => "SvmMigrateMem",
-        0x12A8 => "CommandBuffer",
-        0x202D => "AcquireEGLObjects",
-        0x202E => "ReleaseEGLObjects",
-        0x2042 => "WaitSemaphores",
-        0x2043 => "SignalSemaphores",
-        0x2047 => "AcquireExternalMemory",
-        0x2048 => "ReleaseExternalMemory",
-        0x4207 => "MemAdvise",
-        other => return format!("Command {other:#x}"),
-    })
-}
-
 impl Index {
     pub(crate) fn subject(&mut self, kind: Kind, symbol: Option<&[u8]>) -> usize {
         let runtime_kind = wavemeter_activity::Kind(kind.0);
@@ -79,12 +63,10 @@ impl Index {
             _ => Class::Other,
         };
         let symbol = symbol.filter(|symbol| class == Class::Kernel && !symbol.is_empty());
-        let unknown = runtime_kind.c_name() == wavemeter_activity::Kind(u32::MAX).c_name();
         let name = match symbol {
             Some(symbol) => text::demangle(symbol),
             None if kind == Kind::KERNEL => "(unnamed kernel)".into(),
-            None if unknown => extension_name(kind),
-            None => runtime_kind.c_name().to_string_lossy().into(),
+            None => runtime_kind.to_string(),
         };
         *self
             .subject_ids
