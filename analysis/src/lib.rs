@@ -25,6 +25,7 @@
 mod findings;
 pub mod model;
 mod run;
+mod slice;
 pub mod stats;
 mod stream;
 mod studies;
@@ -35,6 +36,7 @@ mod warnings;
 pub use findings::{Finding, Site};
 pub use model::Report;
 pub use run::{Error, Run, RunFile};
+pub use slice::{Moment, Slice};
 pub use stream::event::*;
 pub use stream::index::{Class, Index, KnownDevice, Subject};
 pub use stream::source::Source;

@@ -52,6 +52,8 @@ pub struct RunSummary {
     /// Of the first pass; in a parallel job, the first rank's that failed.
     pub exit: Option<Exit>,
     pub wall_ns: Option<u64>,
+    /// The flags that chose a part of the run.
+    pub slice: Option<String>,
 }
 
 /// `enqueued` is the sum of the others.

@@ -1,5 +1,6 @@
 //! Opens a run, and works out which process of each pass is which.
 
+use crate::slice::Bounds;
 use crate::{Context, Event, Report, stream};
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -7,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use wavemeter_metrics::Selection;
 use wavemeter_recording::reader::{ReadError, Reader};
-use wavemeter_recording::{Process, folder};
+use wavemeter_recording::{Clock, Process, folder};
 
 /// Why a run cannot be read at all.
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +20,8 @@ pub enum Error {
     Empty(PathBuf),
     #[error("cannot read {path}: {cause}")]
     File { path: PathBuf, cause: ReadError },
+    #[error("the slice ends before it begins; --from must be earlier than --to")]
+    Backwards,
 }
 
 impl From<Error> for io::Error {
@@ -35,6 +38,7 @@ pub struct Run {
     pub files: Vec<RunFile>,
     /// What had to be left out.
     pub warnings: Vec<String>,
+    pub(crate) bounds: Option<Bounds>,
     progress: Option<Box<dyn Fn(u64, u64)>>,
 }
 
@@ -48,6 +52,8 @@ pub struct RunFile {
     /// Equal for a process and its counterparts in other passes.
     pub role: usize,
     pub process: Process,
+    /// The wall clock's reading when its machine's own clock was zero.
+    boot_unix_ns: Option<u64>,
 }
 
 impl Run {
@@ -96,8 +102,27 @@ impl Run {
             folder,
             files,
             warnings,
+            bounds: None,
             progress: None,
         })
+    }
+
+    /// When the program was started, on the clock of the events.
+    pub fn start(&self) -> u64 {
+        let Some(first) = self.files.first() else {
+            return 0;
+        };
+        let manifests = self.folder.manifests.iter();
+        let starts = manifests.filter_map(|it| it.started_unix_ns.checked_sub(first.boot_unix_ns?));
+        starts.fold(first.process.started.0, u64::min)
+    }
+
+    /// How long the first pass took, if it has ended.
+    pub fn wall_ns(&self) -> Option<u64> {
+        let manifests = self.folder.manifests.iter();
+        let passes = manifests.filter_map(|manifest| manifest.passes.first());
+        let ended = passes.filter(|pass| pass.exit.is_some());
+        ended.map(|pass| pass.wall_ns).max()
     }
 
     /// Reads the run for its report alone.
@@ -144,12 +169,16 @@ impl Run {
 impl RunFile {
     fn peek(path: &Path, pass: usize) -> Result<Self, ReadError> {
         let file = File::open(path)?;
+        let bytes = file.metadata()?.len();
+        let definitions = Reader::new(file)?.definitions;
+        let wall = definitions.first_pair(Clock::Realtime);
         Ok(Self {
             path: path.into(),
-            bytes: file.metadata()?.len(),
+            bytes,
+            boot_unix_ns: wall.and_then(|pair| pair.reading.0.checked_sub(pair.host.0)),
             pass,
             role: 0,
-            process: Reader::new(file)?.definitions.process,
+            process: definitions.process,
         })
     }
 

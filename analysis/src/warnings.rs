@@ -73,7 +73,10 @@ impl Caveats {
 
     pub fn explain(self, run: &Run, report: &mut Report) {
         let nothing = report.ledger.enqueued == 0 && report.kernels.is_empty();
-        report.empty = nothing.then(|| format!("nothing was recorded: {}", self.why_empty(report)));
+        report.empty = nothing.then(|| match run.slice() {
+            Some(slice) => format!("no command is in the slice {slice}; report without it first"),
+            None => format!("nothing was recorded: {}", self.why_empty(report)),
+        });
         let mut warnings = Vec::from_iter(report.empty.clone());
         warnings.extend(about_the_run(run));
         warnings.extend(about_the_ledger(report));

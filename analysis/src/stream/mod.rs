@@ -6,6 +6,7 @@ mod join;
 mod passes;
 pub mod source;
 
+use crate::slice::Filter;
 use crate::studies::{self, Study};
 use crate::tally::Tally;
 use crate::warnings::Caveats;
@@ -41,6 +42,7 @@ struct Stream<'a, E> {
 
 /// All who see the events.
 struct Audience<'a, E> {
+    filter: Option<Filter<'a>>,
     tally: Tally,
     studies: Vec<Box<dyn Study>>,
     visitor: Option<Visitor<'a, E>>,
@@ -62,10 +64,17 @@ impl<E> Audience<'_, E> {
     #[inline]
     fn tell(&mut self, index: &Index, source: &Source, event: Event) -> Result<(), Stop<E>> {
         let context = Context { index, source };
-        self.tally.event(context, event);
-        for study in &mut self.studies {
-            study.event(context, event);
+        let filter = self.filter.as_mut();
+        let (in_time, selected) = filter.map_or((true, true), |it| it.judge(context, event));
+        if in_time {
+            for study in &mut self.studies {
+                study.event(context, event);
+            }
         }
+        if !selected {
+            return Ok(());
+        }
+        self.tally.event(context, event);
         match &mut self.visitor {
             Some(visit) => visit(context, event).map_err(Stop::Visitor),
             None => Ok(()),
@@ -87,6 +96,7 @@ pub fn read<'a, E: From<Error>>(
         first_launches: (passes > 1 && visitor.is_some()).then(FirstLaunches::default),
         caveats: Caveats::default(),
         audience: Audience {
+            filter: Filter::of(run),
             tally: Tally::default(),
             studies: studies::all(run),
             visitor,

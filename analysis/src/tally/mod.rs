@@ -254,10 +254,8 @@ fn summarize_run(run: &Run) -> RunSummary {
             .unwrap_or_default(),
         passes: run.folder.passes.len(),
         exit: exits.min_by_key(|exit| *exit == Exit::Code(0)),
-        wall_ns: first_passes()
-            .filter(|pass| pass.exit.is_some())
-            .map(|pass| pass.wall_ns)
-            .max(),
+        wall_ns: run.wall_ns(),
+        slice: run.slice().map(ToString::to_string),
     }
 }
 

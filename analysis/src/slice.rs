@@ -1,0 +1,301 @@
+//! A part of a run: a stretch of time, some kernels, a range, or what follows the warm-up.
+//!
+//! Tables and exports get only what the slice selects. The studies get everything in its stretch
+//! of time, because a device is not idle while it runs a kernel that the user left out.
+
+use crate::{Class, Command, Context, CounterRow, Error, Event, Extent, Run, Span, Status};
+use regex_lite::Regex;
+use rustc_hash::FxHashMap;
+use std::collections::BinaryHeap;
+use std::fmt;
+
+/// What to keep of a run. The default keeps everything.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Slice {
+    pub from: Option<Moment>,
+    pub to: Option<Moment>,
+    /// Keeps only kernels, and only those whose name has a match.
+    pub kernel: Option<Regex>,
+    /// Keeps what a thread did while it had a range of this name open.
+    pub range: Option<String>,
+    /// Leaves out this many first launches of each kernel in each process.
+    pub skip_launches: u64,
+}
+
+/// In nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    AfterStart(u64),
+    BeforeEnd(u64),
+}
+
+/// A slice in the terms of one run.
+#[derive(Clone, Debug)]
+pub(crate) struct Bounds {
+    pub slice: Slice,
+    pub window: Span,
+    /// For each process and thread, the range's instances: sorted, and joined where they overlap.
+    ranges: FxHashMap<(usize, u32), Vec<Span>>,
+    /// For each process and kernel, the order of the last launch to leave out.
+    last_skipped: FxHashMap<(usize, usize), Order>,
+}
+
+/// When a command was enqueued, and what tells apart those of one moment.
+type Order = (u64, u64, u64);
+
+fn order(command: &Command) -> Order {
+    let start = begins(command);
+    let enqueued = command.enqueued.unwrap_or(start);
+    (enqueued, command.raw.correlation, start)
+}
+
+/// A command belongs to the moment at which it began, so that adjoining slices add up.
+fn begins(command: &Command) -> u64 {
+    extent(Event::Command(command)).map_or(0, |span| span.start)
+}
+
+fn extent(event: Event) -> Option<Span> {
+    let between = |start, end| Some(Span { start, end });
+    match event {
+        Event::Command(command) => match command.status {
+            Status::Timed { span, .. } => Some(span),
+            _ => command.enqueued.and_then(|time| between(time, time)),
+        },
+        Event::Counters(row) => row.launch.span,
+        Event::Annotation(annotation) => match annotation.extent {
+            Extent::Mark => between(annotation.start, annotation.start),
+            Extent::Until(end) => between(annotation.start, end),
+            Extent::Open => between(annotation.start, u64::MAX),
+        },
+        _ => None,
+    }
+}
+
+impl Slice {
+    fn is_whole(&self) -> bool {
+        self.from.is_none() && self.to.is_none() && !self.selects()
+    }
+
+    fn selects(&self) -> bool {
+        self.kernel.is_some() || self.range.is_some() || self.skip_launches > 0
+    }
+}
+
+/// As flags.
+impl fmt::Display for Slice {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let moment = |moment| match moment {
+            Moment::AfterStart(ns) => format!("{}s", ns as f64 / 1e9),
+            Moment::BeforeEnd(ns) => format!("-{}s", ns as f64 / 1e9),
+        };
+        let skipped = Some(self.skip_launches).filter(|count| *count > 0);
+        let flags = [
+            ("from", self.from.map(moment)),
+            ("to", self.to.map(moment)),
+            ("kernel", self.kernel.as_ref().map(|it| format!("'{it}'"))),
+            ("range", self.range.as_ref().map(|it| format!("'{it}'"))),
+            ("skip-launches", skipped.map(|count| count.to_string())),
+        ];
+        let given = flags.map(|(flag, value)| Some(format!("--{flag} {}", value?)));
+        f.write_str(&Vec::from_iter(given.into_iter().flatten()).join(" "))
+    }
+}
+
+impl Run {
+    /// Limits what is read from now on. A slice by range or launch reads the run once beforehand.
+    pub fn narrow(&mut self, slice: Slice) -> Result<(), Error> {
+        self.bounds = None;
+        if slice.is_whole() {
+            return Ok(());
+        }
+        let start = self.start();
+        let mut end = self.wall_ns().map(|wall| start.saturating_add(wall));
+        let from_end = [slice.from, slice.to]
+            .iter()
+            .any(|moment| matches!(moment, Some(Moment::BeforeEnd(_))));
+        let mut survey = Survey::default();
+        if slice.range.is_some() || slice.skip_launches > 0 || (from_end && end.is_none()) {
+            self.read(|context, event| {
+                survey.add(&slice, context, event);
+                Ok::<_, Error>(())
+            })?;
+            end.get_or_insert(survey.latest);
+        }
+        let at = |moment| match moment {
+            Moment::AfterStart(ns) => start.saturating_add(ns),
+            Moment::BeforeEnd(ns) => end.unwrap_or(0).saturating_sub(ns).max(start),
+        };
+        let window = Span {
+            start: slice.from.map_or(0, at),
+            end: slice.to.map_or(u64::MAX, at),
+        };
+        if window.start >= window.end {
+            return Err(Error::Backwards);
+        }
+        self.bounds = Some(survey.into_bounds(slice, window));
+        Ok(())
+    }
+
+    /// The slice that is read, unless that is the whole run.
+    pub fn slice(&self) -> Option<&Slice> {
+        self.bounds.as_ref().map(|bounds| &bounds.slice)
+    }
+
+    /// The stretch of time that is read. It is unbounded on a side that the slice leaves open.
+    pub fn window(&self) -> Span {
+        let (start, end) = (0, u64::MAX);
+        let bounds = self.bounds.as_ref();
+        bounds.map_or(Span { start, end }, |bounds| bounds.window)
+    }
+}
+
+/// What must be known of the whole run before its events can be judged one by one.
+#[derive(Default)]
+struct Survey {
+    latest: u64,
+    ranges: FxHashMap<(usize, u32), Vec<Span>>,
+    earliest: FxHashMap<(usize, usize), BinaryHeap<Order>>,
+}
+
+impl Survey {
+    fn add(&mut self, slice: &Slice, context: Context, event: Event) {
+        let (role, span) = (context.source.file.role, extent(event));
+        if let Some(span) = span.filter(|span| span.end != u64::MAX) {
+            self.latest = self.latest.max(span.end);
+        }
+        match event {
+            Event::Annotation(range) if slice.range.as_deref() == Some(&range.text) => {
+                let instances = self.ranges.entry((role, range.thread)).or_default();
+                instances.extend(span.filter(|_| range.extent != Extent::Mark));
+            }
+            Event::Command(command) if slice.skip_launches > 0 && is_kernel(context, command) => {
+                let earliest = self.earliest.entry((role, command.subject)).or_default();
+                earliest.push(order(command));
+                if earliest.len() as u64 > slice.skip_launches {
+                    earliest.pop();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn into_bounds(mut self, slice: Slice, window: Span) -> Bounds {
+        for spans in self.ranges.values_mut() {
+            spans.sort_unstable_by_key(|span| span.start);
+            spans.dedup_by(|next, kept| {
+                let overlaps = next.start <= kept.end;
+                kept.end = kept.end.max(if overlaps { next.end } else { 0 });
+                overlaps
+            });
+        }
+        let earliest = self.earliest.into_iter();
+        let last_skipped = earliest.filter_map(|(key, heap)| Some((key, *heap.peek()?)));
+        Bounds {
+            slice,
+            window,
+            ranges: self.ranges,
+            last_skipped: last_skipped.collect(),
+        }
+    }
+}
+
+fn is_kernel(context: Context, command: &Command) -> bool {
+    context.index.subjects[command.subject].class == Class::Kernel
+}
+
+/// Judges the events of one reading.
+pub(crate) struct Filter<'a> {
+    bounds: &'a Bounds,
+    /// Whether each subject's name matches, as far as that has been asked.
+    matches: Vec<Option<bool>>,
+    /// What was decided for the first pass's counted launches, if later passes must follow it.
+    decided: Option<FxHashMap<(usize, usize, u64), bool>>,
+}
+
+impl<'a> Filter<'a> {
+    pub fn of(run: &'a Run) -> Option<Self> {
+        Some(Self {
+            bounds: run.bounds.as_ref()?,
+            matches: Vec::new(),
+            decided: (run.folder.passes.len() > 1).then(FxHashMap::default),
+        })
+    }
+
+    /// Whether the event is for the studies, and whether it is for the tables and exports.
+    pub fn judge(&mut self, context: Context, event: Event) -> (bool, bool) {
+        let window = self.bounds.window;
+        let in_time =
+            extent(event).is_none_or(|it| it.start < window.end && it.end >= window.start);
+        let selected = match event {
+            Event::Command(command) => self.command(context, command),
+            Event::Counters(row) => {
+                let selected = self.row(context, row);
+                return (selected, selected);
+            }
+            Event::Annotation(annotation) => {
+                in_time && self.in_range(context, annotation.thread, annotation.start)
+            }
+            _ => in_time,
+        };
+        (in_time, selected)
+    }
+
+    fn command(&mut self, context: Context, command: &Command) -> bool {
+        let (order, window) = (order(command), self.bounds.window);
+        let key = (context.source.file.role, command.subject);
+        (window.start..window.end).contains(&begins(command))
+            && self.named(context, command.subject)
+            && self.in_range(context, command.raw.thread, order.0)
+            && Some(&order) > self.bounds.last_skipped.get(&key)
+    }
+
+    /// Later passes ran at other times, so their launches go the way of the first pass's.
+    fn row(&mut self, context: Context, row: &CounterRow) -> bool {
+        let (file, slice) = (context.source.file, &self.bounds.slice);
+        let key = (file.role, row.subject, row.dispatch.launch);
+        if let Some(decided) = self.decided.as_ref().and_then(|all| all.get(&key))
+            && file.pass > 0
+        {
+            return *decided;
+        }
+        let selected = match (file.pass, &row.command) {
+            (0, Some(command)) => self.command(context, command),
+            (pass, _) => {
+                let start = row.launch.span.filter(|_| pass == 0).map(|span| span.start);
+                let window = self.bounds.window;
+                let timeless = slice.from.is_none() && slice.to.is_none();
+                start.map_or(timeless, |it| (window.start..window.end).contains(&it))
+                    && slice.range.is_none()
+                    && (slice.skip_launches == 0 || row.dispatch.launch > slice.skip_launches)
+                    && self.named(context, row.subject)
+            }
+        };
+        if let Some(decided) = self.decided.as_mut().filter(|_| file.pass == 0) {
+            decided.insert(key, selected);
+        }
+        selected
+    }
+
+    fn named(&mut self, context: Context, subject: usize) -> bool {
+        let Some(pattern) = &self.bounds.slice.kernel else {
+            return true;
+        };
+        if self.matches.len() <= subject {
+            self.matches.resize(subject + 1, None);
+        }
+        *self.matches[subject].get_or_insert_with(|| {
+            let subject = &context.index.subjects[subject];
+            subject.class == Class::Kernel && pattern.is_match(&subject.name)
+        })
+    }
+
+    fn in_range(&self, context: Context, thread: u32, time: u64) -> bool {
+        let instances = self.bounds.ranges.get(&(context.source.file.role, thread));
+        self.bounds.slice.range.is_none()
+            || instances.is_some_and(|spans| {
+                let begun = &spans[..spans.partition_point(|span| span.start <= time)];
+                begun.last().is_some_and(|span| time <= span.end)
+            })
+    }
+}
