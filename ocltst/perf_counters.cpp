@@ -12,12 +12,14 @@ struct Case {
 };
 
 // The first two of each generation are those that AMD's test of this name asks for.
-std::vector<Case> cases_for(const Simulated &simulated) {
+std::vector<Case> cases_for(Gpu &gpu) {
     using S = Simulated;
+    const Simulated simulated(gpu);
     const auto by_own_index = [](cl_ulong block, cl_ulong instance, cl_ulong event) {
         return Case{{CL_PERFCOUNTER_BLOCK_WAVEMETER(block, instance), event}, block, instance};
     };
     const Case waves{simulated.sq(kWavesEvent), S::kSq, 0}, other_sq{simulated.sq(26), S::kSq, 0};
+    const cl_ulong channel = gpu.arch() == "gfx1151" ? 3 : 11;  // that one has only four
     switch (simulated.generation()) {
         case 9:
             return {waves, {{97, 2}, S::kMcVmL2, 0}, other_sq, {{9, 0}, S::kGrbm, 0},
@@ -26,8 +28,8 @@ std::vector<Case> cases_for(const Simulated &simulated) {
         case 10:
         case 11:
             return {waves, {{74, 13}, S::kCpc, 0}, other_sq, {{9, 0}, S::kGrbm, 0},
-                    {{108, 42}, S::kGl2c, 0}, {{119, 42}, S::kGl2c, 11}, {{26, 15}, S::kTa, 2},
-                    by_own_index(S::kGl2c, 7, 3)};
+                    {{108, 42}, S::kGl2c, 0}, {{108 + channel, 42}, S::kGl2c, channel}, {{26, 15}, S::kTa, 2},
+                    by_own_index(S::kGl2c, 2, 3)};
         default:
             return {waves, by_own_index(S::kCpc, 0, 13), other_sq, by_own_index(S::kGrbm, 0, 0),
                     by_own_index(S::kGl2c, 7, 41), by_own_index(S::kTa, 1, 15)};
@@ -37,7 +39,7 @@ std::vector<Case> cases_for(const Simulated &simulated) {
 void perf_counters(Gpu &gpu) {
     const Simulated simulated(gpu);
     const Queue queue = gpu.queue();
-    const auto cases = cases_for(simulated);
+    const auto cases = cases_for(gpu);
     std::vector<Counter> counters;
     for (const Case &each : cases) counters.push_back(gpu.counter(each.selector));
 

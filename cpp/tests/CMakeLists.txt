@@ -7,7 +7,7 @@ wavemeter_cargo(wavemeter-tools PACKAGES wavemeter wavemeter-host wavemeter-sim)
 # ROCr's headers and library come from the simulator's Debian packages.
 set(rocm ${CMAKE_CURRENT_BINARY_DIR}/rocm)
 add_custom_target(wavemeter-rocm
-    COMMAND sh -c [[root=$("$0" --stack "${WAVEMETER_TEST_STACK:-trixie}" --print-sysroot) && ln -sfn "$root/usr" "$1"]]
+    COMMAND sh -c [[stacks=${WAVEMETER_TEST_STACK:-trixie} && root=$("$0" --stack "${stacks%% *}" --print-sysroot) && ln -sfn "$root/usr" "$1"]]
         ${WAVEMETER_ARTIFACT_DIR}/wavemeter-sim ${rocm}
     VERBATIM)
 add_dependencies(wavemeter-rocm wavemeter-tools)

@@ -7,7 +7,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-read -ra stacks <<< "${WAVEMETER_TEST_STACK:-trixie forky}"
+read -ra stacks <<< "${WAVEMETER_TEST_STACK:-trixie forky rocm7}"
 stack=${stacks[0]}
 
 fail() { echo "FAILED: $*" >&2; exit 1; }
@@ -20,7 +20,7 @@ each_stack() {
 # Makes the first, second, ... call of each kind fail, from the first that is the engine's.
 each_failure() {
     local call number
-    unset WAVEMETER_SIM_AQLPROFILE # Only the stand-in can be made to fail.
+    export WAVEMETER_SIM_AQLPROFILE=stand-in # Only the stand-in can be made to fail.
     for call in hsa.{alloc,access}:2 hsa.signal:2 \
         aqlprofile.{validate_event,start,stop,read,get_info,iterate_data}:1; do
         for ((number = ${call#*:}; ; number++)); do

@@ -153,12 +153,13 @@ impl Resources {
                 Limiter::WorkGroupSize,
                 groups_within(max_waves_per_simd)?.min(barriers),
             ),
-            (Limiter::Vgprs, groups_within(self.waves_by_vgprs)?),
-            (Limiter::Sgprs, groups_within(self.waves_by_sgprs)?),
             (
                 Limiter::Lds,
                 lds_size.checked_div(lds_taken).unwrap_or(u64::MAX),
             ),
+            // After LDS, which wins a tie: newer compilers ask for all the registers that LDS leaves.
+            (Limiter::Vgprs, groups_within(self.waves_by_vgprs)?),
+            (Limiter::Sgprs, groups_within(self.waves_by_sgprs)?),
         ]
         .into_iter()
         .min_by_key(|&(_, groups)| groups)?;

@@ -1,12 +1,14 @@
 //! Runs a program on AMD's real user-space runtimes, over a simulated kernel driver and GPU.
 //!
 //! This launcher prepares the stack and the simulated `/sys`, then starts the program with the
-//! driver (`sim/driver`) preloaded and an aqlprofile (`sim/aqlprofile` by default) on the library
-//! path. Everything is inherited, so child processes are covered. It stays behind as the parent in
-//! order to turn any process's fault into a failure, and to clean up.
+//! driver (`sim/driver`) preloaded and an aqlprofile (the stack's, or else `sim/aqlprofile`) on the
+//! library path. Everything is inherited, so child processes are covered. It stays behind as the
+//! parent in order to turn any process's fault into a failure, and to clean up.
 
+mod apt;
 mod child;
 mod namespace;
+mod stack;
 mod sysroot;
 mod topology;
 
@@ -20,14 +22,17 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
 use wavemeter_sim_model::run::{self, Count, Tally};
-use wavemeter_sim_model::{GPUS, Gpu, Slot};
+use wavemeter_sim_model::{Gpu, Slot};
 
-use sysroot::{Stack, Sysroot};
+use stack::Stack;
+use sysroot::{Missing, Sysroot};
 
 /// As `env` and `timeout` have it: we failed, the program cannot be run, or it is not there.
 const OUR_FAILURE: i32 = 125;
 const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
+/// `EX_UNAVAILABLE`: Debian's archive no longer has the stack.
+const STACK_MISSING: i32 = 69;
 /// Within the run's folder.
 const DRIVER: &str = "lib/libwavemeter_sim_driver.so";
 
@@ -38,12 +43,18 @@ struct Options {
     /// The GPUs to simulate
     #[arg(long, value_name = "GFX", value_delimiter = ',', default_value = "gfx90a", value_parser = parse_gpu)]
     gpu: Vec<&'static Gpu>,
-    /// The Debian release whose runtimes to use
+    /// The version of ROCm to run on
     #[arg(long, value_enum, default_value = "trixie")]
     stack: Stack,
-    /// Use this aqlprofile library, or none, in place of the stand-in [env: WAVEMETER_SIM_AQLPROFILE]
-    #[arg(long, value_name = "PATH|none")]
+    /// The aqlprofile library [default: the stack's, or else the stand-in] [env: WAVEMETER_SIM_AQLPROFILE]
+    #[arg(long, value_name = "PATH|stand-in|none")]
     aqlprofile: Option<PathBuf>,
+    /// Offer aqlprofile only under its name with `.1`, as runtime packages and wheels do
+    #[arg(long)]
+    aqlprofile_soname_only: bool,
+    /// The version of the command processor's firmware
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    firmware: u32,
     /// Add an NPU, which ROCr 6.3 and later list as an agent
     #[arg(long)]
     npu: bool,
@@ -78,7 +89,7 @@ struct Failure {
 }
 
 fn parse_gpu(name: &str) -> Result<&'static Gpu> {
-    let known = || GPUS.each_ref().map(|gpu| gpu.name).join(", ");
+    let known = || Vec::from_iter(Gpu::all().map(|gpu| gpu.name)).join(", ");
     Gpu::named(name).ok_or_else(|| anyhow!("choose from {}", known()))
 }
 
@@ -103,7 +114,12 @@ fn main() {
         Ok(status) => child::end_like(status),
         Err(error) => {
             eprintln!("wavemeter-sim: {error:#}");
-            process::exit(OUR_FAILURE);
+            let is_missing = error.is::<Missing>();
+            process::exit(if is_missing {
+                STACK_MISSING
+            } else {
+                OUR_FAILURE
+            });
         }
     }
 }
@@ -129,15 +145,16 @@ fn simulate(options: &Options) -> Result<ExitStatus> {
         "LD_PRELOAD cannot name a file in {}; set TMPDIR to a plainer path",
         state.display()
     );
-    let power = topology::Power {
-        level: options.power_level.as_deref(),
-        read_only: options.power_read_only,
+    let settings = topology::Settings {
+        power_level: options.power_level.as_deref(),
+        power_read_only: options.power_read_only,
+        firmware: options.firmware,
     };
-    topology::write(&state, &options.gpu, &power).context("cannot write the simulated /sys")?;
+    topology::write(&state, &options.gpu, &settings).context("cannot write the simulated /sys")?;
     if options.npu {
         topology::add_npu(&state)?;
     }
-    link_libraries(options, &state)?;
+    link_libraries(options, &sysroot, &state)?;
     let tally = Tally::open(&state)?;
     for failure in &options.fail {
         tally.arm(failure.call, failure.first, failure.last);
@@ -182,21 +199,27 @@ fn exit_status(code: i32) -> ExitStatus {
 }
 
 /// Gives the libraries the names that they are loaded by, in a folder of the run's own.
-fn link_libraries(options: &Options, state: &Path) -> Result<()> {
+fn link_libraries(options: &Options, sysroot: &Sysroot, state: &Path) -> Result<()> {
     let folder = state.join("lib");
     fs::create_dir(&folder)?;
     symlink(companion("driver")?, state.join(DRIVER))?;
     let chosen =
         (options.aqlprofile.clone()).or(env::var_os("WAVEMETER_SIM_AQLPROFILE").map(PathBuf::from));
     let aqlprofile = match &chosen {
-        None => companion("aqlprofile")?,
+        None => sysroot
+            .aqlprofile()
+            .map_or_else(|| companion("aqlprofile"), Ok)?,
+        Some(path) if path == Path::new("stand-in") => companion("aqlprofile")?,
         Some(path) if path == Path::new("none") => return Ok(()),
         Some(path) => fs::canonicalize(path)
             .with_context(|| format!("cannot use {} as aqlprofile", path.display()))?,
     };
+    if !options.aqlprofile_soname_only {
+        symlink(&aqlprofile, folder.join("libhsa-amd-aqlprofile64.so"))?;
+    }
     Ok(symlink(
         aqlprofile,
-        folder.join("libhsa-amd-aqlprofile64.so"),
+        folder.join("libhsa-amd-aqlprofile64.so.1"),
     )?)
 }
 

@@ -10,14 +10,15 @@ use wavemeter_sim_model::{Gpu, Slot};
 const TOPOLOGY: &str = "sys/devices/virtual/kfd/kfd/topology";
 const FIRST_SIMD: u64 = 0x8000_1000;
 
-/// How the GPUs' power level starts out.
-pub struct Power<'a> {
-    /// By default, whatever lets the GPU count.
-    pub level: Option<&'a str>,
-    pub read_only: bool,
+/// What the user may choose for all GPUs.
+pub struct Settings<'a> {
+    /// At the start. By default, whatever lets the GPU count.
+    pub power_level: Option<&'a str>,
+    pub power_read_only: bool,
+    pub firmware: u32,
 }
 
-pub fn write(root: &Path, gpus: &[&Gpu], power: &Power) -> io::Result<()> {
+pub fn write(root: &Path, gpus: &[&Gpu], settings: &Settings) -> io::Result<()> {
     let tree = Tree(root);
     tree.file("dev/kfd", "", 0o666)?;
     tree.text("sys/module/amdgpu/initstate", "live\n")?;
@@ -27,8 +28,8 @@ pub fn write(root: &Path, gpus: &[&Gpu], power: &Power) -> io::Result<()> {
     tree.table(&format!("{TOPOLOGY}/system_properties"), &platform)?;
     tree.cpu_node(gpus.len())?;
     for (index, gpu) in gpus.iter().enumerate() {
-        tree.gpu_node(gpu, Slot(index))?;
-        tree.pci_device(gpu, Slot(index), power)?;
+        tree.gpu_node(gpu, Slot(index), settings)?;
+        tree.pci_device(gpu, Slot(index), settings)?;
     }
     Ok(())
 }
@@ -62,7 +63,7 @@ impl Tree<'_> {
         (0..gpus).try_for_each(|index| self.io_link(index, 0, Slot(index).node()))
     }
 
-    fn gpu_node(&self, gpu: &Gpu, slot: Slot) -> io::Result<()> {
+    fn gpu_node(&self, gpu: &Gpu, slot: Slot, settings: &Settings) -> io::Result<()> {
         const DOORBELLS_OF_64_BITS: u64 = 2 << 12;
         // Without this, ROCr 6.4 never closes the driver, and a second hsa_init fails.
         const DEBUG_FIRMWARE: u64 = 1 << 29;
@@ -88,7 +89,7 @@ impl Tree<'_> {
             ("wave_front_size", gpu.wave_size().into()),
             ("array_count", (gpu.xccs * gpu.engines * gpu.arrays).into()),
             ("simd_arrays_per_engine", gpu.arrays.into()),
-            ("cu_per_simd_array", gpu.compute_units_per_array().into()),
+            ("cu_per_simd_array", gpu.compute_unit_places().into()),
             ("simd_per_cu", gpu.simds_per_compute_unit().into()),
             ("max_slots_scratch_cu", 32),
             ("gfx_target_version", gpu.target_version.into()),
@@ -101,7 +102,7 @@ impl Tree<'_> {
             ("num_sdma_queues_per_engine", 8),
             ("num_cp_queues", 24),
             ("max_engine_clk_fcompute", 1700),
-            ("fw_version", 1000),
+            ("fw_version", settings.firmware.into()),
             ("capability", DOORBELLS_OF_64_BITS | DEBUG_FIRMWARE),
             ("sdma_fw_version", 100),
             ("unique_id", 1_234_567 + slot.0 as u64),
@@ -148,7 +149,7 @@ impl Tree<'_> {
         )
     }
 
-    fn pci_device(&self, gpu: &Gpu, slot: Slot, power: &Power) -> io::Result<()> {
+    fn pci_device(&self, gpu: &Gpu, slot: Slot, settings: &Settings) -> io::Result<()> {
         let folder = slot.pci_folder();
         let default = if gpu.needs_stable_power() {
             "profile_standard"
@@ -157,8 +158,12 @@ impl Tree<'_> {
         };
         self.file(
             &format!("{folder}/power_dpm_force_performance_level"),
-            &format!("{}\n", power.level.unwrap_or(default)),
-            if power.read_only { 0o444 } else { 0o644 },
+            &format!("{}\n", settings.power_level.unwrap_or(default)),
+            if settings.power_read_only {
+                0o444
+            } else {
+                0o644
+            },
         )?;
         for (name, text) in [
             ("vendor", "0x1002\n"),

@@ -11,11 +11,27 @@ use std::{env, fmt};
 /// The subfolder that [`Run::profile`] records into.
 pub(crate) const RECORDING: &str = "out";
 
-/// The Debian release whose ROCm packages run over the simulator.
+/// The version of ROCm that runs over the simulator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stack {
     Trixie,
     Forky,
+    /// The only one with AMD's own aqlprofile.
+    Rocm7,
+}
+
+impl Stack {
+    const ALL: [Self; 3] = [Self::Trixie, Self::Forky, Self::Rocm7];
+
+    /// Whether the stack's OpenCL and HIP offer this simulated GPU.
+    pub fn knows(self, gpu: &str) -> bool {
+        match gpu {
+            "gfx803" => self == Self::Trixie,
+            "gfx950" => self == Self::Rocm7,
+            "gfx1151" | "gfx1200" | "gfx1201" => self != Self::Trixie,
+            _ => true,
+        }
+    }
 }
 
 impl fmt::Display for Stack {
@@ -23,16 +39,17 @@ impl fmt::Display for Stack {
         f.write_str(match self {
             Self::Trixie => "trixie",
             Self::Forky => "forky",
+            Self::Rocm7 => "rocm7",
         })
     }
 }
 
-/// Both stacks, or the one that `cargo xtask test --stack` chose. [`Run::sim`] uses the first.
+/// Every stack, or those that `cargo xtask test` chose or found. [`Run::sim`] uses the first.
 pub fn stacks() -> Vec<Stack> {
-    let mut stacks = vec![Stack::Trixie, Stack::Forky];
+    let mut stacks = Stack::ALL.to_vec();
     if let Ok(chosen) = env::var("WAVEMETER_TEST_STACK") {
-        stacks.retain(|stack| stack.to_string() == chosen);
-        assert!(!stacks.is_empty(), "{chosen} is not trixie or forky");
+        stacks.retain(|stack| chosen.split(' ').any(|name| stack.to_string() == name));
+        assert!(!stacks.is_empty(), "{chosen} is not trixie, forky or rocm7");
     }
     stacks
 }
@@ -117,14 +134,14 @@ impl Run {
         self
     }
 
-    /// The library to load as aqlprofile, or `none`.
+    /// The library to load as aqlprofile, `stand-in` or `none`.
     pub fn aqlprofile(self, path: impl AsRef<OsStr>) -> Self {
         self.sim_args([OsStr::new("--aqlprofile"), path.as_ref()])
     }
 
-    /// For what only the stand-in does, even when the other tests are run with AMD's aqlprofile.
+    /// For what only the stand-in does, even on a stack that has AMD's aqlprofile.
     pub fn on_stand_in(self) -> Self {
-        self.env_remove("WAVEMETER_SIM_AQLPROFILE")
+        self.env("WAVEMETER_SIM_AQLPROFILE", "stand-in")
     }
 
     /// Makes the `nth` such call fail, from 1.

@@ -9,9 +9,11 @@ mod dist;
 mod lint;
 mod setup;
 mod shell;
+mod test;
 
 use shell::{Execute, cargo, command, step, target};
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
+use test::STACKS;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -19,14 +21,12 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
 
   demo                         count waves in clpeak, on AMD's runtime over a simulated GPU
-  test [--stack trixie|forky]  run every test; both of Debian's ROCm stacks by default
+  test [--stack NAME]          run every test, on the ROCm stacks trixie, forky and rocm7
   lint                         run the formatters' checks and the linters
   setup                        install and build what the tests need, for plain `cargo test`
   build                        build everything into target/release
   dist [--from PROFILE]        pack a relocatable tarball; --from takes target/PROFILE as it is
   bench                        measure the overhead";
-
-const STACKS: [&str; 2] = ["trixie", "forky"];
 
 fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args().skip(1));
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
         ["test"] => test(&STACKS),
         ["test", "--stack", stack] if STACKS.contains(&stack) => test(&[stack]),
         ["lint"] => lint::run(),
-        ["setup"] => prepare_tests(&STACKS),
+        ["setup"] => test::prepare(&STACKS).map(drop),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["build"] => build(),
         ["dist"] => build().and_then(|()| dist::pack("release")),
@@ -50,6 +50,14 @@ fn main() -> ExitCode {
         eprintln!("xtask: {error}");
     }
     ExitCode::from(u8::from(result.is_err()))
+}
+
+/// A failure adds no message, so that the totals are the last line.
+fn test(stacks: &[&str]) -> Result {
+    if !test::run(stacks)? {
+        process::exit(1);
+    }
+    Ok(())
 }
 
 fn build() -> Result {
@@ -69,26 +77,4 @@ fn demo() -> Result {
         .arg(target("debug/wavemeter"))
         .args(job.split(' '))
         .run()
-}
-
-fn prepare_tests(stacks: &[&str]) -> Result {
-    setup::packages("test")?;
-    setup::python()?;
-    step("Building the product and its tests");
-    cargo("build --locked --workspace --all-targets").run()?;
-    step("Preparing AMD's runtimes");
-    setup::sysroots(stacks)
-}
-
-fn test(stacks: &[&str]) -> Result {
-    prepare_tests(stacks)?;
-    let chosen = (stacks.len() == 1).then_some(("WAVEMETER_TEST_STACK", stacks[0]));
-    step("Running the Rust and end-to-end tests");
-    let mut cargo_test = cargo("test --locked --workspace --no-fail-fast");
-    let rust = cargo_test.envs(chosen).run();
-    step("Running the C++ tests");
-    cmake::ctest()?.envs(chosen).run()?;
-    rust?;
-    step("All tests passed");
-    Ok(())
 }

@@ -71,12 +71,24 @@ pub fn python() -> Result<PathBuf> {
     Ok(python)
 }
 
-/// Has the simulator fetch Debian's ROCm packages now, where the user sees the progress.
-pub fn sysroots(stacks: &[&str]) -> Result {
-    stacks.iter().try_for_each(|stack| {
+/// Has the simulator fetch Debian's ROCm packages now, where the user sees the progress, and gives
+/// the stacks that the archive still has.
+pub fn sysroots<'a>(stacks: &[&'a str]) -> Result<Vec<&'a str>> {
+    const MISSING: i32 = 69;
+    let mut found = Vec::new();
+    for &stack in stacks {
         let mut simulator = command(target("debug/wavemeter-sim"));
-        simulator.args(["--stack", stack, "--", "true"]).run()
-    })
+        let status = simulator.args(["--stack", stack, "--", "true"]).status()?;
+        match status.code() {
+            Some(0) => found.push(stack),
+            Some(MISSING) => {}
+            _ => return Err(format!("the stack {stack} does not run ({status})").into()),
+        }
+    }
+    if found.is_empty() {
+        return Err(format!("Debian's archive has none of: {}", stacks.join(", ")).into());
+    }
+    Ok(found)
 }
 
 #[cfg(test)]

@@ -2,8 +2,9 @@
 
 use crate::Result;
 use std::ffi::OsStr;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Instant;
 
@@ -54,6 +55,9 @@ pub trait Execute {
 
     /// Likewise, and returns the standard output.
     fn read(&mut self) -> Result<String>;
+
+    /// Shows the standard output as it comes. Returns whether the status was 0, and that output.
+    fn watch(&mut self) -> Result<(bool, String)>;
 }
 
 impl Execute for Command {
@@ -70,5 +74,17 @@ impl Execute for Command {
             return Err(format!("`{line}` failed ({})", output.status).into());
         }
         Ok(String::from_utf8(output.stdout)?)
+    }
+
+    fn watch(&mut self) -> Result<(bool, String)> {
+        let mut child = self.stdout(Stdio::piped()).spawn()?;
+        let pipe = BufReader::new(child.stdout.take().expect("it was asked for"));
+        let mut output = String::new();
+        for line in pipe.split(b'\n') {
+            let line = String::from_utf8_lossy(&line?).into_owned() + "\n";
+            print!("{line}");
+            output += &line;
+        }
+        Ok((child.wait()?.success(), output))
     }
 }

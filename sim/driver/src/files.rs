@@ -1,10 +1,10 @@
 //! The simulated parts of `/sys` and `/dev`, which are plain files in the run's folder.
 
 use std::ffi::{CStr, CString, OsStr, c_int};
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use wavemeter_sim_model::{Slot, run};
 
@@ -20,6 +20,8 @@ const SIMULATED: [&str; 8] = [
     "/sys/module/amdgpu",
     "/sys/bus/pci/devices/0000:d",
 ];
+/// The runtimes' compiler looks for its headers here, where its packages would be installed.
+const COMPILER: &str = "/usr/lib/llvm-";
 pub const POWER_LEVEL: &str = "power_dpm_force_performance_level";
 const POWER_LEVELS: [&str; 10] = [
     "auto",
@@ -37,11 +39,22 @@ const POWER_LEVELS: [&str; 10] = [
 /// Where a simulated path really is. Any other path costs no allocation.
 pub fn redirect(path: &CStr) -> Option<CString> {
     let path = path.to_bytes();
+    if path.starts_with(COMPILER.as_bytes()) {
+        return in_sysroot(path);
+    }
     let simulated = |prefix: &&str| path.starts_with(prefix.as_bytes());
     if !SIMULATED.iter().any(simulated) {
         return None;
     }
     CString::new([run::state()?.as_os_str().as_bytes(), path].concat()).ok()
+}
+
+/// The stack's copy of a file, if it has one. The machine's other compilers keep their own.
+fn in_sysroot(path: &[u8]) -> Option<CString> {
+    let sysroot = env::var_os(run::SYSROOT_VARIABLE)?;
+    let copy = [sysroot.as_bytes(), path].concat();
+    let is_there = Path::new(OsStr::from_bytes(&copy)).exists();
+    CString::new(copy).ok().filter(|_| is_there)
 }
 
 /// Applies the owner's permission bits to everyone, so that root too can be refused.

@@ -195,7 +195,8 @@ impl Registers {
                 self.slot.0, block.name
             ));
         };
-        let value = values[self.steered_copy(block, xcc.index)];
+        let copy = self.steered_copy(block, xcc.index);
+        let value = copy.map_or(0, |copy| values[copy]);
         match meaning.role {
             Role::Low => value as u32,
             Role::High => (value >> 32) as u32,
@@ -228,28 +229,29 @@ impl Registers {
         (meaning, instance..instance + 1)
     }
 
-    /// Which of a counter's copies a read reaches. Along a broadcast axis, that is the first.
-    fn steered_copy(&self, block: &Block, index: u32) -> usize {
-        let axes = [
-            (ALL_ENGINES, index >> 16 & 0xff),
-            (ALL_ARRAYS, index >> 8 & 0xff),
-            (ALL_INSTANCES, index >> 2 & 0x3f),
-        ];
-        let shape = block.shape(self.gpu).into_iter().zip(axes);
-        shape.fold(0, |copy, (extent, (broadcast, position))| {
-            let position = if extent == 1 || index & broadcast != 0 {
-                0
-            } else {
-                position
-            };
+    /// Which of a counter's copies a read reaches, unless it is fused off. Along a broadcast axis,
+    /// that is the first.
+    fn steered_copy(&self, block: &Block, index: u32) -> Option<usize> {
+        let [engines, arrays, places] = block.places(self.gpu);
+        let [engine, array, place] = [
+            (engines, ALL_ENGINES, index >> 16 & 0xff),
+            (arrays, ALL_ARRAYS, index >> 8 & 0xff),
+            (places, ALL_INSTANCES, index >> 2 & 0x3f),
+        ]
+        .map(|(extent, broadcast, position)| {
+            if extent == 1 || index & broadcast != 0 {
+                return 0;
+            }
             if position >= extent {
                 fault(format_args!(
                     "GRBM_GFX_INDEX {index:#x} is outside {}",
                     block.name
                 ));
             }
-            copy * extent as usize + position as usize
-        })
+            position
+        });
+        let copy = block.copy_at(self.gpu, engine * arrays + array, place)?;
+        Some(copy as usize)
     }
 }
 

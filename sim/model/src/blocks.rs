@@ -149,6 +149,26 @@ impl Block {
         ]
     }
 
+    /// Like [`Self::shape`], with the workgroup processors that are fused off.
+    pub fn places(&self, gpu: &Gpu) -> [u32; 3] {
+        let [engines, arrays, processors] = self.shape(gpu);
+        match self.scope {
+            Scope::WorkgroupProcessor => [engines, arrays, gpu.compute_unit_places().div_ceil(2)],
+            _ => [engines, arrays, processors],
+        }
+    }
+
+    /// Which working copy lies at a place in an array. Arrays count through all engines.
+    pub fn copy_at(&self, gpu: &Gpu, array: u32, place: u32) -> Option<u32> {
+        let first = array * self.shape(gpu)[2];
+        match gpu.fused_processor(array) {
+            Some(fused) if self.scope == Scope::WorkgroupProcessor && place >= fused => {
+                (place > fused).then(|| first + place - 1)
+            }
+            _ => Some(first + place),
+        }
+    }
+
     pub fn samples_per_xcc(&self, gpu: &Gpu) -> u32 {
         self.shape(gpu).iter().product()
     }
@@ -196,8 +216,8 @@ impl Gpu {
         ];
         blocks.extend(match self.family {
             Family::Gfx9 => gfx9(self),
-            Family::Gfx10 | Family::Gfx11 => gfx10_and_11(self.family == Family::Gfx11),
-            Family::Gfx12 => gfx12(),
+            Family::Gfx10 | Family::Gfx11 => gfx10_and_11(self),
+            Family::Gfx12 => gfx12(self),
         });
         blocks.retain(|block| !self.takes_raw_pm4() || block.control.is_none());
         blocks
@@ -224,7 +244,7 @@ fn gfx9(gpu: &Gpu) -> Vec<Block> {
     ];
     let (arbiters, channels, memory_ports, dies) = match gpu.name {
         "gfx803" | "gfx906" => (2, 16, 16, 1),
-        "gfx942" => (32, 16, 32, 4),
+        "gfx942" | "gfx950" => (32, 16, 32, 4),
         _ => (32, 32, 32, 1),
     };
     let sq = |id, name| {
@@ -278,15 +298,17 @@ fn gfx9(gpu: &Gpu) -> Vec<Block> {
     ]
 }
 
-fn gfx10_and_11(is_gfx11: bool) -> Vec<Block> {
+fn gfx10_and_11(gpu: &Gpu) -> Vec<Block> {
     use Scope::{Array, Engine};
+    let is_gfx11 = gpu.family == Family::Gfx11;
+    let channels = if gpu.name == "gfx1151" { 4 } else { 32 };
     let level_1 = |block: Block| {
         block
             .times(if is_gfx11 { 4 } else { 8 })
             .per(Array)
             .staged()
     };
-    let level_2 = |block: Block| block.times(32).staged().starting(is_gfx11);
+    let level_2 = |block: Block| block.times(channels).staged().starting(is_gfx11);
     let gus = Block::new(31, "GUS", &[0xde03, 0xde04], 0xd642).second_result(0xd640);
     let mut blocks = vec![
         Block::new(2, "GDS", GDS_SELECTS, 0xd280),
@@ -336,8 +358,13 @@ fn gfx10_and_11(is_gfx11: bool) -> Vec<Block> {
     blocks
 }
 
-fn gfx12() -> Vec<Block> {
+fn gfx12(gpu: &Gpu) -> Vec<Block> {
     use Scope::{Array, WorkgroupProcessor};
+    let (channels, memory_ports) = if gpu.name == "gfx1200" {
+        (16, 18)
+    } else {
+        (32, 36)
+    };
     let texture = |block: Block| block.times(2).per(WorkgroupProcessor).staged();
     let sdma = Block::new(25, "SDMA", &[0xde24, 0xde26], 0xd662).times(2);
     vec![
@@ -346,7 +373,7 @@ fn gfx12() -> Vec<Block> {
         texture(Block::new(10, "TA", TA_SELECTS, 0xd2c0)),
         texture(Block::new(13, "TCP", TCP_SELECTS, 0xd340)),
         texture(Block::new(14, "TD", TD_SELECTS, 0xd300)),
-        Block::new(23, "GCEA", &[0xda00, 0xda02], 0xd260).times(36),
+        Block::new(23, "GCEA", &[0xda00, 0xda02], 0xd260).times(memory_ports),
         Block {
             instance_stride: 0xc,
             ..sdma
@@ -362,7 +389,7 @@ fn gfx12() -> Vec<Block> {
             .times(4)
             .staged(),
         Block::new(29, "GL2C", &[0xdb80, 0xdb82, 0xdb84, 0xdb86], 0xd380)
-            .times(32)
+            .times(channels)
             .staged(),
         Block::new(30, "GCR", GCR_SELECTS, 0xd520).staged(),
     ]

@@ -55,6 +55,7 @@ const NAVI: Gpu = Gpu {
     waves_per_simd: 16,
 };
 
+/// The first GPUs that were on offer. [`Gpu::all`] gives every one.
 pub static GPUS: [Gpu; 8] = [
     Gpu {
         name: "gfx803",
@@ -114,9 +115,80 @@ pub static GPUS: [Gpu; 8] = [
     },
 ];
 
+static LATER_GPUS: [Gpu; 5] = [
+    Gpu {
+        name: "gfx908",
+        target_version: 9_00_08,
+        pci_device: 0x738c,
+        engines: 8,
+        compute_units: 120,
+        ..VEGA
+    },
+    Gpu {
+        name: "gfx950",
+        target_version: 9_05_00,
+        pci_device: 0x75a0,
+        xccs: 8,
+        compute_units: 256,
+        waves_per_simd: 8,
+        ..VEGA
+    },
+    Gpu {
+        name: HARVESTED,
+        family: Family::Gfx11,
+        target_version: 11_00_01,
+        pci_device: 0x7470,
+        drm_family: 145,
+        engines: 3,
+        compute_units: 48,
+        ..NAVI
+    },
+    Gpu {
+        name: "gfx1151",
+        family: Family::Gfx11,
+        target_version: 11_05_01,
+        pci_device: 0x1586,
+        drm_family: 150,
+        engines: 2,
+        compute_units: 40,
+        ..NAVI
+    },
+    Gpu {
+        name: "gfx1200",
+        family: Family::Gfx12,
+        target_version: 12_00_00,
+        pci_device: 0x7590,
+        drm_family: 152,
+        engines: 2,
+        compute_units: 32,
+        ..NAVI
+    },
+];
+
+/// Shaped like the Radeon PRO W7700, which has 48 of its die's 60 compute units: here, each array
+/// has one of its five workgroup processors fused off.
+const HARVESTED: &str = "gfx1101";
+
 impl Gpu {
+    /// Every GPU on offer, oldest first.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        let mut all = Vec::from_iter(GPUS.iter().chain(&LATER_GPUS));
+        all.sort_by_key(|gpu| gpu.target_version);
+        all.into_iter()
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
-        GPUS.iter().find(|gpu| gpu.name == name)
+        Self::all().find(|gpu| gpu.name == name)
+    }
+
+    /// The compute units that each array has on the die, working or fused off.
+    pub fn compute_unit_places(&self) -> u32 {
+        self.compute_units_per_array() + if self.name == HARVESTED { 2 } else { 0 }
+    }
+
+    /// The place of the workgroup processor that an array lacks. Arrays count through all engines.
+    pub fn fused_processor(&self, array: u32) -> Option<u32> {
+        (self.name == HARVESTED).then(|| array % (self.compute_unit_places() / 2))
     }
 
     /// The width that compilers choose by default. A kernel's descriptor has the last word.

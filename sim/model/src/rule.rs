@@ -80,7 +80,7 @@ pub fn expected(gpu: &Gpu, block: u32, instance: u32, event: u32, launch: &Launc
     let block = found.unwrap_or_else(|| panic!("{} has no block {block}[{instance}]", gpu.name));
     // For a block of one instance per array, aqlprofile names no array and so rereads the first.
     let rereads = block.scope == Scope::Array && block.instances == 1;
-    let samples = block.samples(gpu);
+    let (samples, processors) = (block.samples(gpu), block.shape(gpu)[2]);
     (0..samples)
         .map(|index| {
             if rereads {
@@ -89,6 +89,12 @@ pub fn expected(gpu: &Gpu, block: u32, instance: u32, event: u32, launch: &Launc
                 index
             }
         })
-        .map(|index| sample(block, instance, event, launch.waves(), index, samples))
+        // It reads each array's first places, as many as work on average, fused off or not.
+        .map(|index| block.copy_at(gpu, index / processors, index % processors))
+        .map(|copy| {
+            copy.map_or(0, |copy| {
+                sample(block, instance, event, launch.waves(), copy, samples)
+            })
+        })
         .collect()
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use wavemeter_tests::{Outcome, Run, Stack, repository, scratch, stacks};
+use wavemeter_tests::{Outcome, Run, repository, scratch, stacks};
 
 /// How many tests run unless some are named.
 const DEFAULT_TESTS: usize = 17;
@@ -30,7 +30,7 @@ fn passes(run: Run, tests: usize) -> Outcome {
 }
 
 #[test]
-fn every_rule_holds_on_both_stacks_for_wave64_and_wave32() {
+fn every_rule_holds_on_every_stack_for_wave64_and_wave32() {
     for stack in stacks() {
         for gpu in ["gfx90a", "gfx1100"] {
             passes(attached(gpu).stack(stack), DEFAULT_TESTS);
@@ -49,12 +49,10 @@ fn the_rules_hold_while_commands_are_recorded() {
 #[test]
 fn values_are_exact_on_every_gpu_and_come_from_the_right_one() {
     for stack in stacks() {
-        let gpus = match stack {
-            Stack::Trixie => "gfx906,gfx90a,gfx942,gfx1030,gfx1100",
-            Stack::Forky => "gfx906,gfx90a,gfx942,gfx1030,gfx1100,gfx1201",
-        };
-        let run = attached(gpus).args(["-t", "OCLPerfCounters", "-t", "TwoGpus"]);
-        passes(run.stack(stack), 2 * gpus.split(',').count());
+        let gpus = "gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1200 gfx1201";
+        let gpus = Vec::from_iter(gpus.split(' ').filter(|gpu| stack.knows(gpu)));
+        let run = attached(&gpus.join(",")).args(["-t", "OCLPerfCounters", "-t", "TwoGpus"]);
+        passes(run.stack(stack), 2 * gpus.len());
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use wavemeter_sim_model::{GPUS, Gpu, Launch, expected};
-use wavemeter_tests::{Compile, Outcome, Run, Signal, Stack, artifact, c_program, stacks};
+use wavemeter_sim_model::blocks::Block;
+use wavemeter_sim_model::{Gpu, Launch, expected};
+use wavemeter_tests::{
+    Compile, Outcome, Run, Signal, Stack, artifact, c_program, repository, stacks,
+};
 
 const FAULT: i32 = 86;
 const SQ_WAVES: Event = [6, 0, 4];
@@ -81,39 +84,70 @@ fn the_rule_gives_the_documented_numbers() {
     assert_eq!(predicted(gpu("gfx942"), &[GRBM_COUNT]), [[117 + 4000; 8]]);
 }
 
+/// For each instance of the block, a window that uses all its registers.
+fn every_register(block: &Block) -> Vec<Vec<Event>> {
+    let of_instance = |instance| {
+        let events = (0..block.selects.len() as u32).map(|n| [block.id, instance, 4 + 37 * n]);
+        // Some blocks count only in the company of one that starts the clock.
+        let clock = (!block.starts_perfmon).then_some(GRBM_COUNT);
+        events.chain(clock).collect()
+    };
+    (0..block.instances).map(of_instance).collect()
+}
+
+fn every_register_follows_the_rule(gpu: &Gpu, run: impl FnOnce(&[Vec<Event>]) -> Run) {
+    let lists = Vec::from_iter(gpu.blocks().iter().flat_map(every_register));
+    let expected = predicted(gpu, &lists.concat());
+    assert_eq!(samples(&run(&lists).succeed()), expected, "{}", gpu.name);
+}
+
 #[test]
-fn every_register_of_every_instance_follows_the_rule() {
-    for gpu in GPUS.iter().filter(|gpu| gpu.name != "gfx90c") {
-        let mut lists = Vec::new();
-        for block in gpu.blocks() {
-            for instance in 0..block.instances {
-                let events =
-                    (0..block.selects.len() as u32).map(|n| [block.id, instance, 4 + 37 * n]);
-                // Some blocks count only in the company of one that starts the clock.
-                lists.push(
-                    events
-                        .chain((!block.starts_perfmon).then_some(GRBM_COUNT))
-                        .collect(),
-                );
-            }
+fn every_register_follows_the_rule_under_the_stand_in() {
+    for gpu in Gpu::all().filter(|gpu| gpu.name != "gfx90c") {
+        let stack = stacks().into_iter().find(|stack| stack.knows(gpu.name));
+        let mode = if gpu.takes_raw_pm4() {
+            "legacy"
+        } else {
+            "plain"
+        };
+        if let Some(stack) = stack {
+            let run = |lists: &[_]| windows(gpu.name, stack, mode, lists).on_stand_in();
+            every_register_follows_the_rule(gpu, run);
         }
-        let stack = if gpu.name == "gfx1201" {
-            Stack::Forky
-        } else {
-            stacks()[0]
-        };
-        let run = if gpu.takes_raw_pm4() {
-            windows(gpu.name, stack, "legacy", &lists).on_stand_in()
-        } else {
-            windows(gpu.name, stack, "plain", &lists)
-        };
-        let outcome = run.succeed();
-        assert_eq!(
-            samples(&outcome),
-            predicted(gpu, &lists.concat()),
-            "{}",
-            gpu.name
-        );
+    }
+}
+
+#[test]
+fn every_register_follows_the_rule_under_amds_aqlprofile() {
+    for gpu in Gpu::all().filter(|gpu| !["gfx803", "gfx90c"].contains(&gpu.name)) {
+        every_register_follows_the_rule(gpu, |lists| {
+            windows(gpu.name, Stack::Rocm7, "plain", lists)
+        });
+    }
+}
+
+#[test]
+fn amds_aqlprofile_misses_waves_on_a_harvested_chip() {
+    let outcome = windows("gfx1101", Stack::Rocm7, "plain", &[vec![SQ_WAVES]]).succeed();
+    let samples = samples(&outcome).concat();
+    // In five of the six arrays it reads the place that is fused off, and not the last one.
+    let empty = [0, 5, 10, 15, 20].map(|place| samples[place]);
+    assert_eq!((samples.len(), empty), (24, [0; 5]));
+    assert!(samples.iter().sum::<u64>() < launch(gpu("gfx1101")).waves());
+}
+
+#[test]
+fn the_firmware_version_is_in_the_topology() {
+    let node = "cat /sys/class/kfd/kfd/topology/nodes/1/properties";
+    let run = shell("gfx942", node).sim_args(["--firmware", "177"]);
+    run.succeed().assert_stdout("\nfw_version 177\n");
+}
+
+#[test]
+fn ordinary_opencl_builds_on_every_stack() {
+    for stack in stacks() {
+        let run = Run::sim("gfx90a", c_program("simulator/builds.c")).stack(stack);
+        run.env("AMD_COMGR_CACHE", "0").succeed();
     }
 }
 
@@ -318,11 +352,17 @@ fn named_kernels_wait_set_and_sleep() {
 #[test]
 fn child_processes_see_every_gpu_and_no_other_platform() {
     for stack in stacks() {
-        let outcome = shell("gfx803,gfx942,gfx1100", "clinfo; rocminfo")
+        // ROCr 7 aborts on gfx8.
+        let oldest = if stack == Stack::Rocm7 {
+            "gfx906"
+        } else {
+            "gfx803"
+        };
+        let outcome = shell(&format!("{oldest},gfx942,gfx1100"), "clinfo; rocminfo")
             .stack(stack)
             .succeed();
         outcome
-            .assert_stdout("Simulated gfx803")
+            .assert_stdout(&format!("Simulated {oldest}"))
             .assert_stdout("Device Name")
             .assert_stdout("Simulated gfx1100");
         let platforms = outcome
@@ -349,6 +389,9 @@ fn programs_also_run_without_a_namespace() {
 fn sanitized_programs_run_clean() {
     let program = windows_program(stacks()[0]).args(["-fsanitize=address"]);
     let run = Run::sim("gfx906", program.program()).args(["plain", "6.0.4"]);
+    // ROCr 7.2 keeps a signal of its own for good.
+    let leaks = repository("cpp/tests/leaks.txt");
+    let run = run.env("LSAN_OPTIONS", format!("suppressions={}", leaks.display()));
     for run in [run.clone(), run.sim_args(["--no-namespace"])] {
         assert_eq!(
             samples(&run.succeed()),
