@@ -26,6 +26,9 @@ pub mod header {
     pub const ERROR: usize = 6;
     /// The length in bytes that the file has been given.
     pub const LENGTH: usize = 7;
+    /// One more than the enqueues that the threads had counted when the file last grew or was
+    /// finished, or 0 if nobody counts. It outlasts a cut that takes the threads' tallies.
+    pub const ENQUEUED: usize = 8;
     pub const WORDS: usize = 16;
 }
 
@@ -49,12 +52,24 @@ pub mod tag {
     pub const CLOCK_PAIR: u8 = 8;
     pub const WARNING: u8 = 9;
     pub const LABEL: u8 = 10;
+    pub const FUNCTION: u8 = 11;
+    pub const MODULE: u8 = 12;
+    pub const SITE: u8 = 13;
+    pub const RUNTIME_FILE: u8 = 14;
+    pub const KERNEL_PROPERTIES: u8 = 15;
+
+    pub const CALL_TALLY: u8 = 32;
+    pub const THREAD_TALLY: u8 = 33;
+    pub const UNTIMED_TALLY: u8 = 34;
 
     pub const COMMAND: u8 = 64;
     pub const DISPATCH: u8 = 65;
     pub const MARK: u8 = 66;
     pub const RANGE: u8 = 67;
     pub const PAUSE: u8 = 68;
+    pub const CALL: u8 = 69;
+    pub const INTERVAL: u8 = 70;
+    pub const SPAN: u8 = 71;
 }
 
 /// States of a command or range.
@@ -94,6 +109,48 @@ pub mod annotation {
     pub const TEXT: usize = 4;
 }
 
+/// Positions of a call's words.
+pub mod call {
+    /// As in a command.
+    pub const ORIGIN: usize = 1;
+    pub const START: usize = 2;
+    pub const END: usize = 3;
+    /// The rest of the record is a payload.
+    pub const DETAIL: usize = 4;
+}
+
+/// Positions in the record that begins a chunk of events.
+pub mod span {
+    pub const OPENED: usize = 1;
+    /// When the last of the chunk's records was finished; 0 until then.
+    pub const CLOSED: usize = 2;
+    pub const WORDS: usize = 3;
+}
+
+/// Positions of a tally's words, counted from the one after its head.
+pub mod tally {
+    // Of a function's calls.
+    pub const UNRECORDED: usize = 0;
+    pub const UNRECORDED_NS: usize = 1;
+    pub const RECORDED: usize = 2;
+    pub const RECORDED_NS: usize = 3;
+    pub const ERRORS: usize = 4;
+
+    // Of a thread.
+    pub const THREAD: usize = 0;
+    pub const ENQUEUED: usize = 1;
+    /// The function that it is in, or 0, in the low half; the site in the high half.
+    pub const CALL: usize = 2;
+    pub const START: usize = 3;
+
+    // Of a shape's untimed launches.
+    pub const LAUNCHES: usize = 0;
+
+    pub const WORDS: usize = 5;
+    /// Unused words, which keep the next tally off this one's cache lines.
+    pub const PADDING: usize = 7;
+}
+
 /// A record's first word. It is stored last, so a record is either whole or not there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
@@ -101,7 +158,8 @@ pub struct Head {
     pub state: u8,
     /// The record's length, this word included.
     pub words: u16,
-    /// A command's shape number; for any other record, the length of its text or payload in bytes.
+    /// The number of a command's shape, or of a call's function. A tally has that of what it
+    /// counts. For any other record, the length of its text or payload in bytes.
     pub value: u32,
 }
 

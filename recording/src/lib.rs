@@ -3,16 +3,19 @@
 //! - **A record is safe when its call returns.** Each process maps pre-allocated chunks of its own
 //!   file, so nothing needs flushing: there is no daemon, thread or signal handler.
 //! - **A command is written when it is enqueued** and finished in place. Whatever kills the
-//!   process, the file names what was in flight, and the ledger balances by construction.
+//!   process, the file names what was in flight.
+//! - **The ledger has two sides.** Each thread counts its enqueues apart from their records.
 //! - **A launch is 40 bytes.** Kind, name, queue and geometry are interned as a [`Shape`].
 //! - **Threads do not meet.** Each appends to its own lane; in steady state there is no allocation
 //!   and no process-wide lock for a record. Chunks are unmapped once their commands are finished.
 //! - **The writer never fails its caller.** What does not fit is counted in the header.
 //! - **Raw values only.** Clocks are converted, names demangled and formulas evaluated on reading.
 //! - **The format grows.** Every chunk and record states its length, and readers skip unknown ones.
+//!   Released types keep their fields and variants, so what is new lies in types beside them.
 //!
 //! Nothing in the writer calls [`reader`], so the linker leaves it out of the injected library.
 
+mod calls;
 mod clock;
 mod demangle;
 pub mod folder;
@@ -22,17 +25,20 @@ mod manifest;
 pub mod plan;
 pub mod reader;
 mod records;
+mod sites;
 mod stderr;
 pub mod variables;
 mod writer;
 
+pub use calls::*;
 pub use clock::{BootTime, Clock, ClockPair, DeviceTime, HostTime, unix_ns};
 pub use demangle::{decode_name, demangle};
 pub use job::{Job, Rank, host_name};
 pub use manifest::{Exit, Manifest, Pass};
 pub use records::*;
+pub use sites::{Module, Site};
 pub use stderr::say;
-pub use writer::{OpenRange, Recorder, Slot};
+pub use writer::{CallTally, OpenRange, Recorder, Slot, ThreadTally, UntimedTally};
 
 /// The cause and the remedy of an `errno` from growing a recording.
 pub fn explain_write_error(code: i32) -> String {

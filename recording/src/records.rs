@@ -23,6 +23,12 @@ ids! {
     QueueId;
     /// A [`Layout`] of one process, from 1.
     LayoutId;
+    /// A [`crate::Function`] of one process, from 1.
+    FunctionId;
+    /// A [`crate::Module`] of one process, from 1.
+    ModuleId;
+    /// A [`crate::Site`] of one process, from 1. The default, 0, is no site.
+    SiteId;
 }
 
 /// Who wrote a file.
@@ -169,6 +175,30 @@ pub struct Shape {
     pub geometry: Geometry,
 }
 
+/// What else repeats from one command to the next. It is stored with the [`Shape`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Detail {
+    /// Tells kernels of one name apart: a hash of the source or binary and the build's options,
+    /// the same in every run. 0 if unknown.
+    pub program: u64,
+    /// Local memory that the launch asked for, beyond what the kernel declares.
+    pub dynamic_lds_bytes: u32,
+    /// Where it was enqueued.
+    pub site: SiteId,
+}
+
+/// What a runtime says about one build of a kernel, under the names of its queries.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KernelProperties {
+    pub name: NameId,
+    pub device: DeviceId,
+    /// As in [`Detail::program`].
+    pub program: u64,
+    pub properties: Vec<(String, u64)>,
+}
+
 /// A command as it is enqueued.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Command {
@@ -208,6 +238,17 @@ pub struct Dispatch<'a> {
     pub samples: Cow<'a, [u64]>,
     /// Why there are no samples.
     pub cause: Option<NameId>,
+}
+
+/// What a device's counters gained over a stretch of time, whatever ran in it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Interval<'a> {
+    /// It names the device too.
+    pub layout: LayoutId,
+    pub start: HostTime,
+    pub end: HostTime,
+    pub samples: Cow<'a, [u64]>,
 }
 
 /// What a label names.

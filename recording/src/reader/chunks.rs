@@ -1,8 +1,8 @@
 //! Framing: from a file to chunks, and from a chunk to records.
 
-use super::{Damage, Skipped};
-use crate::format::{self, Head, WORD, chunk};
-use serde::Deserialize;
+use super::{Damage, Skipped, payload};
+use crate::format::{self, Head, WORD, chunk, span, tag};
+use serde::de::DeserializeOwned;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
@@ -14,6 +14,8 @@ pub struct Chunks<R> {
     buffer: Vec<u8>,
     consumed: usize,
     cut_short: bool,
+    /// Chunks of events that were closed before this host time are passed over.
+    pub closed_from: u64,
 }
 
 impl<R: Read + Seek> Chunks<R> {
@@ -25,6 +27,7 @@ impl<R: Read + Seek> Chunks<R> {
             buffer: Vec::new(),
             consumed: 0,
             cut_short: false,
+            closed_from: 0,
         }
     }
 
@@ -50,7 +53,7 @@ impl<R: Read + Seek> Chunks<R> {
             }
             let body = self.position + WORD as u64;
             self.position += u64::from(words) * WORD as u64;
-            if kind == wanted {
+            if kind == wanted && !self.is_too_early(body)? {
                 self.cut_short = self.position > self.extent.end;
                 self.buffer.resize((self.position() - body) as usize, 0);
                 self.consumed = 0;
@@ -62,6 +65,19 @@ impl<R: Read + Seek> Chunks<R> {
             }
         }
         Ok(false)
+    }
+
+    /// Looks at the record at `body`, where the source stands, and leaves the source there.
+    fn is_too_early(&mut self, body: u64) -> io::Result<bool> {
+        let mut words = [[0; WORD]; span::WORDS];
+        if self.closed_from == 0 || body + size_of_val(&words) as u64 > self.position() {
+            return Ok(false);
+        }
+        self.source.read_exact(words.as_flattened_mut())?;
+        self.source.seek(SeekFrom::Start(body))?;
+        let words = words.map(u64::from_le_bytes);
+        let is_early = (1..self.closed_from).contains(&words[span::CLOSED]);
+        Ok(Head::unpack(words[0]).tag == tag::SPAN && is_early)
     }
 
     #[inline]
@@ -108,8 +124,12 @@ impl<'a> Record<'a> {
             .ok_or(Skipped::Corrupt)
     }
 
-    /// Decodes the payload. Bytes left over are fields that a later release appended.
-    pub(super) fn value<T: Deserialize<'a>>(&self) -> Result<T, Skipped> {
-        postcard::from_bytes(self.bytes(1)?).map_err(|_| Skipped::Corrupt)
+    pub(super) fn value<T: DeserializeOwned>(&self) -> Result<T, Skipped> {
+        payload::decode(self.bytes(1)?)
+    }
+
+    /// The words from `first` on, as bytes.
+    pub(super) fn rest(&self, first: usize) -> &'a [u8] {
+        self.words.get(first..).unwrap_or_default().as_flattened()
     }
 }

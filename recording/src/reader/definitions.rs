@@ -2,13 +2,14 @@
 
 use super::chunks::Record;
 use super::{Skipped, Timeline};
-use crate::format::tag;
+use crate::format::{self, tag, tally};
 use crate::{
-    Clock, ClockPair, Device, DeviceId, Kernel, Labelled, Layout, LayoutId, NameId, Process, Queue,
-    QueueId, Shape,
+    Api, CallTotals, Clock, ClockPair, Detail, Device, DeviceId, Function, FunctionId, HostTime,
+    Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId, OpenCall,
+    Process, Queue, QueueId, Shape, Site, SiteId,
 };
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The definitions of one file. Any of them may be missing from a file that is incomplete.
 #[derive(Debug, Default)]
@@ -20,10 +21,24 @@ pub struct Definitions {
     /// Of two kernels with one name on one device, the one loaded last.
     pub kernels: FxHashMap<(NameId, DeviceId), Kernel>,
     pub warnings: Vec<String>,
+    pub functions: BTreeMap<FunctionId, Function>,
+    pub modules: BTreeMap<ModuleId, Module>,
+    pub sites: FxHashMap<SiteId, Site>,
+    /// By name, device and program.
+    pub kernel_properties: FxHashMap<(NameId, DeviceId, u64), Vec<(String, u64)>>,
+    /// The paths of the runtimes that the process loaded.
+    pub runtime_files: BTreeSet<String>,
+    pub calls: BTreeMap<FunctionId, CallTotals>,
+    pub open_calls: Vec<OpenCall>,
+    /// Launches without a record, by shape.
+    untimed: BTreeMap<u32, u64>,
+    /// The sum of the threads' counts of their enqueues.
+    pub(super) enqueued: Option<u64>,
+    queues_of_later_apis: BTreeSet<QueueId>,
     names: FxHashMap<NameId, Box<[u8]>>,
     labels: FxHashMap<Labelled, NameId>,
     pairs: FxHashMap<Clock, Vec<ClockPair>>,
-    pub(super) shapes: FxHashMap<u32, Shape>,
+    pub(super) shapes: FxHashMap<u32, (Shape, Detail)>,
 }
 
 impl Definitions {
@@ -34,6 +49,21 @@ impl Definitions {
     /// The name that the program gave to `subject`.
     pub fn label(&self, subject: Labelled) -> Option<&[u8]> {
         self.name(*self.labels.get(&subject)?)
+    }
+
+    /// The API of a queue; `None` if a later release added it. [`Queue::api`] cannot say that.
+    pub fn api(&self, queue: QueueId) -> Option<Api> {
+        let known = !self.queues_of_later_apis.contains(&queue);
+        Some(self.queues.get(&queue).filter(|_| known)?.api)
+    }
+
+    /// The launches that were counted and have no record. A shape that was lost is the default.
+    pub fn untimed(&self) -> impl Iterator<Item = (Shape, Detail, u64)> {
+        let counted = self.untimed.iter().filter(|(_, launches)| **launches > 0);
+        counted.map(|(shape, launches)| {
+            let (shape, detail) = self.shapes.get(shape).copied().unwrap_or_default();
+            (shape, detail, *launches)
+        })
     }
 
     pub fn first_pair(&self, clock: Clock) -> Option<&ClockPair> {
@@ -49,11 +79,25 @@ impl Definitions {
         match record.head.tag {
             tag::PROCESS => self.process = record.value()?,
             tag::NAME => self.names.extend([record.value()?]),
-            tag::QUEUE => self.queues.extend([record.value::<(QueueId, Queue)>()?]),
+            tag::QUEUE => return self.add_queue(record),
             tag::LAYOUT => self.layouts.extend([record.value::<(LayoutId, Layout)>()?]),
-            tag::SHAPE => self.shapes.extend([record.value::<(u32, Shape)>()?]),
+            tag::SHAPE => self
+                .shapes
+                .extend([record.value::<(u32, (Shape, Detail))>()?]),
             tag::LABEL => self.labels.extend([record.value::<(Labelled, NameId)>()?]),
             tag::WARNING => self.warnings.push(record.value()?),
+            tag::FUNCTION => self
+                .functions
+                .extend([record.value::<(FunctionId, Function)>()?]),
+            tag::MODULE => self.modules.extend([record.value::<(ModuleId, Module)>()?]),
+            tag::SITE => self.sites.extend([record.value::<(SiteId, Site)>()?]),
+            tag::RUNTIME_FILE => self.runtime_files.extend([record.value::<String>()?]),
+            tag::CALL_TALLY | tag::THREAD_TALLY | tag::UNTIMED_TALLY => self.add_tally(record)?,
+            tag::KERNEL_PROPERTIES => {
+                let kernel: KernelProperties = record.value()?;
+                let key = (kernel.name, kernel.device, kernel.program);
+                self.kernel_properties.insert(key, kernel.properties);
+            }
             tag::DEVICE => {
                 let (id, device) = record.value()?;
                 fill_gaps(self.devices.entry(id).or_default(), device);
@@ -69,6 +113,59 @@ impl Definitions {
             _ => return Err(Skipped::Unknown),
         }
         Ok(())
+    }
+
+    /// A queue of an unknown API is kept, since its commands need its device and clock.
+    fn add_queue(&mut self, record: &Record<'_>) -> Result<(), Skipped> {
+        let (id, api, device, index, out_of_order, clock) =
+            record.value::<(_, u32, _, _, _, _)>()?;
+        let api = [Api::OpenCl, Api::Hip].get(api as usize).copied();
+        let queue = Queue {
+            api: api.unwrap_or_default(),
+            device,
+            index,
+            out_of_order,
+            clock,
+        };
+        self.queues.insert(id, queue);
+        self.queues_of_later_apis
+            .extend(api.is_none().then_some(id));
+        Ok(())
+    }
+
+    fn add_tally(&mut self, record: &Record<'_>) -> Result<(), Skipped> {
+        let word = |index: usize| record.word(1 + index);
+        let add = |sum: &mut u64, index| word(index).map(|more| *sum = sum.saturating_add(more));
+        // One thread may take back what another has counted, so these wrap.
+        let net = |sum: &mut u64, index| word(index).map(|more| *sum = sum.wrapping_add(more));
+        match record.head.tag {
+            tag::CALL_TALLY => {
+                let totals = self.calls.entry(FunctionId(record.head.value)).or_default();
+                add(&mut totals.calls, tally::RECORDED)?;
+                add(&mut totals.calls, tally::UNRECORDED)?;
+                add(&mut totals.total_ns, tally::RECORDED_NS)?;
+                add(&mut totals.total_ns, tally::UNRECORDED_NS)?;
+                add(&mut totals.unrecorded, tally::UNRECORDED)?;
+                add(&mut totals.unrecorded_ns, tally::UNRECORDED_NS)?;
+                add(&mut totals.errors, tally::ERRORS)
+            }
+            tag::THREAD_TALLY => {
+                let (function, site) = format::split(word(tally::CALL)?);
+                if function != 0 {
+                    self.open_calls.push(OpenCall {
+                        thread: word(tally::THREAD)? as u32,
+                        function: FunctionId(function),
+                        start: HostTime(word(tally::START)?),
+                        site: SiteId(site),
+                    });
+                }
+                net(self.enqueued.get_or_insert(0), tally::ENQUEUED)
+            }
+            _ => net(
+                self.untimed.entry(record.head.value).or_default(),
+                tally::LAUNCHES,
+            ),
+        }
     }
 }
 

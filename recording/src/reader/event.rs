@@ -1,10 +1,36 @@
 //! The records that a process writes all the time.
 
 use super::chunks::Record;
-use super::{Definitions, Skipped};
-use crate::format::{self, annotation, command, state, tag};
-use crate::{Command, DeviceTime, Dispatch, HostTime, Pause};
+use super::{Definitions, Skipped, payload};
+use crate::format::{self, annotation, call, command, state, tag};
+use crate::{Call, Command, Detail, DeviceTime, Dispatch, FunctionId, HostTime, Interval, Pause};
 
+/// A record of any type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Entry<'a> {
+    Command(Command, Detail, Outcome),
+    Dispatch(Dispatch<'a>),
+    Annotation(Annotation<'a>),
+    Pause(Pause),
+    /// It is written when it returns, and so after the commands that it made.
+    Call(Call),
+    Interval(Interval<'a>),
+}
+
+impl<'a> Entry<'a> {
+    pub(super) fn into_event(self) -> Option<Event<'a>> {
+        match self {
+            Self::Command(command, _, outcome) => Some(Event::Command(command, outcome)),
+            Self::Dispatch(dispatch) => Some(Event::Dispatch(dispatch)),
+            Self::Annotation(annotation) => Some(Event::Annotation(annotation)),
+            Self::Pause(pause) => Some(Event::Pause(pause)),
+            Self::Call(_) | Self::Interval(_) => None,
+        }
+    }
+}
+
+/// A record of one of four types. Unlike [`Entry`], this list never grows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event<'a> {
     Command(Command, Outcome),
@@ -45,18 +71,21 @@ pub enum Extent {
     Open,
 }
 
-/// `None` stands for a command that was cancelled.
+/// `None` stands for a command that was cancelled, or a record that only serves the reader.
 #[inline]
 pub(super) fn decode<'a>(
     record: &Record<'a>,
     definitions: &Definitions,
-) -> Result<Option<Event<'a>>, Skipped> {
+) -> Result<Option<Entry<'a>>, Skipped> {
     Ok(Some(match record.head.tag {
         tag::COMMAND if record.head.state == state::CANCELLED => return Ok(None),
         tag::COMMAND => decode_command(record, definitions)?,
-        tag::DISPATCH => Event::Dispatch(record.value()?),
-        tag::PAUSE => Event::Pause(record.value()?),
-        tag::MARK | tag::RANGE => Event::Annotation(Annotation {
+        tag::DISPATCH => Entry::Dispatch(record.value()?),
+        tag::SPAN => return Ok(None),
+        tag::CALL => Entry::Call(decode_call(record)?),
+        tag::INTERVAL => Entry::Interval(record.value()?),
+        tag::PAUSE => Entry::Pause(record.value()?),
+        tag::MARK | tag::RANGE => Entry::Annotation(Annotation {
             text: record.bytes(annotation::TEXT)?,
             thread: record.word(annotation::THREAD)? as u32,
             start: HostTime(record.word(annotation::START)?),
@@ -74,7 +103,7 @@ pub(super) fn decode<'a>(
 fn decode_command<'a>(
     record: &Record<'a>,
     definitions: &Definitions,
-) -> Result<Event<'a>, Skipped> {
+) -> Result<Entry<'a>, Skipped> {
     let (start, end) = (record.word(command::START)?, record.word(command::END)?);
     let known = definitions.shapes.get(&record.head.value);
     let outcome = match record.head.state {
@@ -88,7 +117,7 @@ fn decode_command<'a>(
         state::UNTIMED => Outcome::Untimed,
         _ => Outcome::Lost,
     };
-    let mut shape = known.copied().unwrap_or_default();
+    let (mut shape, detail) = known.copied().unwrap_or_default();
     if usize::from(record.head.words) >= command::MAX_WORDS {
         let words = std::array::from_fn(|index| record.optional(command::GEOMETRY + index));
         shape.geometry = format::unpack_geometry(words.map(Option::unwrap_or_default));
@@ -103,5 +132,21 @@ fn decode_command<'a>(
             .optional(command::BYTES)
             .filter(|bytes| *bytes != command::UNKNOWN_BYTES),
     };
-    Ok(Event::Command(command, outcome))
+    Ok(Entry::Command(command, detail, outcome))
+}
+
+#[inline]
+fn decode_call(record: &Record<'_>) -> Result<Call, Skipped> {
+    let (thread, correlation) = format::unpack_origin(record.word(call::ORIGIN)?);
+    Ok(Call {
+        function: FunctionId(record.head.value),
+        thread,
+        correlation,
+        start: HostTime(record.word(call::START)?),
+        end: HostTime(record.word(call::END)?),
+        detail: match record.rest(call::DETAIL) {
+            [] => Default::default(),
+            detail => payload::decode(detail)?,
+        },
+    })
 }

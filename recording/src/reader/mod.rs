@@ -6,14 +6,15 @@
 mod chunks;
 mod definitions;
 mod event;
+mod payload;
 mod timeline;
 
 pub use definitions::Definitions;
-pub use event::{Annotation, Event, Extent, Outcome};
+pub use event::{Annotation, Entry, Event, Extent, Outcome};
 pub use timeline::Timeline;
 
-use crate::Fact;
 use crate::format::{self, WORD, chunk, header};
+use crate::{Fact, HostTime};
 use chunks::Chunks;
 use std::io::{self, Read, Seek};
 
@@ -43,6 +44,10 @@ pub struct Header {
     pub dropped_other: u64,
     /// The `errno` of the first failure to grow the file.
     pub error: Option<i32>,
+    /// How many commands the program enqueued, as its threads counted them apart from the records.
+    /// `None` if they did not. A thread that was in a call at the end may be one behind its
+    /// records, and a file that is both unfinished and cut may be further behind.
+    pub enqueued: Option<u64>,
 }
 
 impl Header {
@@ -92,12 +97,13 @@ impl<R: Read + Seek> Reader<R> {
         if version != format::VERSION {
             return Err(ReadError::Version(version));
         }
-        let header = Header {
+        let mut header = Header {
             facts: word(header::FACTS),
             dropped_commands: word(header::DROPPED_COMMANDS),
             dropped_dispatches: word(header::DROPPED_DISPATCHES),
             dropped_other: word(header::DROPPED_OTHER),
             error: Some(word(header::ERROR) as i32).filter(|code| *code != 0),
+            enqueued: word(header::ENQUEUED).checked_sub(1),
         };
         let mut damage = Damage {
             missing_bytes: word(header::LENGTH).saturating_sub(length),
@@ -115,6 +121,11 @@ impl<R: Read + Seek> Reader<R> {
             }
         }
         chunks.rewind();
+        // The threads' own counts are the newer, but damage may have taken some of them.
+        header.enqueued = match (damage.missing_bytes, damage.corrupt) {
+            (0, 0) if header.dropped_other == 0 => definitions.enqueued,
+            _ => header.enqueued.max(definitions.enqueued),
+        };
         Ok(Self {
             header,
             definitions,
@@ -130,11 +141,28 @@ pub struct Events<R> {
 }
 
 impl<R: Read + Seek> Events<R> {
-    /// Calls `visit` with each event of the next chunk. Returns false when there is none left.
+    /// Like [`Self::next_entries`], for the types of record that [`Event`] has.
     pub fn next_chunk<E: From<io::Error>>(
         &mut self,
         definitions: &Definitions,
         mut visit: impl FnMut(Event<'_>) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        self.next_entries(definitions, |entry| {
+            entry.into_event().map_or(Ok(()), &mut visit)
+        })
+    }
+
+    /// Passes over the chunks in which everything had ended before `time`, without reading them.
+    /// Earlier records may still be given, from the other chunks.
+    pub fn skip_before(&mut self, time: HostTime) {
+        self.chunks.closed_from = time.0;
+    }
+
+    /// Calls `visit` with each record of the next chunk. Returns false when there is none left.
+    pub fn next_entries<E: From<io::Error>>(
+        &mut self,
+        definitions: &Definitions,
+        mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
     ) -> Result<bool, E> {
         // The walk for definitions has counted the damage between chunks already.
         if !self.chunks.advance(chunk::EVENTS, &mut Damage::default())? {
@@ -142,7 +170,7 @@ impl<R: Read + Seek> Events<R> {
         }
         while let Some(record) = self.chunks.next_record(&mut self.damage) {
             match event::decode(&record, definitions) {
-                Ok(Some(event)) => visit(event)?,
+                Ok(Some(entry)) => visit(entry)?,
                 Ok(None) => {}
                 Err(why) => why.count(&mut self.damage),
             }

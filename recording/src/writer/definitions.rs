@@ -2,22 +2,36 @@
 
 use super::lane::Lane;
 use super::{MAX_TEXT, Recorder};
-use crate::format::{chunk, header, tag};
+use crate::format::{WORD, chunk, header, tag};
 use crate::{
-    BootTime, Clock, ClockPair, Device, DeviceId, DeviceTime, HostTime, Kernel, Labelled, Layout,
-    LayoutId, NameId, Queue, QueueId, Shape,
+    BootTime, Clock, ClockPair, Detail, Device, DeviceId, DeviceTime, Function, FunctionId,
+    HostTime, Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId,
+    Queue, QueueId, Shape, Site, SiteId,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use std::collections::VecDeque;
+use std::hash::Hash;
 
 /// Beyond this many shapes, geometry goes into each command, so that a program whose every launch
 /// has a new size does not grow our tables.
 const MAX_SHAPES: usize = 16 * 1024;
+/// Beyond this many sites, further ones are left out. Recursion can make any number.
+const MAX_SITES: usize = 64 * 1024;
+/// What a record's length can express.
+const MAX_PAYLOAD: usize = (u16::MAX as usize - 1) * WORD;
+/// How many definitions may wait for the file to grow again.
+const MAX_WAITING: usize = 64 * 1024;
 
 pub(super) struct Definitions {
-    lane: Lane,
+    pub lane: Lane,
+    /// Tags and payloads for which there was no room. Their ids are in use, so they are kept.
+    waiting: VecDeque<(u8, Vec<u8>)>,
     names: FxHashMap<Box<[u8]>, NameId>,
-    shapes: FxHashMap<Shape, u32>,
+    shapes: FxHashMap<(Shape, Detail), u32>,
+    functions: FxHashMap<String, u32>,
+    modules: FxHashMap<Module, u32>,
+    sites: FxHashMap<Site, u32>,
     nodes: FxHashMap<u32, DeviceId>,
     devices: u32,
     queues: u32,
@@ -28,8 +42,12 @@ impl Definitions {
     pub fn new() -> Self {
         Self {
             lane: Lane::new(chunk::DEFINITIONS),
+            waiting: VecDeque::new(),
             names: FxHashMap::default(),
             shapes: FxHashMap::default(),
+            functions: FxHashMap::default(),
+            modules: FxHashMap::default(),
+            sites: FxHashMap::default(),
             nodes: FxHashMap::default(),
             devices: 0,
             queues: 0,
@@ -37,12 +55,42 @@ impl Definitions {
         }
     }
 
-    fn write(&mut self, recorder: &Recorder, tag: u8, value: &impl Serialize) -> bool {
-        let written = self.lane.append_value(&recorder.storage, tag, value);
-        if !written {
-            recorder.count(header::DROPPED_OTHER, 1);
+    /// The header counts a definition as dropped for as long as it waits.
+    fn write(&mut self, recorder: &Recorder, tag: u8, value: &impl Serialize) {
+        let storage = &recorder.storage;
+        while let Some((tag, payload)) = self.waiting.front()
+            && self.lane.append_payload(storage, *tag, payload)
+        {
+            self.waiting.pop_front();
+            recorder.count(header::DROPPED_OTHER, u64::MAX);
         }
-        written
+        if self.waiting.is_empty() && self.lane.append_value(storage, tag, value) {
+            return;
+        }
+        recorder.count(header::DROPPED_OTHER, 1);
+        let payload = postcard::to_stdvec(value).ok();
+        let payload = payload.filter(|payload| payload.len() <= MAX_PAYLOAD);
+        if self.waiting.len() < MAX_WAITING {
+            self.waiting.extend(payload.map(|payload| (tag, payload)));
+        }
+    }
+
+    /// The number of `key` in `table`. If it is new there, `value` is written under that number.
+    fn intern<K: Clone + Eq + Hash>(
+        &mut self,
+        recorder: &Recorder,
+        table: fn(&mut Self) -> &mut FxHashMap<K, u32>,
+        key: &K,
+        (tag, value): (u8, &impl Serialize),
+    ) -> u32 {
+        let table = table(self);
+        if let Some(id) = table.get(key) {
+            return *id;
+        }
+        let id = table.len() as u32 + 1;
+        table.insert(key.clone(), id);
+        self.write(recorder, tag, &(id, value));
+        id
     }
 }
 
@@ -53,7 +101,7 @@ fn next(counter: &mut u32) -> u32 {
 
 /// These take a process-wide lock: keep the ids they return.
 impl Recorder {
-    fn define<T: Default>(&self, define: impl FnOnce(&mut Definitions) -> T) -> T {
+    pub(super) fn define<T: Default>(&self, define: impl FnOnce(&mut Definitions) -> T) -> T {
         if self.inherited() {
             return T::default();
         }
@@ -111,6 +159,42 @@ impl Recorder {
         self.write_definition(tag::KERNEL, kernel);
     }
 
+    pub fn kernel_properties(&self, kernel: &KernelProperties) {
+        self.write_definition(tag::KERNEL_PROPERTIES, kernel);
+    }
+
+    /// Functions with one name get one id.
+    pub fn function(&self, function: &Function) -> FunctionId {
+        FunctionId(self.define(|all| {
+            all.intern(
+                self,
+                |all| &mut all.functions,
+                &function.name,
+                (tag::FUNCTION, function),
+            )
+        }))
+    }
+
+    pub fn module(&self, module: &Module) -> ModuleId {
+        ModuleId(
+            self.define(|all| {
+                all.intern(self, |all| &mut all.modules, module, (tag::MODULE, module))
+            }),
+        )
+    }
+
+    pub fn site(&self, site: &Site) -> SiteId {
+        SiteId(self.define(|all| match all.sites.len() {
+            MAX_SITES.. => all.sites.get(site).copied().unwrap_or_default(),
+            _ => all.intern(self, |all| &mut all.sites, site, (tag::SITE, site)),
+        }))
+    }
+
+    /// Notes a file of a runtime that the process has loaded, such as ROCr or aqlprofile.
+    pub fn runtime_file(&self, path: &std::path::Path) {
+        self.write_definition(tag::RUNTIME_FILE, &path.to_string_lossy());
+    }
+
     /// Gives a thread, device or queue the name that the program chose.
     pub fn label(&self, subject: Labelled, text: &[u8]) {
         self.write_definition(tag::LABEL, &(subject, self.name(text)));
@@ -145,22 +229,14 @@ impl Recorder {
         }
     }
 
-    /// The number of `shape`, or `None` if the table or the disk is full.
+    /// The number of `shape`, or `None` if the table is full.
     #[cold]
-    pub(super) fn define_shape(&self, shape: &Shape) -> Option<u32> {
-        self.define(|definitions| {
-            if let Some(id) = definitions.shapes.get(shape) {
-                return Some(*id);
+    pub(super) fn define_shape(&self, shape: &(Shape, Detail)) -> Option<u32> {
+        self.define(|all| {
+            if all.shapes.len() >= MAX_SHAPES && shape.0.geometry != Default::default() {
+                return all.shapes.get(shape).copied();
             }
-            if definitions.shapes.len() >= MAX_SHAPES && shape.geometry != Default::default() {
-                return None;
-            }
-            let id = definitions.shapes.len() as u32 + 1;
-            let record = (id, shape);
-            let written = definitions
-                .lane
-                .append_value(&self.storage, tag::SHAPE, &record);
-            written.then(|| *definitions.shapes.entry(*shape).or_insert(id))
+            Some(all.intern(self, |all| &mut all.shapes, shape, (tag::SHAPE, shape)))
         })
     }
 }

@@ -3,7 +3,8 @@
 //! A program may close every descriptor it does not know and reuse the numbers, so the file is
 //! opened afresh, and checked to be the same file, each time it grows.
 
-use crate::format::{self, WORD, header};
+use crate::HostTime;
+use crate::format::{self, WORD, chunk, header, span};
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
@@ -19,6 +20,7 @@ use wavemeter_locks::{Mutex, fork, rank};
 pub struct Mapping {
     map: MmapRaw,
     forks: u32,
+    holds_events: bool,
 }
 
 impl Mapping {
@@ -36,12 +38,28 @@ impl Mapping {
     }
 }
 
+impl Drop for Mapping {
+    /// Nothing can change the chunk now, so a reader of later times need not look into it.
+    fn drop(&mut self) {
+        if self.holds_events && !self.inherited() {
+            self.words()[1 + span::CLOSED].store(HostTime::now().0, Ordering::Relaxed);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Growth {
+    /// To fill new chunks with.
+    zeros: Vec<u8>,
+    /// Each thread's count of its enqueues.
+    enqueued: Vec<&'static AtomicU64>,
+}
+
 pub struct Storage {
     pub path: PathBuf,
     pub header: Mapping,
     identity: (u64, u64),
-    /// Held while the file grows: zeros to fill new chunks with.
-    growing: Mutex<rank::Growth, Vec<u8>>,
+    growth: Mutex<rank::Growth, Growth>,
 }
 
 impl Storage {
@@ -68,24 +86,48 @@ impl Storage {
             path,
             header,
             identity: identity(&file)?,
-            growing: Mutex::default(),
+            growth: Mutex::default(),
         })
     }
 
     /// Appends a chunk. Its first word is written before the next chunk can exist, so a reader
     /// can always walk from one to the next.
     pub fn grow(&self, kind: u32, words: usize) -> io::Result<Mapping> {
-        let mut zeros = self.growing.lock();
+        let mut growth = self.growth.lock();
+        self.store_sum(&growth);
+        let zeros = &mut growth.zeros;
         zeros.resize(words * WORD, 0);
         let file = read_write().open(&self.path)?;
         if identity(&file)? != self.identity {
             return Err(Errno::STALE.into());
         }
         let length = &self.header.words()[header::LENGTH];
-        let chunk = allocate(&file, length.load(Ordering::Relaxed), &zeros)?;
+        let mut chunk = allocate(&file, length.load(Ordering::Relaxed), zeros)?;
+        chunk.holds_events = kind == chunk::EVENTS;
         chunk.words()[0].store(format::halves(kind, words as u32), Ordering::Release);
         length.fetch_add((words * WORD) as u64, Ordering::Release);
         Ok(chunk)
+    }
+
+    /// Makes `count` a part of [`header::ENQUEUED`].
+    pub fn sum_into_header(&self, count: &'static AtomicU64) {
+        let mut growth = self.growth.lock();
+        growth.enqueued.push(count);
+        self.store_sum(&growth);
+    }
+
+    pub fn update_sum(&self) {
+        self.store_sum(&self.growth.lock());
+    }
+
+    fn store_sum(&self, growth: &Growth) {
+        let counts = growth
+            .enqueued
+            .iter()
+            .map(|count| count.load(Ordering::Relaxed));
+        if let Some(sum) = counts.reduce(u64::wrapping_add) {
+            self.header.words()[header::ENQUEUED].store(sum.wrapping_add(1), Ordering::Relaxed);
+        }
     }
 }
 
@@ -121,5 +163,6 @@ fn allocate(file: &File, offset: u64, zeros: &[u8]) -> io::Result<Mapping> {
     Ok(Mapping {
         map: MmapOptions::new().offset(offset).len(bytes).map_raw(file)?,
         forks: fork::generation(),
+        holds_events: false,
     })
 }

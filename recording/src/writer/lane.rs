@@ -1,7 +1,8 @@
 //! A sequence of chunks that one thread at a time appends to.
 
 use super::file::{Mapping, Storage};
-use crate::format::{Head, WORD, chunk, header};
+use crate::HostTime;
+use crate::format::{Head, WORD, chunk, header, span, tag};
 use serde::Serialize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,8 +11,9 @@ const SMALLEST_CHUNK: usize = 512;
 const LARGEST_CHUNK: usize = 32 * 1024;
 /// A new chunk is this fraction of what the lane has written, which bounds the unused tail.
 const GROWTH_DIVISOR: usize = 8;
-/// After a failure, this many records are dropped before the file system is asked again.
-const RETRY_AFTER: u32 = 1024;
+/// After a failure, events are dropped for a while before the file system is asked again: as many
+/// as have been dropped in a row, up to this number.
+const LONGEST_BACKOFF: u32 = 1024;
 
 pub struct Lane {
     kind: u32,
@@ -20,6 +22,7 @@ pub struct Lane {
     next: usize,
     allocated: usize,
     backoff: u32,
+    next_backoff: u32,
     scratch: Vec<u8>,
 }
 
@@ -38,6 +41,7 @@ impl Lane {
             next: 0,
             allocated: 0,
             backoff: 0,
+            next_backoff: 0,
             scratch: Vec::new(),
         }
     }
@@ -77,15 +81,19 @@ impl Lane {
         let Ok(payload) = postcard::to_extend(value, payload) else {
             return false;
         };
+        let written = self.append_payload(storage, tag, &payload);
+        self.scratch = payload;
+        written
+    }
+
+    pub fn append_payload(&mut self, storage: &Storage, tag: u8, payload: &[u8]) -> bool {
         let head = Head {
             tag,
             state: 0,
             words: 0,
             value: payload.len() as u32,
         };
-        let written = self.append(storage, head, &[], &payload).is_some();
-        self.scratch = payload;
-        written
+        self.append(storage, head, &[], payload).is_some()
     }
 
     #[cold]
@@ -94,13 +102,16 @@ impl Lane {
             self.backoff -= 1;
             return None;
         }
-        let needed = record + 1;
+        let needed = 1 + span::WORDS + record;
         let wanted = (self.allocated / GROWTH_DIVISOR).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
         let grown = storage.grow(self.kind, wanted.max(needed).min(chunk::MAX_WORDS));
         let chunk = match grown {
             Ok(chunk) => chunk,
             Err(error) => {
-                self.backoff = RETRY_AFTER;
+                if self.kind == chunk::EVENTS {
+                    self.backoff = self.next_backoff;
+                    self.next_backoff = (2 * self.backoff + 1).min(LONGEST_BACKOFF);
+                }
                 report_once(storage, &error);
                 return None;
             }
@@ -108,7 +119,19 @@ impl Lane {
         let words = chunk.words().len();
         self.allocated += words;
         (self.next, self.free) = (1, words - 1);
+        self.next_backoff = 0;
         self.chunk = Some(Arc::new(chunk));
+        if self.kind == chunk::EVENTS {
+            let head = Head {
+                tag: tag::SPAN,
+                state: 0,
+                words: 0,
+                value: 0,
+            };
+            let mut words = [0; span::WORDS];
+            words[span::OPENED] = HostTime::now().0;
+            self.append(storage, head, &words[1..], &[]);
+        }
         Some(())
     }
 }

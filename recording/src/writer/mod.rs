@@ -1,17 +1,21 @@
 //! Writes one process's file.
 
+mod calls;
+mod commands;
 mod definitions;
 mod file;
 mod lane;
 mod slot;
+mod tally;
 
 pub use slot::{OpenRange, Slot};
+pub use tally::{CallTally, ThreadTally, UntimedTally};
 
-use crate::format::{self, Head, chunk, command, header, state, tag};
-use crate::{Command, DeviceTime, Dispatch, Fact, Geometry, HostTime, Pause, Process, Rank, Shape};
+use crate::format::{self, Head, chunk, header, state, tag};
+use crate::{Detail, Dispatch, Fact, HostTime, Interval, Pause, Process, Rank, Shape};
 use definitions::Definitions;
 use file::Storage;
-use lane::{Lane, Place};
+use lane::Lane;
 use rustc_hash::FxHashMap;
 use slot::Open;
 use std::cell::Cell;
@@ -29,8 +33,8 @@ const MAX_ARGUMENTS: usize = 256;
 
 struct ThreadLane {
     lane: Lane,
-    shapes: FxHashMap<Shape, u32>,
-    last: Option<(Shape, u32)>,
+    shapes: FxHashMap<(Shape, Detail), u32>,
+    last: Option<((Shape, Detail), u32)>,
 }
 
 /// Keeps neighbouring lanes off each other's cache lines.
@@ -87,91 +91,13 @@ impl Recorder {
         &self.storage.path
     }
 
-    /// Records that `command` was enqueued.
-    #[inline]
-    pub fn enqueue(&self, command: &Command) -> Slot {
-        Slot(self.write_command(command, state::OPEN, [0, 0], Open::new))
-    }
-
-    /// Records a command that is first seen when it has already run.
-    #[inline]
-    pub fn completed(&self, command: &Command, start: DeviceTime, end: DeviceTime) {
-        self.write_command(command, state::DONE, [start.0, end.0], |_| ());
-    }
-
-    /// Records a command that is counted but not timed.
-    #[inline]
-    pub fn untimed(&self, command: &Command) {
-        self.write_command(command, state::UNTIMED, [0, 0], |_| ());
-    }
-
-    /// Completes a command whose name, queue or size was not known when it was enqueued.
-    #[inline]
-    pub fn complete_as(
-        &self,
-        slot: Slot,
-        shape: &Shape,
-        bytes: Option<u64>,
-        start: DeviceTime,
-        end: DeviceTime,
-    ) {
-        let (Some(open), Some(mut lane)) = (slot.0, self.lane()) else {
-            return;
-        };
-        let id = self.shape_id(&mut lane, shape);
-        drop(lane);
-        let head = open.head();
-        let done = |value| Head {
-            state: state::DONE,
-            value,
-            ..head
-        };
-        match (id, usize::from(head.words) - command::START, bytes) {
-            (Some(id), 2, None) => open.finish(done(id), command::START, &[start.0, end.0]),
-            (Some(id), 3, _) => {
-                let bytes = bytes.unwrap_or(command::UNKNOWN_BYTES);
-                open.finish(done(id), command::START, &[start.0, end.0, bytes]);
-            }
-            _ => self.complete_elsewhere(open, shape, bytes, start, end),
-        }
-    }
-
-    /// For a command that no longer fits its slot.
-    #[cold]
-    fn complete_elsewhere(
-        &self,
-        open: Open,
-        shape: &Shape,
-        bytes: Option<u64>,
-        start: DeviceTime,
-        end: DeviceTime,
-    ) {
-        let (thread, correlation) = format::unpack_origin(open.get(command::ORIGIN));
-        let command = Command {
-            shape: *shape,
-            correlation,
-            thread,
-            enqueued: HostTime(open.get(command::ENQUEUED)),
-            bytes,
-        };
-        self.completed(&command, start, end);
-        Slot(Some(open)).cancel();
-    }
-
-    /// Counts commands that were enqueued but have no slot.
-    pub fn dropped(&self, commands: u64) {
-        self.count(header::DROPPED_COMMANDS, commands);
-    }
-
     /// Records one launch's counter values.
     pub fn dispatch(&self, dispatch: &Dispatch<'_>) {
-        if let Some(mut lane) = self.lane()
-            && !lane
-                .lane
-                .append_value(&self.storage, tag::DISPATCH, dispatch)
-        {
-            self.count(header::DROPPED_DISPATCHES, 1);
-        }
+        self.write_event(tag::DISPATCH, dispatch, header::DROPPED_DISPATCHES);
+    }
+
+    pub fn interval(&self, interval: &Interval<'_>) {
+        self.write_event(tag::INTERVAL, interval, header::DROPPED_OTHER);
     }
 
     pub fn mark(&self, text: &[u8], thread: u32, time: HostTime) {
@@ -190,10 +116,15 @@ impl Recorder {
             thread,
             time: HostTime::now(),
         };
+        self.write_event(tag::PAUSE, &pause, header::DROPPED_OTHER);
+    }
+
+    /// If there is no room, the header's word `dropped` counts it.
+    fn write_event(&self, tag: u8, value: &impl serde::Serialize, dropped: usize) {
         if let Some(mut lane) = self.lane()
-            && !lane.lane.append_value(&self.storage, tag::PAUSE, &pause)
+            && !lane.lane.append_value(&self.storage, tag, value)
         {
-            self.count(header::DROPPED_OTHER, 1);
+            self.count(dropped, 1);
         }
     }
 
@@ -207,6 +138,9 @@ impl Recorder {
     /// Marks a clean end. Records that arrive later, from other exit handlers, are still kept.
     pub fn finish(&self) {
         self.pair_system_clocks();
+        if !self.inherited() {
+            self.storage.update_sum();
+        }
         self.note(Fact::Finished);
     }
 
@@ -236,68 +170,6 @@ impl Recorder {
             lane.get()
         });
         Some(self.lanes[index].0.lock())
-    }
-
-    #[inline(always)]
-    fn shape_id(&self, lane: &mut ThreadLane, shape: &Shape) -> Option<u32> {
-        match &lane.last {
-            Some((last, id)) if last == shape => Some(*id),
-            _ => self.look_up_shape(lane, shape),
-        }
-    }
-
-    #[inline(never)]
-    fn look_up_shape(&self, lane: &mut ThreadLane, shape: &Shape) -> Option<u32> {
-        let id = match lane.shapes.get(shape) {
-            Some(id) => *id,
-            None => *lane
-                .shapes
-                .entry(*shape)
-                .insert_entry(self.define_shape(shape)?)
-                .get(),
-        };
-        lane.last = Some((*shape, id));
-        Some(id)
-    }
-
-    #[inline]
-    fn write_command<T>(
-        &self,
-        command: &Command,
-        state: u8,
-        [start, end]: [u64; 2],
-        written: impl FnOnce(Place<'_>) -> T,
-    ) -> Option<T> {
-        let mut lane = self.lane()?;
-        let shape = &command.shape;
-        let mut words = [0; command::MAX_WORDS];
-        words[command::ORIGIN] = format::pack_origin(command.thread, command.correlation);
-        words[command::ENQUEUED] = command.enqueued.0;
-        words[command::START] = start;
-        words[command::END] = end;
-        words[command::BYTES] = command.bytes.unwrap_or(command::UNKNOWN_BYTES);
-        let sized = command.bytes.is_some() || !shape.kind.is_kernel();
-        let mut length = command::BYTES + usize::from(sized);
-        let id = self.shape_id(&mut lane, shape).or_else(|| {
-            words[command::GEOMETRY..].copy_from_slice(&format::pack_geometry(shape.geometry));
-            length = command::MAX_WORDS;
-            let geometry = Geometry::default();
-            self.shape_id(&mut lane, &Shape { geometry, ..*shape })
-        });
-        let place = id.and_then(|value| {
-            let head = Head {
-                tag: tag::COMMAND,
-                state,
-                words: 0,
-                value,
-            };
-            lane.lane
-                .append(&self.storage, head, &words[1..length], &[])
-        });
-        if place.is_none() {
-            self.dropped(1);
-        }
-        place.map(written)
     }
 
     fn annotate(&self, tag: u8, text: &[u8], thread: u32, time: HostTime) -> Option<Open> {

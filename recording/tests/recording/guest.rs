@@ -160,3 +160,18 @@ fn a_second_recorder_with_the_same_pid_gets_its_own_file() {
         [3, 5]
     );
 }
+
+#[test]
+fn definitions_for_which_there_was_no_room_are_written_when_it_returns() {
+    let name = [b'k'; 5_000];
+    let (contents, _) = recorded_by_child(|recorder| {
+        limit_files(Some(512));
+        let mut command = launch(1);
+        command.shape.name = recorder.name(&name);
+        limit_files(None);
+        recorder.completed(&command, DeviceTime(1), DeviceTime(2));
+    });
+    let found = contents.definitions.name(contents.commands[0].0.shape.name);
+    assert_eq!(found, Some(&name[..]));
+    assert_eq!(contents.header.dropped_other, 0);
+}

@@ -1,8 +1,10 @@
 //! The writer and the reader against each other, and against what programs and disks do to them.
 
+mod calls;
 mod cost;
 mod damage;
 mod folders;
+mod growth;
 mod guest;
 mod sample;
 

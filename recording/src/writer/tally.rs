@@ -1,0 +1,149 @@
+//! Counts that are kept in the file itself, so that they survive a kill without any record for
+//! what they count.
+//!
+//! Each has one writer at a time, and so needs no locked instruction.
+
+use super::Recorder;
+use crate::format::{Head, header, tag, tally};
+use crate::{Detail, FunctionId, HostTime, Shape, SiteId};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use wavemeter_locks::fork;
+
+/// The words of a tally's record, after its head.
+#[derive(Clone, Copy)]
+struct Words {
+    words: &'static [AtomicU64; tally::WORDS],
+    generation: u32,
+}
+
+impl Words {
+    /// `None` in a forked child, which must not write its parent's file.
+    #[inline]
+    fn own(&self) -> Option<&[AtomicU64; tally::WORDS]> {
+        (self.generation == fork::generation()).then_some(self.words)
+    }
+}
+
+#[inline]
+fn add(word: &AtomicU64, amount: u64) {
+    word.store(word.load(Relaxed).wrapping_add(amount), Relaxed);
+}
+
+/// A share of one function's [`crate::CallTotals`]. The reader adds the shares up.
+#[derive(Clone, Copy)]
+pub struct CallTally(Words);
+
+impl CallTally {
+    /// `recorded` says whether the call also has a record.
+    #[inline]
+    pub fn add(&self, ns: u64, failed: bool, recorded: bool) {
+        let Some(words) = self.0.own() else { return };
+        let (calls, time) = match recorded {
+            true => (tally::RECORDED, tally::RECORDED_NS),
+            false => (tally::UNRECORDED, tally::UNRECORDED_NS),
+        };
+        add(&words[calls], 1);
+        add(&words[time], ns);
+        if failed {
+            add(&words[tally::ERRORS], 1);
+        }
+    }
+}
+
+/// The call that a thread is in, and how many commands it has enqueued. When the thread ends,
+/// another may take it over.
+#[derive(Clone, Copy)]
+pub struct ThreadTally(Words);
+
+impl ThreadTally {
+    pub fn set_thread(&self, thread: u32) {
+        self.set(tally::THREAD, thread.into());
+    }
+
+    /// The default function means that the thread is in no call.
+    #[inline]
+    pub fn set_call(&self, function: FunctionId, start: HostTime, site: SiteId) {
+        self.set(tally::START, start.0);
+        self.set(tally::CALL, crate::format::halves(function.0, site.0));
+    }
+
+    /// The other side of the ledger: count a command just after writing its record, and take it
+    /// back, with -1, if it is cancelled.
+    #[inline]
+    pub fn count_enqueued(&self, commands: i64) {
+        if let Some(words) = self.0.own() {
+            add(&words[tally::ENQUEUED], commands as u64);
+        }
+    }
+
+    #[inline]
+    fn set(&self, word: usize, value: u64) {
+        if let Some(words) = self.0.own() {
+            words[word].store(value, Relaxed);
+        }
+    }
+}
+
+/// Launches of one shape that have no record, because they were not timed.
+#[derive(Clone, Copy)]
+pub struct UntimedTally(Words);
+
+impl UntimedTally {
+    /// -1 takes back a launch that the runtime refused.
+    #[inline]
+    pub fn add(&self, launches: i64) {
+        if let Some(words) = self.0.own() {
+            add(&words[tally::LAUNCHES], launches as u64);
+        }
+    }
+}
+
+/// Tallies are never freed, so keep them.
+impl Recorder {
+    pub fn call_tally(&self, function: FunctionId) -> CallTally {
+        CallTally(self.tally_or_spare(tag::CALL_TALLY, function.0))
+    }
+
+    pub fn thread_tally(&self) -> ThreadTally {
+        let tally = self.tally_or_spare(tag::THREAD_TALLY, 0);
+        if !self.inherited() {
+            self.storage.sum_into_header(&tally.words[tally::ENQUEUED]);
+        }
+        ThreadTally(tally)
+    }
+
+    /// `None` if there is no room, or too many shapes: write [`Self::untimed`] records then.
+    pub fn untimed_tally(&self, shape: &Shape, detail: &Detail) -> Option<UntimedTally> {
+        let shape = self.define_shape(&(*shape, *detail))?;
+        self.tally(tag::UNTIMED_TALLY, shape).map(UntimedTally)
+    }
+
+    /// Without room in the file the counts go nowhere, and the header says so.
+    fn tally_or_spare(&self, tag: u8, value: u32) -> Words {
+        self.tally(tag, value).unwrap_or_else(|| {
+            self.count(header::DROPPED_OTHER, 1);
+            Words {
+                words: Box::leak(Box::default()),
+                generation: fork::generation(),
+            }
+        })
+    }
+
+    fn tally(&self, tag: u8, value: u32) -> Option<Words> {
+        let head = Head {
+            tag,
+            state: 0,
+            words: 0,
+            value,
+        };
+        self.define(|definitions| {
+            let zeros = [0; tally::WORDS + tally::PADDING];
+            let place = definitions.lane.append(&self.storage, head, &zeros, &[])?;
+            let chunk: &'static _ = Box::leak(Box::new(place.chunk.clone()));
+            Some(Words {
+                words: chunk.words()[place.at + 1..].first_chunk()?,
+                generation: fork::generation(),
+            })
+        })
+    }
+}
