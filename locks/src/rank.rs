@@ -17,6 +17,8 @@ crate::order::ranks! {
     Plugins;
     /// When recording was paused and resumed.
     PauseHistory;
+    /// The state of threads that have ended.
+    SpareCallers;
     /// The warnings that have been given.
     Warnings;
 

@@ -8,6 +8,8 @@ pub const PLAN: &str = "WAVEMETER_PLAN";
 pub const PLUGINS: &str = "WAVEMETER_PLUGINS";
 /// `1` starts with recording paused.
 pub const PAUSED: &str = "WAVEMETER_PAUSED";
+/// `1` gives every call a record.
+pub const API_TRACE: &str = "WAVEMETER_API_TRACE";
 /// One launch in this many is timed.
 pub const SAMPLE: &str = "WAVEMETER_SAMPLE";
 /// How many milliseconds a counted kernel may wait for its turn.

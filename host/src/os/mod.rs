@@ -1,10 +1,16 @@
-//! Living in someone else's process: panics, threads, loaded libraries and stderr.
+//! Living in someone else's process: panics, threads, stacks, loaded libraries and stderr.
 
 mod guard;
 mod loaded;
+mod module;
+pub mod python;
+mod sanitizer;
+pub mod stack;
 mod thread;
 
-pub use guard::{guard, report_panics_to};
+pub use guard::{guard, prepare_guards};
 pub use loaded::{Loaded, next_definition};
-pub use thread::{forget_thread_id, spawn, thread_id};
+pub use module::{Mapped, global_symbol};
+#[allow(unused_imports)]
+pub use thread::{forget_threads, outlived_the_program, spawn, thread_id};
 pub use wavemeter_recording::say;

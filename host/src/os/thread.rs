@@ -2,7 +2,12 @@
 
 use super::guard;
 use std::cell::Cell;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
+
+/// How many threads of ours are running.
+static OURS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static THREAD_ID: Cell<u32> = const { Cell::new(0) };
@@ -20,12 +25,16 @@ pub fn thread_id() -> u32 {
     })
 }
 
-/// The one thread of a forked child has a new id.
-pub fn forget_thread_id() {
+/// The one thread of a forked child has a new id, and is not one of ours.
+pub fn forget_threads() {
     THREAD_ID.set(0);
+    OURS.store(0, Relaxed);
 }
 
 /// Starts a thread with every signal blocked, so that the program's signals stay its own.
+///
+/// Join or drop the handle before exit: ThreadSanitizer takes a finished thread for a leak. A
+/// thread that waits without end must ask [`outlived_the_program`] a few times a second.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
     // SAFETY: the sets are plain data, and the caller's mask is put back.
     unsafe {
@@ -33,8 +42,24 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Resul
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut own);
         let thread = std::thread::Builder::new().name(name.into());
-        let spawned = thread.spawn(|| guard((), body));
+        let spawned = thread.spawn(|| {
+            OURS.fetch_add(1, Relaxed);
+            guard((), body);
+            OURS.fetch_sub(1, Relaxed);
+        });
         libc::pthread_sigmask(libc::SIG_SETMASK, &own, std::ptr::null_mut());
         spawned
     }
+}
+
+/// Whether only our threads are left. A process whose main thread calls `pthread_exit` ends with
+/// its last thread, so ours must then return. This opens no descriptor.
+#[allow(dead_code)]
+pub fn outlived_the_program() -> bool {
+    // A main thread that has ended has no executable any more, and still has its entry in `task`.
+    let has_ended = || std::fs::read_link("/proc/self/exe").is_err();
+    const SELF_PARENT_AND_MAIN: u64 = 3;
+    let entries = || std::fs::metadata("/proc/self/task").map(|folder| folder.nlink());
+    has_ended()
+        && entries().is_ok_and(|entries| entries <= OURS.load(Relaxed) + SELF_PARENT_AND_MAIN)
 }

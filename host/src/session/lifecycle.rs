@@ -31,12 +31,12 @@ fn first() -> &'static Session {
     static FIRST: Once = Once::new();
     FIRST.call_once(|| {
         wavemeter_locks::fork::watch();
-        os::report_panics_to(|text| current().warn(text));
         make_current(Session::new(Settings::read(|name| std::env::var_os(name))));
         // SAFETY: the handler stays loaded, as the library cannot be unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(on_fork_child)) };
         exit_before_runtimes();
     });
+    os::prepare_guards(|text| current().warn(text));
     existing().expect("it was just made")
 }
 
@@ -55,7 +55,7 @@ extern "C" fn on_exit() {
 
 /// The parent's session is abandoned, with every lock that its other threads held.
 extern "C" fn on_fork_child() {
-    os::forget_thread_id();
+    os::forget_threads();
     guard((), || make_current(current().forked()));
     super::each_hook(|hooks| (hooks.fork_child)());
 }

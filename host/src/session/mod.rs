@@ -4,6 +4,10 @@
 //! Entry points get the session from [`current`]; a part keeps the one that it was made with, so a
 //! unit test can build its own. Sessions are never dropped: runtimes call us until the very end.
 
+#[allow(dead_code)]
+mod caller;
+#[allow(dead_code)]
+mod calls;
 pub mod correlation;
 mod lifecycle;
 mod part;
@@ -11,8 +15,14 @@ mod pause;
 mod per_process;
 pub mod plugins;
 mod settings;
+mod sites;
+#[cfg(test)]
+pub mod testing;
 mod warnings;
 
+pub use caller::Caller;
+#[allow(unused_imports)]
+pub use calls::{ApiFunction, InCall};
 pub use lifecycle::{current, exit_before_runtimes};
 pub(crate) use part::parts;
 #[allow(unused_imports)]
@@ -38,6 +48,7 @@ pub struct Session {
     pause: pause::Pause,
     warned: Mutex<rank::Warnings, BTreeSet<String>>,
     parts: part::Parts,
+    spare: caller::Spare,
     started: AtomicBool,
     exited: AtomicBool,
 }
@@ -58,6 +69,7 @@ impl Session {
             pause: pause::Pause::new(paused),
             warned: Mutex::default(),
             parts: part::Parts::default(),
+            spare: caller::Spare::default(),
             started: AtomicBool::new(false),
             exited: AtomicBool::new(false),
         }))
@@ -133,16 +145,6 @@ impl Session {
     #[inline]
     pub fn plan(&self) -> Option<&'static Plan> {
         self.settings.plan.as_ref()
-    }
-}
-
-#[cfg(test)]
-#[allow(dead_code)]
-impl Session {
-    /// A session set up by these variables alone.
-    pub fn with_variables(variables: &[(&str, &str)]) -> &'static Self {
-        let find = |name: &str| variables.iter().find(|(known, _)| *known == name);
-        Self::new(Settings::read(|name| Some(find(name)?.1.into())))
     }
 }
 

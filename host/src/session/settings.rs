@@ -13,6 +13,8 @@ pub struct Settings {
     pub plan: Option<Plan>,
     pub plugins: Vec<PathBuf>,
     pub starts_paused: bool,
+    /// Whether every call gets a record.
+    pub api_trace: bool,
     /// One launch in this many is timed.
     pub sample: u32,
     /// How long a counted kernel may wait for its turn.
@@ -25,6 +27,7 @@ impl Settings {
     /// `variable` looks a name up, as in the environment.
     pub fn read(variable: impl Fn(&str) -> Option<OsString>) -> Self {
         let variable = |name| variable(name).filter(|value| !value.is_empty());
+        let is_on = |name| variable(name).is_some_and(|value| value == "1");
         let mut complaints = Vec::new();
         let mut positive = |name, what| {
             let text = variable(name)?;
@@ -46,7 +49,8 @@ impl Settings {
             plugins: std::env::split_paths(&plugins)
                 .filter(|path| !path.as_os_str().is_empty())
                 .collect(),
-            starts_paused: variable(variables::PAUSED).is_some_and(|value| value == "1"),
+            starts_paused: is_on(variables::PAUSED),
+            api_trace: is_on(variables::API_TRACE),
             sample,
             patience: Duration::from_millis(patience.into()),
             complaints,

@@ -9,6 +9,10 @@ use wavemeter_recording::variables;
 #[derive(clap::Args, Debug)]
 #[group(id = "tracing")]
 pub struct Args {
+    /// Record every OpenCL and HIP call, not only those that matter
+    #[arg(long)]
+    pub api_trace: bool,
+
     /// Load a plugin into the program
     #[arg(long, value_name = "LIB")]
     plugin: Vec<PathBuf>,
@@ -21,6 +25,9 @@ impl Args {
             let plugins = self.plugin.iter().map(|path| plugin_path(path));
             let plugins = plugins.collect::<Result<Vec<_>>>()?;
             set.push(extended(variables::PLUGINS, ":", plugins));
+        }
+        if self.api_trace {
+            set.push((variables::API_TRACE, Some("1".into())));
         }
         Ok(set)
     }

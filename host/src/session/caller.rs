@@ -1,0 +1,176 @@
+//! What a session keeps for each thread of the program that calls a GPU API.
+//!
+//! When the thread ends, its state goes to the next new one, so that memory and the recording stay
+//! flat in a program that starts threads without end.
+
+use super::Session;
+use super::calls::{ApiFunction, Position};
+use super::sites::KnownSites;
+use crate::os::{self, guard};
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::sync::OnceLock;
+use wavemeter_locks::{Mutex, fork, rank};
+use wavemeter_recording::{
+    Api, CallTally, Function, FunctionId, Recorder, SiteId, ThreadTally, Traits,
+};
+
+pub struct Caller {
+    pub session: &'static Session,
+    generation: u32,
+    thread: Cell<u32>,
+    position: Cell<Position>,
+    /// `None` when only plugins listen.
+    recording: Option<(&'static Recorder, ThreadTally)>,
+    /// By [`ApiFunction::index`], the two APIs in turn.
+    functions: RefCell<Vec<Option<(FunctionId, CallTally)>>>,
+    sites: RefCell<KnownSites>,
+}
+
+/// The state of threads that have ended.
+#[derive(Default)]
+pub(super) struct Spare(Mutex<rank::SpareCallers, Vec<Unowned>>);
+
+struct Unowned(&'static Caller);
+
+// SAFETY: the thread that used it has ended, and only one other takes it.
+unsafe impl Send for Unowned {}
+
+thread_local! {
+    // Without a destructor, so it still works in exit handlers and in others' destructors.
+    static CALLER: Cell<Option<&'static Caller>> = const { Cell::new(None) };
+}
+
+impl Session {
+    /// The calling thread's state. `None` if there is neither a recording nor a plugin.
+    #[inline]
+    pub fn caller(&'static self) -> Option<&'static Caller> {
+        let own = CALLER
+            .get()
+            .filter(|caller| std::ptr::eq(caller.session, self));
+        own.or_else(|| self.is_observed().then(|| self.adopt_thread()))
+    }
+
+    #[inline]
+    fn is_observed(&self) -> bool {
+        self.recorder().is_some() || !self.settings.plugins.is_empty()
+    }
+
+    #[cold]
+    fn adopt_thread(&'static self) -> &'static Caller {
+        let spare = self.spare.0.lock().pop();
+        let caller = spare.map_or_else(|| Caller::new(self), |spare| spare.0);
+        caller.thread.set(os::thread_id());
+        if let Some((_, tally)) = caller.recording {
+            tally.set_thread(os::thread_id());
+        }
+        CALLER.set(Some(caller));
+        at_thread_end();
+        caller
+    }
+}
+
+/// Unlike a thread-local's destructor, a key's does not run when the main thread calls `exit`.
+fn at_thread_end() {
+    extern "C" fn give_back(_: *mut c_void) {
+        let caller = CALLER
+            .take()
+            .filter(|caller| caller.generation == fork::generation());
+        guard((), || caller.into_iter().for_each(Caller::retire));
+    }
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    // SAFETY: the destructor stays loaded, and does not use the key's value.
+    unsafe {
+        let create = || {
+            let mut key = 0;
+            (libc::pthread_key_create(&mut key, Some(give_back)) == 0).then_some(key)
+        };
+        if let Some(key) = KEY.get_or_init(create) {
+            libc::pthread_setspecific(*key, std::ptr::dangling());
+        }
+    }
+}
+
+impl Caller {
+    fn new(session: &'static Session) -> &'static Self {
+        Box::leak(Box::new(Self {
+            session,
+            generation: fork::generation(),
+            thread: Cell::default(),
+            position: Cell::default(),
+            recording: session
+                .recorder()
+                .map(|recorder| (recorder, recorder.thread_tally())),
+            functions: RefCell::default(),
+            sites: RefCell::default(),
+        }))
+    }
+
+    fn retire(&'static self) {
+        self.move_to(Position::default());
+        self.sites.take();
+        self.session.spare.0.lock().push(Unowned(self));
+    }
+
+    /// The kernel's id of the thread.
+    #[inline]
+    pub fn thread(&self) -> u32 {
+        self.thread.get()
+    }
+
+    /// The other side of the ledger: count a command just after writing its record, and take it
+    /// back, with -1, if it is cancelled.
+    #[inline]
+    pub fn count_enqueued(&self, commands: i64) {
+        if let Some((_, tally)) = self.recording {
+            tally.count_enqueued(commands);
+        }
+    }
+
+    /// Where in the program this thread is.
+    #[inline]
+    pub fn site(&self) -> SiteId {
+        // A signal handler may have interrupted this very function.
+        match (self.recording, self.sites.try_borrow_mut()) {
+            (Some((recorder, _)), Ok(mut known)) => known.here(recorder),
+            _ => SiteId::default(),
+        }
+    }
+
+    /// Adds to what is said of the call that this thread is in, if any.
+    pub fn add_traits(&self, traits: Traits) {
+        let position = self.position.get();
+        self.position.set(Position {
+            traits: position.traits | traits,
+            ..position
+        });
+    }
+
+    /// Returns the position before.
+    #[inline]
+    pub(super) fn move_to(&self, position: Position) -> Position {
+        if let Some((_, tally)) = self.recording {
+            tally.set_call(position.function, position.start, position.site);
+        }
+        self.position.replace(position)
+    }
+
+    #[inline]
+    pub(super) fn tally_of(&self, function: &ApiFunction) -> Option<(FunctionId, CallTally)> {
+        let at = 2 * usize::from(function.index) + usize::from(function.api == Api::Hip);
+        let known = self.functions.borrow().get(at).copied().flatten();
+        known.or_else(|| self.add_function(function, at))
+    }
+
+    #[cold]
+    fn add_function(&self, function: &ApiFunction, at: usize) -> Option<(FunctionId, CallTally)> {
+        let (recorder, _) = self.recording?;
+        let id = recorder.function(&Function::new(function.name, function.api, function.class));
+        let tally = (id, recorder.call_tally(id));
+        let mut functions = self.functions.borrow_mut();
+        if functions.len() <= at {
+            functions.resize(at + 1, None);
+        }
+        Some(*functions[at].insert(tally))
+    }
+}

@@ -1,0 +1,99 @@
+//! Gives each path through the program a number in the recording, and knows it again cheaply.
+
+use crate::os::python::Interpreter;
+use crate::os::stack::{self, Depth, Trace};
+use crate::os::{self, Mapped};
+use rustc_hash::{FxHashMap, FxHasher};
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use wavemeter_recording::{ModuleId, Recorder, Site, SiteId};
+
+/// A thread that has seen this many paths forgets them all. Recursion can make any number.
+const MAX_KNOWN: usize = 4096;
+/// How many paths of one depth are compared with the stack before it is unwound instead.
+const MAX_OF_ONE_DEPTH: usize = 256;
+
+/// The sites that one thread has been at.
+#[derive(Default)]
+pub(super) struct KnownSites {
+    /// By depth, and by a hash of the Python frames: those do not show in the machine's stack.
+    paths: FxHashMap<(Depth, u64), Vec<(Trace, SiteId)>>,
+    count: usize,
+    /// Looked for at the first site, with whether this is the main thread.
+    python: Option<Option<(Interpreter, bool)>>,
+}
+
+impl KnownSites {
+    #[inline]
+    pub fn here(&mut self, recorder: &Recorder) -> SiteId {
+        stack::with_depth(|depth| {
+            let key = (depth, self.script_hash());
+            let paths = self.paths.get_mut(&key).map_or(&mut [][..], |paths| paths);
+            match paths.iter().position(|(trace, _)| trace.is_current(depth)) {
+                Some(0) => paths[0].1,
+                Some(found) => {
+                    // Paths in use drift to the front.
+                    paths.swap(found, found / 2);
+                    paths[found / 2].1
+                }
+                None => self.add(recorder, key),
+            }
+        })
+    }
+
+    #[inline]
+    fn script_hash(&mut self) -> u64 {
+        let find = || Some((Interpreter::find()?, os::thread_id() == std::process::id()));
+        let Some((python, on_main_thread)) = self.python.get_or_insert_with(find) else {
+            return 0;
+        };
+        let mut hasher = FxHasher::default();
+        for frame in python.frames(*on_main_thread) {
+            frame.identity().hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    #[cold]
+    fn add(&mut self, recorder: &Recorder, key: (Depth, u64)) -> SiteId {
+        let trace = Trace::capture(key.0);
+        let mut site = Site::default();
+        site.frames = frames(&trace, recorder);
+        if let Some(Some((python, on_main_thread))) = &self.python {
+            let name = |text: String| recorder.name(text.as_bytes());
+            let frames = python.frames(*on_main_thread);
+            site.script
+                .extend(frames.map(|at| (name(at.file()), name(at.function()), at.line())));
+        }
+        let id = recorder.site(&site);
+        self.count += 1;
+        if self.count > MAX_KNOWN {
+            self.paths.clear();
+            self.count = 1;
+        }
+        let paths = self.paths.entry(key).or_default();
+        paths.truncate(MAX_OF_ONE_DEPTH - 1);
+        paths.push((trace, id));
+        id
+    }
+}
+
+/// The trace from the first frame that is not ours. Generated code ends it.
+fn frames(trace: &Trace, recorder: &Recorder) -> Vec<(ModuleId, u64)> {
+    let mut seen = Vec::<(Range<usize>, usize, Option<ModuleId>)>::new();
+    let located = trace.addresses().map_while(|address| {
+        let at = seen
+            .iter()
+            .position(|(segment, ..)| segment.contains(&address));
+        let at = at.or_else(|| {
+            let mapped = Mapped::containing(address)?;
+            let is_ours = mapped.segment.contains(&(frames as *const ()).addr());
+            let id = (!is_ours).then(|| recorder.module(&mapped.module));
+            seen.push((mapped.segment, mapped.bias, id));
+            Some(seen.len() - 1)
+        })?;
+        let (_, bias, module) = seen[at];
+        Some(module.map(|module| (module, address.wrapping_sub(bias) as u64)))
+    });
+    located.flatten().collect()
+}
