@@ -6,6 +6,7 @@
 //! - Imports run down this list only: `attach`; `trace` and `counting`, which do not know each
 //!   other; `session`; `os`. This file alone names every part, and their order.
 
+mod attach;
 mod counting;
 mod os;
 mod session;
@@ -13,4 +14,13 @@ mod trace;
 
 // At exit the parts finish in this order. Tracers go first: they may wait for kernels that the
 // counting parts still have to let through.
-session::parts![];
+session::parts![trace::opencl::Tracer];
+
+impl session::Session {
+    /// Who hears from the OpenCL tracer, in this order.
+    const OBSERVERS: &[&dyn session::LaunchObserver] = &[
+        &counting::amd::Observer,
+        &counting::cl_amd::Observer,
+        &counting::cpu::Observer,
+    ];
+}

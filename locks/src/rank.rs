@@ -6,7 +6,15 @@ crate::order::ranks! {
     /// Serializes pauses and resumes, so that the parts of a session see them in order.
     PauseChange;
 
-    // Tracing OpenCL.
+    // Tracing OpenCL. No event is released and no plugin is called under any of these.
+    /// The devices that have been described.
+    OpenClDevices;
+    /// A queue's unfinished commands. Their events are queried under it.
+    Backlog;
+    /// The side of a queue that enqueueing threads use.
+    Intake;
+    /// The best pair of a device's clock and the host's.
+    ClockPairing;
 
     // Tracing HIP, and annotations.
 

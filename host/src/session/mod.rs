@@ -10,6 +10,7 @@ mod caller;
 mod calls;
 pub mod correlation;
 mod lifecycle;
+mod observer;
 mod part;
 mod pause;
 mod per_process;
@@ -24,6 +25,7 @@ pub use caller::Caller;
 #[allow(unused_imports)]
 pub use calls::{ApiFunction, InCall};
 pub use lifecycle::{current, exit_before_runtimes};
+pub use observer::{Launch, LaunchObserver, QueueNames, Watch};
 pub(crate) use part::parts;
 #[allow(unused_imports)]
 pub use part::{Part, Placed};
@@ -51,6 +53,7 @@ pub struct Session {
     spare: caller::Spare,
     started: AtomicBool,
     exited: AtomicBool,
+    observed: AtomicBool,
 }
 
 impl Session {
@@ -72,6 +75,7 @@ impl Session {
             spare: caller::Spare::default(),
             started: AtomicBool::new(false),
             exited: AtomicBool::new(false),
+            observed: AtomicBool::new(false),
         }))
     }
 

@@ -5,11 +5,11 @@
 
 use crate::os;
 use crate::session::correlation;
-use crate::session::{self, PerProcess};
-use crate::trace::opencl::api::{self, Functions, Handle};
+use crate::session::{self, Launch, LaunchObserver, PerProcess, Session, Watch};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
+use wavemeter_opencl::{Device, Status};
 
 const CL_QUEUE_THREAD_HANDLE_AMD: u32 = 0x403E;
 
@@ -61,49 +61,47 @@ pub(super) fn fork_child() {
     QUEUES.forget();
 }
 
-/// Runs `enqueue`, which launches a kernel on `queue` and returns an OpenCL status.
-///
-/// # Safety
-/// `queue` is null or alive.
-pub unsafe fn expect_launch(
-    queue: Handle,
-    grid: [u64; 3],
-    correlation: u64,
-    paused: bool,
-    enqueue: impl FnOnce() -> i32,
-) -> i32 {
-    if !super::is_counting() {
-        return enqueue();
-    }
-    // SAFETY: the caller's promise. Other vendors refuse the query.
-    let worker = unsafe {
-        api::info(
-            Functions::clGetCommandQueueInfo,
-            queue,
-            CL_QUEUE_THREAD_HANDLE_AMD,
-        )
-    };
-    let Some(worker) = worker.ok().filter(|&worker| worker != 0) else {
-        return enqueue();
-    };
-    let with_launches = |change: &dyn Fn(&mut Announced)| {
+/// Announces the launches on AMD's OpenCL queues, and tells which GPU a device is.
+pub struct Observer;
+
+impl LaunchObserver for Observer {
+    fn before(&self, _: &'static Session, launch: &Launch<'_>) -> Option<Box<dyn Watch>> {
+        launch.kernel.filter(|_| super::is_counting())?;
+        // Other vendors refuse the query.
+        let worker = launch.queue.info(CL_QUEUE_THREAD_HANDLE_AMD);
+        let worker = worker.ok().filter(|&worker| worker != 0)?;
+        let origin = Origin {
+            correlation: launch.correlation,
+            paused: launch.paused,
+            ..Origin::here()
+        };
         let mut queues = QUEUES.get_or_init(Mutex::default).lock();
-        change(queues.entry(worker).or_default());
-    };
-    let origin = Origin {
-        correlation,
-        paused,
-        ..Origin::here()
-    };
-    with_launches(&|launches| launches.push_back((grid, origin)));
-    let status = enqueue();
-    if status != api::CL_SUCCESS {
-        with_launches(&|launches| {
-            let own = launches
-                .iter()
-                .rposition(|(_, other)| other.thread == origin.thread);
-            own.map(|position| launches.remove(position));
-        });
+        let launches = queues.entry(worker).or_default();
+        launches.push_back((launch.geometry.grid, origin));
+        Some(Box::new(Announcement { worker }))
     }
-    status
+
+    fn describe(
+        &self,
+        _: &'static Session,
+        device: Device<'_>,
+        record: &mut wavemeter_recording::Device,
+    ) {
+        record.node = super::gpu_of_opencl_device(device).map(|gpu| gpu.hsa.node_id);
+    }
+}
+
+struct Announcement {
+    worker: usize,
+}
+
+impl Watch for Announcement {
+    fn refused(self: Box<Self>, _: &Launch<'_>, _: Status) {
+        let mut queues = QUEUES.get_or_init(Mutex::default).lock();
+        let launches = queues.entry(self.worker).or_default();
+        let own = launches
+            .iter()
+            .rposition(|(_, other)| other.thread == os::thread_id());
+        own.map(|position| launches.remove(position));
+    }
 }

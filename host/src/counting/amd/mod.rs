@@ -20,7 +20,7 @@ mod windows;
 
 pub use gpu::Gpu;
 pub use kernels::MARKER_KERNEL;
-pub use launches::expect_launch;
+pub use launches::Observer;
 pub use topology::gpu_of_opencl_device;
 pub use windows::Windows;
 

@@ -1,18 +1,13 @@
 //! A GPU as the kernel driver and OpenCL know it.
 
 use super::{ATTACHMENT, Gpu};
-use crate::trace::opencl::api::{self, Functions, Handle};
-use crate::trace::opencl::next;
 use std::fs;
-use std::ptr::null_mut;
+use wavemeter_opencl as cl;
+use wavemeter_opencl::sys::{CL_DEVICE_TOPOLOGY_AMD, CL_DEVICE_TYPE_GPU};
 use wavemeter_recording::Device;
 
 const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
-const CL_DEVICE_VENDOR_ID: u32 = 0x1001;
-const CL_DEVICE_PLATFORM: u32 = 0x1031;
-const CL_DEVICE_TOPOLOGY_AMD: u32 = 0x4037;
-const CL_DEVICE_TYPE_GPU: u64 = 1 << 2;
 const AMD: u32 = 0x1002;
 
 pub(super) fn describe(gpu: &wavemeter_hsa::Gpu) -> Device {
@@ -52,52 +47,24 @@ fn properties(node: u32, gpu_id: &str) -> Vec<(String, u64)> {
 }
 
 /// The GPU behind a device of AMD's OpenCL runtime.
-///
-/// # Safety
-/// `device` is alive.
-pub unsafe fn gpu_of_opencl_device(device: Handle) -> Option<&'static Gpu> {
+pub fn gpu_of_opencl_device(device: cl::Device<'_>) -> Option<&'static Gpu> {
     let gpus = &ATTACHMENT.get()?.gpus;
-    // SAFETY: the caller's promise; the platform's other devices live as long.
-    unsafe {
-        let own = location(device)?;
-        // OpenCL does not give the PCI domain. GPUs that differ only in that come in ROCr's order.
-        let twins = siblings(device)
-            .into_iter()
-            .filter(|&other| location(other) == Some(own));
-        let twins_before = twins.take_while(|&other| other != device).count();
-        gpus.iter()
-            .filter(|gpu| gpu.hsa.pci.location == own)
-            .nth(twins_before)
-    }
+    let own = location(device)?;
+    // OpenCL does not give the PCI domain. GPUs that differ only in that come in ROCr's order.
+    let platform = device.platform().unwrap_or_default();
+    let siblings = platform.devices(CL_DEVICE_TYPE_GPU).unwrap_or_default();
+    let twins = siblings
+        .iter()
+        .filter(|&&other| location(other) == Some(own));
+    let twins_before = twins.take_while(|&&other| other != device).count();
+    gpus.iter()
+        .filter(|gpu| gpu.hsa.pci.location == own)
+        .nth(twins_before)
 }
 
-/// # Safety
-/// `device` is alive.
-unsafe fn location(device: Handle) -> Option<u32> {
-    let query = Functions::clGetDeviceInfo;
-    // SAFETY: the caller's promise, and the sizes of these two answers.
-    let topology: [u8; 24] = unsafe {
-        api::info(query, device, CL_DEVICE_VENDOR_ID)
-            .ok()
-            .filter(|&vendor: &u32| vendor == AMD)?;
-        api::info(query, device, CL_DEVICE_TOPOLOGY_AMD).ok()?
-    };
+fn location(device: cl::Device<'_>) -> Option<u32> {
+    device.vendor_id().ok().filter(|&vendor| vendor == AMD)?;
+    let topology: [u8; 24] = device.info(CL_DEVICE_TOPOLOGY_AMD).ok()?;
     let [.., bus, slot, function] = topology.map(u32::from);
     Some(bus << 8 | slot << 3 | function)
-}
-
-/// # Safety
-/// `device` is alive.
-unsafe fn siblings(device: Handle) -> Vec<Handle> {
-    let mut devices = vec![null_mut(); 256];
-    let mut count = 0;
-    // SAFETY: the caller's promise, and the list has the room that it is said to have.
-    unsafe {
-        if let Ok(platform) = api::info(Functions::clGetDeviceInfo, device, CL_DEVICE_PLATFORM) {
-            let (room, list) = (devices.len() as u32, devices.as_mut_ptr());
-            next().clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, room, list, &mut count);
-        }
-    }
-    devices.truncate(count as usize);
-    devices
 }

@@ -4,18 +4,16 @@ use super::{Commands, Failure, Opened, Provider, Ticket};
 use crate::counting::amd::{self, Gpu, MARKER_KERNEL, Windows};
 use crate::os::guard;
 use crate::session::warn;
-use crate::trace::opencl::api::{self, *};
 use parking_lot::Mutex;
-use std::ffi::c_void;
-use std::ptr::{null, null_mut};
 use std::sync::Arc;
+use wavemeter_opencl::sys::CL_COMPLETE;
+use wavemeter_opencl::{self as cl, Context, Event, Owned, Queue, kind};
 use wavemeter_perfcounters::blocks::Family;
 use wavemeter_perfcounters::{Clocks, Device, Error};
 
 inventory::submit!(Provider { open });
 
 struct AmdGpu {
-    handle: usize,
     gpu: &'static Gpu,
     windows: &'static Windows,
     /// By queue, so that no kernel of ours keeps a context alive after the program is done with it.
@@ -25,19 +23,17 @@ struct AmdGpu {
 /// The empty kernel of one context.
 struct Marker {
     context: usize,
-    kernel: usize,
+    kernel: Owned<kind::Kernel>,
 }
 
-unsafe fn open(device: Handle) -> Option<Opened> {
-    // SAFETY: a provider is given a live device.
-    let gpu = unsafe { amd::gpu_of_opencl_device(device) }?;
+fn open(device: cl::Device<'_>) -> Option<Opened> {
+    let gpu = amd::gpu_of_opencl_device(device)?;
     if std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| value != "0") {
         return Some(Err(Error::Unavailable(
             "with AMD_DIRECT_DISPATCH, command queues cannot be told apart; unset it".into(),
         )));
     }
     let commands = |windows| AmdGpu {
-        handle: device as usize,
         gpu,
         windows,
         markers: Mutex::default(),
@@ -63,8 +59,8 @@ impl Commands for AmdGpu {
         &self.windows.device
     }
 
-    unsafe fn prepare(&self, queue: Handle) -> Result<(), Failure> {
-        if self.marker(|known, _| known == queue as usize).is_some() {
+    fn prepare(&self, queue: Queue<'_>) -> Result<(), Failure> {
+        if self.marker(|known, _| known == queue.id()).is_some() {
             return Ok(());
         }
         self.gpu.check_queues()?;
@@ -72,119 +68,61 @@ impl Commands for AmdGpu {
             .and_then(|family| Clocks::of(self.gpu.hsa.pci).power_warning(family));
         power.inspect(|warning| warn(warning));
 
-        // SAFETY: the queue is alive, and so are its context and its device.
-        let marker = unsafe {
-            let context: Handle =
-                api::info(Functions::clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT)
-                    .map_err(|status| Failure::OpenCl(status, "the queue has no context"))?;
-            match self.marker(|_, marker| marker.context == context as usize) {
-                Some(marker) => marker,
-                None => Arc::new(Marker::build(context, self.handle as Handle)?),
-            }
+        let (context, device) = (queue
+            .context()
+            .and_then(|context| Ok((context, queue.device()?))))
+        .map_err(|status| Failure::OpenCl(status, "the queue has no context"))?;
+        let marker = match self.marker(|_, marker| marker.context == context.id()) {
+            Some(marker) => marker,
+            None => Arc::new(Marker::build(context, device)?),
         };
-        self.markers.lock().push((queue as usize, marker));
+        self.markers.lock().push((queue.id(), marker));
         Ok(())
     }
 
-    unsafe fn enqueue(
+    fn enqueue(
         &self,
-        queue: Handle,
+        queue: Queue<'_>,
         ticket: Ticket,
-        waits: &[Handle],
-    ) -> Result<Handle, Failure> {
+        waits: &[Event<'_>],
+    ) -> Result<Owned<kind::Event>, Failure> {
         let marker = self
-            .marker(|known, _| known == queue as usize)
+            .marker(|known, _| known == queue.id())
             .ok_or(Error::NotBegun)?;
         let token = self.windows.deposit(ticket);
-        let (grid, group, mut event) = (token as usize, 1, null_mut());
-        let list = if waits.is_empty() {
-            null()
-        } else {
-            waits.as_ptr()
-        };
-        // SAFETY: the caller vouches for the queue and the events, and the kernel is of their context.
-        unsafe {
-            let kernel = marker.kernel as Handle;
-            let status = next().clEnqueueNDRangeKernel(
-                queue,
-                kernel,
-                1,
-                null(),
-                &grid,
-                &group,
-                waits.len() as u32,
-                list,
-                &mut event,
-            );
-            if status != CL_SUCCESS {
-                self.windows.withdraw(token);
-                return Err(Failure::OpenCl(status, "the runtime refused the command"));
-            }
-            // A command whose wait list fails makes no packet.
-            if !waits.is_empty() {
-                let pending = Box::into_raw(Box::new((self.windows, token)));
-                next().clSetEventCallback(event, CL_COMPLETE, withdraw_if_unused, pending.cast());
-            }
+        let windows = self.windows;
+        let event = queue.launch(marker.kernel.get(), (token as usize, 1), waits);
+        let event = event.map_err(|status| {
+            windows.withdraw(token);
+            Failure::OpenCl(status, "the runtime refused the command")
+        })?;
+        // A command whose wait list fails makes no packet.
+        if !waits.is_empty() {
+            let withdraw_if_unused = move |_| guard((), || drop(windows.withdraw(token)));
+            let _ = event.get().on_reaching(CL_COMPLETE, withdraw_if_unused);
         }
         Ok(event)
     }
 
-    fn queue_released(&self, queue: Handle) {
+    fn queue_released(&self, queue: Queue<'_>) {
         let released: Vec<_> = self
             .markers
             .lock()
-            .extract_if(.., |(known, _)| *known == queue as usize)
+            .extract_if(.., |(known, _)| *known == queue.id())
             .collect();
         // Outside the lock: the last one releases a kernel.
         drop(released);
     }
 }
 
-unsafe extern "C" fn withdraw_if_unused(_: Handle, _: i32, pending: *mut c_void) {
-    // SAFETY: `enqueue` made this box for this one call.
-    let (windows, token) = *unsafe { Box::from_raw(pending.cast::<(&Windows, u32)>()) };
-    guard((), || drop(windows.withdraw(token)));
-}
-
 impl Marker {
-    /// # Safety
-    /// `device` is a device of the live `context`.
-    unsafe fn build(context: Handle, device: Handle) -> Result<Self, Failure> {
+    fn build(context: Context<'_>, device: cl::Device<'_>) -> Result<Self, Failure> {
         let source = format!("kernel void {}(void) {{}}", MARKER_KERNEL.to_string_lossy());
-        let (mut status, mut kernel) = (CL_SUCCESS, null_mut());
-        // SAFETY: the caller's promise. The kernel keeps the program alive.
-        unsafe {
-            let program = next().clCreateProgramWithSource(
-                context,
-                1,
-                &source.as_ptr().cast(),
-                &source.len(),
-                &mut status,
-            );
-            if status == CL_SUCCESS {
-                status = next().clBuildProgram(program, 1, &device, null(), null(), null_mut());
-                if status == CL_SUCCESS {
-                    kernel = next().clCreateKernel(program, MARKER_KERNEL.as_ptr(), &mut status);
-                }
-                next().clReleaseProgram(program);
-            }
-        }
-        match status {
-            CL_SUCCESS => Ok(Self {
-                context: context as usize,
-                kernel: kernel as usize,
-            }),
-            _ => Err(Failure::OpenCl(
-                status,
-                "cannot build the empty kernel that marks Begin and End",
-            )),
-        }
-    }
-}
-
-impl Drop for Marker {
-    fn drop(&mut self) {
-        // SAFETY: we own this reference; commands in flight hold their own.
-        unsafe { next().clReleaseKernel(self.kernel as Handle) };
+        let kernel = context.build_kernel(device, &source, MARKER_KERNEL);
+        let cause = "cannot build the empty kernel that marks Begin and End";
+        Ok(Self {
+            context: context.id(),
+            kernel: kernel.map_err(|status| Failure::OpenCl(status, cause))?,
+        })
     }
 }

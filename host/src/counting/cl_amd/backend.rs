@@ -2,15 +2,15 @@
 //! Begin or an End through a queue.
 
 use super::Failure;
-use crate::trace::opencl::api::Handle;
 use std::sync::Arc;
 use wavemeter_hsa::Packets;
+use wavemeter_opencl::{self as cl, Event, Owned, Queue, kind};
 use wavemeter_perfcounters::{Device, Place, Result, Start, Stop};
 
 /// Register with `inventory::submit!`.
 pub struct Provider {
-    /// Is given a live device, and returns `None` if that is not its kind.
-    pub open: unsafe fn(device: Handle) -> Option<Opened>,
+    /// Returns `None` if the device is not of its kind.
+    pub open: fn(device: cl::Device<'_>) -> Option<Opened>,
 }
 
 pub type Opened = Result<Box<dyn Commands>>;
@@ -36,23 +36,17 @@ pub trait Commands: Send + Sync {
     fn device(&self) -> &Arc<Device>;
 
     /// Comes before each Begin, with no lock held: the place for anything slow.
-    ///
-    /// # Safety
-    /// `queue` is a live queue of the device.
-    unsafe fn prepare(&self, _queue: Handle) -> std::result::Result<(), Failure> {
+    fn prepare(&self, _queue: Queue<'_>) -> std::result::Result<(), Failure> {
         Ok(())
     }
 
-    /// Enqueues a command that submits `ticket`, and returns its event.
-    ///
-    /// # Safety
-    /// `queue` is alive and was prepared, and `waits` are live events of its context.
-    unsafe fn enqueue(
+    /// Enqueues a command that submits `ticket` on a queue that was prepared, and returns its event.
+    fn enqueue(
         &self,
-        queue: Handle,
+        queue: Queue<'_>,
         ticket: Ticket,
-        waits: &[Handle],
-    ) -> std::result::Result<Handle, Failure>;
+        waits: &[Event<'_>],
+    ) -> std::result::Result<Owned<kind::Event>, Failure>;
 
-    fn queue_released(&self, _queue: Handle) {}
+    fn queue_released(&self, _queue: Queue<'_>) {}
 }

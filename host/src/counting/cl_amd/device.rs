@@ -1,22 +1,13 @@
 //! Begin and End as OpenCL commands, on any kind of device.
 
-use super::{Commands, Failure, Provider, Ticket, handles};
+use super::{Commands, Failure, Provider, Ticket, command_types, handles};
 use crate::session::PerProcess;
-use crate::trace::opencl::api::{self, *};
-use crate::trace::opencl::set_command_type;
 use parking_lot::{Mutex, RwLock};
 use std::cell::Cell;
-use std::ffi::c_void;
 use std::sync::Arc;
+use wavemeter_opencl::sys::CL_COMPLETE;
+use wavemeter_opencl::{self as cl, Context, Event, Owned, Queue, Status, kind};
 use wavemeter_perfcounters::{Device, Error, PerfCounter, Start, Stop};
-
-const CL_INVALID_DEVICE: i32 = -33;
-const CL_INVALID_CONTEXT: i32 = -34;
-const CL_INVALID_COMMAND_QUEUE: i32 = -36;
-const CL_INVALID_EVENT_WAIT_LIST: i32 = -57;
-const CL_EVENT_CONTEXT: u32 = 0x11D4;
-/// What the events of Begin and End are on AMD's own runtime.
-const PERF_COUNTER_COMMAND: u32 = 1;
 
 #[derive(Clone, Copy)]
 pub enum Boundary {
@@ -28,8 +19,8 @@ pub enum Boundary {
 pub struct Counted {
     handle: usize,
     commands: Box<dyn Commands>,
-    /// The event of the newest End, which we keep a reference to.
-    last_end: Mutex<usize>,
+    /// The event of the newest End.
+    last_end: Mutex<Option<Owned<kind::Event>>>,
 }
 
 static DEVICES: PerProcess<RwLock<Vec<&'static Counted>>> = PerProcess::new();
@@ -38,13 +29,9 @@ pub fn forget() {
     DEVICES.forget();
 }
 
-/// # Safety
-/// `device` is null or alive.
-pub unsafe fn check(device: Handle) -> Result<(), Failure> {
-    // SAFETY: the caller's promise, and the type of that answer.
-    let kind = unsafe { api::info::<u64>(Functions::clGetDeviceInfo, device, CL_DEVICE_TYPE) };
-    kind.map(drop)
-        .map_err(|_| Failure::OpenCl(CL_INVALID_DEVICE, "the device is not valid"))
+pub fn check(device: cl::Device<'_>) -> Result<(), Failure> {
+    let invalid = |_| Failure::OpenCl(Status::CL_INVALID_DEVICE, "the device is not valid");
+    device.kind().map(drop).map_err(invalid)
 }
 
 pub fn not_reachable() -> Error {
@@ -60,30 +47,27 @@ impl Counted {
         DEVICES.get_or_init(RwLock::default).read().clone()
     }
 
-    fn find(devices: &[&'static Self], handle: Handle) -> Option<&'static Self> {
+    fn find(devices: &[&'static Self], handle: cl::Device<'_>) -> Option<&'static Self> {
         devices
             .iter()
-            .find(|device| device.handle == handle as usize)
+            .find(|device| device.handle == handle.id())
             .copied()
     }
 
-    /// # Safety
-    /// `handle` is a live device.
-    pub unsafe fn open(handle: Handle) -> Result<&'static Self, Error> {
+    pub fn open(handle: cl::Device<'_>) -> Result<&'static Self, Error> {
         let mut devices = DEVICES.get_or_init(RwLock::default).write();
         if let Some(device) = Self::find(&devices, handle) {
             return Ok(device);
         }
-        // SAFETY: the caller's promise.
-        let open = |provider: &Provider| unsafe { (provider.open)(handle) };
+        let open = |provider: &Provider| (provider.open)(handle);
         let commands = inventory::iter::<Provider>
             .into_iter()
             .find_map(open)
             .ok_or_else(not_reachable)??;
         let device = Box::leak(Box::new(Self {
-            handle: handle as usize,
+            handle: handle.id(),
             commands,
-            last_end: Mutex::new(0),
+            last_end: Mutex::default(),
         }));
         devices.push(device);
         Ok(device)
@@ -94,140 +78,94 @@ impl Counted {
     }
 
     pub fn end_abandoned(&self) {
-        // SAFETY: a queue with an open window is alive, since its release ends the window.
-        self.counters()
-            .end_abandoned(|queue, stop| unsafe { self.stop_unasked(queue as Handle, stop) });
+        self.counters().end_abandoned(|queue, stop| {
+            // SAFETY: a queue with an open window is alive, since its release ends the window.
+            self.stop_unasked(unsafe { Queue::from_id(queue) }, stop)
+        });
     }
 
-    /// # Safety
-    /// `queue` is still alive.
-    pub unsafe fn queue_released(&self, queue: Handle) {
-        // SAFETY: the caller's promise.
-        self.counters().end_on_queue(queue as usize, |stop| unsafe {
-            self.stop_unasked(queue, stop)
-        });
+    pub fn queue_released(&self, queue: Queue<'_>) {
+        self.counters()
+            .end_on_queue(queue.id(), |stop| self.stop_unasked(queue, stop));
         self.commands.queue_released(queue);
     }
 
-    unsafe fn stop_unasked(&self, queue: Handle, stop: Stop) {
-        // SAFETY: the callers pass a live queue on which Begin was enqueued.
-        unsafe {
-            if let Ok(event) = self.stop(queue, stop, &[]) {
-                next().clReleaseEvent(event);
-                next().clFlush(queue);
-            }
+    fn stop_unasked(&self, queue: Queue<'_>, stop: Stop) {
+        if self.stop(queue, stop, &[]).is_ok() {
+            let _ = queue.flush();
         }
     }
 
-    unsafe fn start(
+    fn start(
         &self,
-        queue: Handle,
-        context: Handle,
+        queue: Queue<'_>,
+        context: Context<'_>,
         start: Start,
-        waits: &[Handle],
-    ) -> Result<Handle, Failure> {
-        // SAFETY: the caller has checked the queue and the events, and we hold the last End's.
-        unsafe {
-            if !start.must_wait() {
-                return self.commands.enqueue(queue, Ticket::Start(start), waits);
-            }
-            let turn = event_after(*self.last_end.lock() as Handle, context)?;
-            let enqueued =
-                self.commands
-                    .enqueue(queue, Ticket::Start(start), &[waits, &[turn]].concat());
-            next().clReleaseEvent(turn);
-            enqueued
-        }
+        waits: &[Event<'_>],
+    ) -> Result<Owned<kind::Event>, Failure> {
+        let last_end = start.must_wait().then(|| self.last_end.lock().clone());
+        let Some(last_end) = last_end.flatten() else {
+            return self.commands.enqueue(queue, Ticket::Start(start), waits);
+        };
+        let turn = event_after(last_end.get(), context).map_err(|status| {
+            Failure::OpenCl(status, "cannot wait for the other queue's window")
+        })?;
+        let waits = [waits, &[turn.get()]].concat();
+        self.commands.enqueue(queue, Ticket::Start(start), &waits)
     }
 
-    unsafe fn stop(&self, queue: Handle, stop: Stop, waits: &[Handle]) -> Result<Handle, Failure> {
-        // SAFETY: the caller has checked the queue and the events, and we hold the last End's.
-        unsafe {
-            let event = self.commands.enqueue(queue, Ticket::Stop(stop), waits)?;
-            next().clRetainEvent(event);
-            let earlier = std::mem::replace(&mut *self.last_end.lock(), event as usize);
-            if earlier != 0 {
-                next().clReleaseEvent(earlier as Handle);
-            }
-            Ok(event)
-        }
+    fn stop(
+        &self,
+        queue: Queue<'_>,
+        stop: Stop,
+        waits: &[Event<'_>],
+    ) -> Result<Owned<kind::Event>, Failure> {
+        let event = self.commands.enqueue(queue, Ticket::Stop(stop), waits)?;
+        let earlier = self.last_end.lock().replace(event.clone());
+        drop(earlier);
+        Ok(event)
     }
 }
 
 /// An event of `context` that completes when `event` has ended, even in another context or in failure.
-///
-/// # Safety
-/// Both are alive.
-unsafe fn event_after(event: Handle, context: Handle) -> Result<Handle, Failure> {
-    unsafe extern "C" fn complete(_: Handle, _: i32, follower: *mut c_void) {
-        // SAFETY: the callback owns one reference to the user event.
-        unsafe {
-            next().clSetUserEventStatus(follower, CL_COMPLETE);
-            next().clReleaseEvent(follower);
-        }
-    }
-    let mut status = CL_SUCCESS;
-    // SAFETY: the caller's promise.
-    unsafe {
-        let follower = next().clCreateUserEvent(context, &mut status);
-        if status == CL_SUCCESS {
-            next().clRetainEvent(follower);
-            status = next().clSetEventCallback(event, CL_COMPLETE, complete, follower);
-        }
-        match status {
-            CL_SUCCESS => Ok(follower),
-            _ => Err(Failure::OpenCl(
-                status,
-                "cannot wait for the other queue's window",
-            )),
-        }
-    }
+fn event_after(event: Event<'_>, context: Context<'_>) -> cl::Result<Owned<kind::Event>> {
+    let follower = context.create_user_event()?;
+    let held = follower.clone();
+    event.on_reaching(CL_COMPLETE, move |_| _ = held.get().set_status(CL_COMPLETE))?;
+    Ok(follower)
 }
 
 /// Begin or End. `waits` is `None` if the program's wait list is malformed.
-///
-/// # Safety
-/// The arguments are the program's.
-pub unsafe fn enqueue(
+pub fn enqueue(
     boundary: Boundary,
-    queue: Handle,
+    queue: Queue<'_>,
     counters: &[usize],
-    waits: Option<&[Handle]>,
-    event_out: *mut Handle,
+    waits: Option<&[Event<'_>]>,
+    event_out: Option<&mut Event<'static>>,
 ) -> Result<(), Failure> {
-    // SAFETY: the caller's promise; each object is checked before it is used further.
-    unsafe {
-        let about_queue = |name| {
-            api::info::<Handle>(Functions::clGetCommandQueueInfo, queue, name)
-                .map_err(|_| Failure::OpenCl(CL_INVALID_COMMAND_QUEUE, "the queue is not valid"))
-        };
-        let (context, handle) = (
-            about_queue(CL_QUEUE_CONTEXT)?,
-            about_queue(CL_QUEUE_DEVICE)?,
-        );
-        let waits = check_waits(waits, context)?;
-        let event = with_counters(counters, |counters| {
-            let device = DEVICES
-                .get()
-                .and_then(|devices| Counted::find(&devices.read(), handle));
-            let device = device.ok_or(Error::WrongDevice)?;
-            let (rules, key) = (device.counters(), queue as usize);
-            match boundary {
-                Boundary::Begin => {
-                    device.commands.prepare(queue)?;
-                    rules.begin(key, counters, |start| {
-                        device.start(queue, context, start, waits)
-                    })
-                }
-                Boundary::End => rules.end(key, counters, |stop| device.stop(queue, stop, waits)),
+    let invalid = |_| Failure::OpenCl(Status::CL_INVALID_COMMAND_QUEUE, "the queue is not valid");
+    let context = queue.context().map_err(invalid)?;
+    let handle = queue.device().map_err(invalid)?;
+    let waits = check_waits(waits, context)?;
+    let event = with_counters(counters, |counters| {
+        let device = DEVICES
+            .get()
+            .and_then(|devices| Counted::find(&devices.read(), handle));
+        let device = device.ok_or(Error::WrongDevice)?;
+        let (rules, key) = (device.counters(), queue.id());
+        match boundary {
+            Boundary::Begin => {
+                device.commands.prepare(queue)?;
+                rules.begin(key, counters, |start| {
+                    device.start(queue, context, start, waits)
+                })
             }
-        })?;
-        if event_out.is_null() {
-            next().clReleaseEvent(event);
-        } else {
-            set_command_type(event, PERF_COUNTER_COMMAND);
-            event_out.write(event);
+            Boundary::End => rules.end(key, counters, |stop| device.stop(queue, stop, waits)),
         }
+    })?;
+    if let Some(event_out) = event_out {
+        command_types::mark(event.get());
+        *event_out = event.leak();
     }
     Ok(())
 }
@@ -252,19 +190,21 @@ fn with_counters<T>(
 }
 
 /// Checked here rather than left to the runtime, since an End that fails costs its window.
-///
-/// # Safety
-/// Each event is null or alive.
-unsafe fn check_waits(waits: Option<&[Handle]>, context: Handle) -> Result<&[Handle], Failure> {
-    let invalid = || Failure::OpenCl(CL_INVALID_EVENT_WAIT_LIST, "the wait list is not valid");
+fn check_waits<'a>(
+    waits: Option<&'a [Event<'a>]>,
+    context: Context<'_>,
+) -> Result<&'a [Event<'a>], Failure> {
+    let invalid = || {
+        Failure::OpenCl(
+            Status::CL_INVALID_EVENT_WAIT_LIST,
+            "the wait list is not valid",
+        )
+    };
     let waits = waits.ok_or_else(invalid)?;
     for &event in waits {
-        // SAFETY: the caller's promise, and the type of that answer.
-        let own =
-            unsafe { api::info::<Handle>(Functions::clGetEventInfo, event, CL_EVENT_CONTEXT) };
-        if own.map_err(|_| invalid())? != context {
+        if event.context().map_err(|_| invalid())? != context {
             return Err(Failure::OpenCl(
-                CL_INVALID_CONTEXT,
+                Status::CL_INVALID_CONTEXT,
                 "an awaited event is of another context",
             ));
         }

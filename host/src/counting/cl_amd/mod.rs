@@ -5,18 +5,17 @@
 
 mod amd_gpu;
 mod backend;
+mod command_types;
 mod device;
 
 pub use backend::{Commands, Opened, Provider, Ticket};
 
 use crate::counting::amd;
 use crate::os::guard;
-use crate::session::{Hooks, PerProcess, warn};
-use crate::trace::opencl::api::{
-    CL_INVALID_OPERATION, CL_PROFILING_INFO_NOT_AVAILABLE, CL_SUCCESS, Handle,
-};
+use crate::session::{Hooks, LaunchObserver, PerProcess, Session, warn};
 use device::{Boundary, Counted};
 use std::ffi::{CStr, c_void};
+use wavemeter_opencl::{Device, Event, Opaque, Queue, Status, list};
 use wavemeter_perfcounters::{ClockRatios, Clocks, Error, Handles, PerfCounter, Properties};
 
 static HANDLES: PerProcess<Handles> = PerProcess::new();
@@ -25,6 +24,7 @@ inventory::submit!(Hooks {
     fork_child: || {
         HANDLES.forget();
         device::forget();
+        command_types::forget();
     },
     ..Hooks::NONE
 });
@@ -34,34 +34,38 @@ pub enum Failure {
     #[error(transparent)]
     Counters(#[from] Error),
     /// An OpenCL status, and what it is about.
-    #[error("{1} (OpenCL status {0})")]
-    OpenCl(i32, &'static str),
+    #[error("{1} ({0})")]
+    OpenCl(Status, &'static str),
 }
 
-/// Our function of that name, unless the runtime serves them itself.
-pub fn lookup(name: &CStr) -> Option<*mut c_void> {
-    let function = match name.to_bytes() {
-        b"clCreatePerfCounterAMD" => create as *mut c_void,
-        b"clRetainPerfCounterAMD" => retain as *mut c_void,
-        b"clReleasePerfCounterAMD" => release as *mut c_void,
-        b"clEnqueueBeginPerfCounterAMD" => begin as *mut c_void,
-        b"clEnqueueEndPerfCounterAMD" => end as *mut c_void,
-        b"clGetPerfCounterInfoAMD" => info as *mut c_void,
-        b"clSetDeviceClockModeAMD" => set_clock_mode as *mut c_void,
-        _ => return None,
-    };
-    (!amd::opencl_embeds_engine()).then_some(function)
-}
+/// Serves the functions, and follows the queues and events that they use.
+pub struct Observer;
 
-/// Call just before the program's last release of a queue.
-///
-/// # Safety
-/// `queue` is still alive.
-pub unsafe fn queue_released(queue: Handle) {
-    // SAFETY: the caller's promise.
-    Counted::all()
-        .iter()
-        .for_each(|device| unsafe { device.queue_released(queue) });
+impl LaunchObserver for Observer {
+    /// Our function of that name, unless the runtime serves them itself.
+    fn extension_function(&self, name: &CStr) -> Option<Opaque> {
+        let function = match name.to_bytes() {
+            b"clCreatePerfCounterAMD" => create as Opaque,
+            b"clRetainPerfCounterAMD" => retain as Opaque,
+            b"clReleasePerfCounterAMD" => release as Opaque,
+            b"clEnqueueBeginPerfCounterAMD" => begin as Opaque,
+            b"clEnqueueEndPerfCounterAMD" => end as Opaque,
+            b"clGetPerfCounterInfoAMD" => info as Opaque,
+            b"clSetDeviceClockModeAMD" => set_clock_mode as Opaque,
+            _ => return None,
+        };
+        (!amd::opencl_embeds_engine()).then_some(function)
+    }
+
+    fn queue_released(&self, _: &'static Session, queue: Queue<'_>) {
+        for device in Counted::all() {
+            device.queue_released(queue);
+        }
+    }
+
+    fn command_type(&self, _: &'static Session, event: Event<'_>) -> Option<u32> {
+        command_types::get(event)
+    }
 }
 
 fn handles() -> &'static Handles {
@@ -70,25 +74,25 @@ fn handles() -> &'static Handles {
 
 /// The shell of every function here: a failure becomes a status and one line on stderr.
 fn shell(function: &str, body: impl FnOnce() -> Result<(), Failure>) -> i32 {
-    guard(CL_INVALID_OPERATION, || {
+    guard(Status::CL_INVALID_OPERATION.0, || {
         let Err(failure) = body() else {
-            return CL_SUCCESS;
+            return Status::CL_SUCCESS.0;
         };
         let line = format!("{function}: {failure}");
         let status = match failure {
             Failure::Counters(error) => error.status(),
-            Failure::OpenCl(status, _) => status,
+            Failure::OpenCl(status, _) => status.0,
         };
         // Programs poll for a value.
-        match status {
-            CL_PROFILING_INFO_NOT_AVAILABLE => warn(line),
+        match Status(status) {
+            Status::CL_PROFILING_INFO_NOT_AVAILABLE => warn(line),
             _ => crate::session::current().warn_each_time(&line),
         }
         status
     })
 }
 
-unsafe extern "C" fn create(device: Handle, properties: *const u64, status: *mut i32) -> usize {
+unsafe extern "C" fn create(device: Device<'_>, properties: *const u64, status: *mut i32) -> usize {
     let mut handle = 0;
     // SAFETY: the program's own arguments.
     unsafe {
@@ -124,17 +128,17 @@ extern "C" fn release(counter: usize) -> i32 {
 macro_rules! boundaries {
     ($($function:ident $name:literal $boundary:ident;)*) => {$(
         unsafe extern "C" fn $function(
-            queue: Handle,
+            queue: Queue<'_>,
             count: u32,
             counters: *const usize,
             wait_count: u32,
-            waits: *const Handle,
-            event: *mut Handle,
+            waits: *const Event<'_>,
+            event: *mut Event<'static>,
         ) -> i32 {
             // SAFETY: the program's own arguments.
             shell($name, || unsafe {
-                let (counters, waits) = (list(counters, count), list(waits, wait_count));
-                device::enqueue(Boundary::$boundary, queue, counters.unwrap_or_default(), waits, event)
+                let (counters, waits) = (list(count, counters), list(wait_count, waits));
+                device::enqueue(Boundary::$boundary, queue, counters.unwrap_or_default(), waits, event.as_mut())
             })
         }
     )*};
@@ -143,19 +147,6 @@ macro_rules! boundaries {
 boundaries! {
     begin "clEnqueueBeginPerfCounterAMD" Begin;
     end "clEnqueueEndPerfCounterAMD" End;
-}
-
-/// `None` if only one of pointer and count says that the list is empty.
-///
-/// # Safety
-/// `items` is null or has `count` of them.
-unsafe fn list<'a, T>(items: *const T, count: u32) -> Option<&'a [T]> {
-    match (items.is_null(), count) {
-        (true, 0) => Some(&[]),
-        (true, _) | (_, 0) => None,
-        // SAFETY: the caller's promise.
-        _ => Some(unsafe { std::slice::from_raw_parts(items, count as usize) }),
-    }
 }
 
 unsafe extern "C" fn info(
@@ -171,7 +162,11 @@ unsafe extern "C" fn info(
     })
 }
 
-unsafe extern "C" fn set_clock_mode(device: Handle, mode: u32, output: *mut ClockRatios) -> i32 {
+unsafe extern "C" fn set_clock_mode(
+    device: Device<'_>,
+    mode: u32,
+    output: *mut ClockRatios,
+) -> i32 {
     // SAFETY: the program's own arguments.
     shell("clSetDeviceClockModeAMD", || unsafe {
         device::check(device)?;

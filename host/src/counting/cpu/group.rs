@@ -4,10 +4,10 @@ use super::launch::Launch;
 use super::workers;
 use crate::session::plugins::{CountedDispatch, publish_counters};
 use crate::session::{self, PerProcess};
-use crate::trace::opencl::api::Handle;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use wavemeter_hsa::Packets;
+use wavemeter_opencl::Device;
 use wavemeter_perfcounters::cpu::{self, CpuBackend};
 use wavemeter_perfcounters::{Backend, Error, Measurement, Place, Result};
 use wavemeter_recording::plan::{Counter, Source};
@@ -33,17 +33,13 @@ struct State {
 }
 
 /// The groups of `planned` on a device; none, after a warning, if it cannot count them.
-///
-/// # Safety
-/// `device` is a live CPU device.
-pub unsafe fn on_device(
-    device: Handle,
+pub fn on_device(
+    device: Device<'_>,
     id: DeviceId,
     planned: &'static [Vec<Counter>],
 ) -> &'static [Group] {
     let open = || -> Result<Vec<Group>> {
-        // SAFETY: the caller's promise.
-        let threads = unsafe { workers::find(device) }?;
+        let threads = workers::find(device)?;
         let backend = CpuBackend::new(threads.clone());
         let group = |(planned, position): (&'static Vec<Counter>, u32)| {
             let selectors: Vec<_> = planned.iter().map(selector).collect::<Result<_>>()?;
@@ -61,7 +57,7 @@ pub unsafe fn on_device(
         planned.iter().zip(0..).map(group).collect()
     };
     let mut devices = DEVICES.get_or_init(Mutex::default).lock();
-    devices.entry(device as usize).or_insert_with(|| {
+    devices.entry(device.id()).or_insert_with(|| {
         let groups = open().inspect_err(|error| {
             session::current().warn_cannot_count(format!("{error}. Its kernels are only timed."))
         });
@@ -131,7 +127,7 @@ impl Group {
         if let Some(recorder) = session::recorder() {
             recorder.dispatch(&Dispatch {
                 name: recorder.name(&launch.name),
-                device: launch.queue.device.id,
+                device: launch.queue.device,
                 queue: launch.queue.index,
                 thread: launch.thread,
                 index: pick.index,
@@ -152,7 +148,7 @@ impl Group {
         if read.is_ok() {
             let dispatch = CountedDispatch {
                 kernel_name: &launch.name,
-                device_id: launch.queue.device.number,
+                device_id: launch.queue.device_number,
                 queue_id: launch.queue.index,
                 correlation_id: launch.correlation,
                 dispatch_index: pick.index,

@@ -13,7 +13,7 @@ mod turns;
 mod windows;
 mod workers;
 
-pub use launch::launch;
+pub use launch::Observer;
 
 use crate::session::Hooks;
 

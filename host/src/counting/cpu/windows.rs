@@ -2,11 +2,11 @@
 
 use super::{command, workers};
 use crate::counting::cl_amd::{Commands, Failure, Opened, Provider, Ticket};
-use crate::session::warn;
-use crate::trace::opencl::api::Handle;
+use crate::session::{self, warn};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wavemeter_hsa::Packets;
+use wavemeter_opencl::{self as cl, Event, Owned, Queue, kind};
 use wavemeter_perfcounters::cpu::CpuBackend;
 use wavemeter_perfcounters::{Device, Place};
 
@@ -20,14 +20,9 @@ pub fn forget() {
 }
 
 /// Warns if a kernel on `queue` would run on the threads that another queue's window counts.
-///
-/// # Safety
-/// `queue` is null or alive.
-#[inline]
-pub unsafe fn note_launch(queue: Handle) {
+pub fn note_launch(queue: Queue<'_>) {
     let owner = OPEN_ON.load(Relaxed);
-    // SAFETY: the caller's promise.
-    if owner != 0 && owner != queue as usize && unsafe { command::cpu_of(queue) }.is_some() {
+    if owner != 0 && owner != queue.id() && command::cpu_of(queue).is_some() {
         warn(
             "a counter window on a CPU device includes another queue's kernels, as all queues \
              share its threads. Keep the other queues idle between Begin and End.",
@@ -35,10 +30,12 @@ pub unsafe fn note_launch(queue: Handle) {
     }
 }
 
-unsafe fn open(device: Handle) -> Option<Opened> {
+fn open(device: cl::Device<'_>) -> Option<Opened> {
     let opened = |threads| Box::new(Windows(Device::new(CpuBackend::new(threads)))) as _;
-    // SAFETY: a provider is given a live device.
-    unsafe { command::is_cpu(device).then(|| workers::find(device).map(opened)) }
+    device.is_cpu().then(|| {
+        session::current().observe_launches();
+        workers::find(device).map(opened)
+    })
 }
 
 struct Windows(Arc<Device>);
@@ -48,27 +45,24 @@ impl Commands for Windows {
         &self.0
     }
 
-    unsafe fn enqueue(
+    fn enqueue(
         &self,
-        queue: Handle,
+        queue: Queue<'_>,
         ticket: Ticket,
-        waits: &[Handle],
-    ) -> Result<Handle, Failure> {
+        waits: &[Event<'_>],
+    ) -> Result<Owned<kind::Event>, Failure> {
         let opens = matches!(ticket, Ticket::Start(_));
         // A failure stays with the window, and is reported when its value is asked for.
         let submit = || _ = ticket.submit(Place::default(), &mut Packets::new());
-        // SAFETY: the caller has checked the queue and the events.
-        let event = unsafe { command::enqueue(queue, command::wait_list(waits), submit) };
+        let event = command::enqueue(queue, waits, submit);
         OPEN_ON.store(
             if opens && event.is_ok() {
-                queue as usize
+                queue.id()
             } else {
                 0
             },
             Relaxed,
         );
-        let event =
-            event.map_err(|status| Failure::OpenCl(status, "the device refused the command"))?;
-        Ok(event.into_handle())
+        event.map_err(|status| Failure::OpenCl(status, "the device refused the command"))
     }
 }

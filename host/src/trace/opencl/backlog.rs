@@ -1,207 +1,271 @@
 //! A queue's unfinished commands, and reading their events once they have finished.
 
-use super::api::{self, *};
-use super::device::Device;
-use super::queue::Queue;
-use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
-use std::cell::RefCell;
-use std::collections::VecDeque;
+use super::device::KnownDevice;
+use super::queue::KnownQueue;
+use super::unfinished::{Keyed, Unfinished};
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::Arc;
-use wavemeter_activity::{Command, Detail, Kind};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+use wavemeter_activity::{Command, Detail, Hub, Kind};
+use wavemeter_locks::{Mutex, MutexGuard, rank};
+use wavemeter_opencl::sys::CL_COMPLETE;
+use wavemeter_opencl::{Event, Owned, kind};
 use wavemeter_recording::{DeviceTime, HostTime, Slot};
+
+/// Events are released in batches this small, while the runtime's data on them is in the cache.
+const BATCH: usize = 32;
+/// A wait that names more events than this is taken to be for all that have finished.
+const FEW: usize = 16;
+/// How long a thread waits for another to deliver what it has collected. That one may be in a
+/// callback which needs this thread.
+const DELIVERY_LIMIT: Duration = Duration::from_millis(200);
 
 /// A command that the runtime has accepted.
 pub struct Pending {
-    /// We own one reference to it.
-    pub event: usize,
+    pub event: Owned<kind::Event>,
     pub slot: Slot,
     pub enqueued: HostTime,
-    pub device: &'static Device,
+    pub device: &'static KnownDevice,
     /// Set if a plugin wants the command.
     pub activity: Option<Activity>,
 }
 
 pub struct Activity {
+    pub hub: &'static Hub,
     pub kind: Kind,
     pub correlation: u64,
     pub queue: u64,
     pub kernel: Option<Arc<CStr>>,
     pub bytes: Option<u64>,
+    /// Set when the command has completed.
+    pub times: Option<(DeviceTime, DeviceTime)>,
 }
 
-/// Releasing an event runs the program's destructor callbacks, and publishing runs plugins. Either
-/// may call OpenCL again, so the lock is re-entrant, and the inner call finds the cell borrowed.
 #[derive(Default)]
-pub struct Backlog(ReentrantMutex<RefCell<Commands>>);
+pub struct Backlog {
+    commands: Mutex<rank::Backlog, Commands>,
+    /// The threads that have taken commands out, and still have to publish and release them.
+    delivering: AtomicU32,
+}
 
 #[derive(Default)]
 struct Commands {
-    oldest_first: VecDeque<Pending>,
+    unfinished: Unfinished<Pending>,
+    /// Room for the next batch.
+    spare: Vec<Pending>,
+    unordered: bool,
     /// The runtime is destroying the queue. On AMD's, asking for an event's status enqueues on it.
     closing: bool,
 }
 
-type Locked<'a> = ReentrantMutexGuard<'a, RefCell<Commands>>;
+type Locked<'a> = MutexGuard<'a, rank::Backlog, Commands>;
+
+thread_local! {
+    /// This thread is delivering, and so any OpenCL call on it comes from a callback or a plugin.
+    static DELIVERING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Which commands to look at.
 #[derive(Clone, Copy)]
 pub enum Reach<'a> {
     /// These are known to have finished. Those before them are collected too.
-    Events(&'a [Handle]),
+    Events(&'a [Event<'a>]),
+    /// Likewise, by the id of an event that another thread may have released by now.
+    Command(usize),
     EnqueuedBy(HostTime),
     All,
 }
 
-impl Queue {
+impl KnownQueue {
     /// Records the commands that have finished. The cost depends on this queue alone.
     pub fn collect(&self, reach: Reach<'_>) {
-        self.with_commands(self.backlog.0.lock(), |commands, unordered| {
-            commands.collect(unordered, reach);
-        });
+        self.collect_with(reach, || Some(self.backlog.commands.lock()));
+        self.await_deliveries();
     }
 
-    /// Like [`Self::collect`], unless another thread is at it.
-    pub fn try_collect(&self, reach: Reach<'_>) {
-        if let Some(locked) = self.backlog.0.try_lock() {
-            self.with_commands(locked, |commands, unordered| {
-                commands.collect(unordered, reach)
-            });
-        }
+    /// Like [`Self::collect`], unless another thread is at it. Returns how many commands had to be
+    /// asked one by one, and are still unfinished.
+    pub fn try_collect(&self, reach: Reach<'_>) -> usize {
+        self.collect_with(reach, || self.backlog.commands.try_lock())
     }
 
     /// Whether we still follow any, which is assumed while another thread is collecting.
     pub fn has_commands(&self) -> bool {
-        let is_empty = self.backlog.0.try_lock().and_then(|locked| {
-            self.with_commands(locked, |commands, _| commands.oldest_first.is_empty())
-        });
-        is_empty != Some(true)
+        let commands = self.backlog.commands.try_lock();
+        commands.is_none_or(|commands| self.with_arrivals(commands).unfinished.len() > 0)
     }
 
     /// The event's reference count without ours.
-    ///
-    /// # Safety
-    /// `event` is alive.
-    pub unsafe fn others_references(&self, event: Handle) -> Option<u32> {
-        self.with_commands(self.backlog.0.lock(), |commands, _| {
-            let ours = commands
-                .oldest_first
-                .iter()
-                .any(|pending| pending.event == event as usize);
-            let query = Functions::clGetEventInfo;
-            // SAFETY: the caller's promise.
-            let count: u32 = unsafe { api::info(query, event, CL_EVENT_REFERENCE_COUNT) }.ok()?;
-            Some(count - u32::from(ours))
-        })?
+    pub fn others_references(&self, event: Event<'_>) -> Option<u32> {
+        let mut commands = self.with_arrivals(self.backlog.commands.lock());
+        let ours = commands.unfinished.contains(event.id());
+        if !ours {
+            drop(commands);
+            self.await_deliveries();
+        }
+        Some(event.references().ok()? - u32::from(ours))
     }
 
-    /// Runs `release`, which may block and destroy the queue, then frees what is no longer needed.
-    pub fn close(&self, release: impl FnOnce() -> i32) -> i32 {
-        self.with_commands(self.backlog.0.lock(), |commands, unordered| {
-            commands.collect(unordered, Reach::All);
-            commands.closing = true;
-        });
-        let status = release();
-        self.with_commands(self.backlog.0.lock(), |commands, unordered| {
-            commands.closing = false;
-            commands.collect(unordered, Reach::All);
-            commands.oldest_first.shrink_to_fit();
-        });
+    /// Comes before the program's last release, which may block and destroy the queue.
+    pub fn begin_closing(&self) {
+        self.collect(Reach::All);
+        self.backlog.commands.lock().closing = true;
+    }
+
+    /// Frees what is no longer needed.
+    pub fn end_closing(&self) {
+        self.backlog.commands.lock().closing = false;
+        self.collect(Reach::All);
+        let mut commands = self.backlog.commands.lock();
+        commands.unfinished.shrink_to_fit();
+        commands.spare = Vec::new();
         let mut intake = self.intake.lock();
         intake.arrived.shrink_to_fit();
         intake.kernels = Default::default();
-        status
     }
 
-    fn with_commands<R>(
-        &self,
-        locked: Locked<'_>,
-        visit: impl FnOnce(&mut Commands, bool) -> R,
-    ) -> Option<R> {
-        let mut commands = locked.try_borrow_mut().ok()?;
+    fn with_arrivals<'a>(&self, mut commands: Locked<'a>) -> Locked<'a> {
         let mut intake = self.intake.lock();
-        if commands.oldest_first.is_empty() {
-            std::mem::swap(&mut commands.oldest_first, &mut intake.arrived);
-        } else {
-            commands.oldest_first.append(&mut intake.arrived);
+        commands.unfinished.append(&mut intake.arrived);
+        commands.unordered = intake.unordered;
+        commands
+    }
+
+    fn collect_with<'a>(&self, reach: Reach<'_>, lock: impl Fn() -> Option<Locked<'a>>) -> usize {
+        let mut wanted = match reach {
+            Reach::Events(events) if events.len() <= FEW => events.len(),
+            Reach::Command(_) => 1,
+            _ => usize::MAX,
+        };
+        let Some(mut commands) = lock().map(|commands| self.with_arrivals(commands)) else {
+            return 0;
+        };
+        loop {
+            let mut batch = std::mem::take(&mut commands.spare);
+            let is_last = commands.settle(reach, &mut wanted, &mut batch);
+            let left = commands.unfinished.len() * usize::from(commands.unordered);
+            if !batch.is_empty() {
+                self.backlog.delivering.fetch_add(1, Relaxed);
+                drop(commands);
+                self.deliver(&mut batch);
+                match lock() {
+                    Some(again) => commands = again,
+                    None => return left,
+                }
+            }
+            commands.spare = batch;
+            if is_last {
+                return left;
+            }
         }
-        let unordered = intake.unordered;
-        drop(intake);
-        Some(visit(&mut commands, unordered))
+    }
+
+    /// Tells the plugins, and lets the events go.
+    fn deliver(&self, batch: &mut Vec<Pending>) {
+        let outer = DELIVERING.replace(true);
+        crate::os::guard((), || batch.drain(..).for_each(Pending::deliver));
+        DELIVERING.set(outer);
+        self.backlog.delivering.fetch_sub(1, Release);
+    }
+
+    #[inline]
+    fn await_deliveries(&self) {
+        let is_pending = || self.backlog.delivering.load(Acquire) > 0;
+        if is_pending() && !DELIVERING.get() {
+            let start = Instant::now();
+            while is_pending() && start.elapsed() < DELIVERY_LIMIT {
+                std::thread::yield_now();
+            }
+        }
     }
 }
 
 impl Commands {
-    fn collect(&mut self, unordered: bool, reach: Reach<'_>) {
-        /// Beyond this, asking the runtime about every command is quicker than searching the list.
-        const FEW: usize = 16;
+    /// Records finished commands and moves them to `batch`, and says whether that was all.
+    /// `wanted` is how many of the events that `reach` names have yet to be met.
+    fn settle(&mut self, reach: Reach<'_>, wanted: &mut usize, batch: &mut Vec<Pending>) -> bool {
         if self.closing {
-            return;
+            return true;
         }
-        let named = match reach {
-            Reach::Events(events) if events.len() <= FEW => Some(events),
-            _ => None,
-        };
-        let wanted =
-            |pending: &Pending| named.is_none_or(|events| events.contains(&(pending.event as _)));
         let settle = |pending: &mut Pending| match reach {
             Reach::EnqueuedBy(time) if pending.enqueued > time => false,
             _ => pending.settle(),
         };
         // Stop at the last one named: asking AMD's runtime about a later one would drain its queue.
-        let mut left = named.map_or(usize::MAX, <[_]>::len);
-        while left > 0
-            && let Some(settled) = self.oldest_first.pop_front_if(settle)
+        while *wanted > 0
+            && let Some(settled) = self.unfinished.take_oldest_if(settle)
         {
-            left -= usize::from(wanted(&settled));
+            *wanted -= usize::from(match reach {
+                Reach::Events(events) if events.len() <= FEW => {
+                    events.iter().any(|event| event.id() == settled.key())
+                }
+                Reach::Command(id) => id == settled.key(),
+                _ => false,
+            });
+            batch.push(settled);
+            if batch.len() == BATCH {
+                return false;
+            }
         }
-        if unordered && left > 0 {
-            self.oldest_first
-                .retain_mut(|pending| !(wanted(pending) && settle(pending)));
+        match reach {
+            _ if !self.unordered || *wanted == 0 => {}
+            Reach::Events(events) => {
+                let take = |event: &Event<'_>| self.unfinished.take_if(event.id(), settle);
+                batch.extend(events.iter().filter_map(take));
+            }
+            Reach::Command(id) => batch.extend(self.unfinished.take_if(id, settle)),
+            _ => self.unfinished.take_all_if(settle, batch),
         }
+        true
+    }
+}
+
+impl Keyed for Pending {
+    fn key(&self) -> usize {
+        self.event.get().id()
     }
 }
 
 impl Pending {
-    /// Records the command and lets its event go, if it has finished.
+    /// Records the command if it has finished, and says whether it has.
+    #[inline]
     fn settle(&mut self) -> bool {
-        let event = self.event as Handle;
-        let query = Functions::clGetEventInfo;
         // Asking for the times cannot replace this: NVIDIA's runtime gives them for any event.
-        // SAFETY: we hold a reference, and a status is an `i32`.
-        let status = unsafe { api::info(query, event, CL_EVENT_COMMAND_EXECUTION_STATUS) };
-        match status {
+        match self.event.get().status() {
             Ok(CL_COMPLETE) => self.complete(),
             Ok(error @ ..CL_COMPLETE) => std::mem::take(&mut self.slot).fail(error),
             Ok(_) => return false,
             Err(_) => std::mem::take(&mut self.slot).lose(),
         }
-        // SAFETY: our reference, which the caller forgets now.
-        unsafe { next().clReleaseEvent(event) };
         true
     }
 
+    #[inline]
     fn complete(&mut self) {
-        let slot = std::mem::take(&mut self.slot);
-        let time = |name| {
-            // SAFETY: we hold a reference, and a time is a `u64`.
-            let time =
-                unsafe { api::info(Functions::clGetEventProfilingInfo, self.event as _, name) };
-            time.ok().map(DeviceTime)
-        };
-        let (Some(start), Some(end)) = (
-            time(CL_PROFILING_COMMAND_START),
-            time(CL_PROFILING_COMMAND_END),
-        ) else {
+        let (slot, event) = (std::mem::take(&mut self.slot), self.event.get());
+        let (Ok(start), Ok(end)) = (event.start_ns(), event.end_ns()) else {
             return slot.untimed();
         };
-        self.device
-            .pair_clocks(self.enqueued, || time(CL_PROFILING_COMMAND_QUEUED));
+        let (start, end) = (DeviceTime(start), DeviceTime(end));
+        let queued = || event.queued_ns().ok().map(DeviceTime);
+        self.device.pair_clocks(self.enqueued, queued);
         slot.complete(start, end);
-        if let Some(activity) = &self.activity {
+        if let Some(activity) = &mut self.activity {
+            activity.times = Some((start, end));
+        }
+    }
+
+    #[inline]
+    fn deliver(self) {
+        if let Some(activity) = &self.activity
+            && let Some((start, end)) = activity.times
+        {
             let bytes = activity.bytes.map_or(Detail::None, Detail::Bytes);
             let begin_ns = self.device.to_host(start).0;
-            crate::session::current().activity().report(&Command {
+            activity.hub.report(&Command {
                 kind: activity.kind,
                 failed: false,
                 correlation_id: activity.correlation,
@@ -212,5 +276,62 @@ impl Pending {
                 detail: activity.kernel.as_deref().map_or(bytes, Detail::Kernel),
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fake::{self, FakeEvent};
+    use super::*;
+
+    fn queue_with(events: &[&'static FakeEvent], unordered: bool) -> &'static KnownQueue {
+        let queue: &KnownQueue = Box::leak(Box::default());
+        let mut intake = queue.intake.lock();
+        for event in events {
+            intake.enter();
+            intake.leave(Some(event.pending()));
+        }
+        intake.unordered = unordered;
+        queue
+    }
+
+    #[test]
+    fn a_wait_asks_about_nothing_after_the_event_that_it_names() {
+        let events = fake::events(100, CL_COMPLETE);
+        let queue = queue_with(&events, false);
+        queue.collect(Reach::Events(&[events[69].handle()]));
+        let (before, after) = events.split_at(70);
+        assert!(before.iter().all(|event| event.references.get() == 1));
+        assert!(after.iter().all(|event| event.asked.get() == 0));
+        assert_eq!(queue.others_references(events[99].handle()), Some(1));
+        assert_eq!(queue.others_references(events[0].handle()), Some(1));
+    }
+
+    #[test]
+    fn polling_finished_events_does_not_ask_about_all_the_blocked_ones() {
+        let (blocked, finished) = (fake::events(500, 3), fake::events(500, CL_COMPLETE));
+        let queue = queue_with(&[&blocked[..], &finished].concat(), true);
+        for pair in finished.chunks(1).chain(finished.chunks(20)) {
+            let handles = Vec::from_iter(pair.iter().map(|event| event.handle()));
+            queue.collect(Reach::Events(&handles));
+        }
+        assert!(finished.iter().all(|event| event.references.get() == 1));
+        assert!(blocked[1..].iter().all(|event| event.asked.get() == 0));
+        assert_eq!(queue.try_collect(Reach::All), 500);
+    }
+
+    #[test]
+    fn a_callback_that_a_release_runs_may_use_the_queue() {
+        let events = fake::events(BATCH + 1, CL_COMPLETE);
+        let (queue, last) = (queue_with(&events, false), events[BATCH]);
+        events[0].on_release.set(Some(Box::new(move || {
+            assert!(!queue.backlog.commands.is_locked());
+            queue.collect(Reach::All);
+            assert_eq!(last.references.get(), 1);
+            last.status.set(-1);
+        })));
+        queue.collect(Reach::All);
+        assert_eq!(last.status.get(), -1, "the callback ran to its end");
+        assert!(!queue.has_commands());
     }
 }

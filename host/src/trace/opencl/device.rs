@@ -1,9 +1,11 @@
 //! Devices, and how their clocks relate to the host's.
 
-use super::api::{self, *};
-use crate::session::{self, PerProcess};
-use parking_lot::Mutex;
+use super::Tracer;
+use crate::session::{self, Session};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use wavemeter_locks::{Mutex, rank};
+use wavemeter_opencl::Device;
+use wavemeter_opencl::sys::CL_DEVICE_BOARD_NAME_AMD;
 use wavemeter_recording::plan::CPU_ARCH;
 use wavemeter_recording::{self as recording, Clock, DeviceId, DeviceTime, HostTime};
 
@@ -13,21 +15,18 @@ const PAIR_INTERVAL_NS: u64 = 500_000_000;
 /// Two clocks drift apart by at most one part in this many.
 const DRIFT: u64 = 2000;
 
-static DEVICES: PerProcess<Mutex<Vec<&'static Device>>> = PerProcess::new();
+/// By handle.
+pub type Devices = Mutex<rank::OpenClDevices, Vec<(usize, &'static KnownDevice)>>;
 
-pub fn forget() {
-    DEVICES.forget();
-}
-
-pub struct Device {
-    handle: usize,
+pub struct KnownDevice {
+    session: &'static Session,
     pub id: DeviceId,
     /// For activity records: the driver's node id of an AMD GPU, else the order of first use.
     pub number: i32,
     /// The device's clock minus the host's, wrapping.
     offset: AtomicU64,
     next_pair: AtomicU64,
-    pairing: Mutex<Pairing>,
+    pairing: Mutex<rank::ClockPairing, Pairing>,
 }
 
 #[derive(Default)]
@@ -36,32 +35,40 @@ struct Pairing {
     last: HostTime,
 }
 
-impl Device {
-    /// # Safety
-    /// `handle` is a live device.
-    pub unsafe fn get(handle: Handle) -> &'static Device {
-        let mut devices = DEVICES.get_or_init(Mutex::default).lock();
-        if let Some(device) = devices
-            .iter()
-            .find(|device| device.handle == handle as usize)
-        {
-            return device;
+impl Tracer {
+    pub(super) fn device(&self, device: Device<'_>) -> &'static KnownDevice {
+        let find = |devices: &[(usize, &'static KnownDevice)]| {
+            let found = devices.iter().find(|(handle, _)| *handle == device.id());
+            found.map(|(_, known)| *known)
+        };
+        if let Some(known) = find(&self.devices.lock()) {
+            return known;
         }
-        // SAFETY: the caller's promise.
-        let description = unsafe { describe(handle) };
-        let id = session::recorder().map(|recorder| recorder.device(&description));
-        let device = Box::leak(Box::new(Device {
-            handle: handle as usize,
-            id: id.unwrap_or_default(),
-            number: description.node.unwrap_or(devices.len() as u32) as i32,
+        let description = describe(self.session, device);
+        // Its runtime has initialised by now, and registered its destructors.
+        session::exit_before_runtimes();
+        let recorder = self.session.recorder();
+        let mut devices = self.devices.lock();
+        find(&devices).unwrap_or_else(|| {
+            let id = recorder.map(|recorder| recorder.device(&description));
+            let number = description.node.unwrap_or(devices.len() as u32) as i32;
+            let known = KnownDevice::new(self.session, id.unwrap_or_default(), number);
+            devices.push((device.id(), known));
+            known
+        })
+    }
+}
+
+impl KnownDevice {
+    pub fn new(session: &'static Session, id: DeviceId, number: i32) -> &'static Self {
+        Box::leak(Box::new(Self {
+            session,
+            id,
+            number,
             offset: AtomicU64::new(0),
             next_pair: AtomicU64::new(0),
             pairing: Mutex::default(),
-        }));
-        devices.push(device);
-        // Its runtime has initialised by now, and registered its destructors.
-        session::exit_before_runtimes();
-        device
+        }))
     }
 
     pub fn to_host(&self, time: DeviceTime) -> HostTime {
@@ -92,7 +99,7 @@ impl Device {
         if pairing.tried == 0 || growth < drift as i64 {
             pairing.last = enqueued;
             self.offset.store(offset, Relaxed);
-            if let Some(recorder) = session::recorder() {
+            if let Some(recorder) = self.session.recorder() {
                 recorder.clock_pair(Clock::Device(self.id), queued, enqueued);
             }
         }
@@ -103,31 +110,21 @@ impl Device {
     }
 }
 
-unsafe fn describe(device: Handle) -> recording::Device {
-    let text = |name| {
-        let mut buffer = Vec::new();
-        // SAFETY: the device is alive.
-        let text = unsafe { api::text(Functions::clGetDeviceInfo, device, name, &mut buffer) };
-        text.unwrap_or_default().to_string_lossy().into_owned()
-    };
-    // SAFETY: the device is alive, and its type is a bit field.
-    let kind = unsafe { api::info::<u64>(Functions::clGetDeviceInfo, device, CL_DEVICE_TYPE) };
-    let is_cpu = kind.is_ok_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0);
+fn describe(session: &'static Session, device: Device<'_>) -> recording::Device {
     // AMD's runtime gives the architecture as the name, and the product as the board's name.
-    let board = Some(text(CL_DEVICE_BOARD_NAME_AMD)).filter(|name| !name.is_empty());
-    recording::Device {
-        name: board.unwrap_or_else(|| text(CL_DEVICE_NAME)),
-        arch: if is_cpu {
-            CPU_ARCH.into()
-        } else {
-            String::new()
-        },
-        // SAFETY: the device is alive.
-        node: unsafe { crate::counting::amd::gpu_of_opencl_device(device) }
-            .map(|gpu| gpu.hsa.node_id),
+    let board = device.text(CL_DEVICE_BOARD_NAME_AMD).ok();
+    let board = board.filter(|name| !name.is_empty());
+    let mut record = recording::Device {
+        name: board.or_else(|| device.name().ok()).unwrap_or_default(),
+        arch: if device.is_cpu() { CPU_ARCH } else { "" }.into(),
+        node: None,
         properties: Vec::new(),
-        vendor: text(CL_DEVICE_VENDOR),
+        vendor: device.vendor().unwrap_or_default(),
+    };
+    for observer in Session::OBSERVERS {
+        observer.describe(session, device, &mut record);
     }
+    record
 }
 
 #[cfg(test)]
@@ -138,14 +135,7 @@ mod tests {
     fn clocks_pair_by_the_promptest_command_and_follow_drift() {
         const EPOCH: u64 = 1_800_000_000_000_000_000;
         const SECOND: u64 = 1_000_000_000;
-        let device = Device {
-            handle: 0,
-            id: DeviceId(1),
-            number: 0,
-            offset: AtomicU64::new(0),
-            next_pair: AtomicU64::new(0),
-            pairing: Mutex::default(),
-        };
+        let device = KnownDevice::new(Session::with_variables(&[]), DeviceId(1), 0);
         let error_after = |host: u64, late: u64| {
             device.pair_clocks(HostTime(host), || Some(DeviceTime(EPOCH + host + late)));
             host - device.to_host(DeviceTime(EPOCH + host)).0

@@ -1,42 +1,35 @@
-//! The names of the kernels that one queue has launched.
+//! What one queue knows of the kernels that it has launched.
 
-use super::api::{self, CL_KERNEL_FUNCTION_NAME, Functions, Handle, next};
-use super::hook::hooks;
-use crate::session;
+use super::Tracer;
+use super::hook::hook;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use wavemeter_opencl::Kernel;
 use wavemeter_recording::NameId;
 
 /// Counts releases. After any of them, a handle may have come to mean another kernel.
-static RELEASES: AtomicU64 = AtomicU64::new(0);
+#[derive(Default)]
+pub struct Versions(AtomicU64);
 
-hooks! {
-    37 clReleaseKernel(kernel: Handle) -> i32 {
-        RELEASES.fetch_add(1, Ordering::Release);
-        // SAFETY: the program's own argument.
-        unsafe { next().clReleaseKernel(kernel) }
-    }
-}
+hook!(clReleaseKernel => {
+    before: |_call, around, _| around.tracer.kernels.0.fetch_add(1, Ordering::Release),
+});
 
-pub struct Kernel {
+pub struct KnownKernel {
     pub name: NameId,
     pub text: Arc<CStr>,
     /// Launches to let pass before the next one is timed.
     skip: u32,
 }
 
-impl Kernel {
-    /// Whether this launch is timed. Turns are per name, so that no kernel of a repeating sequence
-    /// is always passed over.
-    pub fn take_turn(&mut self) -> bool {
+impl KnownKernel {
+    /// Whether this launch is the one in `sample` that is timed. Turns are per name, so that no
+    /// kernel of a repeating sequence is always passed over.
+    pub fn take_turn(&mut self, sample: u32) -> bool {
         let timed = self.skip == 0;
-        self.skip = if timed {
-            session::current().settings.sample
-        } else {
-            self.skip
-        } - 1;
+        self.skip = if timed { sample } else { self.skip } - 1;
         timed
     }
 }
@@ -45,7 +38,7 @@ impl Kernel {
 /// for each launch, which must not cost a process-wide lock or an allocation either.
 #[derive(Default)]
 pub struct Kernels {
-    all: Vec<Kernel>,
+    all: Vec<KnownKernel>,
     by_name: FxHashMap<Arc<CStr>, usize>,
     by_handle: FxHashMap<usize, usize>,
     releases: u64,
@@ -53,43 +46,36 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// # Safety
-    /// `kernel` is null or alive.
     #[inline]
-    pub unsafe fn find(&mut self, kernel: Handle) -> Option<&mut Kernel> {
-        if kernel.is_null() {
-            return None;
-        }
-        let releases = RELEASES.load(Ordering::Acquire);
+    pub fn find(&mut self, tracer: &Tracer, kernel: Kernel<'_>) -> Option<&mut KnownKernel> {
+        let releases = tracer.kernels.0.load(Ordering::Acquire);
         if self.releases != releases {
             self.releases = releases;
             self.by_handle.clear();
         }
-        let index = match self.by_handle.get(&(kernel as usize)) {
+        let index = match self.by_handle.get(&kernel.id()) {
             Some(index) => *index,
-            // SAFETY: the caller's promise.
-            None => unsafe { self.learn(kernel) }?,
+            None => self.learn(tracer, kernel)?,
         };
         self.all.get_mut(index)
     }
 
     #[cold]
-    unsafe fn learn(&mut self, kernel: Handle) -> Option<usize> {
-        let query = Functions::clGetKernelInfo;
-        // SAFETY: the kernel is alive.
-        let text = unsafe { api::text(query, kernel, CL_KERNEL_FUNCTION_NAME, &mut self.buffer) }?;
+    fn learn(&mut self, tracer: &Tracer, kernel: Kernel<'_>) -> Option<usize> {
+        let text = kernel.name(&mut self.buffer).ok()?;
         let index = self.by_name.get(text).copied().unwrap_or_else(|| {
-            let name = session::recorder().map(|recorder| recorder.name(text.to_bytes()));
+            let recorder = tracer.session.recorder();
+            let name = recorder.map(|recorder| recorder.name(text.to_bytes()));
             let text = Arc::<CStr>::from(text);
             self.by_name.insert(Arc::clone(&text), self.all.len());
-            self.all.push(Kernel {
+            self.all.push(KnownKernel {
                 name: name.unwrap_or_default(),
                 text,
                 skip: 0,
             });
             self.all.len() - 1
         });
-        self.by_handle.insert(kernel as usize, index);
+        self.by_handle.insert(kernel.id(), index);
         Some(index)
     }
 }

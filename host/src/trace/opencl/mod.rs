@@ -8,80 +8,76 @@
 //!   thread takes only those left waiting: drivers have a lock per context, and a second thread on
 //!   it slows the first. Event callbacks would cost an allocation and a wake-up per command.
 //! - All state is per queue. No command allocates or takes a process-wide lock.
-//!
-//! Lock order: a queue's backlog, then its intake, then the recorder's locks. Events are queried
-//! and plugins called under the backlog, which nothing on the way to an enqueue waits for.
+//! - Releasing an event may run the program's callbacks, and publishing a command runs plugins.
+//!   Either may call OpenCL again, so both happen under no lock.
 
-pub mod api;
 mod backlog;
+mod command;
 mod device;
-#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
-mod dlsym;
 mod enqueue;
 mod events;
-mod extensions;
+#[cfg(test)]
+mod fake;
 mod hook;
 mod kernels;
-mod loader;
+mod plain;
 mod poller;
 mod queue;
 mod queue_calls;
-mod trace;
+mod unfinished;
 
-pub use api::next;
-pub use events::set_command_type;
-pub use queue::{Identity, identity};
+pub use hook::{Hook, intercept};
 
-use crate::session::{self, Hooks, PerProcess};
-use api::{CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, Handle};
-use hook::hooks;
+use crate::session::{self, Part, Session};
 use wavemeter_recording::Fact;
 
-static ATTACHED: PerProcess<()> = PerProcess::new();
-
-inventory::submit!(Hooks {
-    exit: poller::finish,
-    fork_child: || {
-        ATTACHED.forget();
-        device::forget();
-        events::forget();
-        poller::forget();
-        queue::forget();
-    },
-    ..Hooks::NONE
-});
-
-/// Wakes the library. Every program passes through a caller of this before its first command.
-fn attach() {
-    session::start();
-    ATTACHED.get_or_init(|| note(Fact::OpenClAttached));
+pub struct Tracer {
+    session: &'static Session,
+    devices: device::Devices,
+    queues: queue::Queues,
+    kernels: kernels::Versions,
+    poller: poller::Poller,
 }
 
-fn note(fact: Fact) {
-    if let Some(recorder) = session::recorder() {
-        recorder.note(fact);
+impl Part for Tracer {
+    fn new(session: &'static Session) -> Self {
+        session.note(Fact::OpenClAttached);
+        Self {
+            session,
+            devices: Default::default(),
+            queues: Default::default(),
+            kernels: Default::default(),
+            poller: Default::default(),
+        }
+    }
+
+    fn exit(&'static self) {
+        self.poller.finish();
     }
 }
 
-/// Notes a search for platforms or devices that found none, which explains an empty report.
-fn searched(status: i32) -> i32 {
-    attach();
-    if matches!(status, CL_DEVICE_NOT_FOUND | CL_PLATFORM_NOT_FOUND_KHR) {
-        note(Fact::NoDevice);
+impl Tracer {
+    /// This process's tracer. The program's first OpenCL call makes it, and wakes the library.
+    #[inline]
+    fn current() -> &'static Self {
+        #[cold]
+        fn first(session: &'static Session) -> &'static Tracer {
+            session.start();
+            session.part()
+        }
+        let session = session::current();
+        session.existing().unwrap_or_else(|| first(session))
     }
-    status
 }
 
-hooks! {
-    0 clGetPlatformIDs(room: u32, platforms: *mut Handle, count: *mut u32) -> i32 {
-        // SAFETY: the program's own arguments.
-        searched(unsafe { next().clGetPlatformIDs(room, platforms, count) })
-    }
+/// Whether anything in this process may come to want commands, now or after a pause.
+pub fn commands_are_wanted(session: &Session) -> bool {
+    session.recorder().is_some() || !session.settings.plugins.is_empty()
+}
 
-    2 clGetDeviceIDs(platform: Handle, kind: u64, room: u32, devices: *mut Handle,
-        count: *mut u32) -> i32
-    {
-        // SAFETY: the program's own arguments.
-        searched(unsafe { next().clGetDeviceIDs(platform, kind, room, devices, count) })
+/// Records what has finished and stops our thread, for a loader that is about to unload its drivers.
+pub fn finish_polling() {
+    if let Some(tracer) = session::current().existing::<Tracer>() {
+        tracer.poller.finish();
     }
 }

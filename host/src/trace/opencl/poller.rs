@@ -5,10 +5,10 @@
 //! someone has asked about them. Patience pays: on NVIDIA's runtime, reading an event costs several
 //! times more before the program's own wait than after it.
 
+use super::Tracer;
 use super::backlog::Reach;
-use super::queue::Queue;
 use crate::os;
-use crate::session::{self, PerProcess};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -16,83 +16,94 @@ use wavemeter_recording::HostTime;
 
 const TICK: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_millis(70);
+/// A tick grows by this for each unfinished command of an out-of-order queue, since every sweep
+/// asks about them all. So the thread's share of a core does not grow with them.
+const TICK_PER_COMMAND: Duration = Duration::from_micros(1);
 /// How long commands that are still running at exit get to finish.
 const GRACE: Duration = Duration::from_millis(50);
 /// How long exit waits for the thread. It is stuck if a signal handler called `exit` in the middle
 /// of an OpenCL call.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
-static THREAD: PerProcess<Option<JoinHandle<()>>> = PerProcess::new();
-static AWAKE: AtomicBool = AtomicBool::new(false);
-static EXITING: AtomicBool = AtomicBool::new(false);
-
-pub fn forget() {
-    THREAD.forget();
-    AWAKE.store(false, Relaxed);
+#[derive(Default)]
+pub struct Poller {
+    thread: OnceLock<Option<JoinHandle<()>>>,
+    awake: AtomicBool,
+    exiting: AtomicBool,
 }
 
-/// Call this after adding a command to a queue.
-#[inline]
-pub fn wake() {
-    #[cold]
-    fn unpark() {
-        AWAKE.store(true, Relaxed);
-        if let Some(poller) = THREAD.get_or_init(spawn) {
+impl Poller {
+    /// Has the thread record what it can and end, while the runtimes still work. Waits after this
+    /// still record their commands.
+    pub fn finish(&self) {
+        self.exiting.store(true, Relaxed);
+        if let Some(Some(poller)) = self.thread.get() {
             poller.thread().unpark();
+            repeat_for(EXIT_LIMIT, || !poller.is_finished());
         }
     }
-    if !AWAKE.load(Relaxed) && !EXITING.load(Relaxed) {
-        unpark();
-    }
 }
 
-/// Has the thread record what it can and end, while the runtimes still work. Waits after this
-/// still record their commands.
-pub fn finish() {
-    EXITING.store(true, Relaxed);
-    if let Some(Some(poller)) = THREAD.get() {
-        poller.thread().unpark();
-        repeat_for(EXIT_LIMIT, || !poller.is_finished());
+impl Tracer {
+    /// Call this after adding a command to a queue.
+    #[inline]
+    pub(super) fn wake_poller(&'static self) {
+        if !self.poller.awake.load(Relaxed) && !self.poller.exiting.load(Relaxed) {
+            self.unpark_poller();
+        }
     }
-}
 
-fn spawn() -> Option<JoinHandle<()>> {
-    os::spawn("wavemeter-cl", run)
-        .inspect_err(|error| {
-            session::warn(format!(
+    #[cold]
+    fn unpark_poller(&'static self) {
+        let complain = |error: &_| {
+            self.session.warn(format!(
                 "cannot start a thread ({error}), so OpenCL commands are recorded only when the \
                  program waits for them. Raise the limit on processes (ulimit -u)."
             ));
-        })
-        .ok()
-}
-
-fn run() {
-    while !EXITING.load(Relaxed) {
-        thread::park_timeout(TICK);
-        if sweep(PATIENCE) {
-            continue;
+        };
+        let spawn = || {
+            os::spawn("wavemeter-cl", || self.poll())
+                .inspect_err(complain)
+                .ok()
+        };
+        self.poller.awake.store(true, Relaxed);
+        if let Some(poller) = self.poller.thread.get_or_init(spawn) {
+            poller.thread().unpark();
         }
-        // A command added before the second sweep is seen by it, and one added after sees the flag:
-        // its queue's lock orders the two.
-        AWAKE.store(false, Relaxed);
-        if !sweep(PATIENCE) && !EXITING.load(Relaxed) {
-            thread::park();
-        }
-        AWAKE.store(true, Relaxed);
     }
-    repeat_for(GRACE, || sweep(Duration::ZERO));
-}
 
-/// Collects finished commands older than `patience`, and says whether any command is left.
-fn sweep(patience: Duration) -> bool {
-    let overdue = HostTime(HostTime::now().0.saturating_sub(patience.as_nanos() as u64));
-    let mut left = false;
-    for queue in Queue::all() {
-        queue.try_collect(Reach::EnqueuedBy(overdue));
-        left |= queue.has_commands();
+    fn poll(&self) {
+        let Poller { awake, exiting, .. } = &self.poller;
+        let mut tick = TICK;
+        while !exiting.load(Relaxed) {
+            thread::park_timeout(tick);
+            let next = self.sweep(PATIENCE);
+            tick = next.unwrap_or(TICK);
+            if next.is_some() {
+                continue;
+            }
+            // A command added before the second sweep is seen by it, and one added after sees the
+            // flag: its queue's lock orders the two.
+            awake.store(false, Relaxed);
+            if self.sweep(PATIENCE).is_none() && !exiting.load(Relaxed) {
+                thread::park();
+            }
+            awake.store(true, Relaxed);
+        }
+        repeat_for(GRACE, || self.sweep(Duration::ZERO).is_some());
     }
-    left
+
+    /// Collects finished commands older than `patience`. If any command is left, it says when to
+    /// look again.
+    fn sweep(&self, patience: Duration) -> Option<Duration> {
+        let overdue = HostTime(HostTime::now().0.saturating_sub(patience.as_nanos() as u64));
+        let (mut left, mut asked) = (false, 0);
+        for queue in self.queues.all() {
+            asked += queue.try_collect(Reach::EnqueuedBy(overdue));
+            left |= queue.has_commands();
+        }
+        left.then(|| TICK.max(TICK_PER_COMMAND * asked as u32))
+    }
 }
 
 fn repeat_for(limit: Duration, mut again: impl FnMut() -> bool) {

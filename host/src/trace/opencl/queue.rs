@@ -1,39 +1,40 @@
 //! What we know about each command queue, found from its handle without a lock.
 
-use super::api::{self, *};
+use super::Tracer;
 use super::backlog::{Backlog, Pending};
-use super::device::Device;
+use super::device::KnownDevice;
 use super::kernels::Kernels;
-use crate::session::{self, PerProcess};
-use parking_lot::Mutex;
+use crate::session::{QueueNames, Session};
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use wavemeter_locks::{Mutex, rank};
+use wavemeter_opencl::sys::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE};
+use wavemeter_opencl::{Event, Queue};
 use wavemeter_recording::{self as recording, Api, Clock, HostTime, QueueId};
 
 const BUCKET_BITS: u32 = 8;
 
 /// A chain that only grows at its end, so that readers need no lock.
-type Link = OnceLock<Box<Queue>>;
+type Link = OnceLock<Box<KnownQueue>>;
 
-static BUCKETS: PerProcess<Box<[Link]>> = PerProcess::new();
-
-pub fn forget() {
-    BUCKETS.forget();
+pub struct Queues {
+    buckets: [Link; 1 << BUCKET_BITS],
+    created: AtomicU64,
 }
 
 /// One handle. It stays after the queue's release, because events outlive their queue, and serves
 /// again when the runtime reuses the address.
 #[derive(Default)]
 #[repr(align(128))]
-pub struct Queue {
+pub struct KnownQueue {
     handle: usize,
     next: Link,
     /// The program's own references. The runtime's count includes those of events.
     pub references: AtomicU32,
     /// Profiling is on because of us, and the program must not notice.
     pub hides_profiling: AtomicBool,
-    pub intake: Mutex<Intake>,
+    pub intake: Mutex<rank::Intake, Intake>,
     pub backlog: Backlog,
 }
 
@@ -43,7 +44,7 @@ pub struct Intake {
     pub identity: Option<Identity>,
     pub kernels: Kernels,
     /// Commands that have not yet been moved to the backlog, oldest first.
-    pub arrived: VecDeque<Pending>,
+    pub arrived: VecDeque<Option<Pending>>,
     /// Commands may finish in another order than they arrived in.
     pub unordered: bool,
     /// What the program passed as the property list, if we changed it.
@@ -59,16 +60,17 @@ pub struct Identity {
     pub id: QueueId,
     /// For activity records: the order of creation, from 0.
     pub index: u64,
-    pub device: &'static Device,
+    pub device: &'static KnownDevice,
 }
 
-/// How records name a queue of the program's.
-///
-/// # Safety
-/// `queue` is null or alive.
-pub unsafe fn identity(queue: Handle) -> Option<Identity> {
-    // SAFETY: the caller's promise.
-    unsafe { Queue::in_use(queue) }?.intake.lock().identity
+impl Identity {
+    pub fn names(&self) -> QueueNames {
+        QueueNames {
+            index: self.index,
+            device: self.device.id,
+            device_number: self.device.number,
+        }
+    }
 }
 
 impl Intake {
@@ -80,69 +82,88 @@ impl Intake {
 
     pub fn leave(&mut self, command: Option<Pending>) {
         self.callers -= 1;
-        self.arrived.extend(command);
+        if command.is_some() {
+            self.arrived.push_back(command);
+        }
     }
 }
 
-fn bucket(buckets: &[Link], handle: Handle) -> &Link {
-    let hash = (handle as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    &buckets[(hash >> (u64::BITS - BUCKET_BITS)) as usize]
+impl Default for Queues {
+    fn default() -> Self {
+        Self {
+            buckets: [const { Link::new() }; _],
+            created: AtomicU64::new(0),
+        }
+    }
 }
 
-fn chain(first: &Link) -> impl Iterator<Item = &Queue> {
+fn chain(first: &Link) -> impl Iterator<Item = &KnownQueue> {
     std::iter::successors(first.get(), |queue| queue.next.get()).map(Box::as_ref)
 }
 
-impl Queue {
-    pub fn all() -> impl Iterator<Item = &'static Queue> {
-        BUCKETS.get().into_iter().flatten().flat_map(chain)
+impl Queues {
+    pub fn all(&self) -> impl Iterator<Item = &KnownQueue> {
+        self.buckets.iter().flat_map(chain)
     }
 
     #[inline]
-    pub fn find(handle: Handle) -> Option<&'static Queue> {
-        chain(bucket(BUCKETS.get()?, handle)).find(|queue| queue.handle == handle as usize)
+    pub fn find(&self, queue: Queue<'_>) -> Option<&KnownQueue> {
+        self.with_handle(queue.id())
     }
 
-    /// The queue of `event`.
-    ///
-    /// # Safety
-    /// `event` is null or alive.
-    pub unsafe fn of_event(event: Handle) -> Option<&'static Queue> {
-        // SAFETY: the caller's promise.
-        let handle = unsafe { api::info(Functions::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE) };
-        Self::find(handle.ok()?)
+    pub fn of_event(&self, event: Event<'_>) -> Option<&KnownQueue> {
+        self.with_handle(event.queue_id().ok()?)
     }
 
+    #[inline]
+    fn with_handle(&self, handle: usize) -> Option<&KnownQueue> {
+        chain(self.bucket(handle)).find(|queue| queue.handle == handle)
+    }
+
+    #[inline]
+    fn bucket(&self, handle: usize) -> &Link {
+        let hash = (handle as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        &self.buckets[(hash >> (u64::BITS - BUCKET_BITS)) as usize]
+    }
+
+    fn find_or_add(&self, handle: usize) -> &KnownQueue {
+        let mut link = self.bucket(handle);
+        loop {
+            let queue = link.get_or_init(|| {
+                Box::new(KnownQueue {
+                    handle,
+                    ..KnownQueue::default()
+                })
+            });
+            if queue.handle == handle {
+                return queue;
+            }
+            link = &queue.next;
+        }
+    }
+}
+
+impl Tracer {
     /// The queue that the program is enqueueing on, even if we did not see it being created.
-    ///
-    /// # Safety
-    /// `handle` is null or alive.
     #[inline]
-    pub unsafe fn in_use(handle: Handle) -> Option<&'static Queue> {
-        let known = Self::find(handle).filter(|queue| queue.references.load(Relaxed) > 0);
-        // SAFETY: the caller's promise.
-        known.or_else(|| unsafe { Self::open(handle, false) })
+    pub(super) fn queue_in_use(&self, queue: Queue<'_>) -> Option<&KnownQueue> {
+        let known = self.queues.find(queue);
+        let known = known.filter(|known| known.references.load(Relaxed) > 0);
+        known.or_else(|| self.open_queue(queue, false))
     }
 
     /// Starts following a new queue.
-    ///
-    /// # Safety
-    /// `handle` is null or alive.
     #[cold]
-    pub unsafe fn open(handle: Handle, hides_profiling: bool) -> Option<&'static Queue> {
-        static CREATED: AtomicU64 = AtomicU64::new(0);
-        let query = Functions::clGetCommandQueueInfo;
-        // SAFETY: the caller's promise, and the types of these two queries.
-        let (properties, device) = unsafe {
-            let properties: u64 = api::info(query, handle, CL_QUEUE_PROPERTIES).ok()?;
-            (
-                properties,
-                Device::get(api::info(query, handle, CL_QUEUE_DEVICE).ok()?),
-            )
-        };
+    pub(super) fn open_queue(
+        &self,
+        queue: Queue<'_>,
+        hides_profiling: bool,
+    ) -> Option<&KnownQueue> {
+        let properties = queue.properties().ok()?;
+        let device = self.device(queue.device().ok()?);
         let out_of_order = properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
-        let index = CREATED.fetch_add(1, Relaxed);
-        let id = session::recorder().map(|recorder| {
+        let index = self.queues.created.fetch_add(1, Relaxed);
+        let id = self.session.recorder().map(|recorder| {
             recorder.queue(&recording::Queue {
                 api: Api::OpenCl,
                 device: device.id,
@@ -151,15 +172,13 @@ impl Queue {
                 clock: Clock::Device(device.id),
             })
         });
+        let id = id.unwrap_or_default();
+        let identity = Identity { id, index, device };
 
-        let queue = Self::find_or_add(handle);
-        let leftovers = queue.has_commands();
-        let mut intake = queue.intake.lock();
-        intake.identity = Some(Identity {
-            id: id.unwrap_or_default(),
-            index,
-            device,
-        });
+        let known = self.queues.find_or_add(queue.id());
+        let leftovers = known.has_commands();
+        let mut intake = known.intake.lock();
+        intake.identity = Some(identity);
         intake.unordered = out_of_order || leftovers;
         intake.own_properties = None;
         if intake.profiled_by_program {
@@ -167,26 +186,12 @@ impl Queue {
         }
         intake.profiled_by_program =
             properties & CL_QUEUE_PROFILING_ENABLE != 0 && !hides_profiling;
-        queue.hides_profiling.store(hides_profiling, Relaxed);
-        queue.references.store(1, Relaxed);
-        Some(queue)
-    }
-
-    fn find_or_add(handle: Handle) -> &'static Queue {
-        let buckets = BUCKETS.get_or_init(|| (0..1 << BUCKET_BITS).map(|_| Link::new()).collect());
-        let mut link = bucket(buckets, handle);
-        let handle = handle as usize;
-        loop {
-            let queue = link.get_or_init(|| {
-                Box::new(Queue {
-                    handle,
-                    ..Queue::default()
-                })
-            });
-            if queue.handle == handle {
-                return queue;
-            }
-            link = &queue.next;
+        known.hides_profiling.store(hides_profiling, Relaxed);
+        known.references.store(1, Relaxed);
+        drop(intake);
+        for observer in Session::OBSERVERS {
+            observer.queue_created(self.session, queue, identity.names());
         }
+        Some(known)
     }
 }

@@ -1,181 +1,214 @@
 //! Creating and releasing queues, with profiling turned on where the program cannot see it.
 
-use super::api::{self, *};
 use super::backlog::Reach;
-use super::hook::{extension_hooks, hooks};
-use super::queue::Queue;
-use std::ffi::c_void;
+use super::hook::hook;
+use super::queue::KnownQueue;
+use super::{Tracer, commands_are_wanted};
+use crate::session::Session;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use wavemeter_opencl::calls::{Call, Outcome};
+use wavemeter_opencl::sys::*;
+use wavemeter_opencl::{Queue, answer};
 
-hooks! {
-    9 clCreateCommandQueue(context: Handle, device: Handle, flags: u64, status: *mut i32) -> Handle {
-        // SAFETY: the program's own arguments, with at most one more flag.
-        unsafe {
-            let call = |flags| next().clCreateCommandQueue(context, device, flags, status);
-            create(flags, None, || call(flags | CL_QUEUE_PROFILING_ENABLE), || call(flags))
+hook!(clCreateCommandQueue => {
+    state: bool,
+    before: |call, around, added| {
+        *added = around.tracer.adds_profiling(call.properties);
+        if *added {
+            call.properties |= CL_QUEUE_PROFILING_ENABLE;
         }
-    }
+    },
+    after: |call, around, added, outcome| {
+        // SAFETY: the program's own arguments.
+        let as_asked = || unsafe { call.make(around.real) };
+        around.tracer.created(*added, None, outcome, as_asked);
+    },
+});
 
-    123 clCreateCommandQueueWithProperties(context: Handle, device: Handle, list: *const u64,
-        status: *mut i32) -> Handle
-    {
-        // SAFETY: the program's own arguments, or a list like its own.
-        unsafe {
-            create_from_list(list, |list| {
-                next().clCreateCommandQueueWithProperties(context, device, list, status)
-            })
+hook!(clCreateCommandQueueWithProperties, clCreateCommandQueueWithPropertiesKHR => {
+    state: Option<PropertyLists>,
+    before: |call, around, lists| {
+        // SAFETY: the program's own list.
+        let read = unsafe { PropertyLists::read(call.properties) };
+        if around.tracer.adds_profiling(read.flags) {
+            call.properties = lists.insert(read).ours.as_ptr();
         }
-    }
+    },
+    after: |call, around, lists, outcome| {
+        // SAFETY: the program's own arguments.
+        let as_asked = || unsafe { call.make(around.real) };
+        let own = lists.take().map(|lists| lists.own);
+        around.tracer.created(own.is_some(), own, outcome, as_asked);
+    },
+});
 
-    10 clRetainCommandQueue(handle: Handle) -> i32 {
-        // SAFETY: the program's own argument.
-        let status = unsafe { next().clRetainCommandQueue(handle) };
-        if let (CL_SUCCESS, Some(queue)) = (status, Queue::find(handle)) {
+hook!(clRetainCommandQueue => {
+    after: |call, around, _, outcome| {
+        if let (true, Some(queue)) = (outcome.output.is_ok(), around.tracer.queues.find(call.queue)) {
             queue.references.fetch_add(1, Relaxed);
         }
-        status
-    }
+    },
+});
 
-    11 clReleaseCommandQueue(handle: Handle) -> i32 {
-        // SAFETY: the program's own argument.
-        let release = || unsafe { next().clReleaseCommandQueue(handle) };
-        let was_last = |queue: &&Queue| {
-            queue.references.try_update(AcqRel, Acquire, |count| count.checked_sub(1)) == Ok(1)
-        };
-        match Queue::find(handle).filter(was_last) {
-            Some(queue) => {
-                // SAFETY: the queue has not been released yet.
-                unsafe { crate::counting::cl_amd::queue_released(handle) };
-                queue.close(release)
-            }
-            None => release(),
-        }
-    }
+hook!(clReleaseCommandQueue => {
+    state: Option<&'static KnownQueue>,
+    before: |call, around, closing| *closing = around.tracer.release(call.queue),
+    after: |_, _, closing, _| closing.inspect(|queue| queue.end_closing()),
+});
 
-    12 clGetCommandQueueInfo(handle: Handle, name: u32, size: usize, value: *mut c_void,
-        size_out: *mut usize) -> i32
-    {
-        // SAFETY: the program's own arguments, and `value` holds the answer after a success.
-        unsafe {
-            let real = || next().clGetCommandQueueInfo(handle, name, size, value, size_out);
-            let Some(queue) = Queue::find(handle) else {
-                return real();
-            };
-            match name {
-                CL_QUEUE_PROPERTIES => {
-                    let status = real();
-                    if status == CL_SUCCESS {
-                        hide_flag(queue, value.cast());
-                    }
-                    status
-                }
-                CL_QUEUE_PROPERTIES_ARRAY => {
-                    let own = queue.intake.lock().own_properties.clone();
-                    let known = || next().clGetCommandQueueInfo(handle, name, 0, null_mut(), &mut 0);
-                    match own {
-                        Some(own) if known() == CL_SUCCESS => api::answer(&own, size, value, size_out),
-                        _ => real(),
-                    }
-                }
-                CL_QUEUE_REFERENCE_COUNT => {
-                    // In some runtimes each event that we still hold counts.
-                    queue.collect(Reach::All);
-                    real()
-                }
-                _ => real(),
+hook!(clGetCommandQueueInfo => {
+    state: Option<Vec<u64>>,
+    before: |call, around, own| match (call.name, around.tracer.queues.find(call.queue)) {
+        (CL_QUEUE_PROPERTIES_ARRAY, Some(queue)) => {
+            own.clone_from(&queue.intake.lock().own_properties);
+            if own.is_some() {
+                // The runtime is only asked whether it knows the query.
+                (call.size, call.value, call.size_out) = (0, null_mut(), null_mut());
             }
         }
-    }
+        // In some runtimes each event that we still hold counts.
+        (CL_QUEUE_REFERENCE_COUNT, Some(queue)) => queue.collect(Reach::All),
+        _ => {}
+    },
+    // SAFETY: the program's own place for the answer, which holds it after a success.
+    after: |call, around, own, outcome| unsafe {
+        match (outcome.output.is_ok(), own) {
+            (true, Some(own)) => outcome.output = answer(own, call.size, call.value, call.size_out),
+            (true, None) if call.name == CL_QUEUE_PROPERTIES => {
+                around.tracer.hide_flag(call.queue, call.value.cast());
+            }
+            _ => {}
+        }
+    },
+});
 
-    13 clSetCommandQueueProperty(handle: Handle, flags: u64, enable: u32, old: *mut u64) -> i32 {
-        let queue = Queue::find(handle).filter(|_| super::trace::wanted());
-        let keep = if queue.is_some() && enable == 0 { CL_QUEUE_PROFILING_ENABLE } else { 0 };
-        // SAFETY: the program's own arguments, with at most one flag fewer.
-        let status = unsafe { next().clSetCommandQueueProperty(handle, flags & !keep, enable, old) };
-        if let (CL_SUCCESS, Some(queue)) = (status, queue) {
+hook!(clSetCommandQueueProperty => {
+    state: Option<&'static KnownQueue>,
+    before: |call, around, queue| {
+        let tracer = around.tracer;
+        *queue = tracer.queues.find(call.queue).filter(|_| commands_are_wanted(tracer.session));
+        if queue.is_some() && call.enable == 0 {
+            call.properties &= !CL_QUEUE_PROFILING_ENABLE;
+        }
+    },
+    after: |call, around, queue, outcome| {
+        if let Some(queue) = queue.filter(|_| outcome.output.is_ok()) {
             // SAFETY: the runtime has just written it.
-            unsafe { hide_flag(queue, old) };
-            if flags & CL_QUEUE_PROFILING_ENABLE != 0 {
-                queue.hides_profiling.store(enable == 0, Relaxed);
+            unsafe { around.tracer.hide_flag(call.queue, call.old_properties) };
+            if call.properties & CL_QUEUE_PROFILING_ENABLE != 0 {
+                queue.hides_profiling.store(call.enable == 0, Relaxed);
             }
-            queue.intake.lock().unordered |= flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
+            let unordered = call.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
+            queue.intake.lock().unordered |= unordered;
         }
-        status
-    }
-}
+    },
+});
 
-extension_hooks! {
-    149 clCreateCommandQueueWithPropertiesKHR(context: Handle, device: Handle, list: *const u64,
-        status: *mut i32) -> Handle
-    {
-        // SAFETY: the program's own arguments, or a list like its own.
-        unsafe {
-            create_from_list(list, |list| {
-                next().clCreateCommandQueueWithPropertiesKHR(context, device, list, status)
-            })
+impl Tracer {
+    fn adds_profiling(&self, flags: u64) -> bool {
+        flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE) == 0
+            && commands_are_wanted(self.session)
+    }
+
+    /// Follows a new queue. If it could not be made with the profiling that we `added`, it is made
+    /// `as_asked`, so that any error is the one that the program would have got.
+    fn created<'a>(
+        &self,
+        mut added: bool,
+        own_properties: Option<Vec<u64>>,
+        outcome: &mut Outcome<Queue<'a>>,
+        as_asked: impl FnOnce() -> Outcome<Queue<'a>>,
+    ) {
+        if added && outcome.output.is_null() {
+            (*outcome, added) = (as_asked(), false);
+        }
+        if !outcome.output.is_null()
+            && let Some(queue) = self.open_queue(outcome.output, added)
+        {
+            queue.intake.lock().own_properties = own_properties.filter(|_| added);
+        }
+    }
+
+    /// Counts a release by the program, and returns the queue if it is the last.
+    fn release(&self, queue: Queue<'_>) -> Option<&KnownQueue> {
+        let known = self.queues.find(queue)?;
+        let before = (known.references).try_update(AcqRel, Acquire, |count| count.checked_sub(1));
+        (before == Ok(1)).then(|| {
+            for observer in Session::OBSERVERS {
+                observer.queue_released(self.session, queue);
+            }
+            known.begin_closing();
+            known
+        })
+    }
+
+    /// # Safety
+    /// `flags` is null or points to the queue's properties.
+    unsafe fn hide_flag(&self, queue: Queue<'_>, flags: *mut u64) {
+        let hides = |queue: &KnownQueue| queue.hides_profiling.load(Relaxed);
+        if !flags.is_null() && self.queues.find(queue).is_some_and(hides) {
+            // SAFETY: the caller's promise.
+            unsafe { flags.write_unaligned(flags.read_unaligned() & !CL_QUEUE_PROFILING_ENABLE) };
         }
     }
 }
 
-/// # Safety
-/// `flags` is null or points to the queue's properties.
-unsafe fn hide_flag(queue: &Queue, flags: *mut u64) {
-    if !flags.is_null() && queue.hides_profiling.load(Relaxed) {
-        // SAFETY: the caller's promise.
-        unsafe { flags.write_unaligned(flags.read_unaligned() & !CL_QUEUE_PROFILING_ENABLE) };
-    }
-}
-
-/// Creates a queue `with_profiling` if we need that. Otherwise, or if that fails, it is created
-/// `as_asked`, so that any error is the one the program would have got.
-///
-/// # Safety
-/// Both return null or a new queue.
-unsafe fn create(
+/// A queue's property list as the program gave it, and with profiling on.
+pub struct PropertyLists {
     flags: u64,
-    own_properties: Option<Vec<u64>>,
-    with_profiling: impl FnOnce() -> Handle,
-    as_asked: impl FnOnce() -> Handle,
-) -> Handle {
-    super::attach();
-    let add =
-        flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE) == 0 && super::trace::wanted();
-    let profiled = add.then(with_profiling).filter(|handle| !handle.is_null());
-    let handle = profiled.unwrap_or_else(as_asked);
-    // SAFETY: the caller's promise.
-    if let Some(queue) = unsafe { Queue::open(handle, profiled.is_some()) } {
-        queue.intake.lock().own_properties = profiled.and(own_properties);
-    }
-    handle
+    /// Empty if the program gave none.
+    own: Vec<u64>,
+    ours: Vec<u64>,
 }
 
-/// # Safety
-/// `list` is null, or pairs of key and value followed by a 0. `call` returns null or a new queue.
-unsafe fn create_from_list(list: *const u64, call: impl Fn(*const u64) -> Handle) -> Handle {
-    let mut own = Vec::new();
-    // SAFETY: the caller's promise.
-    unsafe {
-        while !list.is_null() && *list.add(own.len()) != 0 {
-            own.extend(*list.add(own.len()).cast::<[u64; 2]>());
+impl PropertyLists {
+    /// # Safety
+    /// `list` is null, or pairs of key and value followed by a 0.
+    unsafe fn read(list: *const u64) -> Self {
+        let mut own = Vec::new();
+        // SAFETY: the caller's promise.
+        unsafe {
+            while !list.is_null() && *list.add(own.len()) != 0 {
+                own.extend(*list.add(own.len()).cast::<[u64; 2]>());
+            }
+        }
+        let (mut ours, key) = (own.clone(), u64::from(CL_QUEUE_PROPERTIES));
+        let pair = own.iter().step_by(2).position(|other| *other == key);
+        let at = pair.map(|pair| 2 * pair + 1);
+        let flags = at.map_or(0, |at| own[at]);
+        match at {
+            Some(at) => ours[at] |= CL_QUEUE_PROFILING_ENABLE,
+            None => ours.extend([key, CL_QUEUE_PROFILING_ENABLE]),
+        }
+        ours.push(0);
+        if !list.is_null() {
+            own.push(0);
+        }
+        Self { flags, own, ours }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn profiling_is_added_to_any_list_and_the_programs_own_is_kept() {
+        const KEY: u64 = CL_QUEUE_PROPERTIES as u64;
+        // The second list has the key's number as another property's value.
+        for (own, flags, ours) in [
+            (&[][..], 0, &[KEY, 2, 0][..]),
+            (&[7, KEY, 0], 0, &[7, KEY, KEY, 2, 0]),
+            (&[7, 8, KEY, 1, 0], 1, &[7, 8, KEY, 3, 0]),
+        ] {
+            let list = own.first().map_or(std::ptr::null(), |_| own.as_ptr());
+            // SAFETY: each list ends in a 0.
+            let read = unsafe { PropertyLists::read(list) };
+            assert_eq!(
+                (&read.own[..], read.flags, &read.ours[..]),
+                (own, flags, ours)
+            );
         }
     }
-    let mut ours = own.clone();
-    let key = u64::from(CL_QUEUE_PROPERTIES);
-    let at = own
-        .iter()
-        .step_by(2)
-        .position(|other| *other == key)
-        .map(|pair| 2 * pair + 1);
-    let flags = at.map_or(0, |at| own[at]);
-    match at {
-        Some(at) => ours[at] |= CL_QUEUE_PROFILING_ENABLE,
-        None => ours.extend([key, CL_QUEUE_PROFILING_ENABLE]),
-    }
-    ours.push(0);
-    if !list.is_null() {
-        own.push(0);
-    }
-    // SAFETY: the caller's promise.
-    unsafe { create(flags, Some(own), || call(ours.as_ptr()), || call(list)) }
 }

@@ -7,8 +7,7 @@
 //! glibc resolves `RTLD_NEXT` and `RTLD_DEFAULT` by the caller's return address. Those must reach
 //! it by a jump, not a call, which only assembly can promise.
 
-use super::hook::Hook;
-use super::loader;
+use super::opencl;
 use crate::os::guard;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
@@ -58,16 +57,14 @@ fn real() -> Dlsym {
 
 unsafe extern "C" fn look_up(library: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: the caller of `dlsym` passed a C string.
-    let text = unsafe { CStr::from_ptr(name) }.to_bytes();
-    let ours = guard(None, || {
-        let mut hooks = inventory::iter::<Hook>.into_iter();
-        let hook = hooks.find(|hook| hook.name.as_bytes() == text && !loader::SEARCHING.get())?;
-        Some((loader::export(hook.name), hook.entry?()))
-    });
+    let text = unsafe { CStr::from_ptr(name) };
+    let ours = guard(None, || opencl::front(text));
     // SAFETY: the caller's own arguments. This comes last, so that `dlerror` is about it.
     let found = unsafe { real()(library, name) };
     match ours {
-        Some((forwarded_to, export)) if !found.is_null() && found == forwarded_to => export,
+        Some((forwarded_to, export)) if !found.is_null() && found == forwarded_to.cast_mut() => {
+            export.cast_mut()
+        }
         _ => found,
     }
 }

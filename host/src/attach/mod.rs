@@ -1,0 +1,5 @@
+//! The ways in: how a program's calls come to us.
+
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+mod dlsym;
+mod opencl;
