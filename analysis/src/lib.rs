@@ -40,3 +40,4 @@ pub use slice::{Moment, Slice};
 pub use stream::event::*;
 pub use stream::index::{Class, Index, KnownDevice, Subject};
 pub use stream::source::Source;
+pub use studies::limits::{Bound, Rate, Verdict};

@@ -130,6 +130,9 @@ pub struct Kernel {
     pub devices: Vec<KernelOnDevice>,
     /// The sizes it was launched with, the most frequent first.
     pub configurations: Vec<Configuration>,
+    /// What limits it, if the counters of `speed-of-light` were collected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound: Option<crate::Bound>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -227,7 +230,7 @@ pub struct Occurrences {
     pub error: Option<i32>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Counter {
     pub name: String,

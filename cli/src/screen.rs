@@ -308,7 +308,7 @@ pub fn real(value: f64) -> String {
 }
 
 /// Three digits and the unit that suits them.
-fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
+pub fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= step - 0.5 && unit + 1 < units.len() {
         value /= step;

@@ -1,5 +1,7 @@
 //! Analyses that each watch the events for one purpose, and add their result to the report.
 
+pub mod limits;
+
 use crate::{Context, Event, Report, Run};
 
 pub trait Study {
@@ -12,5 +14,5 @@ pub trait Study {
 
 /// The studies that `run` needs.
 pub fn all(_run: &Run) -> Vec<Box<dyn Study>> {
-    vec![]
+    vec![Box::<limits::Limits>::default()]
 }

@@ -204,6 +204,7 @@ impl Totals {
             timing: Timing::new(self.calls, self.untimed, self.durations),
             values: self.counters.finish(),
             differs_between_passes: false,
+            bound: None,
             imbalance: imbalance(self.ranks.into_iter(), ranks),
             devices: devices.collect(),
             configurations: setups

@@ -17,11 +17,8 @@ impl Page<'_> {
         let (report, screen) = (self.report, self.screen);
         let titles = Titles::new(&report.kernels);
         let shown = &report.kernels[..report.kernels.len().min(self.top)];
-        let blocks = counter_blocks(
-            &report.counters,
-            shown,
-            screen.width.saturating_sub(INLINE_NEEDS),
-        );
+        let counters = self.counter_columns();
+        let blocks = counter_blocks(&counters, shown, screen.width.saturating_sub(INLINE_NEEDS));
         let inline = match blocks[..] {
             [only] if only.len() <= INLINE_COUNTERS && INLINE_NEEDS < screen.width => only,
             _ => &[],
@@ -56,12 +53,12 @@ impl Page<'_> {
         });
         self.table(&columns, rows);
         if inline.is_empty() {
-            self.counters(shown);
+            self.counters(&counters, shown);
         }
-        self.footnotes(shown);
+        self.footnotes(&counters, shown);
     }
 
-    fn counters(&mut self, kernels: &[Kernel]) {
+    fn counters(&mut self, counters: &[Counter], kernels: &[Kernel]) {
         let titles = Titles::new(&self.report.kernels);
         let longest = kernels
             .iter()
@@ -69,7 +66,7 @@ impl Page<'_> {
             .max()
             .unwrap_or(0);
         let room = self.screen.width - longest.clamp(6, self.screen.width / 3);
-        for block in counter_blocks(&self.report.counters, kernels, room) {
+        for block in counter_blocks(counters, kernels, room) {
             let columns = [Column::new("Kernel")]
                 .into_iter()
                 .chain(block.iter().map(counter_column));
@@ -86,8 +83,7 @@ impl Page<'_> {
         }
     }
 
-    fn footnotes(&mut self, kernels: &[Kernel]) {
-        let counters = &self.report.counters;
+    fn footnotes(&mut self, counters: &[Counter], kernels: &[Kernel]) {
         let partial = |kernel| {
             counters
                 .iter()
@@ -168,10 +164,10 @@ impl Page<'_> {
 }
 
 /// How many kernels share each bare name. Parameters are shown only where they tell overloads apart.
-struct Titles<'a>(FxHashMap<&'a str, usize>);
+pub struct Titles<'a>(FxHashMap<&'a str, usize>);
 
 impl<'a> Titles<'a> {
-    fn new(kernels: &'a [Kernel]) -> Self {
+    pub fn new(kernels: &'a [Kernel]) -> Self {
         let mut overloads = FxHashMap::default();
         for kernel in kernels {
             *overloads
@@ -181,7 +177,7 @@ impl<'a> Titles<'a> {
         Self(overloads)
     }
 
-    fn of(&self, kernel: &'a Kernel) -> &'a str {
+    pub fn of(&self, kernel: &'a Kernel) -> &'a str {
         let bare = without_signature(&kernel.name);
         let alone = kernel.symbol.starts_with("_Z") && self.0[bare] == 1;
         if alone { bare } else { &kernel.name }

@@ -1,5 +1,6 @@
 //! The summary that people read.
 
+mod bound;
 mod kernels;
 
 use crate::screen::{self, ACCENT, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
@@ -25,6 +26,7 @@ pub fn render(report: &Report, screen: Screen, top: usize) -> String {
     };
     page.heading();
     page.kernels();
+    page.bounds();
     page.resources();
     page.operations("Copy", &report.copies);
     page.operations("Other command", &report.other_commands);
