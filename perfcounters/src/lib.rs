@@ -18,6 +18,7 @@ mod device;
 mod error;
 pub mod gpu;
 mod handles;
+pub mod nvidia;
 
 pub use backend::{Backend, Measurement, Place, Selector};
 pub use clocks::{ClockRatios, Clocks};

@@ -1,0 +1,254 @@
+//! The stream of samples of one GPU.
+//!
+//! On an H100, opening takes 120 ms, starting 0.5 ms, stopping 1.6 ms, and a drain 0.7 ms plus
+//! about 60 µs for each sample. CUPTI silently ignores a second configuration, so other series or
+//! another interval need a new sampler.
+
+use super::attribution::WITNESSES;
+use super::chip::Config;
+use super::cupti::{self, Call, Handle};
+use super::{Chip, Gpu, Obstacle, Series};
+use std::time::Duration;
+
+/// The hardware's own buffer, which holds the samples of several seconds.
+const BUFFER_BYTES: usize = 128 << 20;
+/// Samples decoded at once. Each takes 25 to 60 KB of the image, which is cleared for each drain.
+const IMAGE_SAMPLES: u32 = 64;
+/// `CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL`.
+const NANOSECONDS: u32 = 1;
+/// `CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL`.
+const IMAGE_FULL: u32 = 1;
+
+/// What the whole GPU did in one interval.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sample<'a> {
+    /// On `CLOCK_REALTIME`, give or take half a millisecond.
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// Kernels that began.
+    pub dispatches: u64,
+    /// The share of the interval in which a kernel ran, from 0 to 1.
+    pub busy: f64,
+    /// Moved to and from the GPU's memory, by kernels or by copies.
+    pub memory_bytes: f64,
+    /// One for each series.
+    pub values: &'a [f64],
+}
+
+impl<'a> Sample<'a> {
+    /// `values` are the witnesses', then those of the series.
+    pub(super) fn new(start_ns: u64, end_ns: u64, values: &'a [f64]) -> Self {
+        Self {
+            start_ns,
+            end_ns,
+            dispatches: values[0] as u64,
+            busy: (values[1] / 100.0).clamp(0.0, 1.0),
+            memory_bytes: values[2],
+            values: &values[WITNESSES.len()..],
+        }
+    }
+
+    pub fn duration_ns(&self) -> f64 {
+        self.end_ns.saturating_sub(self.start_ns) as f64
+    }
+}
+
+/// A GPU has one sampler, across all processes.
+pub struct Sampler {
+    handle: Handle,
+    config: Config,
+    interval: Duration,
+    image: Vec<u8>,
+    values: Vec<f64>,
+    running: bool,
+    /// The first sample after a start reaches back to the last stop, or to 1970.
+    drops_next: bool,
+}
+
+// SAFETY: CUPTI ties its objects to no thread, and `&mut self` keeps calls apart.
+unsafe impl Send for Sampler {}
+
+impl Sampler {
+    pub fn open(
+        gpu: &Gpu,
+        chip: &Chip,
+        series: &[Series],
+        interval: Duration,
+    ) -> Result<Self, Obstacle> {
+        let config = chip.configure(series)?;
+        if config.passes > 1 {
+            return Err(Obstacle::TooManyPasses(config.passes));
+        }
+        let (names, count) = (config.names.pointers.as_ptr(), config.names.pointers.len());
+        let enable = cupti::Enable {
+            device: gpu.index as usize,
+            ..Default::default()
+        };
+        // SAFETY: the sampler is enabled first, and each buffer has the size given with it.
+        unsafe {
+            let sampler = enable.call()?.sampler;
+            let mut this = Self {
+                handle: sampler,
+                config,
+                interval,
+                image: Vec::new(),
+                values: vec![0.0; count],
+                running: false,
+                drops_next: true,
+            };
+            let setting = cupti::SetConfig {
+                sampler,
+                size: this.config.image.len(),
+                config: this.config.image.as_ptr(),
+                buffer_size: BUFFER_BYTES,
+                interval: interval.as_nanos() as u64,
+                trigger: NANOSECONDS,
+                append_mode: 0,
+            };
+            setting.call()?;
+            let query = cupti::ImageSize {
+                sampler,
+                names,
+                count,
+                samples: IMAGE_SAMPLES,
+                size: 0,
+            };
+            this.image = vec![0; query.call()?.size];
+            this.clear_image()?;
+            Ok(this)
+        }
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running
+    }
+
+    /// While it runs, it must be drained several times a second.
+    pub fn start(&mut self) -> Result<(), Obstacle> {
+        if !self.running {
+            // SAFETY: the sampler is configured and stopped.
+            unsafe {
+                cupti::Start {
+                    sampler: self.handle,
+                }
+                .call()
+            }?;
+            (self.running, self.drops_next) = (true, true);
+        }
+        Ok(())
+    }
+
+    /// Hands over the last samples.
+    pub fn stop(&mut self, each: impl FnMut(&Sample)) -> Result<(), Obstacle> {
+        if std::mem::take(&mut self.running) {
+            // SAFETY: the sampler is running.
+            unsafe {
+                cupti::Stop {
+                    sampler: self.handle,
+                }
+                .call()
+            }?;
+            self.drain(each)?;
+        }
+        Ok(())
+    }
+
+    /// Hands over, in order, the samples that ended before this call.
+    pub fn drain(&mut self, mut each: impl FnMut(&Sample)) -> Result<(), Obstacle> {
+        let (sampler, size) = (self.handle, self.image.len());
+        loop {
+            let image = self.image.as_mut_ptr();
+            // SAFETY: the image has that size, and was cleared for this sampler.
+            let (decoded, info) = unsafe {
+                let decoded = cupti::Decode {
+                    sampler,
+                    image,
+                    size,
+                    ..Default::default()
+                }
+                .call()?;
+                (
+                    decoded,
+                    cupti::ImageInfo {
+                        image,
+                        size,
+                        ..Default::default()
+                    }
+                    .call()?,
+                )
+            };
+            if decoded.overflow != 0 {
+                return Err(Obstacle::Overflow);
+            }
+            for index in 0..info.completed {
+                if !std::mem::take(&mut self.drops_next) {
+                    each(&self.sample(index)?);
+                }
+            }
+            if info.populated > 0 {
+                self.clear_image()?;
+            }
+            if decoded.stop_reason != IMAGE_FULL {
+                return Ok(());
+            }
+        }
+    }
+
+    fn sample(&mut self, index: usize) -> Result<Sample<'_>, Obstacle> {
+        let (sampler, image, size) = (self.handle, self.image.as_ptr(), self.image.len());
+        let evaluation = cupti::Evaluate {
+            object: self.config.chip.0,
+            image,
+            size,
+            index,
+            names: self.config.names.pointers.as_ptr(),
+            count: self.values.len(),
+            values: self.values.as_mut_ptr(),
+        };
+        // SAFETY: the image holds that sample, and there is a value for each name.
+        let span = unsafe {
+            evaluation.call()?;
+            cupti::SampleInfo {
+                sampler,
+                image,
+                size,
+                index,
+                ..Default::default()
+            }
+            .call()?
+        };
+        Ok(Sample::new(span.start, span.end, &self.values))
+    }
+
+    fn clear_image(&mut self) -> Result<(), Obstacle> {
+        let (size, image) = (self.image.len(), self.image.as_mut_ptr());
+        // SAFETY: the image has the size that CUPTI asked for.
+        unsafe {
+            cupti::ClearImage {
+                sampler: self.handle,
+                size,
+                image,
+            }
+            .call()
+        }
+        .map(drop)
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        let sampler = self.handle;
+        // SAFETY: the sampler is ours, and is disabled once.
+        unsafe {
+            if self.running {
+                let _ = cupti::Stop { sampler }.call();
+            }
+            let _ = cupti::Disable { sampler }.call();
+        }
+    }
+}
