@@ -25,6 +25,7 @@
 mod findings;
 pub mod model;
 mod run;
+mod sites;
 mod slice;
 pub mod stats;
 mod stream;
@@ -33,9 +34,10 @@ mod tally;
 pub mod text;
 mod warnings;
 
-pub use findings::{Finding, Site};
+pub use findings::Finding;
 pub use model::Report;
 pub use run::{Error, Run, RunFile};
+pub use sites::{Site, Sites};
 pub use slice::{Moment, Slice};
 pub use stream::event::*;
 pub use stream::index::{Class, Index, KnownDevice, Subject};

@@ -1,6 +1,6 @@
 //! Why a program is slow, and what to do about it.
 
-use crate::Report;
+use crate::{Report, Site};
 use serde::Serialize;
 use std::cmp::Reverse;
 
@@ -25,16 +25,6 @@ pub struct Finding {
     /// The evidence.
     pub message: String,
     pub remedy: String,
-}
-
-/// A place in the program.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-#[non_exhaustive]
-pub struct Site {
-    /// Without symbols, the module and the offset in it.
-    pub function: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
 }
 
 /// Applies the rules, and keeps the findings that are worth their reader's time, largest first.

@@ -3,7 +3,6 @@
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use wavemeter_recording::Module;
 
@@ -32,8 +31,7 @@ impl Mapped {
         };
         let path: PathBuf = path.ok()?;
         if let Ok(file) = path.metadata() {
-            module.bytes = file.len();
-            module.changed_unix_ns = (file.ctime() * 1_000_000_000 + file.ctime_nsec()) as u64;
+            module.set_file(&file);
         }
         module.path = path.into_os_string().into_vec();
         Some(mapped)
