@@ -33,6 +33,8 @@ const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 /// `EX_UNAVAILABLE`: Debian's archive no longer has the stack.
 const STACK_MISSING: i32 = 69;
+/// AMD's OpenCL runtime adds these to each build's options.
+const BUILD_OPTIONS: &str = "AMD_OCL_BUILD_OPTIONS_APPEND";
 /// Within the run's folder.
 const DRIVER: &str = "lib/libwavemeter_sim_driver.so";
 
@@ -55,6 +57,9 @@ struct Options {
     /// The version of the command processor's firmware
     #[arg(long, value_name = "N", default_value_t = 1000)]
     firmware: u32,
+    /// Give the driver this version of KFD's profiler call
+    #[arg(long, value_name = "1|2", value_parser = clap::value_parser!(u32).range(1..=2))]
+    profiler_ioctl: Option<u32>,
     /// Add an NPU, which ROCr 6.3 and later list as an agent
     #[arg(long)]
     npu: bool,
@@ -262,6 +267,16 @@ fn command(options: &Options, sysroot: &Sysroot, state: &Path) -> Command {
             "ASAN_OPTIONS",
             joined(&[&"verify_asan_link_order=0", &inherited("ASAN_OPTIONS")]),
         );
+    match options.profiler_ioctl {
+        Some(version) => command.env(run::PROFILER_VARIABLE, version.to_string()),
+        None => command.env_remove(run::PROFILER_VARIABLE),
+    };
+    if let Some(flags) = options.stack.compiler_flags() {
+        let mut flags = OsString::from(flags);
+        flags.push(" ");
+        flags.push(env::var_os(BUILD_OPTIONS).unwrap_or_default());
+        command.env(BUILD_OPTIONS, flags);
+    }
     let at_hsa_level = |failure: &Failure| failure.call.name().starts_with("hsa.");
     if options.summary.is_some() || options.fail.iter().any(at_hsa_level) {
         // First in the list, so that later tools' copies of the HSA tables lead to us.

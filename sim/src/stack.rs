@@ -81,6 +81,12 @@ impl Stack {
         [&EXTRAS, own].concat()
     }
 
+    /// What the stack's OpenCL compiler needs in order to build ordinary programs.
+    pub fn compiler_flags(self) -> Option<&'static str> {
+        // Its precompiled header for OpenCL 1.2 lacks the image functions, so clang declares them.
+        matches!(self, Self::Forky).then_some("-Wf,-Xclang -Wf,-fdeclare-opencl-builtins")
+    }
+
     /// In the cache. Raise the number when the stack's packages or the layout change.
     pub fn folder_name(self) -> &'static str {
         match self {

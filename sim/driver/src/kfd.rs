@@ -7,11 +7,11 @@ use std::time::Duration;
 use wavemeter_sim_model::Slot;
 use wavemeter_sim_model::run::{self, Count};
 
-use crate::Errno;
 use crate::aql::AqlQueue;
 use crate::events::Waited;
 use crate::machine::{self, Driver, Ring};
 use crate::sdma::SdmaQueue;
+use crate::{Errno, profiler};
 
 const GET_VERSION: u8 = 0x01;
 const CREATE_QUEUE: u8 = 0x02;
@@ -37,9 +37,11 @@ const SET_CU_MASK: u8 = 0x1a;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const RUNTIME_ENABLE: u8 = 0x25;
+const PROFILER: u8 = 0x28;
 
 /// 1.14 brought event ages, with which several threads can sleep on one signal.
 const VERSION: [u32; 2] = [1, 14];
+const VERSION_WITH_PROFILER: [u32; 2] = [1, 23];
 
 #[repr(C)]
 struct CreateQueue {
@@ -136,6 +138,8 @@ pub unsafe fn ioctl(number: u8, data: *mut c_void) -> Result<(), Errno> {
     // SAFETY: the caller's promise.
     unsafe {
         match number {
+            GET_VERSION if profiler::version().is_some() => *data.cast() = VERSION_WITH_PROFILER,
+            PROFILER => profiler::call(driver, &mut *data.cast())?,
             GET_VERSION => *data.cast() = VERSION,
             GET_CLOCK_COUNTERS => *data.cast() = clock_counters(),
             GET_APERTURES => apertures(driver, &mut *data.cast()),

@@ -1,7 +1,7 @@
 //! A preloaded library that stands in for AMD's kernel driver (KFD), libdrm and the GPU.
 //!
 //! - `hooks`, `files` and `drm` take over the C library's and libdrm's entry points.
-//! - `kfd` answers the ioctls, with `memory` and `events` as its tables.
+//! - `kfd` answers the ioctls, with `memory` and `events` as its tables; `profiler` is one of them.
 //! - `machine` is the GPU: one thread that polls the doorbells and steps every queue in turn.
 //!   No step blocks, so a waiting queue holds up no other.
 //! - `aql`, `sdma` and `pm4` interpret packets; `kernel` does what the runtimes' own kernels would.
@@ -21,6 +21,7 @@ mod loader;
 mod machine;
 mod memory;
 mod pm4;
+mod profiler;
 mod registers;
 mod sdma;
 mod tool;

@@ -191,6 +191,10 @@ impl Machine {
         self.devices.len()
     }
 
+    pub fn registers(&mut self, slot: Slot) -> &mut Registers {
+        &mut self.devices[slot.0].registers
+    }
+
     pub fn slot_of(&self, gpu_id: u32) -> Result<Slot, Errno> {
         let mut slots = (0..self.gpu_count()).map(Slot);
         slots

@@ -10,7 +10,7 @@ use wavemeter_sim_model::pm4::{
     RLC_PERFMON_CLK_CNTL, SQ_PERFCOUNTER_CTRL, SQ_PERFCOUNTER_CTRL2, SQ_PERFCOUNTER_MASK,
 };
 use wavemeter_sim_model::run::{Count, fault};
-use wavemeter_sim_model::{Gpu, Launch, Slot, sample};
+use wavemeter_sim_model::{Gpu, Launch, Slot, accumulation, sample};
 
 use crate::files;
 
@@ -62,6 +62,8 @@ pub struct Registers {
     xccs: Vec<Xcc>,
     /// Whether the power level let the GPU count when counting last began.
     is_powered: bool,
+    /// The driver keeps the counters' clock on for this process, whatever the power level.
+    holds_clock: bool,
 }
 
 impl Registers {
@@ -79,11 +81,17 @@ impl Registers {
             blocks,
             xccs: (0..gpu.xccs).map(xcc).collect(),
             is_powered: true,
+            holds_clock: false,
         }
     }
 
     pub fn xccs(&self) -> usize {
         self.xccs.len()
+    }
+
+    /// Says whether the clock was held before.
+    pub fn hold_clock(&mut self, holds: bool) -> bool {
+        std::mem::replace(&mut self.holds_clock, holds)
     }
 
     /// Adds a finished kernel. SQ sees only the waves of queues that have asked for it.
@@ -100,10 +108,19 @@ impl Registers {
                 }
                 let (waves, samples) = (launch.waves(), block.samples(self.gpu));
                 let first = number as u32 * block.samples_per_xcc(self.gpu);
-                for counter in state.counters.values_mut() {
+                let mut previous = None;
+                for (&register, counter) in &mut state.counters {
+                    let (event, factor) = match accumulation(self.gpu, block, counter.event) {
+                        None => (counter.event, 1),
+                        Some(factor) => match previous {
+                            Some((before, event)) if before + 1 == register => (event, factor),
+                            _ => (0, 0),
+                        },
+                    };
+                    previous = Some((register, counter.event));
                     for (index, value) in (first..).zip(&mut counter.live) {
-                        let more = sample(block, instance, counter.event, waves, index, samples);
-                        *value = value.wrapping_add(more);
+                        let more = sample(block, instance, event, waves, index, samples);
+                        *value = value.wrapping_add(more.wrapping_mul(factor));
                     }
                 }
             }
@@ -125,7 +142,9 @@ impl Registers {
     fn write_perfmon(&mut self, number: usize, value: u32) {
         if value == PERFMON_COUNT && number == 0 {
             Count::Windows.add(1);
-            self.is_powered = !self.gpu.needs_stable_power() || files::has_stable_power(self.slot);
+            self.is_powered = self.holds_clock
+                || !self.gpu.needs_stable_power()
+                || files::has_stable_power(self.slot);
         }
         let xcc = &mut self.xccs[number];
         // A sample keeps the counters running, but is no start.

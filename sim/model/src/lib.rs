@@ -10,4 +10,4 @@ mod rule;
 pub mod run;
 
 pub use gpu::{Family, GPUS, Gpu, Slot};
-pub use rule::{Launch, expected, sample};
+pub use rule::{Launch, accumulation, expected, expected_sum, sample};

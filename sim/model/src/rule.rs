@@ -1,9 +1,10 @@
 //! What the counters count.
 
-use crate::Gpu;
 use crate::blocks::{Block, GRBM, SQ, SQCS, Scope};
+use crate::{Family, Gpu};
 
 const SQ_WAVES: u32 = 4;
+const SQ_ACCUM_PREV: u32 = 1;
 
 /// The geometry of one kernel launch, which is all that counter values depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,4 +98,37 @@ pub fn expected(gpu: &Gpu, block: u32, instance: u32, event: u32, launch: &Launc
             })
         })
         .collect()
+}
+
+/// If `event` sums the counter in the register before it over time, what it multiplies that by.
+///
+/// A level stays for 16 cycles. `SQ_ACCUM_PREV_HIRES` adds it in each, and on gfx9 `SQ_ACCUM_PREV`
+/// in every fourth. Later GPUs have only the second, which aqlprofile uses for both resolutions.
+pub fn accumulation(gpu: &Gpu, block: &Block, event: u32) -> Option<u64> {
+    let high_resolution = match gpu.name {
+        "gfx908" => 158,
+        "gfx90a" => 185,
+        "gfx942" => 184,
+        "gfx950" => 200,
+        _ if gpu.family == Family::Gfx9 => return None,
+        _ => SQ_ACCUM_PREV,
+    };
+    match event & block.event_mask {
+        _ if ![SQ, SQCS].contains(&block.id) => None,
+        event if event == high_resolution => Some(16),
+        SQ_ACCUM_PREV => Some(4),
+        _ => None,
+    }
+}
+
+/// The samples of the SQ event `adder`, in the register after that of the SQ event `event`.
+///
+/// # Panics
+/// If `adder` sums nothing on this GPU.
+pub fn expected_sum(gpu: &Gpu, event: u32, adder: u32, launch: &Launch) -> Vec<u64> {
+    let sq = gpu.blocks().into_iter().find(|block| block.id == SQ);
+    let factor = sq.and_then(|sq| accumulation(gpu, &sq, adder));
+    let factor = factor.unwrap_or_else(|| panic!("event {adder} sums nothing on {}", gpu.name));
+    let levels = expected(gpu, SQ, 0, event, launch).into_iter();
+    levels.map(|level| level.wrapping_mul(factor)).collect()
 }

@@ -20,6 +20,8 @@ pub const GPUS_VARIABLE: &str = "WAVEMETER_SIM_GPUS";
 pub const SYSROOT_VARIABLE: &str = "WAVEMETER_SIM_SYSROOT";
 /// Names the stack's loader, where each process has to restart itself on it.
 pub const LOADER_VARIABLE: &str = "WAVEMETER_SIM_LOADER";
+/// The version of KFD's profiler call, where the driver is to have one.
+pub const PROFILER_VARIABLE: &str = "WAVEMETER_SIM_PROFILER";
 /// The exit status after a fault.
 pub const FAULT_STATUS: i32 = 86;
 

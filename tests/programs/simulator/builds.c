@@ -7,7 +7,7 @@ static const char *source =
     "constant sampler_t nearest = CLK_NORMALIZED_COORDS_FALSE | CLK_FILTER_NEAREST;\n"
     "kernel void ordinary(global float *out, read_only image2d_t in) {\n"
     "  local float shared[64];\n"
-    "  shared[get_local_id(0)] = out[0] * M_PI_F;\n"
+    "  shared[get_local_id(0)] = read_imagef(in, nearest, (int2)(0, 0)).x * M_PI_F;\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  out[get_global_id(0)] = shared[0] < FLT_MAX ? shared[1] : INFINITY;\n"
     "}\n";

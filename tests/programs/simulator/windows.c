@@ -7,9 +7,11 @@
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
 #include <hsa/hsa_ven_amd_aqlprofile.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -189,9 +191,22 @@ static void close_gpu(void) {
     CHECK(hsa_shut_down());
 }
 
+// KFD's profiler call, as rocprofiler-sdk makes it for counting dispatches.
+static void hold_clock(void) {
+    enum { COUNTERS = 0, VERSION = 2, FIRST_GPU_ID = 0x1234 };
+    uint32_t version[4] = {VERSION}, hold[4] = {COUNTERS, FIRST_GPU_ID, 0, 1};
+    const unsigned long request = _IOWR('K', 0x28, hold);
+    const int kfd = open("/dev/kfd", O_RDWR);
+    if (ioctl(kfd, request, version) != 0 || ioctl(kfd, request, hold) != 0)
+        fprintf(stderr, "version %u: %m\n", version[1]);
+    close(kfd);
+}
+
 int main(int argc, char **argv) {
     mode = argv[1];
     open_gpu();
+    if (is("hold-clock"))
+        hold_clock();
     if (is("restart") || is("fork")) {
         await(launch(queue));
         close_gpu();

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use wavemeter_sim_model::blocks::Block;
-use wavemeter_sim_model::{Gpu, Launch, expected};
+use wavemeter_sim_model::{Gpu, Launch, expected, expected_sum};
 use wavemeter_tests::{
     Compile, Outcome, Run, Signal, Stack, artifact, c_program, repository, stacks,
 };
@@ -206,6 +206,45 @@ fn the_gpu_works_after_a_restart_and_after_fork() {
 fn gfx11_counts_nothing_without_stable_power() {
     let run = window("gfx1100", "plain", &[GRBM_COUNT]).sim_args(["--power-level", "auto"]);
     assert_eq!(samples(&run.succeed()), [[0]]);
+}
+
+#[test]
+fn the_profiler_call_spares_gfx11_the_power_level_from_its_second_version_on() {
+    for stack in stacks() {
+        let run = windows("gfx1100", stack, "hold-clock", &[vec![GRBM_COUNT]]);
+        let run = run.sim_args(["--power-level", "auto"]);
+        let with = |version| run.clone().sim_args(["--profiler-ioctl", version]);
+        let counted = predicted(gpu("gfx1100"), &[GRBM_COUNT]);
+        assert_eq!(samples(&with("2").succeed()), counted);
+        for (run, refusal) in [
+            (with("1"), "version 1: Operation not permitted"),
+            (run.clone(), "version 0: Invalid argument"),
+        ] {
+            assert_eq!(samples(run.succeed().assert_stderr(refusal)), [[0]]);
+        }
+    }
+}
+
+#[test]
+fn an_adder_sums_the_register_before_it() {
+    let [level, other, high, low] = [5, 9, 185, 1].map(|event| [6, 0, event]);
+    let outcome = window(
+        "gfx90a",
+        "plain",
+        &[high, level, high, other, high, level, low],
+    )
+    .succeed();
+    let totals = samples(&outcome).into_iter().map(|each| each.iter().sum());
+    let [level, other] = [117 * 6 + 7000, 117 * 10 + 7000];
+    assert_eq!(
+        totals.collect::<Vec<u64>>(),
+        [0, level, 16 * level, other, 16 * other, level, 4 * level]
+    );
+    let gpu = gpu("gfx90a");
+    assert_eq!(
+        samples(&outcome)[2],
+        expected_sum(gpu, 5, 185, &launch(gpu))
+    );
 }
 
 #[test]
