@@ -1,11 +1,9 @@
 //! The AMD GPUs of this machine, read from the kernel driver's topology without starting a runtime.
 
-use std::collections::HashMap;
+use std::env;
 use std::path::PathBuf;
-use std::{env, fs, io};
+use wavemeter_hsa::topology::{self, Node};
 use wavemeter_perfcounters::{Clocks, blocks::Family};
-
-const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
 #[derive(Clone, Debug, Default)]
 pub struct Gpu {
@@ -14,25 +12,15 @@ pub struct Gpu {
     pub arch: String,
     /// The variable that keeps programs from seeing this GPU.
     pub hidden_by: Option<&'static str>,
+    /// The version of its command processor's firmware.
+    pub fw_version: Option<u64>,
     render_minor: u64,
     unique_id: u64,
 }
 
 /// In the driver's order. Empty on a machine without the driver.
 pub fn all() -> Vec<Gpu> {
-    let mut gpus = Vec::new();
-    for node in 0.. {
-        match fs::read_to_string(format!("{NODES}/{node}/properties")) {
-            Ok(properties) => gpus.extend(Gpu::parse(node, &properties)),
-            // A container's device rules close the nodes that it may not use.
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                if fs::metadata(format!("{NODES}/{node}")).is_err() {
-                    break;
-                }
-            }
-            Err(_) => break,
-        }
-    }
+    let mut gpus: Vec<_> = topology::nodes().iter().filter_map(Gpu::of).collect();
     apply_environment(&mut gpus, |name| env::var(name).ok());
     gpus
 }
@@ -45,18 +33,12 @@ pub fn visible() -> Vec<Gpu> {
 }
 
 impl Gpu {
-    fn parse(node: u32, text: &str) -> Option<Self> {
-        let pairs = text.lines().filter_map(|line| line.split_once(' '));
-        let properties: HashMap<_, _> = pairs.collect();
-        let number = |key| {
-            properties
-                .get(key)
-                .and_then(|value| value.trim().parse().ok())
-        };
-        number("simd_count").filter(|&simds: &u64| simds > 0)?;
+    fn of(node: &Node) -> Option<Self> {
+        let number = |key| node.get(key);
         let version = number("gfx_target_version").unwrap_or(0);
-        Some(Self {
-            node,
+        node.is_gpu().then(|| Self {
+            node: node.id,
+            fw_version: number("fw_version"),
             arch: arch_name([version / 10000, version / 100 % 100, version % 100]),
             hidden_by: None,
             render_minor: number("drm_render_minor").unwrap_or(0),
@@ -66,6 +48,12 @@ impl Gpu {
 
     pub fn render_node(&self) -> PathBuf {
         format!("/dev/dri/renderD{}", self.render_minor).into()
+    }
+
+    /// Why its counters must be left alone.
+    #[allow(dead_code)]
+    pub fn firmware_refusal(&self) -> Option<String> {
+        wavemeter_perfcounters::gpu::firmware_refusal(&self.arch, self.fw_version?)
     }
 
     /// Why counters will read zero, with the command that fixes it.
@@ -137,10 +125,10 @@ mod tests {
     /// The architectures that stay visible on a machine with three GPUs.
     fn seen(environment: &[(&str, &str)]) -> String {
         let gpu = |(version, id): (u32, u64)| {
-            Gpu::parse(
+            Gpu::of(&Node::parse(
                 1,
                 &format!("simd_count 4\ngfx_target_version {version}\nunique_id {id}\n"),
-            )
+            ))
         };
         let machine = [(90010, 0xaa << 56), (110000, 0xbb << 56), (90012, 0)];
         let mut gpus: Vec<_> = machine.into_iter().filter_map(gpu).collect();

@@ -440,6 +440,11 @@ pub const HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS: hsa_amd_agent_memory_pool_info_
 pub const HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS: hsa_amd_agent_memory_pool_info_t = 1;
 pub const HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO: hsa_amd_agent_memory_pool_info_t = 2;
 pub type hsa_amd_agent_memory_pool_info_t = ::std::os::raw::c_uint;
+pub const HSA_AMD_QUEUE_PRIORITY_LOW: hsa_amd_queue_priority_s = 0;
+pub const HSA_AMD_QUEUE_PRIORITY_NORMAL: hsa_amd_queue_priority_s = 1;
+pub const HSA_AMD_QUEUE_PRIORITY_HIGH: hsa_amd_queue_priority_s = 2;
+pub type hsa_amd_queue_priority_s = ::std::os::raw::c_uint;
+pub use self::hsa_amd_queue_priority_s as hsa_amd_queue_priority_t;
 pub type hsa_amd_queue_intercept_packet_writer = ::std::option::Option<
     unsafe extern "C" fn(pkts: *const ::std::os::raw::c_void, pkt_count: u64),
 >;
@@ -1072,6 +1077,7 @@ pub type hsa_ven_amd_loader_1_00_pfn_t = hsa_ven_amd_loader_1_00_pfn_s;
 pub const TABLE_ROOT_CORE: usize = 16;
 pub const TABLE_ROOT_AMD: usize = 24;
 pub const TABLE_CORE_INIT: usize = 16;
+pub const TABLE_CORE_GET_EXTENSION_TABLE: usize = 800;
 pub const TABLE_CORE_ITERATE_AGENTS: usize = 56;
 pub const TABLE_CORE_QUEUE_CREATE: usize = 72;
 pub const TABLE_CORE_QUEUE_DESTROY: usize = 88;
@@ -1125,6 +1131,8 @@ pub struct Hsa {
         timeout_hint: u64,
         wait_state_hint: hsa_wait_state_t,
     ) -> hsa_signal_value_t,
+    pub hsa_queue_add_write_index_relaxed:
+        unsafe extern "C" fn(queue: *const hsa_queue_t, value: u64) -> u64,
     pub hsa_executable_symbol_get_info: unsafe extern "C" fn(
         executable_symbol: hsa_executable_symbol_t,
         attribute: hsa_executable_symbol_info_t,
@@ -1151,6 +1159,11 @@ pub struct Hsa {
         agent: hsa_agent_t,
         signal: hsa_signal_t,
         time: *mut hsa_amd_profiling_dispatch_time_t,
+    ) -> hsa_status_t,
+    pub hsa_amd_queue_cu_set_mask: unsafe extern "C" fn(
+        queue: *const hsa_queue_t,
+        num_cu_mask_count: u32,
+        cu_mask: *const u32,
     ) -> hsa_status_t,
     pub hsa_amd_memory_pool_get_info: unsafe extern "C" fn(
         memory_pool: hsa_amd_memory_pool_t,
@@ -1187,6 +1200,10 @@ pub struct Hsa {
         flags: *const u32,
         ptr: *const ::std::os::raw::c_void,
     ) -> hsa_status_t,
+    pub hsa_amd_queue_set_priority: unsafe extern "C" fn(
+        queue: *mut hsa_queue_t,
+        priority: hsa_amd_queue_priority_t,
+    ) -> hsa_status_t,
 }
 impl Hsa {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -1221,6 +1238,8 @@ impl Hsa {
             unsafe { __library.get(b"hsa_signal_add_screlease\0") }.map(|sym| *sym)?;
         let hsa_signal_wait_scacquire =
             unsafe { __library.get(b"hsa_signal_wait_scacquire\0") }.map(|sym| *sym)?;
+        let hsa_queue_add_write_index_relaxed =
+            unsafe { __library.get(b"hsa_queue_add_write_index_relaxed\0") }.map(|sym| *sym)?;
         let hsa_executable_symbol_get_info =
             unsafe { __library.get(b"hsa_executable_symbol_get_info\0") }.map(|sym| *sym)?;
         let hsa_executable_iterate_agent_symbols =
@@ -1230,6 +1249,8 @@ impl Hsa {
                 .map(|sym| *sym)?;
         let hsa_amd_profiling_get_dispatch_time =
             unsafe { __library.get(b"hsa_amd_profiling_get_dispatch_time\0") }.map(|sym| *sym)?;
+        let hsa_amd_queue_cu_set_mask =
+            unsafe { __library.get(b"hsa_amd_queue_cu_set_mask\0") }.map(|sym| *sym)?;
         let hsa_amd_memory_pool_get_info =
             unsafe { __library.get(b"hsa_amd_memory_pool_get_info\0") }.map(|sym| *sym)?;
         let hsa_amd_agent_iterate_memory_pools =
@@ -1242,6 +1263,8 @@ impl Hsa {
             unsafe { __library.get(b"hsa_amd_agent_memory_pool_get_info\0") }.map(|sym| *sym)?;
         let hsa_amd_agents_allow_access =
             unsafe { __library.get(b"hsa_amd_agents_allow_access\0") }.map(|sym| *sym)?;
+        let hsa_amd_queue_set_priority =
+            unsafe { __library.get(b"hsa_amd_queue_set_priority\0") }.map(|sym| *sym)?;
         Ok(Hsa {
             __library,
             hsa_system_get_info,
@@ -1254,16 +1277,19 @@ impl Hsa {
             hsa_signal_store_screlease,
             hsa_signal_add_screlease,
             hsa_signal_wait_scacquire,
+            hsa_queue_add_write_index_relaxed,
             hsa_executable_symbol_get_info,
             hsa_executable_iterate_agent_symbols,
             hsa_amd_profiling_set_profiler_enabled,
             hsa_amd_profiling_get_dispatch_time,
+            hsa_amd_queue_cu_set_mask,
             hsa_amd_memory_pool_get_info,
             hsa_amd_agent_iterate_memory_pools,
             hsa_amd_memory_pool_allocate,
             hsa_amd_memory_pool_free,
             hsa_amd_agent_memory_pool_get_info,
             hsa_amd_agents_allow_access,
+            hsa_amd_queue_set_priority,
         })
     }
     pub unsafe fn hsa_system_get_info(
@@ -1352,6 +1378,13 @@ impl Hsa {
             )
         }
     }
+    pub unsafe fn hsa_queue_add_write_index_relaxed(
+        &self,
+        queue: *const hsa_queue_t,
+        value: u64,
+    ) -> u64 {
+        unsafe { (self.hsa_queue_add_write_index_relaxed)(queue, value) }
+    }
     pub unsafe fn hsa_executable_symbol_get_info(
         &self,
         executable_symbol: hsa_executable_symbol_t,
@@ -1390,6 +1423,14 @@ impl Hsa {
         time: *mut hsa_amd_profiling_dispatch_time_t,
     ) -> hsa_status_t {
         unsafe { (self.hsa_amd_profiling_get_dispatch_time)(agent, signal, time) }
+    }
+    pub unsafe fn hsa_amd_queue_cu_set_mask(
+        &self,
+        queue: *const hsa_queue_t,
+        num_cu_mask_count: u32,
+        cu_mask: *const u32,
+    ) -> hsa_status_t {
+        unsafe { (self.hsa_amd_queue_cu_set_mask)(queue, num_cu_mask_count, cu_mask) }
     }
     pub unsafe fn hsa_amd_memory_pool_get_info(
         &self,
@@ -1444,5 +1485,12 @@ impl Hsa {
         ptr: *const ::std::os::raw::c_void,
     ) -> hsa_status_t {
         unsafe { (self.hsa_amd_agents_allow_access)(num_agents, agents, flags, ptr) }
+    }
+    pub unsafe fn hsa_amd_queue_set_priority(
+        &self,
+        queue: *mut hsa_queue_t,
+        priority: hsa_amd_queue_priority_t,
+    ) -> hsa_status_t {
+        unsafe { (self.hsa_amd_queue_set_priority)(queue, priority) }
     }
 }

@@ -3,7 +3,8 @@
 //! `bindings.rs` is bindgen's output for the few functions that wavemeter calls, with its layout
 //! assertions. It is committed, so building needs neither ROCm nor libclang; `tests/drift.rs`
 //! keeps it honest. Nothing is linked: [`Hsa`] looks the functions up with libloading. C enums
-//! stay integers, since we meet runtimes newer than our headers.
+//! stay integers, since we meet runtimes newer than our headers. What those headers lack is
+//! declared by hand, in `newer.rs` and [`aqlprofile_v2`].
 
 #[allow(
     non_camel_case_types,
@@ -14,7 +15,11 @@
 )]
 mod bindings;
 
+pub mod aqlprofile_v2;
+mod newer;
+
 pub use bindings::*;
+pub use newer::*;
 
 /// ROCr 6.3 added this allocation flag; older releases ignore or reject it.
 pub const HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG: u32 = 4;

@@ -48,6 +48,15 @@ pub struct PciAddress {
     pub location: u32,
 }
 
+impl PciAddress {
+    /// The address of the card. The driver puts the number of an MI300's partition into the bits of
+    /// the function, which sysfs does not know.
+    pub fn without_partition(self) -> Self {
+        let location = self.location & !7;
+        Self { location, ..self }
+    }
+}
+
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (bus, device, function) = (
@@ -113,6 +122,11 @@ impl AgentCache {
 }
 
 impl Gpu {
+    /// An attribute of the agent that is a 32-bit number.
+    pub fn number(&self, attribute: u32) -> Result<u32> {
+        number(&self.runtime, self.agent, attribute)
+    }
+
     fn describe(runtime: &Arc<Runtime>, agent: hsa_agent_t, cpus: &[hsa_agent_t]) -> Result<Self> {
         let number = |attribute| number(runtime, agent, attribute);
         Ok(Self {
@@ -278,5 +292,6 @@ mod tests {
             location: 0xc3 << 8 | 2 << 3 | 1,
         };
         assert_eq!(address.to_string(), "0001:c3:02.1");
+        assert_eq!(address.without_partition().to_string(), "0001:c3:02.0");
     }
 }

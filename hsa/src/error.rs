@@ -14,7 +14,7 @@ pub enum Error {
     Closed,
     #[error(
         "this HSA runtime's {table} table has version {major} and {bytes} bytes, which wavemeter \
-         does not know; use ROCm 5.2 to 6.4, or a newer wavemeter"
+         does not know; use ROCm 5.2 to 10.0, or a newer wavemeter"
     )]
     UnknownTable {
         table: &'static str,

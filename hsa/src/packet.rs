@@ -18,7 +18,28 @@ pub struct Packet(pub [u64; 8]);
 /// What one packet of the program becomes. gfx8 needs the most room: three slots a stream.
 pub type Packets = arrayvec::ArrayVec<Packet, 16>;
 
+/// What a dispatch packet of either kind says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelLaunch {
+    pub kernel_object: u64,
+    /// In work-items.
+    pub grid: [u64; 3],
+    pub workgroup: [u32; 3],
+    pub lds_bytes: u32,
+    pub scratch_bytes: u32,
+    /// A barrier that waits for the same signal as the kernel, if it waits for one.
+    pub dependency: Option<Packet>,
+}
+
 impl Packet {
+    /// A barrier-AND that waits for nothing and fences nothing.
+    pub fn no_op() -> Self {
+        let mut packet = Self::default();
+        packet.0[0] = sys::HSA_PACKET_TYPE_BARRIER_AND.into();
+        packet
+    }
+
     /// A barrier-AND that waits for all earlier packets of its queue and makes their writes visible.
     pub fn barrier() -> Self {
         let mut packet = Self::default();
@@ -65,6 +86,39 @@ impl Packet {
         // SAFETY: any 64 bytes are a valid value of that type.
         is_dispatch.then(|| unsafe { transmute(*self) })
     }
+
+    /// The kernel that the packet launches, as HSA's dispatch packet or as AMD's extended one.
+    pub fn as_launch(&self) -> Option<KernelLaunch> {
+        // SAFETY: any 64 bytes are a valid value of that type.
+        let fields: sys::ExtendedDispatch = unsafe { transmute(*self) };
+        // These fields have the same places in both kinds.
+        let launch = |grid, dependency| KernelLaunch {
+            kernel_object: fields.kernel_object,
+            grid,
+            workgroup: fields.workgroup.map(u32::from),
+            lds_bytes: fields.group_segment_size,
+            scratch_bytes: fields.private_segment_size,
+            dependency,
+        };
+        if let Some(plain) = self.as_dispatch() {
+            let grid = [plain.grid_size_x, plain.grid_size_y, plain.grid_size_z];
+            return Some(launch(grid.map(u64::from), None));
+        }
+        let is_vendors = u32::from(fields.header as u8) == sys::HSA_PACKET_TYPE_VENDOR_SPECIFIC;
+        (is_vendors && fields.format == sys::ExtendedDispatch::FORMAT).then(|| {
+            let clusters = [
+                fields.clusters_x,
+                fields.clusters_y.into(),
+                fields.clusters_z.into(),
+            ];
+            let items = |axis: usize| {
+                let groups = u64::from(clusters[axis]) * u64::from(fields.cluster_size[axis]);
+                groups * u64::from(fields.workgroup[axis])
+            };
+            let awaited = Some(fields.dependency).filter(|signal| signal.handle != 0);
+            launch([0, 1, 2].map(items), awaited.map(Self::wait_for))
+        })
+    }
 }
 
 #[cfg(test)]
@@ -81,6 +135,34 @@ mod tests {
         assert_eq!(barrier.dep_signal.map(|s| s.handle), [5, 0, 0, 0, 0]);
         assert_eq!(barrier.completion_signal.handle, 9);
         assert!(packet.as_dispatch().is_none());
+    }
+
+    #[test]
+    fn an_extended_dispatch_is_a_launch_and_other_vendor_packets_are_not() {
+        let vendor = |format: u64| {
+            let sizes = [format << 16 | 32 << 32 | 2 << 48, 1 | 5 << 32];
+            let clusters = 7 | 9 << 16 | 2 << 32 | 3 << 40 | 4 << 48;
+            Packet([
+                sizes[0],
+                sizes[1],
+                clusters,
+                96 | 4096 << 32,
+                0x7000,
+                0,
+                55,
+                66,
+            ])
+        };
+        let expected = KernelLaunch {
+            kernel_object: 0x7000,
+            grid: [5 * 2 * 32, 7 * 3 * 2, 9 * 4],
+            workgroup: [32, 2, 1],
+            lds_bytes: 4096,
+            scratch_bytes: 96,
+            dependency: Some(Packet::wait_for(hsa_signal_t { handle: 55 })),
+        };
+        assert_eq!(vendor(3).as_launch(), Some(expected));
+        assert_eq!([1, 2].map(|format| vendor(format).as_launch()), [None; 2]);
     }
 
     #[test]

@@ -3,7 +3,8 @@
 use crate::error::{call, check};
 use crate::sys::{self, hsa_agent_t, hsa_queue_t};
 use crate::table::QueueErrorCallback;
-use crate::{ApiTable, Packet, Packets, Result, Runtime};
+use crate::{ApiTable, Batch, Packet, Packets, Result, Runtime};
+use std::any::Any;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,6 +15,32 @@ pub trait Interceptor: Send + Sync {
     /// ROCr holds the queue's lock meanwhile, so calls for one queue come in order and must not
     /// block. They may come on any thread. `index` is the packet's position in the queue.
     fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets);
+
+    /// `rewrite` has panicked, and the packet runs as the program sent it.
+    fn panicked(&self, _panic: Box<dyn Any + Send>) {
+        eprintln!("wavemeter: internal error; a packet was passed on unchanged");
+    }
+}
+
+/// An [`Interceptor`] whose packets can name only what it owns, and so what outlives the queue.
+pub trait Rewriter: Send + Sync {
+    /// As [`Interceptor::rewrite`].
+    fn rewrite<'a>(&'a self, packet: &Packet, index: u64, out: &mut Batch<'a>);
+
+    /// As [`Interceptor::panicked`].
+    fn panicked(&self, panic: Box<dyn Any + Send>);
+}
+
+impl<R: Rewriter> Interceptor for R {
+    fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets) {
+        let mut batch = Batch::default();
+        Rewriter::rewrite(self, packet, index, &mut batch);
+        out.extend(batch.packets);
+    }
+
+    fn panicked(&self, panic: Box<dyn Any + Send>) {
+        Rewriter::panicked(self, panic);
+    }
 }
 
 /// The arguments of `hsa_queue_create`.
@@ -26,6 +53,22 @@ pub struct QueueRequest {
     pub data: *mut c_void,
     pub private_segment_size: u32,
     pub group_segment_size: u32,
+}
+
+impl QueueRequest {
+    /// The same queue as `hsa_amd_queue_create` makes of a descriptor, but with its ring in host
+    /// memory. [`Runtime::configure`] does the rest. `None` unless it is a compute queue.
+    pub fn of(agent: hsa_agent_t, descriptor: &sys::QueueDescriptor) -> Option<Self> {
+        (descriptor.engine == sys::QueueDescriptor::COMPUTE_ENGINE).then_some(Self {
+            agent,
+            size: descriptor.ring_bytes / size_of::<Packet>() as u32,
+            kind: descriptor.kind,
+            on_error: descriptor.on_error,
+            data: descriptor.data,
+            private_segment_size: descriptor.private_segment_size,
+            group_segment_size: u32::MAX,
+        })
+    }
 }
 
 /// The program decides when its queue ends, so dropping this does not destroy it. Drop it only
@@ -53,8 +96,7 @@ impl<I: Interceptor> InterceptedQueue<I> {
         interceptor: Arc<I>,
     ) -> Result<Self> {
         let mut handle = std::ptr::null_mut();
-        let context = Arc::as_ptr(&interceptor).cast_mut().cast();
-        // SAFETY: the caller vouches for the request, and for `context` outliving the queue.
+        // SAFETY: the caller vouches for the request, and for the result outliving the queue.
         unsafe {
             let created = (table.intercept_create)(
                 request.agent,
@@ -67,10 +109,27 @@ impl<I: Interceptor> InterceptedQueue<I> {
                 &mut handle,
             );
             check("hsa_amd_queue_intercept_create", created)?;
+            Self::join(runtime, table, handle, interceptor)
+                .inspect_err(|_| _ = (table.original.queue_destroy)(handle))
+        }
+    }
+
+    /// Gets in front of the other tool that intercepts `handle`. It fails on a plain queue.
+    ///
+    /// # Safety
+    /// `handle` is alive and not in use yet, and the result outlives it.
+    pub unsafe fn join(
+        runtime: &Runtime,
+        table: &ApiTable,
+        handle: *mut hsa_queue_t,
+        interceptor: Arc<I>,
+    ) -> Result<Self> {
+        let context = Arc::as_ptr(&interceptor).cast_mut().cast();
+        // SAFETY: the caller's promise. Registering cannot be undone, so it comes last.
+        unsafe {
+            call!(runtime, hsa_amd_profiling_set_profiler_enabled(handle, 1))?;
             let registered = (table.intercept_register)(handle, Some(handler::<I>), context);
-            check("hsa_amd_queue_intercept_register", registered)
-                .and_then(|()| call!(runtime, hsa_amd_profiling_set_profiler_enabled(handle, 1)))
-                .inspect_err(|_| _ = (table.original.queue_destroy)(handle))?;
+            check("hsa_amd_queue_intercept_register", registered)?;
         }
         Ok(Self {
             handle,
@@ -105,8 +164,11 @@ unsafe extern "C" fn handler<I: Interceptor>(
     let rewritten = |packet: &Packet, index| {
         let mut out = Packets::new();
         let rewrite = || interceptor.rewrite(packet, index, &mut out);
-        if catch_unwind(AssertUnwindSafe(rewrite)).is_err() || out.is_empty() {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(rewrite)) {
             out.clear();
+            let _ = catch_unwind(AssertUnwindSafe(|| interceptor.panicked(panic)));
+        }
+        if out.is_empty() {
             out.push(*packet);
         }
         out
@@ -132,9 +194,14 @@ mod tests {
     use std::cell::RefCell;
 
     /// Follows the packet at index 8 with a barrier, and gives up on the one at 9.
-    struct Rewriter;
+    #[derive(Default)]
+    struct Moody(std::sync::OnceLock<String>);
 
-    impl Interceptor for Rewriter {
+    impl Interceptor for Moody {
+        fn panicked(&self, panic: Box<dyn Any + Send>) {
+            self.0.set(*panic.downcast().unwrap()).unwrap();
+        }
+
         fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets) {
             if index >= 8 {
                 out.extend([*packet, Packet::barrier()]);
@@ -144,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn a_batch_is_written_in_order_and_in_one_call_even_after_a_panic() {
+    fn a_batch_is_written_in_order_and_in_one_call_and_a_panic_is_reported() {
         thread_local!(static WRITES: RefCell<Vec<Vec<u64>>> = RefCell::default());
         unsafe extern "C" fn write(packets: *const c_void, count: u64) {
             // SAFETY: the handler passes that many packets.
@@ -157,9 +224,11 @@ mod tests {
         }
         let batch =
             [1, 2, 3].map(|handle| Packet::barrier().completing(sys::hsa_signal_t { handle }));
-        let context = std::ptr::from_ref(&Rewriter).cast_mut().cast();
+        let interceptor = Moody::default();
+        let context = std::ptr::from_ref(&interceptor).cast_mut().cast();
         // SAFETY: three packets, and the interceptor that the handler is made for.
-        unsafe { handler::<Rewriter>(batch.as_ptr().cast(), 3, 7, context, Some(write)) };
+        unsafe { handler::<Moody>(batch.as_ptr().cast(), 3, 7, context, Some(write)) };
         assert_eq!(WRITES.take(), [[1, 2, 0, 3]]);
+        assert!(interceptor.0.get().unwrap().contains("left != right"));
     }
 }

@@ -74,6 +74,11 @@ impl Runtime {
         library_at(self.api.hsa_iterate_agents as *const c_void)
     }
 
+    /// Whether `function` is ROCr's own, and not another tool's.
+    pub fn defines(&self, function: *const c_void) -> bool {
+        library_at(function) == self.path()
+    }
+
     /// aqlprofile's functions. Asking is the only true test of whether ROCr can load it.
     pub fn aqlprofile(&self) -> Result<sys::hsa_ven_amd_aqlprofile_1_00_pfn_t> {
         // SAFETY: the type is this extension's table, and is no shorter than the size given.
@@ -137,7 +142,9 @@ impl Runtime {
     }
 }
 
-fn library_at(address: *const c_void) -> Option<PathBuf> {
+/// The file of the shared object that holds `address`.
+pub fn library_at(address: *const c_void) -> Option<PathBuf> {
+    let address = std::ptr::without_provenance(address.addr());
     // SAFETY: dladdr accepts any address, and on success names a library that is loaded.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();

@@ -20,6 +20,13 @@ pub(crate) type QueueCreate = unsafe extern "C" fn(
     *mut *mut hsa_queue_t,
 ) -> hsa_status_t;
 
+/// `hsa_amd_queue_create`, with which ROCm 10's runtimes make all their queues.
+pub type AmdQueueCreate =
+    unsafe extern "C" fn(hsa_agent_t, *mut sys::QueueDescriptor, u32) -> hsa_status_t;
+
+/// `hsa_system_get_major_extension_table`.
+pub type GetExtensionTable = unsafe extern "C" fn(u16, u16, usize, *mut c_void) -> hsa_status_t;
+
 pub(crate) type InterceptRegister = unsafe extern "C" fn(
     *mut hsa_queue_t,
     sys::hsa_amd_queue_intercept_handler,
@@ -42,8 +49,12 @@ pub struct Entries {
 /// bytes than a table says it has.
 pub struct ApiTable {
     core: Table,
+    amd: Table,
     /// What was there before us: ROCr's own functions, or another tool's.
     pub original: Entries,
+    pub original_get_extension_table: GetExtensionTable,
+    /// `None` before ROCm 10.
+    pub original_amd_queue_create: Option<AmdQueueCreate>,
     pub(crate) intercept_create: QueueCreate,
     pub(crate) intercept_register: InterceptRegister,
 }
@@ -82,9 +93,12 @@ impl ApiTable {
                     executable_freeze: core.read(sys::TABLE_CORE_EXECUTABLE_FREEZE)?,
                     executable_destroy: core.read(sys::TABLE_CORE_EXECUTABLE_DESTROY)?,
                 },
+                original_get_extension_table: core.read(sys::TABLE_CORE_GET_EXTENSION_TABLE)?,
+                original_amd_queue_create: amd.read(sys::TABLE_AMD_QUEUE_CREATE).ok(),
                 intercept_create: amd.read(sys::TABLE_AMD_INTERCEPT_CREATE - shift)?,
                 intercept_register: amd.read(sys::TABLE_AMD_INTERCEPT_REGISTER - shift)?,
                 core,
+                amd,
             })
         }
     }
@@ -111,6 +125,21 @@ impl ApiTable {
                 .write(sys::TABLE_CORE_EXECUTABLE_FREEZE, hooks.executable_freeze);
             self.core
                 .write(sys::TABLE_CORE_EXECUTABLE_DESTROY, hooks.executable_destroy);
+        }
+    }
+
+    /// As [`Self::install`], for two more functions. The second is left out where ROCr lacks it.
+    ///
+    /// # Safety
+    /// As for [`Self::install`].
+    pub unsafe fn install_more(&self, get_table: GetExtensionTable, create: AmdQueueCreate) {
+        // SAFETY: `new` has read these very entries with these types.
+        unsafe {
+            self.core
+                .write(sys::TABLE_CORE_GET_EXTENSION_TABLE, get_table);
+            if self.original_amd_queue_create.is_some() {
+                self.amd.write(sys::TABLE_AMD_QUEUE_CREATE, create);
+            }
         }
     }
 }
@@ -184,6 +213,8 @@ mod tests {
         // SAFETY: the tables have the sizes that they claim, and no entry is called.
         let table = unsafe { ApiTable::new(root.as_mut_ptr().cast())? };
         assert_eq!(table.original.queue_create as usize, 72);
+        let newest = table.original_amd_queue_create.map(|entry| entry as usize);
+        assert_eq!(newest, (amd.len() * 8 >= 712).then_some(704));
         Ok((
             table.intercept_create as usize,
             table.intercept_register as usize,
@@ -191,7 +222,7 @@ mod tests {
     }
 
     #[test]
-    fn the_intercept_functions_are_found_in_rocr_5_2_to_6_4() {
+    fn the_intercept_functions_are_found_in_rocr_5_2_to_10_0() {
         for (release, root, amd, expected) in [
             ("5.2", (1, 48), (1, 400), (296, 304)),
             ("5.5", (1, 48), (1, 424), (296, 304)),
@@ -199,6 +230,8 @@ mod tests {
             ("6.0", (2, 48), (2, 552), (312, 320)),
             ("6.1", (3, 56), (2, 560), (312, 320)),
             ("6.4", (3, 64), (2, 592), (312, 320)),
+            ("one entry short of 10.0", (3, 64), (2, 704), (312, 320)),
+            ("10.0", (3, 64), (2, 712), (312, 320)),
         ] {
             assert_eq!(intercept_offsets(root, amd), Ok(expected), "{release}");
         }
