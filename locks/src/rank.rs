@@ -19,6 +19,26 @@ crate::order::ranks! {
     // Tracing HIP, and annotations.
 
     // Counting.
+    /// The handles of the `cl_amd` functions.
+    CounterHandles;
+    /// A device's windows. It is held while a Begin or an End is enqueued.
+    DeviceWindows;
+    /// Which window a counter belongs to.
+    Counter;
+    /// One window's progress and values.
+    Window;
+    /// Which hardware queues have their counting switched on.
+    QueueSwitches;
+    /// The perf events that a CPU device has open.
+    PerfEvents;
+    /// Where the span of a set of perf events began, and its counts.
+    PerfSpan;
+    /// The descriptors of one perf event.
+    PerfFiles;
+    /// The copy of aqlprofile that knows today's GPUs.
+    Aqlprofile;
+    /// The power levels to restore at exit.
+    PowerLevels;
 
     // The session. Any part may call it.
     /// The plugins that have started.

@@ -1,4 +1,4 @@
-//! What a kind of counter hardware provides. The rules of the API live above it, in
+//! How a kind of device serves Begin and End. The rules of the API live above it, in
 //! [`crate::Device`], so a back end reports only what a caller could not foresee.
 
 use crate::Result;
@@ -32,9 +32,9 @@ pub trait Backend: Send + Sync {
     }
 }
 
-/// A set of events that can be counted again and again, without allocating.
+/// A [`crate::CounterSet`] as a window drives it, whatever its commands are.
 ///
-/// A back end either acts at once or appends packets, which the caller then submits.
+/// It either acts at once ([`crate::immediate`]) or appends packets, which the caller then submits.
 pub trait Measurement: Send {
     /// Counts from zero, also if it is counting already.
     fn start(&mut self, place: Place, packets: &mut Packets) -> Result<()>;
@@ -44,6 +44,12 @@ pub trait Measurement: Send {
 
     /// Whether the last `stop` has taken effect, and the hardware has let go of our memory.
     fn is_finished(&self) -> bool;
+
+    /// No `stop` will follow the last `start`. Says whether the hardware has let go of our memory
+    /// all the same, and is asked again until it has.
+    fn abandon(&mut self) -> bool {
+        false
+    }
 
     /// One value for each selector, once finished.
     fn totals(&mut self, totals: &mut [u64]) -> Result<()>;

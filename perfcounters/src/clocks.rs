@@ -2,10 +2,10 @@
 
 use crate::blocks::Family;
 use crate::{Error, Result};
-use parking_lot::Mutex;
 use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 use wavemeter_hsa::PciAddress;
+use wavemeter_locks::{Mutex, rank};
 
 const LEVEL: &str = "power_dpm_force_performance_level";
 const STABLE_LEVEL: &str = "profile_standard";
@@ -23,10 +23,11 @@ pub struct Clocks {
 }
 
 /// The process that changed each level file, and what the file held before.
-static CHANGED: Mutex<Vec<(u32, PathBuf, String)>> = Mutex::new(Vec::new());
+static CHANGED: Mutex<rank::PowerLevels, Vec<(u32, PathBuf, String)>> = Mutex::new(Vec::new());
 
 impl Clocks {
     pub fn of(gpu: PciAddress) -> Self {
+        let gpu = gpu.without_partition();
         Self::in_folder(format!("/sys/bus/pci/devices/{gpu}").into())
     }
 

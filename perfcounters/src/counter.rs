@@ -2,8 +2,8 @@
 
 use crate::device::Window;
 use crate::{Device, Error, Result, Selector};
-use parking_lot::Mutex;
 use std::sync::Arc;
+use wavemeter_locks::{Mutex, rank};
 
 // The numbers of include/wavemeter/cl_amd.h.
 const NONE: u64 = 0;
@@ -50,7 +50,7 @@ pub struct PerfCounter {
     properties: Properties,
     pub(crate) selector: Selector,
     /// The window of the newest Begin, so that an older value can never be read as current.
-    pub(crate) window: Mutex<Option<Arc<Window>>>,
+    pub(crate) window: Mutex<rank::Counter, Option<Arc<Window>>>,
 }
 
 impl PerfCounter {

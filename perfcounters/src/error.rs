@@ -61,7 +61,7 @@ pub enum Error {
     NeverRan(&'static str),
 
     #[error(
-        "cannot count without libhsa-amd-aqlprofile64.so (version 2), which ROCr did not find in \
+        "cannot count without libhsa-amd-aqlprofile64.so (version 2), which is not in \
          {searched}; install ROCm's hsa-amd-aqlprofile package, or add its folder to LD_LIBRARY_PATH"
     )]
     NoAqlprofile { searched: String },

@@ -2,15 +2,15 @@
 
 use crate::counter::{REFERENCE_COUNT, info_size};
 use crate::{Error, PerfCounter, Result};
-use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Arc;
+use wavemeter_locks::{Mutex, rank};
 
 /// A handle is a number that is never reused and never followed, so a stale or invented one is an
 /// error and not a crash.
 #[derive(Default)]
-pub struct Handles(Mutex<Table>);
+pub struct Handles(Mutex<rank::CounterHandles, Table>);
 
 #[derive(Default)]
 struct Table {

@@ -1,8 +1,8 @@
 //! Hardware counters: the engine under both the attached library and an embedding runtime.
 //!
-//! - [`PerfCounter`] and [`Device`] hold the rules of the `cl_amd` functions, once, above the
-//!   back ends: [`gpu`] (aqlprofile) and [`cpu`] (Linux perf_event).
-//! - [`gpu::PerfCounterProfile`] is a set of events with its buffers and packets.
+//! - A [`CounterSet`] is what a back end provides: counters that count together. That of [`gpu`]
+//!   is [`gpu::PerfCounterProfile`], over aqlprofile; that of [`cpu`] is over Linux's perf_event.
+//! - [`PerfCounter`] and [`Device`] hold the rules of the `cl_amd` functions, once, above the sets.
 //! - [`blocks`] holds the facts about each GPU generation.
 //!
 //! The crate builds packets and decodes results. Its caller supplies memory and submits, and
@@ -19,6 +19,7 @@ mod error;
 pub mod gpu;
 mod handles;
 pub mod nvidia;
+mod set;
 
 pub use backend::{Backend, Measurement, Place, Selector};
 pub use clocks::{ClockRatios, Clocks};
@@ -26,3 +27,4 @@ pub use counter::{PerfCounter, Properties};
 pub use device::{Device, Start, Stop};
 pub use error::{Error, Result};
 pub use handles::Handles;
+pub use set::{CounterSet, Extent, immediate};

@@ -1,7 +1,7 @@
 //! The counter blocks of each GPU generation: plain facts, with no need for a GPU.
 //!
 //! Block numbers, register counts and instance counts are those of AMD's aqlprofile. Instance
-//! counts hold for a whole family, so a given chip may have fewer.
+//! counts hold for a whole family, so a given chip may have fewer: [`crate::gpu::GpuCounters`] asks.
 
 mod index;
 
@@ -112,8 +112,9 @@ impl Family {
             b"908" | b"90a" => Self::Cdna,
             [b'9', b'4' | b'5', _] => Self::Cdna3,
             [b'1', b'0', _, _] => Self::Gfx10,
-            [b'1', b'1', _, _] => Self::Gfx11,
-            [b'1', b'2', _, _] => Self::Gfx12,
+            [b'1', b'1', b'0' | b'5' | b'7', _] => Self::Gfx11,
+            // gfx125x numbers its events differently.
+            [b'1', b'2', b'0', _] => Self::Gfx12,
             _ => return None,
         })
     }
@@ -121,6 +122,14 @@ impl Family {
     /// Whether counters stay at zero unless the GPU is held at a stable power level.
     pub fn needs_stable_power(self) -> bool {
         matches!(self, Self::Gfx11 | Self::Gfx12)
+    }
+
+    /// How many bits the hardware has for each sample of `block`.
+    pub fn sample_bits(self, block: Block) -> u32 {
+        match (self, block) {
+            (Self::Gfx11 | Self::Gfx12, Block::Sq) => 32,
+            _ => 64,
+        }
     }
 
     /// The sorted, distinct events that take a register when `wanted` are counted together: those,
@@ -159,7 +168,7 @@ impl Family {
             (Sq, Gfx11 | Gfx12) => (8, 1, 9, PerWgp),
             (Sq, _) | (SqCs, Gfx8 | Gfx9 | Cdna | Cdna3) => (8, 1, 9, PerEngine),
             (Ta, Gfx12) => (2, 2, 8, PerWgp),
-            (Ta, _) | (Td, Gfx8 | Gfx9 | Cdna | Cdna3) => (2, 16, 8, PerEngine),
+            (Ta, _) | (Td, Gfx8 | Gfx9 | Cdna | Cdna3 | Gfx11) => (2, 16, 8, PerEngine),
             (Td, Gfx12) => (2, 2, 10, PerWgp),
             (Tcp, Gfx8 | Gfx9 | Cdna | Cdna3) => (4, 16, 10, PerEngine),
             (Tcp, Gfx11) => (4, 16, 10, PerArray),
@@ -218,7 +227,9 @@ mod tests {
         assert_eq!(Family::of("gfx90a:sramecc-:xnack-"), Some(Family::Cdna));
         assert_eq!(Family::of("gfx950"), Some(Family::Cdna3));
         assert_eq!(Family::of("gfx1201"), Some(Family::Gfx12));
-        for refused in ["gfx904", "gfx90c", "gfx701", "gfx1300", "gfx", "aie2", ""] {
+        for refused in [
+            "gfx904", "gfx90c", "gfx701", "gfx1250", "gfx1300", "gfx", "aie2", "",
+        ] {
             assert_eq!(Family::of(refused), None, "{refused}");
         }
     }

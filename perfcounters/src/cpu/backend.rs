@@ -1,16 +1,15 @@
-//! A CPU device as a [`Backend`]. It acts at once and appends no packets.
+//! The counters of a CPU device.
 
 use super::{BLOCK_BASE, EVENTS, PerfEvent, Reading, ThreadCounter};
-use crate::{Backend, Error, Measurement, Place, Result, Selector};
-use parking_lot::Mutex;
+use crate::{Backend, CounterSet, Error, Extent, Measurement, Result, Selector};
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
-use wavemeter_hsa::Packets;
+use wavemeter_locks::{Mutex, rank};
 
 /// Counts on a fixed set of threads. Each event is opened once, at its first use.
 pub struct CpuBackend {
     threads: Vec<u32>,
-    counters: Mutex<BTreeMap<Selector, Arc<ThreadCounter>>>,
+    counters: Mutex<rank::PerfEvents, BTreeMap<Selector, Arc<ThreadCounter>>>,
 }
 
 impl CpuBackend {
@@ -18,6 +17,20 @@ impl CpuBackend {
     pub fn new(threads: Vec<u32>) -> Self {
         let counters = Mutex::default();
         Self { threads, counters }
+    }
+
+    pub fn counter_set(&self, selectors: &[Selector]) -> Result<PerfSet> {
+        let span = |&selector| {
+            Ok(Span {
+                counter: self.counter(selector)?,
+                start: Reading::default(),
+                count: 0,
+            })
+        };
+        Ok(PerfSet {
+            layout: vec![Extent::SINGLE; selectors.len()],
+            spans: Mutex::new(selectors.iter().map(span).collect::<Result<_>>()?),
+        })
     }
 
     fn counter(&self, selector: Selector) -> Result<Arc<ThreadCounter>> {
@@ -63,49 +76,51 @@ impl Backend for CpuBackend {
     }
 
     fn prepare(&self, selectors: &[Selector]) -> Result<Box<dyn Measurement>> {
-        let span = |&selector| {
-            Ok(Span {
-                counter: self.counter(selector)?,
-                start: Reading::default(),
-                total: 0,
-            })
-        };
-        let spans = selectors.iter().map(span).collect::<Result<_>>()?;
-        Ok(Box::new(Spans(spans)))
+        self.counter_set(selectors).map(crate::immediate)
     }
 }
 
 struct Span {
     counter: Arc<ThreadCounter>,
     start: Reading,
-    total: u64,
+    count: u64,
 }
 
-struct Spans(Vec<Span>);
+/// The [`CounterSet`] of a CPU device. It acts at once.
+pub struct PerfSet {
+    layout: Vec<Extent>,
+    spans: Mutex<rank::PerfSpan, Vec<Span>>,
+}
 
-impl Measurement for Spans {
-    fn start(&mut self, _: Place, _: &mut Packets) -> Result<()> {
-        for span in &mut self.0 {
+impl CounterSet for PerfSet {
+    type Commands<'a> = ();
+
+    fn layout(&self) -> &[Extent] {
+        &self.layout
+    }
+
+    fn start(&self) -> Result<()> {
+        for span in &mut *self.spans.lock() {
             span.start = span.counter.read()?;
         }
         Ok(())
     }
 
-    fn stop(&mut self, _: &mut Packets) -> Result<()> {
-        for span in &mut self.0 {
-            span.total = span.counter.since(span.start)?;
+    fn read(&self) -> Result<()> {
+        for span in &mut *self.spans.lock() {
+            span.count = span.counter.since(span.start)?;
         }
         Ok(())
     }
 
-    fn is_finished(&self) -> bool {
-        true
+    /// The events count for as long as they are open, and other sets share them.
+    fn stop(&self) -> Result<()> {
+        self.read()
     }
 
-    fn totals(&mut self, totals: &mut [u64]) -> Result<()> {
-        for (total, span) in totals.iter_mut().zip(&self.0) {
-            *total = span.total;
-        }
+    fn samples_into(&self, samples: &mut Vec<u64>) -> Result<()> {
+        samples.clear();
+        samples.extend(self.spans.lock().iter().map(|span| span.count));
         Ok(())
     }
 }

@@ -1,10 +1,9 @@
 //! One perf event, summed over a set of this process's threads.
 
 use super::PerfEvent;
-use perf_event_open_sys::{bindings, perf_event_open};
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::fd::FromRawFd;
+use super::descriptor::{Descriptor, Totals};
+use std::{fs, io};
+use wavemeter_locks::{Mutex, rank};
 
 const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 
@@ -57,81 +56,139 @@ impl PerfEvent {
     }
 }
 
-/// An event's totals since its counter was opened.
+/// An event's totals since its descriptors were opened.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
     count: u64,
     /// Nanoseconds for which a thread ran while the event had no register.
     missed_ns: u64,
+    /// How often the descriptors had been opened anew.
+    generation: u32,
+}
+
+impl Reading {
+    /// Adds one thread, which has a descriptor for each kind of core. Together they should have had
+    /// a register for all the time that the first was enabled.
+    fn add(&mut self, kinds: &[Totals]) {
+        let running_ns = kinds.iter().map(|kind| kind.running_ns).sum();
+        let enabled_ns = kinds.first().map_or(0, |kind| kind.enabled_ns);
+        self.count += kinds.iter().map(|kind| kind.count).sum::<u64>();
+        self.missed_ns += enabled_ns.saturating_sub(running_ns);
+    }
+
+    /// Where `perf` would scale a partial count up, this refuses it.
+    fn since(self, start: Self) -> Result<u64, Cause> {
+        match self.missed_ns > start.missed_ns {
+            true => Err(Cause::Multiplexed),
+            false => Ok(self.count.saturating_sub(start.count)),
+        }
+    }
 }
 
 /// Counts from the moment it is opened. A window is the difference of two readings, so any number
 /// of windows share it and none has to start or stop it.
 pub struct ThreadCounter {
-    event: &'static str,
-    files: Vec<File>,
+    event: PerfEvent,
+    threads: Vec<u32>,
+    files: Mutex<rank::PerfFiles, Files>,
+}
+
+struct Files {
+    /// For each thread and kind of core, the one that was opened last coming first.
+    descriptors: Vec<Vec<Descriptor>>,
+    generation: u32,
+}
+
+impl Files {
+    fn read(&self) -> Option<Reading> {
+        let mut reading = Reading {
+            generation: self.generation,
+            ..Reading::default()
+        };
+        for thread in &self.descriptors {
+            let mut kinds = [Totals::default(); CORE_KINDS.len()];
+            for (totals, descriptor) in kinds.iter_mut().zip(thread) {
+                *totals = descriptor.read()?;
+            }
+            reading.add(&kinds);
+        }
+        Some(reading)
+    }
 }
 
 impl ThreadCounter {
     /// `threads` are the kernel's thread ids; 0 is the caller.
     pub fn open(event: &PerfEvent, threads: &[u32]) -> Result<Self, Error> {
-        let files = threads.iter().map(|&thread| open(event, thread));
-        let files = files.collect::<io::Result<_>>().map_err(|error| Error {
-            event: event.name,
-            cause: explain(event, &error, paranoia()),
-        })?;
-        let event = event.name;
-        Ok(Self { event, files })
+        let descriptors = open(event, threads)?;
+        Ok(Self {
+            event: *event,
+            threads: threads.into(),
+            files: Mutex::new(Files {
+                descriptors,
+                generation: 0,
+            }),
+        })
     }
 
-    pub fn read(&self) -> Result<Reading, Error> {
-        let mut total = Reading::default();
-        for mut file in &self.files {
-            let mut words = [[0; 8]; 3];
-            let read = file.read_exact(words.as_flattened_mut());
-            read.map_err(|error| self.error(system(&error)))?;
-            let [count, enabled_ns, running_ns] = words.map(u64::from_ne_bytes);
-            total.count += count;
-            total.missed_ns += enabled_ns.saturating_sub(running_ns);
+    /// Opens the event anew if the program has closed a descriptor of it.
+    pub fn read(&self) -> crate::Result<Reading> {
+        let mut files = self.files.lock();
+        if let Some(reading) = files.read() {
+            return Ok(reading);
         }
-        Ok(total)
+        files.descriptors = open(&self.event, &self.threads)?;
+        files.generation += 1;
+        files.read().ok_or_else(|| self.closed())
     }
 
-    /// The count since `start`. Where `perf` would scale a partial count up, this refuses it.
-    pub fn since(&self, start: Reading) -> Result<u64, Error> {
-        let end = self.read()?;
-        if end.missed_ns > start.missed_ns {
-            return Err(self.error(Cause::Multiplexed));
-        }
-        Ok(end.count.saturating_sub(start.count))
+    /// The count since `start`.
+    pub fn since(&self, start: Reading) -> crate::Result<u64> {
+        let end = self.files.lock().read();
+        let end = end.filter(|end| end.generation == start.generation);
+        let count = end.ok_or_else(|| self.closed())?.since(start);
+        let event = self.event.name;
+        Ok(count.map_err(|cause| Error { event, cause })?)
     }
 
-    fn error(&self, cause: Cause) -> Error {
-        let event = self.event;
-        Error { event, cause }
+    fn closed(&self) -> crate::Error {
+        crate::Error::Unavailable(format!(
+            "the program closed the descriptors of {} while it was being counted",
+            self.event.name
+        ))
     }
 }
 
-fn open(event: &PerfEvent, thread: u32) -> io::Result<File> {
-    let times = bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING;
-    let mut attributes = bindings::perf_event_attr::default();
-    attributes.size = size_of_val(&attributes) as u32;
-    attributes.type_ = event.kind;
-    attributes.config = event.config;
-    attributes.read_format = times.into();
-    attributes.set_exclude_kernel((!event.needs_kernel_mode()).into());
-    attributes.set_exclude_hv(1);
-    let (any_cpu, no_group, flags) = (-1, -1, bindings::PERF_FLAG_FD_CLOEXEC.into());
-    // SAFETY: the attributes are initialised and state their own size.
-    match unsafe { perf_event_open(&mut attributes, thread as i32, any_cpu, no_group, flags) } {
-        ..0 => Err(io::Error::last_os_error()),
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
-    }
+/// Intel's hybrid CPUs have separate counters in each kind of core. A hardware event that names
+/// none counts on the first kind only.
+const CORE_KINDS: [&str; 2] = ["cpu_core", "cpu_atom"];
+
+/// The configs that together count `event`. `pmu` gives the number of a kind of core.
+fn configs(event: &PerfEvent, pmu: impl Fn(&str) -> Option<u64>) -> Vec<u64> {
+    let on_kind = |kind| Some(pmu(kind).filter(|_| event.is_hardware())? << 32 | event.config);
+    let configs: Option<_> = CORE_KINDS.into_iter().map(on_kind).collect();
+    configs.unwrap_or(vec![event.config])
 }
 
-fn paranoia() -> Option<i32> {
-    fs::read_to_string(PARANOID).ok()?.trim().parse().ok()
+fn open(event: &PerfEvent, threads: &[u32]) -> Result<Vec<Vec<Descriptor>>, Error> {
+    let configs = configs(event, |kind| {
+        number_in(&format!("/sys/bus/event_source/devices/{kind}/type"))
+    });
+    let on_thread = |&thread| {
+        let open =
+            |&config| Descriptor::open(event.kind, config, event.needs_kernel_mode(), thread);
+        let mut kinds = configs.iter().map(open).collect::<io::Result<Vec<_>>>()?;
+        kinds.reverse();
+        Ok(kinds)
+    };
+    let opened = threads.iter().map(on_thread).collect::<io::Result<_>>();
+    opened.map_err(|error| Error {
+        event: event.name,
+        cause: explain(event, &error, number_in(PARANOID)),
+    })
+}
+
+fn number_in<T: std::str::FromStr>(path: &str) -> Option<T> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
 fn explain(event: &PerfEvent, error: &io::Error, paranoia: Option<i32>) -> Cause {
@@ -168,18 +225,45 @@ mod tests {
         assert_eq!(refusal("cycles", libc::ENOENT, 2), Cause::Absent);
     }
 
+    fn reading(kinds: &[[u64; 3]]) -> Reading {
+        let totals = |&[count, enabled_ns, running_ns]: &[u64; 3]| Totals {
+            count,
+            enabled_ns,
+            running_ns,
+        };
+        let mut reading = Reading::default();
+        reading.add(&Vec::from_iter(kinds.iter().map(totals)));
+        reading
+    }
+
     #[test]
     fn a_count_with_a_gap_is_refused() {
-        let (reader, mut writer) = io::pipe().unwrap();
-        let files = vec![std::os::fd::OwnedFd::from(reader).into()];
-        let event = "cycles";
-        let counter = ThreadCounter { event, files };
-        let readings = [[10u64, 100, 90], [25, 200, 190], [40, 300, 250]];
-        for word in readings.as_flattened() {
-            io::Write::write_all(&mut writer, &word.to_ne_bytes()).unwrap();
-        }
-        let start = counter.read().unwrap();
-        assert_eq!(counter.since(start), Ok(15));
-        assert_eq!(counter.since(start).unwrap_err().cause, Cause::Multiplexed);
+        let start = reading(&[[10, 100, 90]]);
+        assert_eq!(reading(&[[25, 200, 190]]).since(start), Ok(15));
+        assert_eq!(
+            reading(&[[40, 300, 250]]).since(start),
+            Err(Cause::Multiplexed)
+        );
+    }
+
+    #[test]
+    fn a_thread_that_moves_between_kinds_of_core_is_counted_on_both() {
+        let configs = |name: &str, hybrid: bool| {
+            let event = EVENTS.iter().find(|event| event.name == name).unwrap();
+            configs(event, |kind| {
+                hybrid.then_some(if kind == "cpu_core" { 4 } else { 10 })
+            })
+        };
+        assert_eq!(configs("instructions", true), [4 << 32 | 1, 10 << 32 | 1]);
+        assert_eq!(configs("instructions", false), [1]);
+        assert_eq!(configs("page-faults", true), [2]);
+
+        let start = reading(&[[10, 100, 100], [0, 103, 0]]);
+        assert_eq!(
+            reading(&[[30, 300, 180], [7, 304, 121]]).since(start),
+            Ok(27)
+        );
+        let gap = reading(&[[30, 300, 180], [7, 304, 50]]);
+        assert_eq!(gap.since(start), Err(Cause::Multiplexed));
     }
 }

@@ -2,9 +2,10 @@
 
 mod backend;
 mod counter;
+mod descriptor;
 mod events;
 
-pub use backend::{CpuBackend, selector};
+pub use backend::{CpuBackend, PerfSet, selector};
 pub use counter::{Cause, Error};
 use counter::{Reading, ThreadCounter};
 pub use events::{BLOCK_BASE, EVENTS, PerfEvent};

@@ -2,8 +2,6 @@
 //!
 //! They are applied when a command is enqueued, so errors come from the call itself. What the
 //! command needs later travels with it, as a [`Start`] or a [`Stop`].
-//!
-//! Lock order: device, then counter, then window, then whatever the back end locks.
 
 #[cfg(test)]
 mod tests;
@@ -13,9 +11,9 @@ pub(crate) use window::Window;
 pub use window::{Start, Stop};
 
 use crate::{Backend, Error, PerfCounter, Place, Result, Selector};
-use parking_lot::Mutex;
 use std::sync::{Arc, LazyLock, Weak};
 use wavemeter_hsa::Packets;
+use wavemeter_locks::{Mutex, rank};
 
 /// Idle windows beyond this many give their buffers back.
 const SPARE_WINDOWS: usize = 8;
@@ -23,7 +21,7 @@ const SPARE_WINDOWS: usize = 8;
 /// The counters of one device. It has one set of registers, so one window is open at a time.
 pub struct Device {
     pub(crate) backend: Box<dyn Backend>,
-    state: Mutex<State>,
+    state: Mutex<rank::DeviceWindows, State>,
 }
 
 #[derive(Default)]

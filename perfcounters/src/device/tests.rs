@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::{Handles, Measurement, Properties};
+use parking_lot::Mutex;
 use wavemeter_hsa::Packet;
 
 #[derive(Default)]

@@ -1,15 +1,15 @@
 //! One span from Begin to End, and the two commands that bound it.
 
 use crate::{Error, Measurement, Place, Result, Selector};
-use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
 use wavemeter_hsa::Packets;
+use wavemeter_locks::{Mutex, rank};
 
 /// A window owns its buffers, and is used again when no counter and no command refers to it.
 pub(crate) struct Window {
     pub(super) selectors: Box<[Selector]>,
-    state: Mutex<State>,
+    state: Mutex<rank::Window, State>,
 }
 
 struct State {
@@ -35,6 +35,15 @@ impl State {
             Ending::Pending => false,
             Ending::Submitted => self.measurement.is_finished(),
             Ending::Skipped => true,
+        }
+    }
+
+    /// The End's command failed, or was never enqueued.
+    fn skip_stop(&mut self, error: Error) {
+        self.ending = Ending::Skipped;
+        self.fail(error);
+        if self.started {
+            self.measurement.abandon();
         }
     }
 
@@ -73,11 +82,14 @@ impl Window {
         self.state.lock().is_over()
     }
 
-    /// Whether the hardware cannot touch the buffers any more. After a start with no stop, nothing
-    /// ever tells us so.
+    /// Whether the hardware cannot touch the buffers any more.
     pub(super) fn is_idle(&self) -> bool {
-        let state = self.state.lock();
-        !state.started || state.ending == Ending::Submitted && state.is_over()
+        let mut state = self.state.lock();
+        match (state.started, state.ending) {
+            (false, _) => true,
+            (true, Ending::Skipped) => state.measurement.abandon(),
+            (true, _) => state.is_over(),
+        }
     }
 
     pub(crate) fn value(&self, selector: Selector) -> Result<u64> {
@@ -123,6 +135,11 @@ impl Start {
         }
     }
 
+    /// Starts counting, on a device whose sets act at once.
+    pub fn run(self) -> Result<()> {
+        self.submit(Place::default(), &mut Packets::new())
+    }
+
     /// Appends the packets that start counting, which the caller must then submit.
     pub fn submit(mut self, place: Place, packets: &mut Packets) -> Result<()> {
         let Some(window) = self.window.take() else {
@@ -165,6 +182,11 @@ impl Stop {
         Self::new(window)
     }
 
+    /// Collects the values, on a device whose sets act at once.
+    pub fn run(self) -> Result<()> {
+        self.submit(&mut Packets::new())
+    }
+
     /// Appends the packets that collect the values and stop counting, which the caller must then
     /// submit. There are none if counting never started.
     pub fn submit(mut self, packets: &mut Packets) -> Result<()> {
@@ -172,15 +194,14 @@ impl Stop {
             return Ok(());
         };
         let mut state = window.state.lock();
-        state.ending = Ending::Skipped;
         if !state.started {
-            state.fail(Error::NeverRan("Begin"));
+            state.skip_stop(Error::NeverRan("Begin"));
             return Ok(());
         }
         let stopped = state.measurement.stop(packets);
         match &stopped {
             Ok(()) => state.ending = Ending::Submitted,
-            Err(error) => state.fail(error.clone()),
+            Err(error) => state.skip_stop(error.clone()),
         }
         stopped
     }
@@ -189,9 +210,7 @@ impl Stop {
 impl Drop for Stop {
     fn drop(&mut self) {
         if let Some(window) = &self.window {
-            let mut state = window.state.lock();
-            state.ending = Ending::Skipped;
-            state.fail(Error::NeverRan("End"));
+            window.state.lock().skip_stop(Error::NeverRan("End"));
         }
     }
 }

@@ -1,28 +1,48 @@
 //! The back end for AMD GPUs: counter packets built by aqlprofile.
 
 mod aqlprofile;
+mod driver;
 mod memory;
 mod profile;
+mod registers;
+mod switch;
 mod windows;
 
+pub use aqlprofile::find_aqlprofile;
+pub use driver::firmware_refusal;
 pub use memory::{Allocation, Memory};
 pub use profile::PerfCounterProfile;
+pub use registers::{Adder, GpuCounter};
+pub use switch::QueueSwitch;
 pub use windows::GpuBackend;
 
 use crate::blocks::{Block, Event, Family};
 use crate::{Error, Result};
-use aqlprofile::Aqlprofile;
+use aqlprofile::{Aqlprofile, RawEvent};
+use registers::raw_event;
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use wavemeter_hsa::sys::{hsa_ext_amd_aql_pm4_packet_t, hsa_ven_amd_aqlprofile_event_t};
+use wavemeter_hsa::sys::hsa_ext_amd_aql_pm4_packet_t;
 use wavemeter_hsa::{AgentCache, Gpu, Packet};
+
+/// An event that every GPU has.
+const GRBM_COUNT: RawEvent = raw_event(Event {
+    block: Block::Grbm,
+    instance: 0,
+    id: 0,
+});
+
+/// The hardware selects an instance with eight bits.
+const MOST_INSTANCES: u32 = 256;
 
 /// A GPU on which aqlprofile is known to count.
 pub struct GpuCounters {
     gpu: Arc<Gpu>,
     family: Family,
-    library: Aqlprofile,
-    memory: Box<dyn Memory>,
+    library: Box<dyn Aqlprofile>,
+    library_path: PathBuf,
+    memory: Arc<dyn Memory>,
 }
 
 impl GpuCounters {
@@ -35,28 +55,52 @@ impl GpuCounters {
             arch: gpu.arch.clone(),
             reason,
         };
-        let family = Family::of(&gpu.arch)
-            .ok_or_else(|| unsupported("aqlprofile has no counters for it".into()))?;
+        let family = Family::of(&gpu.arch).ok_or_else(|| {
+            unsupported("aqlprofile has no counters for it that wavemeter knows".into())
+        })?;
+        let node = gpu.node().unwrap_or_default();
+        let firmware = node.get("fw_version");
+        if let Some(reason) = firmware.and_then(|version| firmware_refusal(&gpu.arch, version)) {
+            return Err(unsupported(reason));
+        }
         // aqlprofile aborts if no CPU has a kernarg pool.
         gpu.pools.clone()?;
-        let library = Aqlprofile::load(agents)?;
-        let probe = raw_event(&Event {
-            block: Block::Grbm,
-            instance: 0,
-            id: 0,
-        });
+        let (library, library_path) = aqlprofile::load(agents, gpu)?;
         library
-            .has_block(gpu.agent, &probe)
+            .has_block(GRBM_COUNT)
             .map_err(|error| match family {
                 Family::Gfx8 => unsupported(NO_GFX8.into()),
                 _ => unsupported(error.to_string()),
             })?;
+        if let Some(gpu_id) = node.get("gpu_id") {
+            driver::request_counter_clock(gpu_id as u32);
+        }
         Ok(Arc::new(Self {
             gpu: gpu.clone(),
             family,
             library,
-            memory: Box::new(memory),
+            library_path,
+            memory: Arc::new(memory),
         }))
+    }
+
+    /// The file that aqlprofile was loaded from.
+    pub fn library_path(&self) -> &Path {
+        &self.library_path
+    }
+
+    /// How many instances of `block` aqlprofile knows on this very chip.
+    pub fn instances(&self, block: Block) -> Result<u32> {
+        for instance in 0..MOST_INSTANCES {
+            if !self.library.has_block(raw_event(Event {
+                block,
+                instance,
+                id: 0,
+            }))? {
+                return Ok(instance);
+            }
+        }
+        Ok(MOST_INSTANCES)
     }
 
     pub fn gpu(&self) -> &Arc<Gpu> {
@@ -75,16 +119,12 @@ impl GpuCounters {
             instance,
             id,
         } = *event;
-        let limits = self
-            .family
-            .limits(block)
-            .filter(|limits| instance < limits.instances);
-        match limits {
+        match self.family.limits(block) {
             Some(limits) if id >= limits.event_ids => Err(Error::UnknownEvent {
                 block: block.to_string(),
                 event: id.into(),
             }),
-            Some(_) if self.library.has_block(self.gpu.agent, &raw_event(event))? => Ok(()),
+            Some(_) if self.library.has_block(raw_event(*event))? => Ok(()),
             _ => Err(Error::UnknownInstance {
                 arch: self.gpu.arch.clone(),
                 block,
@@ -93,11 +133,11 @@ impl GpuCounters {
         }
     }
 
-    /// Checks distinct events, one by one and against the registers of each block instance.
-    fn check_events(&self, events: &[Event]) -> Result<()> {
+    /// Checks the events of all registers, one by one and against the registers of each block instance.
+    fn check_events(&self, events: impl Iterator<Item = Event>) -> Result<()> {
         let mut used = BTreeMap::<_, usize>::new();
         for event in events {
-            self.check_event(event)?;
+            self.check_event(&event)?;
             *used
                 .entry((event.block.register_owner(), event.instance))
                 .or_default() += 1;
@@ -126,7 +166,7 @@ impl GpuCounters {
         let slots = self
             .library
             .legacy_slots(&packet)
-            .map_err(|_| Error::UnsupportedGpu {
+            .ok_or_else(|| Error::UnsupportedGpu {
                 arch: self.gpu.arch.clone(),
                 reason: NO_GFX8.into(),
             })?;
@@ -137,10 +177,6 @@ impl GpuCounters {
 const NO_GFX8: &str = "this aqlprofile has dropped gfx8; install one whose legacy_get_pm4 works, \
                        from a ROCm release that supports the GPU";
 
-fn raw_event(event: &Event) -> hsa_ven_amd_aqlprofile_event_t {
-    hsa_ven_amd_aqlprofile_event_t {
-        block_name: event.block as u32,
-        block_index: event.instance,
-        counter_id: event.id,
-    }
+fn misreported() -> Error {
+    Error::Unavailable("aqlprofile's samples do not match the events that it was given".into())
 }

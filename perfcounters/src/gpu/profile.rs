@@ -1,39 +1,33 @@
 //! A set of events with its buffers and packets.
 
-use super::{Allocation, GpuCounters, raw_event};
+use super::aqlprofile::Buffers;
+use super::registers::{self, GpuCounter, Registers};
+use super::{GpuCounters, misreported};
 use crate::blocks::{Event, is_clock};
-use crate::{Error, Result};
+use crate::{CounterSet, Error, Extent, Result};
 use std::sync::Arc;
-use wavemeter_hsa::sys::{hsa_ven_amd_aqlprofile_event_t, hsa_ven_amd_aqlprofile_profile_t};
-use wavemeter_hsa::{Packet, Purpose};
+use wavemeter_hsa::{Packet, Stream};
 
-/// Built whole or not at all, and never changed: its events are fixed before its buffers are
-/// sized, and its packets can be submitted any number of times.
+/// The [`CounterSet`] of an AMD GPU. It is built whole or not at all, and never changed: its
+/// events are fixed before its buffers are sized, and its packets can run any number of times.
 ///
 /// Keep it until the GPU is done with its packets, and run one profile at a time on a GPU.
 pub struct PerfCounterProfile {
-    counters: Arc<GpuCounters>,
-    /// Sorted and distinct.
-    events: Vec<Event>,
-    /// It points into the three fields after it.
-    raw: hsa_ven_amd_aqlprofile_profile_t,
-    _raw_events: Box<[hsa_ven_amd_aqlprofile_event_t]>,
-    _commands: Box<dyn Allocation>,
-    output: Box<dyn Allocation>,
+    counters: Vec<GpuCounter>,
+    layout: Vec<Extent>,
+    buffers: Box<dyn Buffers>,
     start: Vec<Packet>,
-    stop: Vec<Packet>,
-    /// Event `i` has `samples[bounds[i]..bounds[i + 1]]`.
-    samples: Vec<u64>,
-    bounds: Vec<usize>,
-    /// Where each sample goes, in the order that aqlprofile reports them.
-    destinations: Vec<usize>,
-    /// Which word of the output each of those samples is, if each is a plain copy of one. They
-    /// are then read directly, since asking aqlprofile allocates.
-    sources: Option<Vec<usize>>,
+    /// Only the read packet copies the registers to memory, so it goes before the stop packet.
+    read_and_stop: Vec<Packet>,
+    read_slots: usize,
+    /// Where each of our samples is among those that aqlprofile reports.
+    positions: Vec<usize>,
+    /// Which word of the output each of our samples is, if each is a plain copy of one. They are
+    /// then read directly, since asking aqlprofile allocates.
+    words: Option<Vec<usize>>,
+    /// What [`Self::decode`] found.
+    decoded: Vec<u64>,
 }
-
-// SAFETY: the raw pointers lead only to memory that the profile owns.
-unsafe impl Send for PerfCounterProfile {}
 
 impl PerfCounterProfile {
     /// An event may be given more than once; it takes one register.
@@ -42,165 +36,182 @@ impl PerfCounterProfile {
         events: impl IntoIterator<Item = Event>,
     ) -> Result<Self> {
         let events = counters.family.programmed_events(events);
-        if events.is_empty() {
-            return Err(Error::NoCounters);
-        }
-        counters.check_events(&events)?;
-
-        let raw_events: Box<[_]> = events.iter().map(raw_event).collect();
-        let mut raw = hsa_ven_amd_aqlprofile_profile_t {
-            agent: counters.gpu.agent,
-            events: raw_events.as_ptr(),
-            event_count: raw_events.len() as u32,
-            ..Default::default()
-        };
-        // SAFETY: the events were checked above.
-        unsafe { counters.library.measure(&mut raw)? };
-        let allocate = |bytes: u32, purpose| counters.memory.allocate(bytes as usize, purpose);
-        let commands = allocate(raw.command_buffer.size, Purpose::Commands)?;
-        let output = allocate(raw.output_buffer.size, Purpose::Output)?;
-        (raw.command_buffer.ptr, raw.output_buffer.ptr) = (commands.address(), output.address());
-        // SAFETY: the buffers have the measured sizes.
-        let (start, read, stop) = unsafe { counters.library.build(&mut raw)? };
-
-        // Only the read packet copies the registers to memory, so it goes before the stop packet.
-        let ending = read
-            .into_iter()
-            .chain([stop])
-            .map(|packet| counters.slots(packet));
-        let mut profile = Self {
-            start: counters.slots(start)?,
-            stop: ending.collect::<Result<Vec<_>>>()?.concat(),
-            counters: counters.clone(),
-            events,
-            raw,
-            _raw_events: raw_events,
-            _commands: commands,
-            output,
-            samples: Vec::new(),
-            bounds: Vec::new(),
-            destinations: Vec::new(),
-            sources: None,
-        };
-        profile.learn_layout()?;
-        // On gfx11 the GPU writes only the low half of each SQ sample.
-        profile.fill_output(|_| 0);
+        let mut profile = Self::of(counters, events.into_iter().map(GpuCounter::from).collect())?;
+        profile.decoded = vec![0; profile.positions.len()];
         Ok(profile)
     }
 
-    fn output_words(&self) -> usize {
-        self.raw.output_buffer.size as usize / size_of::<u64>()
-    }
-
-    fn fill_output(&mut self, value: impl Fn(usize) -> u64) {
-        for word in 0..self.output_words() {
-            // SAFETY: the word is within the allocation, which is page-aligned.
-            unsafe {
-                self.output
-                    .address()
-                    .cast::<u64>()
-                    .add(word)
-                    .write(value(word))
-            };
+    /// Counters that overlap share their registers.
+    pub fn of(gpu: &GpuCounters, counters: Vec<GpuCounter>) -> Result<Self> {
+        if counters.is_empty() || counters.iter().any(|counter| counter.instances.is_empty()) {
+            return Err(Error::NoCounters);
         }
-    }
-
-    /// Has aqlprofile read a buffer of numbered words, to see which belongs to which event.
-    fn learn_layout(&mut self) -> Result<()> {
-        const TAG: u64 = 0x7761 << 32;
-        self.fill_output(|word| TAG + word as u64);
-        let (mut owners, mut sources) = (Vec::new(), Vec::new());
-        let key = |event: &Event| (event.block as u32, event.instance, event.id);
-        // SAFETY: the profile is built, and owns its events and buffers.
-        unsafe {
-            self.counters.library.samples(&self.raw, |event, value| {
-                sources.push(value.wrapping_sub(TAG) as usize);
-                let reported = (event.block_name, event.block_index, event.counter_id);
-                owners.push(self.events.binary_search_by_key(&reported, key).ok());
-            })?
-        };
-        let owners: Vec<usize> = owners
+        let values = counters.iter().flat_map(GpuCounter::values);
+        let registers = Registers::for_values(gpu.family, values);
+        gpu.check_events(registers.events())?;
+        let (requests, values): (Vec<_>, Vec<_>) = registers
+            .requests(gpu.library.accumulates())
             .into_iter()
-            .collect::<Option<_>>()
-            .ok_or_else(misreported)?;
+            .unzip();
+        // SAFETY: the events were checked above.
+        let built = unsafe { gpu.library.build(&requests, &gpu.memory)? };
+        let read = built.read.map(|read| gpu.slots(read)).transpose()?;
+        let read = read.unwrap_or_default();
+        let (start, stop) = (gpu.slots(built.start)?, gpu.slots(built.stop)?);
 
-        let mut counts = vec![0; self.events.len()];
-        owners.iter().for_each(|&owner| counts[owner] += 1);
-        if counts.contains(&0) || owners.len() > self.output_words() {
-            return Err(misreported());
+        let (reported, words) = survey(&*built.buffers)?;
+        let owners = registers::owners(&requests, &reported).ok_or_else(misreported)?;
+        let mut samples_of = vec![Vec::new(); requests.len()];
+        (0..)
+            .zip(owners)
+            .for_each(|(position, owner)| samples_of[owner].push(position));
+        let samples_of = |wanted| {
+            let request = values.iter().position(|value| *value == wanted);
+            request.map_or(&[][..], |request| &samples_of[request])
+        };
+        let (mut layout, mut positions) = (Vec::new(), Vec::<usize>::new());
+        for counter in &counters {
+            let instances: Vec<_> = counter.values().map(samples_of).collect();
+            let each = instances[0].len();
+            if each == 0 || instances.iter().any(|samples| samples.len() != each) {
+                return Err(misreported());
+            }
+            positions.extend(instances.concat());
+            layout.push(Extent {
+                first_instance: counter.instances.start,
+                instances: instances.len() as u32,
+                samples_per_instance: each as u32,
+                bits: gpu.family.sample_bits(counter.block),
+                is_clock: is_clock(counter.block),
+            });
         }
-        self.bounds = vec![0];
-        for count in counts {
-            self.bounds.push(self.bounds[self.bounds.len() - 1] + count);
-        }
-        let mut next = self.bounds.clone();
-        for owner in owners {
-            self.destinations.push(next[owner]);
-            next[owner] += 1;
-        }
-        self.samples = vec![0; self.destinations.len()];
-        let plain_copies = sources.iter().all(|&word| word < self.output_words());
-        self.sources = plain_copies.then_some(sources);
-        Ok(())
+        Ok(Self {
+            counters,
+            layout,
+            buffers: built.buffers,
+            start,
+            read_slots: read.len(),
+            read_and_stop: [read, stop].concat(),
+            words: positions.iter().map(|&position| words[position]).collect(),
+            positions,
+            decoded: Vec::new(),
+        })
     }
 
     /// Resets the counters and starts them. The next dispatch must have its barrier bit set.
+    ///
+    /// Copies of these packets can outlive the profile; those of [`CounterSet::start`] cannot.
     pub fn start_packets(&self) -> &[Packet] {
         &self.start
     }
 
     /// Copies the counters out and stops them. They carry no signal: follow them with a barrier.
     pub fn stop_packets(&self) -> &[Packet] {
-        &self.stop
+        &self.read_and_stop
     }
 
     /// Takes the samples from the output buffer, after the stop packets have completed.
     pub fn decode(&mut self) -> Result<()> {
-        if let Some(sources) = &self.sources {
-            let output = self.output.address().cast::<u64>();
-            for (&word, &destination) in sources.iter().zip(&self.destinations) {
-                // SAFETY: `learn_layout` found the word to be within the allocation.
-                self.samples[destination] = unsafe { output.add(word).read_volatile() };
-            }
-            return Ok(());
-        }
-        let mut reported = 0;
-        // SAFETY: the profile is built, and owns its events and buffers.
-        unsafe {
-            self.counters.library.samples(&self.raw, |_, value| {
-                if let Some(&destination) = self.destinations.get(reported) {
-                    self.samples[destination] = value;
-                }
-                reported += 1;
-            })?
-        };
-        if reported == self.samples.len() {
-            Ok(())
-        } else {
-            Err(misreported())
-        }
+        let mut decoded = std::mem::take(&mut self.decoded);
+        let result = self.samples_into(&mut decoded);
+        self.decoded = decoded;
+        result
+    }
+
+    fn decoded(&self, event: Event) -> Option<(&Extent, &[u64])> {
+        let wanted = GpuCounter::from(event);
+        let position = self
+            .counters
+            .iter()
+            .position(|counter| *counter == wanted)?;
+        Extent::split(&self.layout, &self.decoded).nth(position)
     }
 
     /// The decoded samples of an event, by XCC, shader engine, shader array and workgroup
     /// processor. Empty if the event is not in the profile.
     pub fn samples(&self, event: Event) -> &[u64] {
-        match self.events.binary_search(&event) {
-            Ok(position) => &self.samples[self.bounds[position]..self.bounds[position + 1]],
-            Err(_) => &[],
-        }
+        self.decoded(event).map_or(&[], |(_, samples)| samples)
     }
 
     /// The sum of an event's samples; for a clock, which runs on all XCCs at once, the largest.
     pub fn total(&self, event: Event) -> u64 {
-        let combine = if is_clock(event.block) {
-            u64::max
-        } else {
-            u64::saturating_add
-        };
-        self.samples(event).iter().copied().fold(0, combine)
+        self.decoded(event)
+            .map_or(0, |(extent, samples)| extent.total(samples))
+    }
+
+    fn stream<'a>(&'a self, packets: &'a [Packet]) -> Result<Stream<'a>> {
+        // SAFETY: our packets point only into our buffers.
+        Ok(unsafe { Stream::new(packets) })
     }
 }
 
-fn misreported() -> Error {
-    Error::Unavailable("aqlprofile's samples do not match the events that it was given".into())
+impl CounterSet for PerfCounterProfile {
+    type Commands<'a> = Stream<'a>;
+
+    fn layout(&self) -> &[Extent] {
+        &self.layout
+    }
+
+    fn start(&self) -> Result<Stream<'_>> {
+        self.stream(&self.start)
+    }
+
+    fn read(&self) -> Result<Stream<'_>> {
+        match self.read_slots {
+            0 => Err(Error::Unavailable(
+                "this aqlprofile reads counters only as it stops them; set AQLPROFILE_READ_API=1"
+                    .into(),
+            )),
+            slots => self.stream(&self.read_and_stop[..slots]),
+        }
+    }
+
+    fn stop(&self) -> Result<Stream<'_>> {
+        self.stream(&self.read_and_stop)
+    }
+
+    fn samples_into(&self, samples: &mut Vec<u64>) -> Result<()> {
+        samples.clear();
+        if let Some(words) = &self.words {
+            let output = self.buffers.output().0.address().cast::<u64>();
+            // SAFETY: `survey` found each word to be within the allocation.
+            samples.extend(
+                words
+                    .iter()
+                    .map(|&word| unsafe { output.add(word).read_volatile() }),
+            );
+            return Ok(());
+        }
+        let mut reported = Vec::new();
+        self.buffers.visit(&mut |_, value| reported.push(value))?;
+        for &position in &self.positions {
+            samples.push(*reported.get(position).ok_or_else(misreported)?);
+        }
+        Ok(())
+    }
+}
+
+/// Has aqlprofile read a buffer of numbered words. That shows the event of each sample that it
+/// reports, and the word that the sample is a copy of, if any.
+fn survey(buffers: &dyn Buffers) -> Result<(Vec<super::RawEvent>, Vec<Option<usize>>)> {
+    const TAG: u64 = 0x7761 << 32;
+    let (output, length) = buffers.output();
+    let fill = |value: fn(usize) -> u64| {
+        for word in 0..length {
+            // SAFETY: the word is within the allocation, which is page-aligned and not in use yet.
+            unsafe { output.address().cast::<u64>().add(word).write(value(word)) };
+        }
+    };
+    fill(|word| TAG + word as u64);
+    let (mut events, mut words) = (Vec::new(), Vec::new());
+    buffers.visit(&mut |event, value| {
+        events.push(event);
+        words.push(Some(value.wrapping_sub(TAG) as usize).filter(|&word| word < length));
+    })?;
+    // From gfx11 on, the GPU writes only the low half of each SQ sample.
+    fill(|_| 0);
+    match events.len() <= length {
+        true => Ok((events, words)),
+        false => Err(misreported()),
+    }
 }

@@ -1,14 +1,15 @@
 //! Begin and End windows on a GPU, and keeping other queues' kernels out of them.
 //!
-//! The registers are the device's, but each hardware queue has a switch that decides whether the
-//! shader (SQ) counters see its waves. Starting turns that switch on; nothing but we turns it off.
+//! A window outlives its packets: [`crate::Device`] keeps it until its signal says that the GPU has
+//! passed the last of them. So does the switch, which every window shares.
 
-use super::{Allocation, GpuCounters, PerfCounterProfile};
+use super::{GpuCounters, PerfCounterProfile, QueueSwitch};
 use crate::blocks::{Block, Event, block_at_index};
-use crate::{Backend, Error, Measurement, Place, Result, Selector};
-use parking_lot::Mutex;
+use crate::set::Totals;
+use crate::{Backend, CounterSet, Error, Measurement, Place, Result, Selector};
 use std::sync::Arc;
-use wavemeter_hsa::{Packet, Packets, Purpose, Signal};
+use wavemeter_hsa::{Packet, Packets, Signal, Stream};
+use wavemeter_locks::{Mutex, rank};
 
 const NOT_SEPARATED: &str = "another queue launched a kernel during a counter window, and the \
     hardware cannot keep it out of these counters; finish other queues before Begin";
@@ -18,15 +19,9 @@ pub struct GpuBackend(Arc<Shared>);
 
 struct Shared {
     counters: Arc<GpuCounters>,
-    /// `None` if aqlprofile cannot build them.
-    switches: Option<Switches>,
-    state: Mutex<State>,
-}
-
-struct Switches {
-    on: Vec<Packet>,
-    off: Vec<Packet>,
-    _streams: Box<dyn Allocation>,
+    /// `None` if aqlprofile cannot build it.
+    switch: Option<QueueSwitch>,
+    state: Mutex<rank::QueueSwitches, State>,
 }
 
 /// As of the packets handed out so far.
@@ -41,54 +36,32 @@ struct Running {
     place: Place,
     shader_only: bool,
     stopping: bool,
-    done: Arc<Signal>,
+    pending: Arc<Signal>,
 }
 
 impl GpuBackend {
     pub fn new(counters: Arc<GpuCounters>) -> Result<Self> {
-        const ROOM: u32 = 256;
-        let streams = counters
-            .memory
-            .allocate(2 * ROOM as usize, Purpose::Commands)?;
-        let switch = |on: bool| {
-            let room = streams
-                .address()
-                .wrapping_byte_add(usize::from(on) * ROOM as usize);
-            // SAFETY: each stream has its own half of the allocation.
-            let packet = unsafe {
-                counters
-                    .library
-                    .queue_switch(counters.gpu.agent, on, (room, ROOM))
-            };
-            counters.slots(packet.ok()?).ok()
-        };
-        let switches = switch(true).zip(switch(false));
-        let switches = switches.map(|(on, off)| Switches {
-            on,
-            off,
-            _streams: streams,
-        });
         Ok(Self(Arc::new(Shared {
+            switch: QueueSwitch::allocate(&counters)?.ok(),
             counters,
-            switches,
             state: Mutex::default(),
         })))
     }
 }
 
+/// Appends `stream` and a barrier, as raw gfx8 slots have no barrier bit, nor does every dispatch.
+fn append(stream: Stream, packets: &mut Packets) {
+    // SAFETY: see the top of this file.
+    packets.extend(unsafe { stream.unbound() }.iter().copied());
+    packets.push(Packet::barrier());
+}
+
 impl Shared {
     fn switch(&self, state: &mut State, hardware_queue: usize, on: bool, packets: &mut Packets) {
-        let Some(switches) = &self.switches else {
-            return;
-        };
-        if state.switched_on.contains(&hardware_queue) != on {
-            packets.extend(
-                if on { &switches.on } else { &switches.off }
-                    .iter()
-                    .copied(),
-            );
-            // A dispatch without the barrier bit must not overtake the switch.
-            packets.push(Packet::barrier());
+        if let Some(switch) = &self.switch
+            && state.switched_on.contains(&hardware_queue) != on
+        {
+            append(switch.turn(on), packets);
             state.note_switch(hardware_queue, on);
         }
     }
@@ -141,14 +114,13 @@ impl Backend for GpuBackend {
     fn prepare(&self, selectors: &[Selector]) -> Result<Box<dyn Measurement>> {
         let counters = &self.0.counters;
         let events: Vec<_> = selectors.iter().filter_map(event_of).collect();
-        let profile = PerfCounterProfile::new(counters, events.iter().copied())?;
+        let profile = PerfCounterProfile::of(counters, events.iter().map(|&e| e.into()).collect())?;
         Ok(Box::new(GpuMeasurement {
             shader_only: events.iter().all(|e| e.block.register_owner() == Block::Sq),
-            done: Arc::new(Signal::for_gpu(&counters.gpu, 0)?),
+            pending: Arc::new(Signal::for_gpu(&counters.gpu, 0)?),
             shared: self.0.clone(),
             place: Place::default(),
-            profile,
-            events,
+            profile: Totals::new(profile),
         }))
     }
 
@@ -157,9 +129,9 @@ impl Backend for GpuBackend {
         let (mut counted, mut leaks_in) = (false, false);
         if let Some(window) = &state.window {
             let same_ring = place.hardware_queue == window.place.hardware_queue;
-            let overlaps = !window.stopping || !same_ring && window.done.load() == Some(1);
+            let overlaps = !window.stopping || !same_ring && window.pending.load() > Some(0);
             counted = overlaps && place == window.place;
-            leaks_in = overlaps && !counted && !(window.shader_only && self.0.switches.is_some());
+            leaks_in = overlaps && !counted && !(window.shader_only && self.0.switch.is_some());
         }
         self.0.switch(state, place.hardware_queue, counted, packets);
         (leaks_in && !std::mem::replace(&mut state.warned, true)).then_some(NOT_SEPARATED)
@@ -168,41 +140,47 @@ impl Backend for GpuBackend {
 
 struct GpuMeasurement {
     shared: Arc<Shared>,
-    profile: PerfCounterProfile,
-    events: Vec<Event>,
+    profile: Totals<PerfCounterProfile>,
     shader_only: bool,
     place: Place,
-    /// 1 from a start until the GPU has passed the stop.
-    done: Arc<Signal>,
+    /// How many of its starts and stops the GPU has yet to pass.
+    pending: Arc<Signal>,
+}
+
+impl GpuMeasurement {
+    /// Has the barrier that `packets` end with say that the GPU has passed them.
+    fn track(&self, packets: &mut Packets) {
+        if let Some(barrier) = packets.last_mut() {
+            self.pending.add(1);
+            *barrier = barrier.completing(self.pending.handle());
+        }
+    }
 }
 
 impl Measurement for GpuMeasurement {
     fn start(&mut self, place: Place, packets: &mut Packets) -> Result<()> {
         self.place = place;
-        self.done.store(1);
-        // Barriers on both sides: raw gfx8 slots have no barrier bit, nor does every dispatch.
         packets.push(Packet::barrier());
-        packets.extend(self.profile.start_packets().iter().copied());
-        packets.push(Packet::barrier());
+        append(self.profile.set.start()?, packets);
+        self.track(packets);
         let mut state = self.shared.state.lock();
         state.note_switch(place.hardware_queue, true);
-        let (shader_only, done) = (self.shader_only, self.done.clone());
         state.window = Some(Running {
             place,
-            shader_only,
+            shader_only: self.shader_only,
             stopping: false,
-            done,
+            pending: self.pending.clone(),
         });
         Ok(())
     }
 
     fn stop(&mut self, packets: &mut Packets) -> Result<()> {
         packets.push(Packet::barrier());
-        packets.extend(self.profile.stop_packets().iter().copied());
+        append(self.profile.set.stop()?, packets);
         let state = &mut *self.shared.state.lock();
         self.shared
             .switch(state, self.place.hardware_queue, false, packets);
-        packets.push(Packet::barrier().completing(self.done.handle()));
+        self.track(packets);
         state
             .window
             .iter_mut()
@@ -212,14 +190,21 @@ impl Measurement for GpuMeasurement {
 
     fn is_finished(&self) -> bool {
         // Without a runtime nothing runs any more, and decoding says why there is no value.
-        self.done.load().is_none_or(|value| value == 0)
+        self.pending.load().is_none_or(|value| value == 0)
+    }
+
+    /// The registers count on until the next start, but only a read writes to memory.
+    fn abandon(&mut self) -> bool {
+        let mut state = self.shared.state.lock();
+        state
+            .window
+            .take_if(|window| Arc::ptr_eq(&window.pending, &self.pending));
+        self.is_finished()
     }
 
     fn totals(&mut self, totals: &mut [u64]) -> Result<()> {
-        self.profile.decode()?;
-        for (total, &event) in totals.iter_mut().zip(&self.events) {
-            *total = self.profile.total(event);
-        }
-        Ok(())
+        // ROCr has freed the output when it shut down.
+        self.pending.load().ok_or(wavemeter_hsa::Error::Closed)?;
+        self.profile.write_to(totals)
     }
 }

@@ -258,13 +258,12 @@ fn a_ring_overflows_behind_a_kernel_that_waits_for_the_program() {
 }
 
 #[test]
-fn tiny_rings_wrap_around_and_a_restart_of_hsa_ends_counting_without_a_leak() {
+fn tiny_rings_wrap_around_and_counting_goes_on_after_a_restart_of_hsa_without_a_leak() {
     let count = stress_size(100, 20_000);
     for stack in stacks() {
         let (outcome, summary) = hsa_on(stack, "restart", count).summarised();
         let report = outcome.assert_code(0).report();
-        assert_exact(&report, "gfx90a", "counted", 3, count);
-        report.assert_warns("from before hsa_shut_down");
+        assert_exact(&report, "gfx90a", "counted", 3, 2 * count);
         assert_eq!(
             [&summary["live.hsa.alloc"], &summary["live.hsa.signal"]],
             ["0"; 2]
