@@ -65,6 +65,8 @@ fn every_basic_counter_matches_the_simulators_rule(arch: &str, known: usize) {
     let mut counters: Vec<Value> = serde_json::from_str(&list.stdout).unwrap();
     counters.retain(|item| item["kind"] == "counter");
     assert!(counters.len() >= known, "{} counters", counters.len());
+    // These have no value of their own: they sum the counter before them.
+    counters.retain(|item| !item["name"].as_str().unwrap().starts_with("SQ_ACCUM_PREV"));
     let names = || {
         counters
             .iter()

@@ -228,23 +228,20 @@ fn the_profiler_call_spares_gfx11_the_power_level_from_its_second_version_on() {
 #[test]
 fn an_adder_sums_the_register_before_it() {
     let [level, other, high, low] = [5, 9, 185, 1].map(|event| [6, 0, event]);
-    let outcome = window(
-        "gfx90a",
-        "plain",
-        &[high, level, high, other, high, level, low],
-    )
-    .succeed();
-    let totals = samples(&outcome).into_iter().map(|each| each.iter().sum());
+    let lists = [
+        vec![high],
+        vec![level, high],
+        vec![other, high],
+        vec![level, low],
+    ];
+    let samples = samples(&windows("gfx90a", stacks()[0], "plain", &lists).succeed());
     let [level, other] = [117 * 6 + 7000, 117 * 10 + 7000];
     assert_eq!(
-        totals.collect::<Vec<u64>>(),
+        Vec::from_iter(samples.iter().map(|each| each.iter().sum::<u64>())),
         [0, level, 16 * level, other, 16 * other, level, 4 * level]
     );
     let gpu = gpu("gfx90a");
-    assert_eq!(
-        samples(&outcome)[2],
-        expected_sum(gpu, 5, 185, &launch(gpu))
-    );
+    assert_eq!(samples[2], expected_sum(gpu, 5, 185, &launch(gpu)));
 }
 
 #[test]
