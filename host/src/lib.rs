@@ -14,7 +14,11 @@ mod trace;
 
 // At exit the parts finish in this order. Tracers go first: they may wait for kernels that the
 // counting parts still have to let through.
-session::parts![trace::opencl::Tracer];
+session::parts![
+    trace::opencl::Tracer,
+    trace::hip::HipTracer,
+    trace::annotations::Annotations,
+];
 
 impl session::Session {
     /// Who hears from the OpenCL tracer, in this order.

@@ -17,6 +17,16 @@ crate::order::ranks! {
     ClockPairing;
 
     // Tracing HIP, and annotations.
+    /// The streams that the program has created.
+    HipStreams;
+    /// One bucket of the commands that HIP has not yet reported.
+    HipPending;
+    /// One thread's share of the names, functions and queues that have been recorded.
+    HipCache;
+    /// The queues that have been recorded.
+    HipQueues;
+    /// Open ranges, and the texts that handles stand for.
+    Annotations;
 
     // Counting.
     /// The handles of the `cl_amd` functions.

@@ -23,10 +23,14 @@ impl Compile {
             .args(["-L".into(), rocm_libraries(stack)])
     }
 
-    /// `hip/scenarios.hip`, with kernels for gfx90a and gfx1030.
+    /// `hip/scenarios.hip`.
     pub fn hip_scenarios(stack: Stack) -> Self {
-        Self::new("hip/scenarios.hip")
-            .compiler("clang++")
+        Self::new("hip/scenarios.hip").for_hip(stack)
+    }
+
+    /// Builds a HIP source, with kernels for gfx90a and gfx1030.
+    pub fn for_hip(self, stack: Stack) -> Self {
+        self.compiler("clang++")
             .args(["--offload-arch=gfx90a", "--offload-arch=gfx1030"])
             .args(["-nogpuinc", "-nogpulib", "-fhip-new-launch-api", "-g0"])
             .args(["-std=c++17"])

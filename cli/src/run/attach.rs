@@ -3,9 +3,11 @@
 use anyhow::{Context, Result};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::{env, fs};
 use wavemeter_recording::folder::{NewRun, OUTPUT_VARIABLE};
 use wavemeter_recording::plan::{PLAN_VARIABLE, Plan};
+use wavemeter_recording::say;
 
 /// Variables to set, or with `None` to remove.
 pub type Variables = Vec<(&'static str, Option<OsString>)>;
@@ -13,7 +15,7 @@ pub type Variables = Vec<(&'static str, Option<OsString>)>;
 /// What makes the runtimes load the library. Entries that the user's lists already have are kept.
 pub fn library_variables() -> Result<Variables> {
     let library = crate::library::find()?;
-    Ok(vec![
+    let mut variables = vec![
         extended("LD_PRELOAD", ":", [&library]),
         extended("OPENCL_LAYERS", ":", [&library]),
         extended("HSA_TOOLS_LIB", " ", [&library]),
@@ -21,7 +23,35 @@ pub fn library_variables() -> Result<Variables> {
         ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", Some("1".into())),
         // A program built with AddressSanitizer would refuse to start behind a preload.
         extended("ASAN_OPTIONS", ":", ["verify_asan_link_order=0"]),
-    ])
+    ];
+    variables.extend(range_sources(&library));
+    Ok(variables)
+}
+
+/// Kokkos and NVTX each open one tool, so one that the user has named stays, and gets the ranges.
+fn range_sources(library: &Path) -> Variables {
+    // Kokkos refuses to start if its older variable names another tool than its newer one.
+    let sources = [
+        (
+            "Kokkos",
+            &["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"][..],
+        ),
+        ("NVTX", &["NVTX_INJECTION64_PATH"]),
+    ];
+    let names_another_tool = |name: &&&str| {
+        let tool = env::var_os(name).filter(|tool| !tool.is_empty());
+        tool.is_some_and(|tool| Path::new(&tool).file_name() != library.file_name())
+    };
+    let mut variables = Variables::new();
+    for (source, names) in sources {
+        match names.iter().find(names_another_tool) {
+            Some(name) => say(&format!(
+                "{source}'s ranges go to the tool in {name}. Unset it to have them recorded."
+            )),
+            None => variables.push((names[0], Some(library.into()))),
+        }
+    }
+    variables
 }
 
 /// Makes the folder of pass `number`, from 1, and points the library at it and at its plan.

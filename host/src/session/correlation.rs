@@ -6,12 +6,6 @@ thread_local! {
     static CURRENT: Current = const { Current::new() };
 }
 
-/// A new id, never 0.
-#[inline]
-pub fn next() -> u64 {
-    super::current().ids.next()
-}
-
 /// The id of the API call that this thread is in, or 0.
 #[inline]
 pub fn current() -> u64 {

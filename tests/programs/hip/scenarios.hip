@@ -1,12 +1,8 @@
 // HIP programs for the tracing tests: `scenarios NAME [NUMBER]`.
-//
-// Plain clang builds this with no ROCm device library, hence the attributes spelt out below.
 
-#include <hip/hip_runtime_api.h>
+#include "common.hpp"
 
 #include <csignal>
-#include <cstdio>
-#include <cstdlib>
 #include <dlfcn.h>
 #include <map>
 #include <string>
@@ -15,22 +11,11 @@
 #include <unistd.h>
 #include <vector>
 
-#define KERNEL __attribute__((global))
-
-#define CHECK(call)                                                       \
-  do {                                                                    \
-    if (int status = (call)) {                                            \
-      std::fprintf(stderr, "line %d: %s = %d\n", __LINE__, #call, status); \
-      std::_Exit(1);                                                      \
-    }                                                                     \
-  } while (0)
-
 namespace demo {
 template <typename T>
 KERNEL void scale(T* data, T factor) { *data *= factor; }
 }  // namespace demo
 
-extern "C" KERNEL void tick(int* data) { *data += 1; }
 extern "C" KERNEL void tock(int* data) { *data -= 1; }
 
 // The simulator runs this one until the word is non-zero.
@@ -40,31 +25,6 @@ extern "C" KERNEL void sim_wait(volatile unsigned* word) {
 }
 
 namespace {
-
-template <typename T>
-T* device_array(size_t count) {
-  void* memory;
-  CHECK(hipMalloc(&memory, count * sizeof(T)));
-  return static_cast<T*>(memory);
-}
-
-template <typename T>
-T* pinned_array(size_t count) {
-  void* memory;
-  CHECK(hipHostMalloc(&memory, count * sizeof(T), 0));
-  return static_cast<T*>(memory);
-}
-
-hipStream_t new_stream(unsigned flags = hipStreamNonBlocking) {
-  hipStream_t stream;
-  CHECK(hipStreamCreateWithFlags(&stream, flags));
-  return stream;
-}
-
-// Each launch is 4 blocks of 64 threads.
-void ticks(int count, hipStream_t stream = nullptr) {
-  for (int i = 0; i < count; i++) tick<<<4, 64, 0, stream>>>(nullptr);
-}
 
 // Destroying a stream, unlike synchronising it, waits until its records have been delivered.
 void ticks_delivered(int count) {

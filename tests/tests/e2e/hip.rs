@@ -24,7 +24,7 @@ fn markers(report: &Report) -> u64 {
 }
 
 #[track_caller]
-fn assert_complete(report: &Report, kernels_and_copies: u64) {
+pub fn assert_complete(report: &Report, kernels_and_copies: u64) {
     let all = kernels_and_copies + markers(report);
     assert_eq!(report.ledger, Ledger::complete(all), "{:#}", report.json);
     assert_eq!(report.json["impossible_timestamps"], 0);

@@ -1,5 +1,6 @@
 //! The end-to-end tests, one module a topic. They share one binary to save link time.
 
+mod annotations;
 mod benchmarks;
 mod commands;
 mod counters;
@@ -8,13 +9,14 @@ mod docs;
 mod exports;
 mod harness;
 mod hip;
+mod hip_endings;
+mod hip_releases;
 mod install;
 mod ocltst;
 mod opencl;
 mod opencl_lifecycle;
 mod plugins;
 mod release;
-mod roctx;
 mod serializer;
 mod simulator;
 mod stress;

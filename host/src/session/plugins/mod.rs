@@ -59,11 +59,6 @@ impl Session {
     }
 }
 
-#[inline]
-pub fn activity() -> &'static Hub {
-    super::current().activity()
-}
-
 /// A subscriber that is part of this library, chosen by name in place of a plugin's path.
 pub struct BuiltIn {
     pub name: &'static str,

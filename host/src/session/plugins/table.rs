@@ -2,7 +2,7 @@
 
 use super::Subscribers;
 use crate::os::guard;
-use crate::session::warn;
+use crate::session;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use wavemeter_activity::{Full, Kind, Op, Record, Subscription, TracerCallback, Unsubscribed};
@@ -27,7 +27,7 @@ thread_local! {
 }
 
 fn subscribers() -> &'static Subscribers {
-    crate::session::current().plugins.subscribers
+    session::current().plugins.subscribers
 }
 
 /// Runs a plugin's `start`, and ends the subscriptions that it made if it fails.
@@ -66,7 +66,7 @@ fn subscription_id(
             id | mark
         }
         Some(Err(full)) => {
-            warn(format!("a plugin could not subscribe: {full}."));
+            session::current().warn(format!("a plugin could not subscribe: {full}."));
             0
         }
         None => 0,
@@ -131,6 +131,6 @@ unsafe extern "C" fn warn_for_plugin(text: *const c_char) {
     if !text.is_null() {
         // SAFETY: the plugin passes a C string.
         let text = unsafe { CStr::from_ptr(text) };
-        guard((), || warn(text.to_string_lossy()));
+        guard((), || session::current().warn(text.to_string_lossy()));
     }
 }

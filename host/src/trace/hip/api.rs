@@ -1,13 +1,10 @@
-//! What each HIP call means to us, and how its arguments are laid out in the trace data.
+//! What each HIP call means to us.
 //!
 //! Calls are known by name, which the runtime gives for each id, so no id is written down here.
 
-use super::runtime::Runtime;
-use std::ffi::{CStr, c_int, c_void};
 use wavemeter_activity::Kind;
-use wavemeter_recording::Geometry;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Launches one kernel.
     Launch(Launch),
@@ -26,20 +23,31 @@ pub enum Role {
     Other,
 }
 
-/// The arguments of every launch begin with the function.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How a launch gives its function and its sizes. A stub is the function that the compiler makes
+/// for the CPU in a kernel's place, and whose address stands for the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Launch {
-    /// A host stub, then the grid in blocks and the block.
+    /// A stub, then the grid in blocks and the block.
     Stub,
-    /// A host stub whose sizes were given in an earlier call.
+    /// A stub whose sizes were given in an earlier call.
     BareStub,
+    /// A structure with the grid in blocks and the block, then a stub.
+    ConfiguredStub,
     /// A `hipFunction_t`, then the grid in blocks and the block.
     Module,
     /// A `hipFunction_t`, then the grid in work-items and the block.
     ModuleInItems,
+    /// A structure with the grid in blocks and the block, then a `hipFunction_t`.
+    ConfiguredModule,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+impl Launch {
+    pub fn takes_stub(self) -> bool {
+        matches!(self, Self::Stub | Self::BareStub | Self::ConfiguredStub)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CopyForm {
     /// Destination, source, size, `hipMemcpyKind`.
     Plain,
@@ -49,14 +57,6 @@ pub enum CopyForm {
     Rect,
 }
 
-/// What a copy's arguments say about it.
-#[derive(Clone, Copy)]
-pub struct CopyRequest {
-    /// `None` for `hipMemcpyDefault`.
-    pub direction: Option<Kind>,
-    pub bytes: u64,
-}
-
 impl Role {
     pub fn of(name: &str) -> Role {
         match name.strip_suffix("Async").unwrap_or(name) {
@@ -64,6 +64,8 @@ impl Role {
                 Role::Launch(Launch::Stub)
             }
             "hipLaunchByPtr" => Role::Launch(Launch::BareStub),
+            "hipLaunchKernelExC" => Role::Launch(Launch::ConfiguredStub),
+            "hipDrvLaunchKernelEx" => Role::Launch(Launch::ConfiguredModule),
             "hipModuleLaunchKernel" | "hipModuleLaunchCooperativeKernel" => {
                 Role::Launch(Launch::Module)
             }
@@ -77,7 +79,7 @@ impl Role {
             "hipMemcpyDtoD" => Role::Copy(CopyForm::Directed(Kind::COPY_BUFFER)),
             "hipMemcpy2D" => Role::Copy(CopyForm::Rect),
             "hipStreamDestroy" => Role::DestroyStream,
-            "hipModuleUnload" => Role::UnloadModule,
+            "hipModuleUnload" | "hipLibraryUnload" => Role::UnloadModule,
             "hipSetDevice" => Role::SetDevice,
             "__hipPushCallConfiguration"
             | "__hipPopCallConfiguration"
@@ -101,8 +103,11 @@ impl Role {
         )
     }
 
-    /// The operations whose enable query, in such a call, means a new command. Copies and barriers
-    /// are asked about for no other reason. Dispatches are, whenever any command completes.
+    /// For dispatches, copies and barriers: whether the runtime's question "is this operation
+    /// traced?", asked during such a call, shows that it is making a command.
+    ///
+    /// The runtime asks about a copy or a barrier only as it makes one. It asks about dispatches
+    /// also whenever any command completes, so that question counts only in a call that launches.
     pub fn creates(self) -> [bool; 3] {
         let launches = matches!(self, Role::Launch(_) | Role::Batch);
         let enqueues = self != Role::GraphSetup;
@@ -110,101 +115,22 @@ impl Role {
     }
 }
 
-/// The arguments of the call in progress.
-#[derive(Clone, Copy)]
-pub struct Arguments(*const c_void);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Arguments {
-    /// # Safety
-    /// `trace_data` has been filled in, and each method is used only for the role that it names.
-    pub unsafe fn new(trace_data: *const c_void) -> Self {
-        Arguments(trace_data.wrapping_byte_add(16))
-    }
-
-    fn read<T>(self) -> T {
-        // SAFETY: the contract of `new`.
-        unsafe { self.0.cast::<T>().read() }
-    }
-
-    /// For [`Role::Launch`].
-    pub fn function(self) -> *const c_void {
-        self.read()
-    }
-
-    /// For [`Role::Launch`], once the runtime has accepted the function.
-    pub fn kernel_name(self, form: Launch, runtime: &Runtime) -> Option<&CStr> {
-        let function = self.function();
-        // SAFETY: the function is valid, and its name lives as long as it does.
-        unsafe {
-            let name = match form {
-                Launch::Stub | Launch::BareStub => {
-                    (runtime.name_of_stub)(function, std::ptr::null())
-                }
-                Launch::Module | Launch::ModuleInItems => (runtime.name_of_function)(function),
-            };
-            (!name.is_null()).then(|| CStr::from_ptr(name))
+    #[test]
+    fn only_launches_make_dispatches_and_graph_setup_makes_nothing() {
+        for (name, creates) in [
+            ("hipLaunchKernelExC", [true; 3]),
+            ("hipDrvLaunchKernelEx", [true; 3]),
+            ("hipGraphLaunch", [true; 3]),
+            ("hipLaunchCooperativeKernelMultiDevice", [true; 3]),
+            ("hipLaunchHostFunc", [false, true, true]),
+            ("hipMemcpyBatchAsync", [false, true, true]),
+            ("hipGraphInstantiate", [false; 3]),
+        ] {
+            assert_eq!(Role::of(name).creates(), creates, "{name}");
         }
-    }
-
-    /// For [`Role::Launch`].
-    #[inline]
-    pub fn geometry(self, form: Launch) -> Geometry {
-        #[repr(C)]
-        struct Sizes(*const c_void, [u32; 3], [u32; 3]);
-        if form == Launch::BareStub {
-            return Geometry::default();
-        }
-        let Sizes(_, grid, workgroup) = self.read();
-        let grid = std::array::from_fn(|axis| match form {
-            Launch::ModuleInItems => u64::from(grid[axis]),
-            _ => u64::from(grid[axis]) * u64::from(workgroup[axis]),
-        });
-        Geometry { grid, workgroup }
-    }
-
-    /// For [`Role::Copy`].
-    pub fn copy(self, form: CopyForm) -> CopyRequest {
-        #[repr(C)]
-        struct Words<const N: usize>([u64; N], c_int);
-        let direction = |kind, [to_device, to_host, within]: [Kind; 3]| match kind {
-            1 => Some(to_device),
-            2 => Some(to_host),
-            3 | 1024 => Some(within),
-            _ => None,
-        };
-        let (direction, bytes) = match form {
-            CopyForm::Plain => {
-                let Words([_, _, bytes], kind) = self.read();
-                let kinds = [Kind::WRITE_BUFFER, Kind::READ_BUFFER, Kind::COPY_BUFFER];
-                (direction(kind, kinds), bytes)
-            }
-            CopyForm::Directed(kind) => (Some(kind), self.read::<[u64; 3]>()[2]),
-            CopyForm::Rect => {
-                let Words([_, _, _, _, width, height], kind) = self.read();
-                let kinds = [
-                    Kind::WRITE_BUFFER_RECT,
-                    Kind::READ_BUFFER_RECT,
-                    Kind::COPY_BUFFER_RECT,
-                ];
-                (direction(kind, kinds), width.saturating_mul(height))
-            }
-        };
-        CopyRequest { direction, bytes }
-    }
-
-    /// For [`Role::CreateStream`], after the call. If that failed, the value means nothing.
-    pub fn created_stream(self) -> Option<usize> {
-        // SAFETY: null, or where the program asked for the handle.
-        unsafe { self.read::<*const usize>().as_ref().copied() }
-    }
-
-    /// For [`Role::DestroyStream`].
-    pub fn stream(self) -> usize {
-        self.read()
-    }
-
-    /// For [`Role::SetDevice`].
-    pub fn device(self) -> c_int {
-        self.read()
     }
 }

@@ -1,16 +1,17 @@
 //! The HIP call that a thread is in: its id, and the commands that it creates.
 
-use super::api::{Arguments, Role};
-use super::ledger::{self, Announced};
+use super::api::Role;
+use super::arguments::Arguments;
+use super::ledger::Announced;
+use super::other_tool::OTHER_TOOL;
 use super::pending::{Key, Origin};
-use super::runtime::Api;
-use super::{ACCEPT, DECLINE, guest, runtime};
+use super::runtime::{Api, Runtime};
+use super::status::SUCCESS;
+use super::{ACCEPT, DECLINE, HipTracer, runtime};
 use crate::os::guard;
-use crate::session;
 use crate::session::correlation;
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_activity::correlation::Outer;
 use wavemeter_activity::{DOMAIN_HIP_API, Kind, Op};
 
@@ -28,8 +29,8 @@ struct Thread {
     /// In a HIP call of the program's, or in one of ours.
     busy: Cell<bool>,
     call: Cell<Option<Call>>,
-    /// The id and hooks of a guest that accepted the call too.
-    guest: Cell<Option<(u64, [Hook; 2])>>,
+    /// The id and hooks of the other tool, if it accepted the call too.
+    other_tool: Cell<Option<(u64, [Hook; 2])>>,
     outer: Cell<Option<Outer>>,
     /// For each operation, whether the next question about it comes from a new command.
     expected: Cell<[bool; 3]>,
@@ -41,7 +42,7 @@ thread_local! {
         Thread {
             busy: Cell::new(false),
             call: Cell::new(None),
-            guest: Cell::new(None),
+            other_tool: Cell::new(None),
             outer: Cell::new(None),
             expected: Cell::new([false; 3]),
             device: Cell::new(0),
@@ -54,38 +55,49 @@ pub fn hide_this_thread() {
     THREAD.with(|thread| thread.busy.set(true));
 }
 
+/// With another tool, even trivial calls are followed, so that those nested in a call are kept from it.
+#[inline]
+pub fn is_followed(api: u32) -> bool {
+    let layout = runtime().and_then(Runtime::layout);
+    layout.is_none_or(|layout| layout.api(api).role != Role::Trivial) || OTHER_TOOL.is_present()
+}
+
 /// # Safety
 /// `trace_data` is the runtime's, for a call of `api` that is beginning.
 #[inline(never)]
-pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
+pub unsafe fn begin(hip: &HipTracer, api: u32, trace_data: *mut c_void) -> c_int {
     THREAD.with(|thread| {
         // Leaving an accepted call zeroes the runtime's current id. A declined one leaves it alone,
         // so declining nested calls is what keeps the outer call's id.
         if thread.busy.replace(true) {
             return DECLINE;
         }
-        let layout = runtime().and_then(|runtime| runtime.learn_layout());
+        let layout = runtime().and_then(|runtime| runtime.learn_layout(hip.session));
         // SAFETY: passed on as received.
-        let answer = unsafe { guest::call(DOMAIN_HIP_API, api, trace_data) };
+        let answer = unsafe { OTHER_TOOL.call(DOMAIN_HIP_API, api, trace_data) };
         let Some(layout) = layout else {
             thread.busy.set(false);
-            ledger::get().batches.store(true, Relaxed);
+            hip.ledger.expect_unannounced();
             return answer;
         };
         let id = trace_data.cast::<u64>();
         let hooks = trace_data
             .wrapping_byte_add(layout.hooks_offset)
             .cast::<[Hook; 2]>();
-        // SAFETY: a guest that accepts has written both.
-        let guest = (answer == ACCEPT).then(|| unsafe { (id.read(), hooks.read()) });
-        let correlation = correlation::next();
+        // SAFETY: a tool that accepts has written both.
+        let other_tool = (answer == ACCEPT).then(|| unsafe { (id.read(), hooks.read()) });
+        let correlation = hip.session.ids.next();
         let call = Call {
             api: layout.api(api),
-            key: Key::new(correlation, guest.map(|(id, _)| id), session::paused()),
+            key: Key::new(
+                correlation,
+                other_tool.map(|(id, _)| id),
+                hip.session.paused(),
+            ),
             correlation,
             trace_data,
         };
-        let enter: Hook = match guest.is_some() || call.api.role.reads_arguments() {
+        let enter: Hook = match other_tool.is_some() || call.api.role.reads_arguments() {
             true => Some(on_enter),
             false => None,
         };
@@ -95,7 +107,7 @@ pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
             hooks.write([enter, Some(on_exit)]);
         }
         thread.call.set(Some(call));
-        thread.guest.set(guest);
+        thread.other_tool.set(other_tool);
         if !call.key.paused() {
             thread.expected.set(call.api.role.creates());
         }
@@ -105,8 +117,8 @@ pub unsafe fn begin(api: u32, trace_data: *mut c_void) -> c_int {
 }
 
 unsafe extern "C" fn on_enter(api: u32, trace_data: *mut c_void) {
-    if let Some((id, [enter, _])) = THREAD.with(|thread| thread.guest.get()) {
-        // SAFETY: the runtime has taken our key; from here on the data is as the guest left it.
+    if let Some((id, [enter, _])) = THREAD.with(|thread| thread.other_tool.get()) {
+        // SAFETY: the runtime has taken our key; from here on the data is as the tool left it.
         unsafe {
             trace_data.cast::<u64>().write(id);
             enter.inspect(|enter| enter(api, trace_data));
@@ -122,38 +134,40 @@ unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
         correlation::leave(thread.outer.take()?);
         // SAFETY: below, it is read only for roles that have an enter hook.
         let arguments = unsafe { Arguments::new(trace_data) };
+        let ledger = &HipTracer::current().ledger;
         match call.api.role {
+            _ if runtime()?.layout()?.status() != SUCCESS => ledger.pending.doubt(call.key),
             Role::SetDevice => thread.device.set(arguments.device()),
             Role::CreateStream => {
                 let stream = arguments.created_stream();
-                ledger::get().streams.lock().extend(stream);
+                ledger.streams.lock().extend(stream);
             }
             Role::DestroyStream => {
-                ledger::get().streams.lock().remove(&arguments.stream());
+                ledger.streams.lock().remove(&arguments.stream());
             }
-            Role::UnloadModule => ledger::get().ids.forget_functions(),
+            Role::UnloadModule => ledger.ids.forget_functions(),
             _ => {}
         }
-        thread.guest.get()?.1[1]
+        thread.other_tool.get()?.1[1]
     };
     if let Some(exit) = guard(None, || THREAD.with(finish)) {
-        // SAFETY: the guest's hook, called as the runtime would.
+        // SAFETY: the other tool's hook, called as the runtime would.
         unsafe { exit(api, trace_data) };
     }
 }
 
 /// The runtime asked whether `op` is traced.
 #[inline]
-pub fn asked_about(op: u32) {
+pub fn asked_about(hip: &HipTracer, op: u32) {
     THREAD.with(|thread| {
         if thread.expected.get().get(op as usize) == Some(&true) {
-            announce(thread, op);
+            announce(hip, thread, op);
         }
     });
 }
 
 #[inline(never)]
-fn announce(thread: &Thread, op: u32) -> Option<()> {
+fn announce(hip: &HipTracer, thread: &Thread, op: u32) -> Option<()> {
     let (op, call, runtime) = (Op::from_raw(op)?, thread.call.get()?, runtime()?);
     if op == Op::Dispatch {
         // Later questions about dispatches cannot be told from those of completions.
@@ -161,19 +175,16 @@ fn announce(thread: &Thread, op: u32) -> Option<()> {
     }
     // SAFETY: below, it is read only for roles that have an enter hook.
     let arguments = unsafe { Arguments::new(call.trace_data) };
-    let (ledger, recorder) = (ledger::get(), session::recorder());
+    let (ledger, recorder) = (&hip.ledger, hip.session.recorder());
     let mut origin = Origin::now(call.correlation);
     let mut name = None;
     let kind = match (op, call.api.role) {
         (Op::Dispatch, Role::Launch(form)) => {
             origin.geometry = arguments.geometry(form);
-            let ask = || {
-                arguments
-                    .kernel_name(form, runtime)
-                    .unwrap_or(call.api.name)
-            };
-            let handle = arguments.function().addr();
-            name = recorder.map(|recorder| ledger.ids.function(recorder, handle, ask));
+            let function = arguments.function(form);
+            // SAFETY: the runtime is making a command for that function.
+            let ask = || unsafe { runtime.kernel_name(form, function) }.unwrap_or(call.api.name);
+            name = recorder.map(|recorder| ledger.ids.function(recorder, function.addr(), ask));
             Kind::KERNEL
         }
         (Op::Dispatch, _) => Kind::TASK,

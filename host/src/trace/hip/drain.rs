@@ -1,15 +1,19 @@
 //! Collects, at exit, the records that HIP still owes.
 //!
-//! HIP reports commands in batches, on ROCr's event thread, and ends a batch only when something
-//! asks about the stream. So records trail `hipDeviceSynchronize`, and never come at all for a
-//! program that just returns. We ask about each stream with `hipStreamQuery`: unlike a wait, that
-//! leaves no thread of ours inside a runtime that is about to be torn down.
+//! HIP reports commands in batches, on ROCr's event thread, and only a marker of its own ends a
+//! batch. So records trail `hipDeviceSynchronize`, and may not come at all for a program that just
+//! returns, or whose last wait was for an event or a copy.
+//!
+//! We first ask about each stream until it is idle: unlike a wait, that leaves no thread of ours
+//! inside a runtime that is about to be torn down. `hipDeviceSynchronize` then has nothing to wait
+//! for, and ends the batch of every stream, also of those that HIP made for itself.
 
-use super::ledger::{self, Ledger};
-use super::runtime::Runtime;
-use super::{call, guest, runtime};
+use super::call;
+use super::ledger::Ledger;
+use super::runtime::{Runtime, StreamCall};
+use super::status::{NOT_READY, SUCCESS};
 use crate::os::{self, Loaded};
-use crate::session::warn;
+use crate::session::Session;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
@@ -20,63 +24,117 @@ use wavemeter_recording::HostTime;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a record may trail an idle stream when worker threads deliver it.
 const GRACE: Duration = Duration::from_millis(500);
-const HIP_ERROR_NOT_READY: c_int = 600;
+/// Lets a thread use other streams while the program has left one in a graph capture.
+const CAPTURE_MODE_RELAXED: c_int = 2;
 
-pub fn at_exit() {
-    if guest::reclaim() {
-        warn(
-            "another tool replaced wavemeter's HIP callback, so HIP commands from then on are \
-             missing. Run without that tool, or load it with --plugin.",
-        );
-    }
-    let (Some(runtime), Some(ledger)) = (runtime(), ledger::existing()) else {
-        return;
+pub fn at_exit(session: &Session, runtime: &'static Runtime, ledger: &'static Ledger) {
+    let drain = Drain {
+        runtime,
+        ledger,
+        exit: HostTime::now(),
+        deadline: Instant::now() + PATIENCE,
     };
     // This thread has lost its thread-locals, and may have left HIP holding a lock.
-    let (done, finished) = mpsc::channel::<()>();
-    let drain = move || {
-        let _done = done;
-        drain(runtime, ledger);
-    };
-    if os::spawn("wavemeter-hip", drain).is_ok() {
-        let _ = finished.recv_timeout(PATIENCE + 2 * GRACE);
+    let (done, finished) = mpsc::channel();
+    let collect = move || done.send(drain.collect()).unwrap_or_default();
+    if os::spawn("wavemeter-hip", collect).is_err() {
+        return;
     }
-}
-
-fn drain(runtime: &Runtime, ledger: &Ledger) {
-    call::hide_this_thread();
-    ledger.draining.store(true, Relaxed);
-    let (exit, deadline) = (HostTime::now(), Instant::now() + PATIENCE);
-    let all_known = !ledger.batches.load(Relaxed);
-    let settled = || !ledger.pending.any_before(exit);
-    let mut busy = streams(runtime, ledger);
-    let idle = poll(deadline, || {
-        (all_known && settled()) || {
-            busy.retain(|&stream| is_busy(runtime, stream));
-            busy.is_empty()
-        }
-    });
-    if !idle {
-        return warn(format!(
+    if finished.recv_timeout(PATIENCE + 3 * GRACE) != Ok(true) {
+        session.warn(format!(
             "HIP commands were still running {} s after the program ended. \
              Synchronise before exit to have them timed.",
             PATIENCE.as_secs()
         ));
+    } else if ledger.pending.give_up_before(drain.exit) > 0 {
+        session.warn("HIP created commands that it never reported; they are counted as dropped.");
     }
-    // A record may be on its way to plugins even though its entry is closed.
-    let mut records = None;
-    poll(deadline, || {
-        let before = records.replace(ledger.records.load(Relaxed));
-        before == records || pass_event_thread(deadline).is_none() || (all_known && settled())
-    });
-    poll(Instant::now() + GRACE, settled);
-    for command in ledger.pending.take_before(exit) {
-        if command.batch {
-            command.slot.cancel();
-        } else {
-            command.slot.lose();
-            warn("HIP created commands that it never reported; they are counted as dropped.");
+}
+
+#[derive(Clone, Copy)]
+struct Drain {
+    runtime: &'static Runtime,
+    ledger: &'static Ledger,
+    /// Commands that other threads make after this are not waited for.
+    exit: HostTime,
+    deadline: Instant,
+}
+
+impl Drain {
+    fn is_settled(&self) -> bool {
+        !self.ledger.pending.any_before(self.exit)
+    }
+
+    fn is_complete(&self) -> bool {
+        !self.ledger.batches.load(Relaxed) && self.is_settled()
+    }
+
+    /// Returns whether the GPU became idle.
+    fn collect(&self) -> bool {
+        call::hide_this_thread();
+        self.ledger.draining.store(true, Relaxed);
+        let (runtime, mut count, mut mode) = (self.runtime, 0, CAPTURE_MODE_RELAXED);
+        // SAFETY: each writes one integer.
+        unsafe {
+            (runtime.device_count)(&mut count);
+            (runtime.exchange_capture_mode)(&mut mode);
         }
+        // Asking about a device that was not used would create a queue on it.
+        let devices = self.ledger.devices.load(Relaxed);
+        let (used, unused): (Vec<_>, Vec<_>) =
+            (0..count).partition(|&device| devices.wrapping_shr(device as u32) & 1 != 0);
+
+        let mut busy = self.streams(&used);
+        let idle = poll(self.deadline, || {
+            self.is_complete() || {
+                busy.retain(|&stream| stream.pass_to(runtime, runtime.stream_query) == NOT_READY);
+                busy.is_empty()
+            }
+        });
+        if idle {
+            self.end_batches(&used);
+            // The program may have chosen its device in a way that we did not follow.
+            if used.is_empty() || !self.is_settled() {
+                self.end_batches(&unused);
+            }
+        }
+        idle
+    }
+
+    fn streams(&self, devices: &[c_int]) -> Vec<Stream> {
+        let mut streams = Vec::from_iter(devices.iter().copied().map(Stream::NullOf));
+        streams.extend(
+            self.ledger
+                .streams
+                .lock()
+                .iter()
+                .copied()
+                .map(Stream::Created),
+        );
+        streams
+    }
+
+    fn end_batches(&self, devices: &[c_int]) {
+        for &device in devices.iter().filter(|_| !self.is_complete()) {
+            // SAFETY: HIP checks the ordinal.
+            let status = unsafe {
+                (self.runtime.set_device)(device);
+                (self.runtime.device_synchronize)()
+            };
+            // HIP refuses that while any stream is being captured.
+            if status != SUCCESS {
+                for stream in self.streams(&[device]) {
+                    stream.pass_to(self.runtime, self.runtime.stream_synchronize);
+                }
+            }
+        }
+        // A record may be on its way to plugins even though its entry is closed.
+        let mut records = None;
+        poll(self.deadline, || {
+            let before = records.replace(self.ledger.records.load(Relaxed));
+            before == records || pass_event_thread(self.deadline).is_none() || self.is_complete()
+        });
+        poll(Instant::now() + GRACE, || self.is_settled());
     }
 }
 
@@ -97,36 +155,19 @@ enum Stream {
     Created(usize),
 }
 
-/// Leaves out devices that were not used, since asking would create a queue on each.
-fn streams(runtime: &Runtime, ledger: &Ledger) -> Vec<Stream> {
-    let mut count = 0;
-    // SAFETY: it writes one integer.
-    unsafe { (runtime.device_count)(&mut count) };
-    let used = runtime
-        .layout()
-        .map_or(u64::MAX, |_| ledger.devices.load(Relaxed));
-    let devices = (0..count.min(64)).filter(|device| used >> device & 1 != 0);
-    let created = ledger
-        .streams
-        .lock()
-        .clone()
-        .into_iter()
-        .map(Stream::Created);
-    devices.map(Stream::NullOf).chain(created).collect()
-}
-
-fn is_busy(runtime: &Runtime, stream: Stream) -> bool {
-    // SAFETY: HIP checks ordinals, and looks handles up before it uses them.
-    let status = unsafe {
-        match stream {
-            Stream::NullOf(device) => {
-                (runtime.set_device)(device);
-                (runtime.stream_query)(0)
+impl Stream {
+    fn pass_to(self, runtime: &Runtime, call: StreamCall) -> c_int {
+        // SAFETY: HIP checks ordinals, and looks handles up before it uses them.
+        unsafe {
+            match self {
+                Stream::NullOf(device) => {
+                    (runtime.set_device)(device);
+                    call(0)
+                }
+                Stream::Created(handle) => call(handle),
             }
-            Stream::Created(handle) => (runtime.stream_query)(handle),
         }
-    };
-    status == HIP_ERROR_NOT_READY
+    }
 }
 
 /// Waits until ROCr's event thread, which delivers the records, has run a handler of ours.

@@ -1,10 +1,10 @@
 //! The recording's ids for names and queues, cached off the recorder's process-wide tables.
 
 use crate::os;
-use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use wavemeter_activity::RawRecord;
+use wavemeter_locks::{Mutex, MutexGuard, rank};
 use wavemeter_recording::{Api, Clock, Device, NameId, Queue, QueueId, Recorder};
 
 /// Threads spread over this many caches.
@@ -26,13 +26,13 @@ struct Cache {
 
 #[derive(Default)]
 pub struct Ids {
-    caches: [Mutex<Cache>; CACHES],
-    queues: Mutex<FxHashMap<(i32, u64), QueueId>>,
+    caches: [Mutex<rank::HipCache, Cache>; CACHES],
+    queues: Mutex<rank::HipQueues, FxHashMap<(i32, u64), QueueId>>,
 }
 
 impl Ids {
     #[inline]
-    fn cache(&self) -> MutexGuard<'_, Cache> {
+    fn cache(&self) -> MutexGuard<'_, rank::HipCache, Cache> {
         self.caches[os::thread_id() as usize % CACHES].lock()
     }
 

@@ -1,16 +1,14 @@
 //! Enters HIP's commands in the recording when they are created, and completes them from records.
 
-use super::api::CopyRequest;
+use super::arguments::CopyRequest;
 use super::ids::{Ids, Name};
 use super::pending::{Key, Origin, Pending, Waiting};
-use super::{guest, runtime, tracing};
-use crate::session::plugins::activity;
-use crate::session::{self, PerProcess};
-use parking_lot::Mutex;
+use crate::session::{self, Session};
 use rustc_hash::FxHashSet;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use wavemeter_activity::{self as activity, Detail, Kind, Op, RawRecord, Record};
+use wavemeter_activity::{self as activity, Detail, Kind, Op, Record};
+use wavemeter_locks::{Mutex, rank};
 use wavemeter_recording::{
     self as recording, BootTime, Command, DeviceTime, NameId, QueueId, Shape, Slot,
 };
@@ -18,12 +16,11 @@ use wavemeter_recording::{
 /// HIP does not pass on why a command never ran. This is `CL_INVALID_OPERATION`, ROCclr's usual.
 const NEVER_RAN: i32 = -59;
 
-static LEDGER: PerProcess<Ledger> = PerProcess::new();
-
 pub struct Ledger {
+    session: &'static Session,
     pub pending: Pending,
     /// The streams that the program created, and a bit for each device that it gave commands to.
-    pub streams: Mutex<FxHashSet<usize>>,
+    pub streams: Mutex<rank::HipStreams, FxHashSet<usize>>,
     pub devices: AtomicU64,
     /// Whether there may be commands that `pending` does not know of.
     pub batches: AtomicBool,
@@ -44,11 +41,10 @@ pub struct Announced {
     pub origin: Origin,
 }
 
-#[inline]
-pub fn get() -> &'static Ledger {
-    LEDGER.get_or_init(|| {
-        session::exit_before_runtimes();
+impl Ledger {
+    pub fn new(session: &'static Session) -> Self {
         Ledger {
+            session,
             pending: Pending::new(),
             streams: Mutex::default(),
             devices: AtomicU64::new(0),
@@ -57,64 +53,49 @@ pub fn get() -> &'static Ledger {
             draining: AtomicBool::new(false),
             ids: Ids::default(),
         }
-    })
-}
-
-/// `None` if this process has given HIP nothing to do.
-pub fn existing() -> Option<&'static Ledger> {
-    LEDGER.get()
-}
-
-pub fn forget() {
-    LEDGER.forget();
-}
-
-/// # Safety
-/// `raw` is a record as the runtime delivers it.
-#[inline(never)]
-pub unsafe fn deliver(raw: &RawRecord) {
-    // Without a known layout we give out no keys, and the id is a guest's or 0.
-    let keyed = runtime().is_some_and(|runtime| runtime.layout().is_some());
-    let key = Key(if keyed { raw.correlation_id } else { 0 });
-    guest::deliver(raw, || {
-        if keyed {
-            key.guest_id()
-        } else {
-            raw.correlation_id
-        }
-    });
-    if let Some(op) = Op::from_raw(raw.op).filter(|_| !key.paused() && tracing()) {
-        // SAFETY: the caller's promise. To the runtime our flags are padding.
-        let record = unsafe { Record::from_raw(RawRecord { flags: 0, ..*raw }) };
-        get().complete(key, op, &record);
     }
-}
 
-impl Ledger {
+    /// Whether this process may have given HIP something to do.
+    pub fn is_used(&self) -> bool {
+        self.devices.load(Relaxed) != 0 || self.batches.load(Relaxed)
+    }
+
+    /// From now on there may be commands that were not announced.
+    pub fn expect_unannounced(&self) {
+        if !self.batches.load(Relaxed) {
+            self.batches.store(true, Relaxed);
+            session::exit_before_runtimes();
+        }
+    }
+
     #[inline]
     pub fn announce(&self, command: Announced) {
         let Announced { kind, origin, .. } = command;
-        let device = 1u64.checked_shl(command.device as u32).unwrap_or(0);
-        if self.devices.load(Relaxed) & device != device {
+        let device = 1u64.wrapping_shl(command.device as u32);
+        if self.devices.load(Relaxed) & device == 0 {
             self.devices.fetch_or(device, Relaxed);
+            session::exit_before_runtimes();
         }
         let batch = kind == Kind::TASK;
         if batch {
-            self.batches.store(true, Relaxed);
+            self.expect_unannounced();
         }
-        let slot = session::recorder().map_or_else(Slot::default, |recorder| {
-            let shape = Shape {
-                kind: recording::Kind(kind.0),
-                name: command.name.map_or_else(NameId::default, |name| name.id),
-                queue: QueueId::default(),
-                geometry: origin.geometry,
-            };
-            recorder.enqueue(&entry(shape, &origin, origin.copy.map(|copy| copy.bytes)))
-        });
+        let slot = self
+            .session
+            .recorder()
+            .map_or_else(Slot::default, |recorder| {
+                let shape = Shape {
+                    kind: recording::Kind(kind.0),
+                    name: command.name.map_or_else(NameId::default, |name| name.id),
+                    queue: QueueId::default(),
+                    geometry: origin.geometry,
+                };
+                recorder.enqueue(&entry(shape, &origin, origin.copy.map(|copy| copy.bytes)))
+            });
         let waiting = Waiting {
             key: command.key,
             op: command.op,
-            batch,
+            tentative: batch,
             name: command.name,
             origin,
             slot,
@@ -123,7 +104,13 @@ impl Ledger {
     }
 
     #[inline]
-    fn complete(&self, key: Key, op: Op, record: &Record<'_>) {
+    pub fn complete(&self, key: Key, record: &Record<'_>) {
+        // Releases after 7.2 also report the markers of `hipEventRecord`, which are no commands of
+        // the program's on any other.
+        let wanted = !key.paused() && record.kind != Kind::INTERNAL_MARKER;
+        let Some(op) = record.operation().filter(|_| wanted) else {
+            return;
+        };
         self.records.fetch_add(1, Relaxed);
         match &mut self.pending.take(key, op) {
             Some(waiting) => {
@@ -154,7 +141,7 @@ impl Ledger {
         let (kind, bytes) = corrected(record, &origin.copy);
         let name = record.kernel_name();
         let failed = record.begin_ns == 0;
-        if let Some(recorder) = session::recorder() {
+        if let Some(recorder) = self.session.recorder() {
             let intern = |text: &CStr| {
                 let same = announced.filter(|name| *name.text == *text);
                 same.unwrap_or_else(|| self.ids.name(recorder, text)).id
@@ -175,11 +162,11 @@ impl Ledger {
                 None => recorder.completed(&entry(), start, end),
             }
         }
-        if !activity().has_subscriber(op) {
+        if !self.session.activity().has_subscriber(op) {
             return;
         }
         let detail = name.map(Detail::Kernel).or(bytes.map(Detail::Bytes));
-        activity().report(&activity::Command {
+        self.session.activity().report(&activity::Command {
             kind,
             failed,
             correlation_id: origin.correlation,
@@ -198,8 +185,8 @@ impl Ledger {
         }
         self.pending.origin_of_batch(key).or_else(|| {
             let correlation = key.correlation();
-            let wanted = correlation.is_some()
-                || !session::current().was_paused_at(BootTime(record.begin_ns));
+            let wanted =
+                correlation.is_some() || !self.session.was_paused_at(BootTime(record.begin_ns));
             wanted.then(|| Origin {
                 correlation: correlation.unwrap_or(0),
                 ..Origin::default()

@@ -7,26 +7,28 @@
 //!   call. That question opens the command's entry in the ledger (`call`), and the record that
 //!   carries the call's id closes it (`ledger`).
 //! - The runtime has room for one callback. We hold it and pass everything on to a tool that wants
-//!   it too (`guest`).
+//!   it too (`other_tool`).
 
 mod api;
+mod arguments;
 mod call;
 mod drain;
-mod guest;
 mod ids;
 mod ledger;
+mod other_tool;
 mod pending;
 mod runtime;
+mod status;
 
 use crate::os::{Loaded, guard};
-use crate::session::plugins::activity;
-use crate::session::{self, Hooks, warn};
-use api::Role;
+use crate::session::{self, Part, Session};
+use ledger::Ledger;
+use other_tool::OTHER_TOOL;
+use pending::Key;
 use runtime::Runtime;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Op};
+use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Op, RawRecord, Record};
 use wavemeter_recording::Fact;
 
 const LIBRARY: &str = "libamdhip64";
@@ -35,15 +37,51 @@ const DECLINE: c_int = -1;
 /// In place of a record's address, HIP 7.2 passes this to promise that a record will come.
 const PROMISE: usize = 1;
 
-/// `Some(None)` when a runtime was found but cannot be traced.
+/// `Some(None)` when a runtime was found but cannot be traced. A forked child keeps it, as it keeps
+/// the runtime.
 static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
-static RECORDING: AtomicBool = AtomicBool::new(false);
 
-inventory::submit!(Hooks {
-    exit: drain::at_exit,
-    fork_child: ledger::forget,
-    ..Hooks::NONE
-});
+pub struct HipTracer {
+    session: &'static Session,
+    recording: bool,
+    ledger: Ledger,
+}
+
+impl Part for HipTracer {
+    fn new(session: &'static Session) -> Self {
+        Self {
+            session,
+            recording: session.recorder().is_some(),
+            ledger: Ledger::new(session),
+        }
+    }
+
+    fn exit(&'static self) {
+        if OTHER_TOOL.reclaim() {
+            self.session.warn(
+                "another tool replaced wavemeter's HIP callback, so HIP commands from then on are \
+                 missing. Run without that tool, or load it with --plugin.",
+            );
+        }
+        if let Some(runtime) = runtime().filter(|_| self.ledger.is_used()) {
+            drain::at_exit(self.session, runtime, &self.ledger);
+        }
+    }
+}
+
+impl HipTracer {
+    #[inline]
+    fn current() -> &'static Self {
+        session::current().part()
+    }
+
+    /// Whether anybody wants to hear of commands.
+    #[inline]
+    fn is_on(&self) -> bool {
+        let subscribed = |&op| self.session.activity().has_subscriber(op);
+        self.recording || Op::ALL.iter().any(subscribed)
+    }
+}
 
 /// Starts tracing the HIP runtime, if one is loaded. It may be called any number of times.
 pub fn attach() {
@@ -54,26 +92,24 @@ pub fn attach() {
     let [library, others @ ..] = loaded.as_slice() else {
         return;
     };
-    session::start();
-    RECORDING.store(session::recorder().is_some(), Relaxed);
+    let session = HipTracer::current().session.start();
     RUNTIME.get_or_init(|| {
         let runtime = Runtime::open(library);
-        let fact = match &runtime {
+        match &runtime {
             Ok(runtime) => {
-                guest::take_slot(library, runtime.register);
-                Fact::HipAttached
+                OTHER_TOOL.take_slot(library, runtime.register);
+                session.note(Fact::HipAttached);
             }
             Err(missing) => {
-                warn(format!(
+                session.warn(format!(
                     "HIP is not traced: {} lacks {missing:?}. Use HIP 5.3 or later.",
                     library.path.display()
                 ));
-                Fact::HipRefused
+                session.note(Fact::HipRefused);
             }
-        };
-        session::recorder().inspect(|recorder| recorder.note(fact));
+        }
         for other in others {
-            warn(format!(
+            session.warn(format!(
                 "two HIP runtimes are loaded; {} is traced and {} is not. Load only one.",
                 library.path.display(),
                 other.path.display()
@@ -94,38 +130,47 @@ fn runtime() -> Option<&'static Runtime> {
     RUNTIME.get()?.as_ref()
 }
 
-#[inline]
-fn tracing() -> bool {
-    RECORDING.load(Relaxed) || Op::ALL.iter().any(|&op| activity().has_subscriber(op))
-}
-
 /// Called some ten times for each launch, so the common answers come first and cost no call.
 unsafe extern "C" fn tracer(domain: u32, op: u32, data: *mut c_void) -> c_int {
     // SAFETY: the runtime passes what each domain calls for, valid for the duration of the call.
     guard(DECLINE, || unsafe {
+        let hip = HipTracer::current();
         match (domain, data.is_null()) {
-            (DOMAIN_HIP_API, false) if !is_trivial(op) && tracing() => call::begin(op, data),
+            (DOMAIN_HIP_API, false) if call::is_followed(op) && hip.is_on() => {
+                call::begin(hip, op, data)
+            }
             // Yes to every operation: the runtime delivers copies only while dispatches are enabled.
-            (DOMAIN_HIP_OPS, true) if tracing() => {
-                call::asked_about(op);
+            (DOMAIN_HIP_OPS, true) if hip.is_on() => {
+                call::asked_about(hip, op);
                 ACCEPT
             }
             (DOMAIN_HIP_OPS, false) if data.addr() == PROMISE => {
-                guest::promise(op, data);
+                OTHER_TOOL.promise(op, data);
                 ACCEPT
             }
             (DOMAIN_HIP_OPS, false) => {
-                ledger::deliver(&*data.cast());
+                deliver(hip, &*data.cast());
                 ACCEPT
             }
-            _ => guest::call(domain, op, data),
+            _ => OTHER_TOOL.call(domain, op, data),
         }
     })
 }
 
-/// With a guest, even these go through `call`, which keeps nested calls from it.
-#[inline]
-fn is_trivial(api: u32) -> bool {
-    let layout = runtime().and_then(Runtime::layout);
-    layout.is_some_and(|layout| layout.api(api).role == Role::Trivial) && !guest::is_present()
+/// # Safety
+/// `raw` is a record as the runtime delivers it.
+#[inline(never)]
+unsafe fn deliver(hip: &HipTracer, raw: &RawRecord) {
+    // Without a known layout we give out no keys, and the id is the other tool's or 0.
+    let keyed = runtime().is_some_and(|runtime| runtime.layout().is_some());
+    let key = Key(if keyed { raw.correlation_id } else { 0 });
+    OTHER_TOOL.deliver(raw, || match keyed {
+        true => key.other_tools_id(),
+        false => raw.correlation_id,
+    });
+    if hip.is_on() {
+        // SAFETY: the caller's promise. To the runtime our flags are padding.
+        let record = unsafe { Record::from_raw(RawRecord { flags: 0, ..*raw }) };
+        hip.ledger.complete(key, &record);
+    }
 }

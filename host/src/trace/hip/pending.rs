@@ -1,19 +1,19 @@
 //! The commands that have been created and not yet reported, found by the id in their record.
 
-use super::api::CopyRequest;
+use super::arguments::CopyRequest;
 use super::ids::Name;
 use crate::os;
-use parking_lot::{Mutex, MutexGuard};
 use std::collections::VecDeque;
 use wavemeter_activity::Op;
+use wavemeter_locks::{Mutex, MutexGuard, rank};
 use wavemeter_recording::{Geometry, HostTime, Slot};
 
 /// Consecutive calls go to different buckets, so threads seldom meet and buckets stay short.
 const BUCKETS: usize = 1024;
 
-/// The id that we give the runtime for a call, and that comes back in its records: a guest's own
-/// id if there is one, else our correlation id, with two flags on top.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// The id that we give the runtime for a call, and that comes back in its records: the other tool's
+/// own id if there is one, else our correlation id, with flags on top.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Key(pub u64);
 
 impl Key {
@@ -22,8 +22,8 @@ impl Key {
     const ID: u64 = Key::OURS - 1;
 
     #[inline]
-    pub fn new(correlation: u64, guest: Option<u64>, paused: bool) -> Key {
-        let id = guest.filter(|id| (1..=Key::ID).contains(id));
+    pub fn new(correlation: u64, other_tools: Option<u64>, paused: bool) -> Key {
+        let id = other_tools.filter(|id| (1..=Key::ID).contains(id));
         Key(id.unwrap_or(correlation | Key::OURS) | if paused { Key::PAUSED } else { 0 })
     }
 
@@ -35,7 +35,7 @@ impl Key {
         (self.0 & Key::OURS != 0).then_some(self.0 & Key::ID)
     }
 
-    pub fn guest_id(self) -> u64 {
+    pub fn other_tools_id(self) -> u64 {
         self.correlation().map_or(self.0 & Key::ID, |_| 0)
     }
 }
@@ -65,70 +65,78 @@ impl Origin {
 pub struct Waiting {
     pub key: Key,
     pub op: Op,
-    /// Stands for all the kernels of a batch, of which there may be none.
-    pub batch: bool,
+    /// Its record may never come: it stands for the kernels of a batch, of which there may be none,
+    /// or its call failed.
+    pub tentative: bool,
     pub name: Option<&'static Name>,
     pub origin: Origin,
     pub slot: Slot,
 }
 
+#[derive(Default)]
 struct Bucket {
     /// Oldest first, which is nearly always the next to be reported.
     commands: VecDeque<Waiting>,
-    /// Outlives its placeholder, for the batch's other records.
-    last_batch: Option<(Key, Origin)>,
+    /// The batch whose records are coming in. Only the first of them finds an entry.
+    batch: Option<(Key, Origin)>,
 }
 
-pub struct Pending(Vec<Mutex<Bucket>>);
+pub struct Pending(Box<[Mutex<rank::HipPending, Bucket>; BUCKETS]>);
 
 impl Pending {
     pub fn new() -> Self {
-        let bucket = |_| {
-            Mutex::new(Bucket {
-                commands: VecDeque::with_capacity(1),
-                last_batch: None,
-            })
-        };
-        Pending((0..BUCKETS).map(bucket).collect())
+        let buckets = Vec::from_iter((0..BUCKETS).map(|_| Mutex::default()));
+        Pending(buckets.try_into().ok().expect("it has that length"))
     }
 
     #[inline]
-    fn bucket(&self, key: Key) -> MutexGuard<'_, Bucket> {
+    fn bucket(&self, key: Key) -> MutexGuard<'_, rank::HipPending, Bucket> {
         self.0[key.0 as usize % BUCKETS].lock()
     }
 
     #[inline]
     pub fn insert(&self, command: Waiting) {
-        let mut bucket = self.bucket(command.key);
-        if command.batch {
-            bucket.last_batch = Some((command.key, command.origin));
-        }
-        bucket.commands.push_back(command);
+        self.bucket(command.key).commands.push_back(command);
     }
 
     /// The oldest command of that call and operation.
     #[inline]
     pub fn take(&self, key: Key, op: Op) -> Option<Waiting> {
-        let commands = &mut self.bucket(key).commands;
+        let bucket = &mut *self.bucket(key);
+        let commands = &mut bucket.commands;
         let wanted = |command: &Waiting| command.key == key && command.op == op;
-        if op == Op::Dispatch && commands.front().is_some_and(wanted) {
+        let is_next = |command: &Waiting| wanted(command) && !command.tentative;
+        if op == Op::Dispatch && commands.front().is_some_and(is_next) {
             return commands.pop_front();
         }
-        let taken = commands.remove(commands.iter().position(wanted)?);
-        // A graph of copies alone has no kernel to claim the placeholder. If this one has kernels,
-        // they are recorded as they come.
+        let taken = commands.remove(commands.iter().position(wanted)?)?;
+        if taken.tentative {
+            bucket.batch = Some((key, taken.origin));
+        }
+        // A graph of copies alone has no kernel to claim its entry. If this one has kernels, they
+        // are recorded as they come.
         let mut rest = (0..commands.len()).filter(|&at| commands[at].key == key);
         if let (Some(last), None) = (rest.next(), rest.next())
-            && commands[last].batch
+            && commands[last].tentative
+            && commands[last].op == Op::Dispatch
         {
-            commands.remove(last)?.slot.cancel();
+            let unclaimed = commands.remove(last)?;
+            bucket.batch = Some((key, unclaimed.origin));
+            unclaimed.slot.cancel();
         }
-        taken
+        Some(taken)
     }
 
     pub fn origin_of_batch(&self, key: Key) -> Option<Origin> {
-        let (remembered, origin) = self.bucket(key).last_batch?;
+        let (remembered, origin) = self.bucket(key).batch?;
         (remembered == key).then_some(origin)
+    }
+
+    /// The call failed, perhaps before it enqueued the commands that it had made.
+    pub fn doubt(&self, key: Key) {
+        let commands = &mut self.bucket(key).commands;
+        let of_call = commands.iter_mut().filter(|command| command.key == key);
+        of_call.for_each(|command| command.tentative = true);
     }
 
     pub fn any_before(&self, time: HostTime) -> bool {
@@ -138,15 +146,24 @@ impl Pending {
             .any(|bucket| bucket.lock().commands.iter().any(earlier))
     }
 
-    pub fn take_before(&self, time: HostTime) -> Vec<Waiting> {
-        let mut taken = Vec::new();
-        for bucket in &self.0 {
-            let commands = &mut bucket.lock().commands;
-            let earlier = |command: &Waiting| command.origin.enqueued < time;
-            let (before, after): (VecDeque<_>, _) = commands.drain(..).partition(earlier);
-            taken.extend(before);
-            *commands = after;
+    /// Closes the slots of those commands, and returns how many were lost. Their entries stay, so
+    /// that a record which comes after all is not taken for a new command.
+    pub fn give_up_before(&self, time: HostTime) -> usize {
+        let mut lost = 0;
+        for bucket in self.0.iter() {
+            bucket.lock().commands.retain_mut(|command| {
+                if command.origin.enqueued >= time {
+                    return true;
+                }
+                let slot = std::mem::take(&mut command.slot);
+                match command.tentative {
+                    true => slot.cancel(),
+                    false => slot.lose(),
+                }
+                lost += usize::from(!command.tentative);
+                !command.tentative
+            });
         }
-        taken
+        lost
     }
 }

@@ -1,26 +1,33 @@
 //! The functions we use of the HIP runtime, and what depends on its version.
 
-use super::api::Role;
+use super::api::{Launch, Role};
+use super::status::{SUCCESS, StatusWord};
 use crate::os::Loaded;
-use crate::session::warn;
+use crate::session::Session;
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::null_mut;
 use std::sync::OnceLock;
 use wavemeter_activity::TracerCallback;
 
 /// More than any release has so far. Later ones count as [`Role::Other`].
 const API_IDS: u32 = 1024;
 
+pub type StreamCall = unsafe extern "C" fn(usize) -> c_int;
 pub type Register = unsafe extern "C" fn(Option<TracerCallback>);
 
 pub struct Runtime {
     pub register: Register,
     version: unsafe extern "C" fn(*mut c_int) -> c_int,
     api_name: unsafe extern "C" fn(u32) -> *const c_char,
-    pub name_of_function: unsafe extern "C" fn(*const c_void) -> *const c_char,
-    pub name_of_stub: unsafe extern "C" fn(*const c_void, *const c_void) -> *const c_char,
+    name_of_function: unsafe extern "C" fn(*const c_void) -> *const c_char,
+    name_of_stub: unsafe extern "C" fn(*const c_void, *const c_void) -> *const c_char,
     pub device_count: unsafe extern "C" fn(*mut c_int) -> c_int,
     pub set_device: unsafe extern "C" fn(c_int) -> c_int,
-    pub stream_query: unsafe extern "C" fn(usize) -> c_int,
+    pub device_synchronize: unsafe extern "C" fn() -> c_int,
+    pub exchange_capture_mode: unsafe extern "C" fn(*mut c_int) -> c_int,
+    pub stream_synchronize: StreamCall,
+    pub stream_query: StreamCall,
     layout: OnceLock<Option<Layout>>,
 }
 
@@ -29,6 +36,7 @@ pub struct Layout {
     /// Where the enter and exit hooks lie in the trace data.
     pub hooks_offset: usize,
     apis: Vec<Api>,
+    status: Option<StatusWord>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +62,9 @@ impl Runtime {
             name_of_stub: function!(c"hipKernelNameRefByPtr"),
             device_count: function!(c"hipGetDeviceCount"),
             set_device: function!(c"hipSetDevice"),
+            device_synchronize: function!(c"hipDeviceSynchronize"),
+            exchange_capture_mode: function!(c"hipThreadExchangeStreamCaptureMode"),
+            stream_synchronize: function!(c"hipStreamSynchronize"),
             stream_query: function!(c"hipStreamQuery"),
             layout: OnceLock::new(),
         })
@@ -65,41 +76,82 @@ impl Runtime {
         self.layout.get()?.as_ref()
     }
 
-    /// Calls HIP, so it must wait until HIP has initialised, and its own call must be declined.
+    /// Calls HIP, so it must wait until HIP has initialised, and its own calls must be declined.
     #[inline]
-    pub fn learn_layout(&self) -> Option<&Layout> {
-        self.layout.get_or_init(|| self.ask_layout()).as_ref()
+    pub fn learn_layout(&self, session: &Session) -> Option<&Layout> {
+        self.layout
+            .get_or_init(|| self.ask_layout(session))
+            .as_ref()
     }
 
     #[cold]
-    fn ask_layout(&self) -> Option<Layout> {
-        let mut version = 0;
-        // SAFETY: it writes one integer.
-        unsafe { (self.version)(&mut version) };
-        let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
-        // The size of `hip_api_data_t`. A wrong guess would overwrite the caller's stack.
-        let api_data = match (major, minor) {
-            (5, 7) => 840,
-            (6, 0..=4) | (7, 0..=2) => 1520,
-            _ => {
-                warn(format!(
-                    "HIP {major}.{minor} is not a release that this wavemeter knows (5.7 to 7.2), \
-                     so its commands are recorded only as they finish, without correlation ids or \
-                     launch sizes. Look for a newer wavemeter."
-                ));
-                return None;
-            }
-        };
-        let apis = (0..API_IDS).map(|id| {
+    fn ask_layout(&self, session: &Session) -> Option<Layout> {
+        let version = Cell::new(0);
+        // SAFETY: it writes one integer, or refuses null.
+        let ask =
+            |valid| unsafe { (self.version)(if valid { version.as_ptr() } else { null_mut() }) };
+        let status = StatusWord::find(self.stream_query as *const c_void, ask);
+        if version.get() == 0 {
+            ask(true);
+        }
+        let (major, minor) = (version.get() / 10_000_000, version.get() / 100_000 % 100);
+        let apis = Vec::from_iter((0..API_IDS).map(|id| {
             // SAFETY: it returns a literal for any id, and the library is pinned.
             let name = unsafe { CStr::from_ptr((self.api_name)(id)) };
             let role = Role::of(&name.to_string_lossy());
             Api { name, role }
-        });
+        }));
+        let Some(api_data) = api_data_size(major, minor, apis.iter().map(|api| api.name)) else {
+            session.warn(format!(
+                "HIP {major}.{minor} is not a release that this wavemeter knows, so its calls are \
+                 not timed and its commands are recorded only as they finish, without correlation \
+                 ids or launch sizes. Look for a newer wavemeter."
+            ));
+            return None;
+        };
         Some(Layout {
             hooks_offset: api_data + 16,
-            apis: apis.collect(),
+            apis,
+            status,
         })
+    }
+
+    /// # Safety
+    /// The runtime has accepted `function` in a launch of that form, and it lives for `'a`.
+    pub unsafe fn kernel_name<'a>(
+        &self,
+        form: Launch,
+        function: *const c_void,
+    ) -> Option<&'a CStr> {
+        // SAFETY: the function is valid, and its name lives as long as it does.
+        unsafe {
+            let name = match form.takes_stub() {
+                true => (self.name_of_stub)(function, std::ptr::null()),
+                false => (self.name_of_function)(function),
+            };
+            (!name.is_null()).then(|| CStr::from_ptr(name))
+        }
+    }
+}
+
+/// The size of `hip_api_data_t`, where it is known. A wrong guess would overwrite the caller's stack.
+///
+/// Its largest member holds the device's properties. From 6.0 on, AMD leaves that structure as it is
+/// and gives each new one a function of its own, named after its release.
+fn api_data_size<'a>(
+    major: c_int,
+    minor: c_int,
+    functions: impl IntoIterator<Item = &'a CStr>,
+) -> Option<usize> {
+    let is_newer = |name: &CStr| {
+        let revision = name.to_bytes().strip_prefix(b"hipGetDevicePropertiesR");
+        revision.is_some_and(|revision| revision > b"0600".as_slice())
+    };
+    let is_frozen = !functions.into_iter().any(is_newer);
+    match (major, minor) {
+        (5, 7) => Some(840),
+        (6 | 7, _) if is_frozen => Some(1520),
+        _ => None,
     }
 }
 
@@ -110,5 +162,28 @@ impl Layout {
             name: c"",
             role: Role::Other,
         })
+    }
+
+    /// What the call that this thread is leaving returns.
+    #[inline]
+    pub fn status(&self) -> c_int {
+        self.status.as_ref().map_or(SUCCESS, StatusWord::read)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_hip_7_has_a_known_layout_until_its_device_properties_change() {
+        let frozen = [
+            c"hipGetDevicePropertiesR0000",
+            c"hipGetDevicePropertiesR0600",
+        ];
+        assert_eq!(api_data_size(7, 15, frozen), Some(1520));
+        assert_eq!(api_data_size(7, 16, [c"hipGetDevicePropertiesR1001"]), None);
+        assert_eq!(api_data_size(8, 0, frozen), None);
+        assert_eq!(api_data_size(5, 6, []), None);
     }
 }

@@ -1,0 +1,130 @@
+//! What a HIP call returned.
+//!
+//! A tracer is not told. But on its way out each call stores its result in a thread-local of the
+//! runtime's, for `hipGetLastError`. Asking that function would clear the program's error, and on
+//! HIP 7 would repeat an old one. So we find the word once, and read it.
+
+use std::ffi::{c_int, c_void};
+
+pub const SUCCESS: c_int = 0;
+const INVALID_VALUE: c_int = 1;
+/// An answer, and no failure.
+pub const NOT_READY: c_int = 600;
+
+/// A word of a library's thread-local storage, as the ELF ABI names it to `__tls_get_addr`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct StatusWord {
+    module: usize,
+    offset: usize,
+}
+
+unsafe extern "C" {
+    fn __tls_get_addr(word: &StatusWord) -> *mut c_int;
+}
+
+impl StatusWord {
+    /// Has `call` succeed, fail with an invalid value and succeed again, and sees which word
+    /// follows it in the library that holds `function`. The thread's errors are then put back.
+    pub fn find(function: *const c_void, call: impl Fn(bool) -> c_int) -> Option<Self> {
+        let (first, count) = thread_locals_of(function.addr())?;
+        // SAFETY: the start of this thread's block of that library, which has `count` words.
+        let word = |index| unsafe { __tls_get_addr(&first).add(index) };
+        // SAFETY: as above.
+        let words = || Vec::from_iter((0..count).map(|index| unsafe { word(index).read() }));
+        let original = words();
+        let [before, failed, after] = [true, false, true].map(|succeeds| {
+            call(succeeds);
+            words()
+        });
+        let mut found = None;
+        for index in (0..count).filter(|&i| before[i] != failed[i] && failed[i] == INVALID_VALUE) {
+            // SAFETY: as above, and it holds an error code.
+            unsafe { word(index).write(original[index]) };
+            if after[index] == SUCCESS {
+                let offset = index * size_of::<c_int>();
+                found = Some(Self { offset, ..first });
+            }
+        }
+        found
+    }
+
+    /// The result of this thread's latest call.
+    #[inline]
+    pub fn read(&self) -> c_int {
+        // SAFETY: a word of a library that is never unloaded.
+        unsafe { __tls_get_addr(self).read() }
+    }
+}
+
+/// The first thread-local word of the library that holds `address`, and how many it has.
+fn thread_locals_of(address: usize) -> Option<(StatusWord, usize)> {
+    type Search = (usize, Option<(StatusWord, usize)>);
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        data: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes one object; `data` is the search below.
+        let (info, (address, found)) = unsafe { (&*info, &mut *data.cast::<Search>()) };
+        // SAFETY: the object's own headers.
+        let segments =
+            unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let of_type = |kind| {
+            segments
+                .iter()
+                .filter(move |segment| segment.p_type == kind)
+        };
+        let offset = (*address as u64).wrapping_sub(info.dlpi_addr);
+        if !of_type(libc::PT_LOAD).any(|load| offset.wrapping_sub(load.p_vaddr) < load.p_memsz) {
+            return 0;
+        }
+        let first = StatusWord {
+            module: info.dlpi_tls_modid,
+            offset: 0,
+        };
+        let block = of_type(libc::PT_TLS).next();
+        *found = block.map(|block| (first, block.p_memsz as usize / size_of::<c_int>()));
+        1
+    }
+    let mut search: Search = (address, None);
+    // SAFETY: `visit` takes its data for a search.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    thread_local! {
+        static LATEST: Cell<c_int> = const { Cell::new(0) };
+        static STICKY: Cell<c_int> = const { Cell::new(0) };
+    }
+
+    /// Keeps its errors as HIP 7 does.
+    fn runtime(succeeds: bool) -> c_int {
+        LATEST.set(if succeeds { SUCCESS } else { INVALID_VALUE });
+        if !succeeds {
+            STICKY.set(INVALID_VALUE);
+        }
+        LATEST.get()
+    }
+
+    #[test]
+    fn the_word_that_follows_every_call_is_found_and_the_programs_error_stays() {
+        STICKY.set(700);
+        LATEST.set(700);
+        let word = StatusWord::find(runtime as *const c_void, runtime).unwrap();
+        assert_eq!((LATEST.get(), STICKY.get()), (700, 700));
+        LATEST.set(2);
+        assert_eq!(word.read(), 2);
+        assert_eq!(std::thread::spawn(move || word.read()).join().unwrap(), 0);
+    }
+
+    #[test]
+    fn a_runtime_that_keeps_no_result_has_no_word() {
+        assert!(StatusWord::find(runtime as *const c_void, |_| SUCCESS).is_none());
+    }
+}

@@ -1,0 +1,33 @@
+// Uses what HIP 7 added, on a created stream, and returns after waiting for an event.
+
+#include "common.hpp"
+
+extern "C" KERNEL void tock(int* data) { *data -= 1; }
+
+int main() {
+  hipStream_t stream = new_stream();
+  int* data = device_array<int>(1);
+  void* arguments[] = {&data};
+
+  hipLaunchConfig_t launch = {dim3(3, 2), dim3(64, 2), 1024, stream, nullptr, 0};
+  CHECK(hipLaunchKernelExC(&launch, reinterpret_cast<void*>(tick), arguments));
+
+  hipFunction_t function;
+  CHECK(hipGetFuncBySymbol(&function, reinterpret_cast<void*>(tock)));
+  HIP_LAUNCH_CONFIG driver_launch = {5, 1, 1, 128, 1, 1, 2048, stream, nullptr, 0};
+  CHECK(hipDrvLaunchKernelEx(&driver_launch, function, arguments, nullptr));
+
+  size_t sizes[] = {1000, 2000, 3000}, failed;
+  void *to[3], *from[3];
+  for (int i = 0; i < 3; i++) {
+    to[i] = device_array<char>(sizes[i]);
+    from[i] = device_array<char>(sizes[i]);
+  }
+  CHECK(hipMemcpyBatchAsync(to, from, sizes, 3, nullptr, nullptr, 0, &failed, stream));
+  CHECK(hipStreamWriteValue32(stream, data, 1, 0));
+
+  hipEvent_t event;
+  CHECK(hipEventCreate(&event));
+  CHECK(hipEventRecord(event, stream));
+  CHECK(hipEventSynchronize(event));
+}
