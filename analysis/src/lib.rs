@@ -22,6 +22,7 @@
 //! - **Events come file by file**, and within one thread in the order in which they began. They
 //!   are not sorted across threads.
 
+pub mod diff;
 mod findings;
 pub mod model;
 mod run;

@@ -5,6 +5,7 @@
 
 mod catalogues;
 mod doctor;
+mod duration;
 mod gpus;
 mod library;
 mod list;
@@ -36,7 +37,7 @@ enum Command {
     Run(run::Args),
     /// Show a recording as a table, or write it as JSON, CSV or a Perfetto trace
     Report(report::Args),
-    /// Compare two recordings kernel by kernel
+    /// Say whether a change helped: compare two runs, or two folders of runs
     Diff(report::diff::Args),
     /// Show the counters, metrics and presets that --pmc takes
     List(list::Args),

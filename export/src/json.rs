@@ -1,31 +1,61 @@
 //! The report, serialized.
 
-use crate::Exporter;
+use crate::{Exporter, Output};
+use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 use std::io::{self, Write};
-use wavemeter_analysis::{Report, text};
+use wavemeter_analysis::{Report, Run, text};
 
-pub struct Json(pub Box<dyn Write>);
+pub struct Json(pub Output);
 
 impl Exporter for Json {
     fn needs_events(&self) -> bool {
         false
     }
 
-    fn finish(&mut self, report: &Report) -> io::Result<()> {
-        self.0.write_all(to_json(report)?.as_bytes())?;
-        self.0.flush()
+    fn finish(mut self: Box<Self>, _: &Run, report: &Report) -> io::Result<()> {
+        write_json(&mut self.0, report, PrettyFormatter::new(), text::is_active)?;
+        self.0.write_all(b"\n")?;
+        self.0.finish()
     }
 }
 
-/// Indented JSON that is safe to print.
+/// Indented JSON that is safe to print: JSON lets some characters through that a terminal obeys.
 pub fn to_json(value: &impl serde::Serialize) -> io::Result<String> {
-    let mut safe = String::new();
-    // JSON lets some characters through that a terminal would obey.
-    for c in serde_json::to_string_pretty(value)?.chars() {
-        match c {
-            '\x7f'.. if text::is_active(c) => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
-            _ => safe.push(c),
+    let mut bytes = Vec::new();
+    write_json(&mut bytes, value, PrettyFormatter::new(), text::is_active)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned() + "\n")
+}
+
+/// Spells out the characters that are `unsafe_here`. Those can only be inside strings.
+pub(crate) fn write_json(
+    out: impl Write,
+    value: &impl serde::Serialize,
+    formatter: impl Formatter,
+    unsafe_here: fn(char) -> bool,
+) -> io::Result<()> {
+    let out = Escaping { out, unsafe_here };
+    Ok(value.serialize(&mut Serializer::with_formatter(out, formatter))?)
+}
+
+struct Escaping<W> {
+    out: W,
+    unsafe_here: fn(char) -> bool,
+}
+
+impl<W: Write> Write for Escaping<W> {
+    /// The serializer never splits a character between two writes.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut rest = str::from_utf8(bytes).map_err(io::Error::other)?;
+        let wanted = |(_, c): &(usize, char)| *c > ' ' && (self.unsafe_here)(*c);
+        while let Some((at, c)) = rest.char_indices().find(wanted) {
+            write!(self.out, "{}\\u{:04x}", &rest[..at], u32::from(c))?;
+            rest = &rest[at + c.len_utf8()..];
         }
+        self.out.write_all(rest.as_bytes())?;
+        Ok(bytes.len())
     }
-    Ok(safe + "\n")
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }

@@ -1,8 +1,11 @@
-//! The files that exports are written to.
+//! Where exports are written. A file gets its name only once it is whole, so a failure leaves no
+//! cut file, and does not harm the file of an earlier export.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use tempfile::TempPath;
 
 pub fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
     let mut path = prefix.as_os_str().to_owned();
@@ -10,37 +13,100 @@ pub fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
     path.into()
 }
 
-/// An output file whose errors name it.
-pub struct Output {
-    file: File,
-    path: PathBuf,
+pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
+    let message = format!("cannot write {}: {error}", path.display());
+    io::Error::new(error.kind(), message)
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(
-        error.kind(),
-        format!("cannot write {}: {error}", path.display()),
-    )
+/// A hidden file beside the one that it will become. Dropping it removes it.
+pub(crate) struct Draft {
+    pub hidden: TempPath,
+    pub path: PathBuf,
+}
+
+impl Draft {
+    /// Makes the folders that lead to `path`, too. A link is written through, not replaced.
+    pub fn new(path: &Path) -> io::Result<Self> {
+        let path = match path.is_symlink() {
+            true => path.canonicalize().unwrap_or(path.into()),
+            false => path.into(),
+        };
+        let folder = path.parent().unwrap_or(&path);
+        let make = || {
+            match path.metadata() {
+                Ok(about) if about.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+                Ok(about) if !about.is_file() => return Err(io::Error::other("not a plain file")),
+                _ => fs::create_dir_all(folder)?,
+            }
+            let mut draft = tempfile::Builder::new();
+            draft.prefix(".wavemeter-partial-");
+            draft.permissions(Permissions::from_mode(0o666));
+            draft.tempfile_in(folder)
+        };
+        let file = make().map_err(|error| cannot_write(&path, &error))?;
+        let hidden = file.into_temp_path();
+        Ok(Self { hidden, path })
+    }
+
+    /// Holds no descriptor between calls, since a large job has thousands of drafts at once.
+    pub fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        let file = File::options().append(true).open(&self.hidden);
+        let written = file.and_then(|mut file| file.write_all(bytes));
+        written.map_err(|error| cannot_write(&self.path, &error))
+    }
+
+    pub fn publish(self) -> io::Result<()> {
+        let renamed = self.hidden.persist(&self.path);
+        renamed.map_err(|failure| cannot_write(&self.path, &failure.error))
+    }
+}
+
+/// The one file or stream of a format.
+pub struct Output {
+    out: BufWriter<Box<dyn Write>>,
+    name: PathBuf,
+    draft: Option<Draft>,
+}
+
+impl Output {
+    pub fn stdout() -> Self {
+        Self::new(io::stdout(), "stdout".as_ref(), None)
+    }
+
+    /// A device or a pipe is written as it is.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let is_stream = path.starts_with("/dev") || path.starts_with("/proc/self");
+        let is_stream = (is_stream && !path.starts_with("/dev/shm"))
+            || path
+                .metadata()
+                .is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let draft = (!is_stream).then(|| Draft::new(path)).transpose()?;
+        let file = File::create(draft.as_ref().map_or(path, |draft| &draft.hidden));
+        let file = file.map_err(|error| cannot_write(path, &error))?;
+        Ok(Self::new(file, path, draft))
+    }
+
+    fn new(out: impl Write + 'static, name: &Path, draft: Option<Draft>) -> Self {
+        Self {
+            out: BufWriter::with_capacity(1 << 16, Box::new(out)),
+            name: name.into(),
+            draft,
+        }
+    }
+
+    /// Without this call, no file appears.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.flush()?;
+        self.draft.map_or(Ok(()), Draft::publish)
+    }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file
-            .write(bytes)
-            .map_err(|error| cannot_write(&self.path, &error))
+        (self.out.write(bytes)).map_err(|error| cannot_write(&self.name, &error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        (self.out.flush()).map_err(|error| cannot_write(&self.name, &error))
     }
-}
-
-/// Makes an output file, and the folders that lead to it.
-pub fn create(path: &Path) -> io::Result<BufWriter<Output>> {
-    let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    let file = made
-        .and_then(|()| File::create(path))
-        .map_err(|error| cannot_write(path, &error))?;
-    let path = path.into();
-    Ok(BufWriter::with_capacity(1 << 16, Output { file, path }))
 }

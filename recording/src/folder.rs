@@ -149,6 +149,12 @@ pub struct Run {
     pub passes: Vec<Vec<PathBuf>>,
 }
 
+/// The runs that `folder` holds, the oldest first.
+pub fn runs(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let runs = numbered(folder, RUN_PREFIX)?.into_iter();
+    Ok(runs.map(|(_, path)| path).collect())
+}
+
 impl Run {
     /// Opens a folder of runs (the newest is taken), a run, a folder of files, or one file.
     pub fn open(path: &Path) -> io::Result<Self> {

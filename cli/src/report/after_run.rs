@@ -1,13 +1,15 @@
 //! What `wavemeter run` does once the program has ended: the summary, and any exports.
 
-use super::format::{Format, Target};
+use super::format::{Format, Style, Target};
+use super::layout::{LayoutArgs, NameArgs};
 use super::{DEFAULT_TOP, placeholders, progress};
 use crate::screen::Screen;
 use crate::summary;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use wavemeter_analysis::{Report, Run};
+use wavemeter_export::Exporter;
 use wavemeter_recording::Rank;
 use wavemeter_recording::folder::NewRun;
 
@@ -24,6 +26,12 @@ pub struct Exports {
     /// [default: %hostname%/%pid%]
     #[arg(short = 'o', long, value_name = "PREFIX")]
     output_file: Option<String>,
+
+    #[command(flatten)]
+    pub layout: LayoutArgs,
+
+    #[command(flatten)]
+    names: NameArgs,
 }
 
 impl Exports {
@@ -54,25 +62,63 @@ impl Exports {
             .or_else(|| std::env::var("ROCPROF_OUTPUT_FILE_NAME").ok())
     }
 
-    /// Reads `recorded` once, writing every format, and returns the report.
-    fn write(&self, recorded: &Run, prefix: &Path) -> Result<Report> {
-        // A name with no format asks for files all the same.
-        let default = self.output_format.is_empty() && self.output_file.is_some();
-        let wanted =
-            |format| self.output_format.contains(&format) || (default && format == Format::Csv);
-        let target = Target::Prefix(prefix.into());
-        let formats = Format::value_variants()
-            .iter()
-            .copied()
-            .filter(|it| wanted(*it));
-        let exporters = formats.map(|format| format.exporter(&target, Some(usize::MAX)));
-        let mut exporters = exporters.collect::<Result<Vec<_>>>()?;
-        let report = wavemeter_export::write(recorded, &mut exporters)?;
-        if !exporters.is_empty() {
-            crate::say(format_args!("wrote {}_*", prefix.display()));
+    /// A name or a layout with no format asks for files all the same.
+    fn formats(&self) -> Vec<Format> {
+        let implied = self.output_file.is_some() || self.layout.is_rocprofv3();
+        let wanted = |format: &Format| match &self.output_format[..] {
+            [] => implied && *format == Format::Csv,
+            formats => formats.contains(format),
+        };
+        let all = Format::value_variants().iter().copied();
+        all.filter(wanted).collect()
+    }
+
+    /// The writers of `format`: one, or in rocprofv3's layout one for each job's folder.
+    fn exporters(&self, format: Format, run: &Run, to: &Folder) -> Result<Vec<Box<dyn Exporter>>> {
+        let (top, names) = (usize::MAX, self.names.names());
+        let at = |prefix| format.exporter(&Target::Prefix(prefix), Style { top, names });
+        match run.files.first().filter(|_| self.layout.is_rocprofv3()) {
+            None => Ok(vec![at(to.prefix.clone())?]),
+            Some(_) if format == Format::Csv => {
+                let csv = self.layout.csv(run, to.path, &to.template, names)?;
+                Ok(vec![Box::new(csv)])
+            }
+            Some(first) => {
+                let places = self.layout.places(to.path, &to.template, first)?;
+                places.into_iter().map(|place| at(place.prefix)).collect()
+            }
         }
+    }
+
+    /// Reads `run` once, writing every format that can be written, and returns the report.
+    fn write(&self, run: &Run, to: &Folder, failures: &mut Vec<String>) -> Result<Report> {
+        let mut exporters = Vec::new();
+        for format in self.formats() {
+            match self.exporters(format, run, to) {
+                Ok(more) => exporters.extend(more),
+                Err(error) => failures.push(format!("{error:#}")),
+            }
+        }
+        let begun = exporters.len();
+        let (report, errors) = wavemeter_export::write_all(run, exporters)?;
+        match begun - errors.len() {
+            0 => {}
+            _ if self.layout.is_rocprofv3() => crate::say(format_args!(
+                "wrote rocprofv3's files under {}",
+                to.path.display()
+            )),
+            _ => crate::say(format_args!("wrote {}_*", to.prefix.display())),
+        }
+        failures.extend(errors.iter().map(ToString::to_string));
         Ok(report)
     }
+}
+
+/// Where the files go.
+struct Folder<'a> {
+    path: &'a Path,
+    template: String,
+    prefix: PathBuf,
 }
 
 /// Prints the summary of `run` on stderr and writes `exports` under `folder`.
@@ -80,45 +126,53 @@ impl Exports {
 /// In a parallel job, the rank that ends last does this for all. If the files' prefix differs from
 /// rank to rank, each rank exports its own part instead.
 pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[String]) -> Result<()> {
-    let template = exports.template();
-    let prefix = folder.join(placeholders::expand(
-        template.as_deref().unwrap_or(DEFAULT_PREFIX),
-        command,
-    )?);
+    super::survive_file_limit();
+    let given = exports.template();
+    let template = given.clone().unwrap_or(DEFAULT_PREFIX.into());
+    let to = Folder {
+        path: folder,
+        prefix: folder.join(placeholders::expand(&template, command)?),
+        template,
+    };
+    let mut failures = Vec::new();
     let mut exports = Some(exports);
-    let mut outcome = Ok(());
+    let mut summarizes = true;
     if let Some(Rank { rank, size }) = Rank::from_env().filter(|rank| rank.size != 1) {
-        let per_rank =
-            template.is_some_and(|template| placeholders::is_per_rank(&template, command));
+        let per_rank = given.is_some_and(|template| placeholders::is_per_rank(&template, command));
         if let Some(exports) = exports.take_if(|_| per_rank) {
-            let mut own = Run::open(run.path())?;
-            own.keep_rank(rank);
-            outcome = exports.write(&own, &prefix).map(drop);
+            let written = Run::open(run.path())
+                .map_err(Into::into)
+                .and_then(|mut own| {
+                    own.keep_rank(rank);
+                    exports.write(&own, &to, &mut failures)
+                });
+            failures.extend(written.err().map(|error| format!("{error:#}")));
         }
-        if !is_last(run, size)? {
-            return outcome;
+        summarizes = is_last(run, size)?;
+    }
+    if summarizes {
+        let mut recorded = Run::open(run.path())?;
+        progress::watch(&mut recorded);
+        if let Ok(here) = std::env::current_dir()
+            && let Ok(relative) = run.path().strip_prefix(here)
+        {
+            recorded.folder.path = relative.into();
         }
+        let report = match exports {
+            Some(exports) => exports.write(&recorded, &to, &mut failures)?,
+            None => recorded.report()?,
+        };
+        let stderr = std::io::stderr();
+        let summary = summary::render(&report, Screen::of(&stderr), DEFAULT_TOP);
+        super::finish(stderr, &format!("\n{summary}"))?;
     }
-    let mut recorded = Run::open(run.path())?;
-    progress::watch(&mut recorded);
-    if let Ok(here) = std::env::current_dir()
-        && let Ok(relative) = run.path().strip_prefix(here)
-    {
-        recorded.folder.path = relative.into();
+    if !failures.is_empty() {
+        let (failures, run) = (failures.join("; "), run.path().display());
+        bail!(
+            "{failures}. The recording is kept: `wavemeter report {run} -f FORMAT -o PATH` tries again"
+        );
     }
-    let exported = exports
-        .map(|exports| exports.write(&recorded, &prefix))
-        .transpose();
-    // An export that fails must not cost the summary too.
-    let exported = exported.unwrap_or_else(|error| {
-        outcome = Err(error);
-        None
-    });
-    let report = exported.map_or_else(|| recorded.report(), Ok)?;
-    let stderr = std::io::stderr();
-    let summary = summary::render(&report, Screen::of(&stderr), DEFAULT_TOP);
-    super::finish(stderr, &format!("\n{summary}"))?;
-    outcome
+    Ok(())
 }
 
 /// Whether every rank has ended, and no other has taken on the summary.

@@ -1,13 +1,12 @@
 //! The formats, and the one place that chooses a writer for each.
 
-use super::DEFAULT_TOP;
 use crate::screen::Screen;
 use crate::summary;
 use anyhow::{Result, bail};
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::{Path, PathBuf};
-use wavemeter_analysis::Report;
-use wavemeter_export::{Csv, Exporter, Json, Pftrace, create, with_suffix};
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use wavemeter_analysis::{Report, Run};
+use wavemeter_export::{Csv, Exporter, Json, Names, Output, Pftrace, with_suffix};
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -29,44 +28,61 @@ pub enum Target {
     Prefix(PathBuf),
 }
 
+/// What the flags say about a format's contents.
+#[derive(Clone, Copy)]
+pub struct Style {
+    /// How many rows a table shows.
+    pub top: usize,
+    pub names: Names,
+}
+
 impl Format {
     /// Text goes to stdout unless it is sent elsewhere.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Table | Self::Json)
     }
 
-    /// A table shows its `top` rows.
-    pub fn exporter(self, target: &Target, top: Option<usize>) -> Result<Box<dyn Exporter>> {
-        let stream = |extension| -> Result<Box<dyn Write>> {
-            let file = |path: &Path| Ok(Box::new(create(path)?) as _);
-            match target {
-                Target::Stdout if !self.is_text() && io::stdout().is_terminal() => {
-                    bail!("a trace is binary; redirect it, or give -o a file")
-                }
-                Target::Stdout => Ok(Box::new(BufWriter::new(io::stdout()))),
-                Target::File(path) => file(path),
-                Target::Prefix(it) => file(&with_suffix(it, &format!("_results.{extension}"))),
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Table => "txt",
+            Self::Json => "json",
+            Self::Csv => "csv",
+            Self::Pftrace => "pftrace",
+        }
+    }
+
+    pub fn exporter(self, target: &Target, style: Style) -> Result<Box<dyn Exporter>> {
+        let path = match target {
+            Target::Stdout => None,
+            Target::File(path) => Some(path.clone()),
+            Target::Prefix(it) => Some(with_suffix(it, &format!("_results.{}", self.extension()))),
+        };
+        let output = || match &path {
+            Some(path) => Ok(Output::create(path)?),
+            None if !self.is_text() && io::stdout().is_terminal() => {
+                bail!("this format is not for a terminal; redirect it, or give -o a file")
             }
+            None => Ok(Output::stdout()),
         };
         Ok(match (self, target) {
             (Self::Table, _) => Box::new(Table {
-                out: stream("txt")?,
+                out: output()?,
                 screen: match target {
                     Target::Stdout => Screen::of(&io::stdout()),
                     _ => Screen::file(),
                 },
-                top: top.unwrap_or(DEFAULT_TOP),
+                top: style.top,
             }),
-            (Self::Json, _) => Box::new(Json(stream("json")?)),
-            (Self::Csv, Target::Prefix(prefix)) => Box::new(Csv::new(prefix)?),
+            (Self::Json, _) => Box::new(Json(output()?)),
+            (Self::Csv, Target::Prefix(prefix)) => Box::new(Csv::new(prefix, style.names)),
             (Self::Csv, _) => bail!("csv is several files; give -o a folder"),
-            (Self::Pftrace, _) => Box::new(Pftrace::new(stream("pftrace")?)),
+            (Self::Pftrace, _) => Box::new(Pftrace::new(output()?)),
         })
     }
 }
 
 struct Table {
-    out: Box<dyn Write>,
+    out: Output,
     screen: Screen,
     top: usize,
 }
@@ -76,8 +92,9 @@ impl Exporter for Table {
         false
     }
 
-    fn finish(&mut self, report: &Report) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &Run, report: &Report) -> io::Result<()> {
         let text = summary::render(report, self.screen, self.top);
-        super::finish(&mut self.out, &text)
+        self.out.write_all(text.as_bytes())?;
+        self.out.finish()
     }
 }

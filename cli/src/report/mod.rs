@@ -3,15 +3,19 @@
 mod after_run;
 pub mod diff;
 mod format;
+mod layout;
 pub mod placeholders;
 mod progress;
+mod slice;
 
 pub use after_run::{Exports, after_run};
 
 use crate::screen::Screen;
 use crate::summary;
 use anyhow::{Result, bail};
-use format::{Format, Target};
+use format::{Format, Style, Target};
+use layout::NameArgs;
+use slice::SliceArgs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -22,8 +26,9 @@ const DEFAULT_TOP: usize = 20;
 #[derive(clap::Args)]
 pub struct Args {
     /// The folder of `wavemeter run -d` (its newest run is taken), one run's folder, or one file
+    /// [default: $ROCPROF_OUTPUT_PATH, else wavemeter-out]
     #[arg(value_name = "DIR")]
-    recording: PathBuf,
+    recording: Option<PathBuf>,
 
     #[arg(short, long, default_value = "table", ignore_case = true)]
     format: Format,
@@ -36,10 +41,16 @@ pub struct Args {
     /// How many rows each table shows; 0 for all
     #[arg(long, value_name = "ROWS", default_value_t = DEFAULT_TOP)]
     top: usize,
+
+    #[command(flatten)]
+    names: NameArgs,
+
+    #[command(flatten)]
+    slice: SliceArgs,
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let run = open(&args.recording)?;
+    let mut run = open(args.recording.as_deref())?;
     let recorded = |path: &&PathBuf| {
         path.extension()
             .is_some_and(|its| its == wavemeter_recording::folder::EXTENSION)
@@ -51,9 +62,14 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         );
     }
     let target = target(&run, &args);
-    let top = if args.top == 0 { usize::MAX } else { args.top };
-    let exporter = args.format.exporter(&target, Some(top))?;
-    let report = wavemeter_export::write(&run, &mut [exporter])?;
+    let style = Style {
+        top: rows(args.top),
+        names: args.names.names(),
+    };
+    survive_file_limit();
+    let exporter = args.format.exporter(&target, style)?;
+    run.narrow(args.slice.slice())?;
+    let report = wavemeter_export::write(&run, exporter)?;
     if !args.format.is_text() {
         let mut notes = String::new();
         summary::caveats(&report, Screen::of(&io::stderr()), &mut notes);
@@ -80,14 +96,16 @@ fn target(run: &Run, args: &Args) -> Target {
             let pid = run.files.first().map_or(0, |file| file.process.pid);
             Target::Prefix(path.join(pid.to_string()))
         }
-        Format::Pftrace if path.is_dir() => Target::File(path.join("results.pftrace")),
+        format if path.is_dir() => {
+            Target::File(path.join("results").with_extension(format.extension()))
+        }
         _ => Target::File(path.into()),
     }
 }
 
 /// Opens a recording, and says which run that is if there was a choice.
-fn open(path: &Path) -> Result<Run> {
-    let mut run = Run::open(path)?;
+fn open(path: Option<&Path>) -> Result<Run> {
+    let mut run = Run::open(path.unwrap_or(&default_folder()))?;
     progress::watch(&mut run);
     if run.folder.among > 1 {
         let (path, among) = (run.folder.path.display(), run.folder.among);
@@ -96,6 +114,24 @@ fn open(path: &Path) -> Result<Run> {
         ));
     }
     Ok(run)
+}
+
+/// Where `run` records and `report` looks, if neither is told.
+pub fn default_folder() -> PathBuf {
+    let chosen = std::env::var_os("ROCPROF_OUTPUT_PATH").filter(|path| !path.is_empty());
+    chosen.map_or("wavemeter-out".into(), PathBuf::from)
+}
+
+/// The value of `--top` as a number of rows.
+fn rows(top: usize) -> usize {
+    if top == 0 { usize::MAX } else { top }
+}
+
+/// Turns a file beyond `ulimit -f` into an error, where it would end us. No program is started
+/// after this, so none inherits it.
+fn survive_file_limit() {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }
 
 fn finish(mut out: impl Write, text: &str) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use rustix::process::{getpgrp, getppid, getsid};
 use std::path::Path;
-use wavemeter_recording::{Rank, host_name, unix_ns};
+use wavemeter_recording::{Process, Rank, host_name, unix_ns};
 
 const SHORT: [(&str, &str); 5] = [
     ("%h", "hostname"),
@@ -19,6 +19,19 @@ const PER_RANK: [&str; 3] = ["pid", "rank", "nid"];
 /// Replaces the placeholders of `template`. `command` is the profiled program's command line.
 pub fn expand(template: &str, command: &[String]) -> Result<String> {
     substitute(template, |key| value(key, command))
+}
+
+/// The same, with the ids and the command line of a recorded process.
+pub fn expand_for(template: &str, process: &Process) -> Result<String> {
+    let rank = process.rank.map(|rank| rank.rank);
+    substitute(template, |key| match key {
+        "hostname" => Some(process.host.clone()),
+        "pid" => Some(process.pid.to_string()),
+        "ppid" => Some(process.parent.to_string()),
+        "rank" => Some(rank.unwrap_or(0).to_string()),
+        "nid" => Some(rank.unwrap_or(process.pid).to_string()),
+        _ => value(key, &process.command),
+    })
 }
 
 /// Whether each rank of a job gets another name from `template`.

@@ -2,6 +2,7 @@
 
 use crate::{Made, assert_has, succeed, wavemeter};
 use serde_json::{Value, json};
+use wavemeter_recording::{Command, DeviceTime, Exit, Kind, Manifest, Pass, Shape};
 
 /// 200 launches of `k` of about `typical` nanoseconds, give or take 10%.
 fn noisy(typical: u64, seed: u64) -> Vec<u64> {
@@ -68,7 +69,7 @@ fn a_few_launches_are_judged_by_their_range() {
         judge(&[100, 150, 200], &[300, 310, 900], "5"),
         ("slower".into(), true)
     );
-    assert_eq!(judge(&[100], &[200], "50"), ("slower".into(), true));
+    assert_eq!(judge(&[100], &[200], "50"), ("unknown".into(), false));
 }
 
 #[test]
@@ -101,4 +102,130 @@ fn a_gate_with_nothing_to_compare_does_not_pass() {
     let printed = wavemeter(&["diff", old.path(), new.path(), "--fail-over", "5"], &[]);
     assert_eq!(printed.code, Some(2));
     assert_has(printed.stderr, "no timed kernel in common");
+}
+
+/// The diff as JSON, and whether `--fail-over 10` failed.
+fn gate(old: &Made, new: &Made, flags: &[&str]) -> (Value, bool) {
+    let command = ["diff", old.path(), new.path(), "-f", "json"];
+    let printed = wavemeter(&[&command, flags, &["--fail-over", "10"]].concat(), &[]);
+    assert!(matches!(printed.code, Some(0 | 1)), "{}", printed.stderr);
+    let diff = serde_json::from_str(&printed.stdout).unwrap();
+    (diff, printed.code == Some(1))
+}
+
+/// One folder, with a run for each wall time and duration of `k`.
+fn several(runs: &[(u64, u64)]) -> Made {
+    let all = Made::plain();
+    for (number, (wall_ns, duration)) in (2..).zip(runs.iter().copied()) {
+        let one = run_of(&[duration; 20]);
+        let exit = Some(Exit::Code(0));
+        let manifest = Manifest {
+            command: vec!["app".into()],
+            passes: vec![Pass { exit, wall_ns }],
+            ..Manifest::default()
+        };
+        one.run.write_manifest(&manifest).unwrap();
+        let place = all.folder.path().join(format!("run-{number:04}"));
+        std::fs::rename(one.run.path(), place).unwrap();
+    }
+    all
+}
+
+#[test]
+fn the_spread_between_runs_is_the_noise() {
+    let kernel = |durations: [u64; 5]| several(&durations.map(|ns| (1_000_000, ns)));
+    // Each run is steady in itself, so its launches alone would convict the newest.
+    let (old, new) = (
+        kernel([900, 1300, 1100, 1400, 1000]),
+        kernel([1000, 1200, 900, 1100, 1400]),
+    );
+    let (diff, fails) = gate(&old, &new, &[]);
+    assert_eq!(
+        (&diff["kernels"][0]["verdict"], fails),
+        (&json!("within_noise"), false)
+    );
+    assert_eq!(
+        diff["old_runs"], 5,
+        "the folder's run of another command stays out"
+    );
+    assert!(gate(&old, &new, &["--runs", "1"]).1);
+
+    // One disturbed run does not hide a slowdown.
+    let (old, new) = (
+        kernel([1000, 1010, 990, 1600, 1005]),
+        kernel([1200, 1190, 1215, 1205, 1180]),
+    );
+    assert_eq!(gate(&old, &new, &[]).0["regressions"], json!(["k"]));
+    assert_eq!(gate(&new, &old, &[]).0["verdict"], "faster");
+}
+
+#[test]
+fn wall_time_is_judged_only_with_several_runs() {
+    let wall = |ms: [u64; 3]| several(&ms.map(|ms| (ms * 1_000_000, 1000)));
+    let (old, new) = (wall([100, 102, 99]), wall([150, 149, 153]));
+    let (diff, fails) = gate(&old, &new, &[]);
+    assert_eq!((&diff["verdict"], fails), (&json!("slower"), true));
+    assert_eq!(diff["regressions"], json!(["(wall time)"]));
+    let (diff, fails) = gate(&old, &new, &["--runs", "1"]);
+    assert_eq!((&diff["unknown"], fails), (&json!(["(wall time)"]), false));
+}
+
+#[test]
+fn a_changed_grid_is_no_slowdown() {
+    let launched = |launches: &[(u64, usize, u64)]| {
+        let made = Made::plain();
+        let mut process = made.process(1, 1, None);
+        for (items, calls, ns) in launches {
+            process.launch("k", *items, vec![*ns; *calls]);
+        }
+        made
+    };
+    let old = launched(&[(64, 160, 1000)]);
+    for (new, overall) in [
+        ((1024, 10, 9000), "faster"),
+        ((1024, 160, 20_000), "resized"),
+    ] {
+        let (diff, fails) = gate(&old, &launched(&[new]), &[]);
+        assert_eq!(
+            (&diff["kernels"][0]["verdict"], fails),
+            (&json!("resized"), false)
+        );
+        assert_eq!(diff["verdict"], overall);
+    }
+    // A few launches of another size do not excuse the usual ones.
+    let new = launched(&[(64, 160, 1500), (4096, 2, 1000)]);
+    assert_eq!(gate(&old, &new, &[]).0["regressions"], json!(["k"]));
+}
+
+#[test]
+fn more_copies_are_a_slowdown_though_no_kernel_changed() {
+    let (old, new) = (run_of(&[1000; 10]), Made::plain());
+    let mut process = new.process(1, 1, None);
+    process.launch("k", 64, [1000; 10]);
+    let upload = Command {
+        shape: Shape {
+            kind: Kind(0x11F4),
+            queue: process.queue,
+            ..Shape::default()
+        },
+        bytes: Some(16 << 20),
+        ..Command::default()
+    };
+    for start in (1..=80).map(|number| number * 5_000_000) {
+        (process.recorder).completed(&upload, DeviceTime(start), DeviceTime(start + 3_000_000));
+    }
+    let printed = wavemeter(&["diff", old.path(), new.path(), "--fail-over", "10"], &[]);
+    let words = printed
+        .stdout
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    assert_eq!(printed.code, Some(1), "{words}");
+    for part in [
+        "slower: time in kernels",
+        "1.25 GiB more was copied",
+        "slower: (copies)",
+    ] {
+        assert_has(&words, part);
+    }
 }

@@ -1,9 +1,11 @@
 //! `report` and `diff` on recordings written here, so that every number is known beforehand.
 
 mod diff;
+mod files;
 mod formats;
 mod merging;
 mod problems;
+mod slices;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};

@@ -1,13 +1,13 @@
 //! `agent_info`: the devices that the other files call `Agent N`.
 
-use super::sheet::Sheet;
+use super::sheet::{Form, Sheet};
 use std::io;
 use std::path::Path;
 use wavemeter_analysis::Index;
 use wavemeter_recording::Device;
 use wavemeter_recording::plan::CPU_ARCH;
 
-/// Between the three first and the five last, each is a device property of the same name.
+/// Between the three first and the four last, each is a device property of the same name.
 const AGENT_INFO: &str = "Node_Id,Logical_Node_Id,Agent_Type,Cpu_Cores_Count,Simd_Count,\
     Cpu_Core_Id_Base,Simd_Id_Base,Max_Waves_Per_Simd,Lds_Size_In_Kb,Gds_Size_In_Kb,Num_Gws,\
     Wave_Front_Size,Num_Xcc,Cu_Count,Array_Count,Num_Shader_Banks,Simd_Arrays_Per_Engine,\
@@ -17,10 +17,15 @@ const AGENT_INFO: &str = "Node_Id,Logical_Node_Id,Agent_Type,Cpu_Cores_Count,Sim
     Sdma_Fw_Version,Fw_Version,Capability,Cu_Per_Engine,Max_Waves_Per_Cu,Family_Id,\
     Workgroup_Max_Size,Grid_Max_Size,Local_Mem_Size,Hive_Id,Gpu_Id,Workgroup_Max_Dim_X,\
     Workgroup_Max_Dim_Y,Workgroup_Max_Dim_Z,Grid_Max_Dim_X,Grid_Max_Dim_Y,Grid_Max_Dim_Z,Name,\
-    Vendor_Name,Product_Name,Model_Name,Host";
+    Vendor_Name,Product_Name,Model_Name";
 
-pub fn write(prefix: &Path, index: &Index) -> io::Result<()> {
-    let mut sheet = Sheet::new(prefix, "agent_info", AGENT_INFO)?;
+pub fn sheet(prefix: &Path, index: &Index, with_ours: bool) -> io::Result<Sheet> {
+    let form = Form {
+        kind: "agent_info",
+        columns: AGENT_INFO,
+        ours: ",Host",
+    };
+    let mut sheet = Sheet::new(prefix, &form, with_ours);
     let host = Device {
         arch: CPU_ARCH.into(),
         name: "Host memory".into(),
@@ -44,24 +49,26 @@ pub fn write(prefix: &Path, index: &Index) -> io::Result<()> {
             _ => None,
         };
         let cpu = device.arch == CPU_ARCH;
-        sheet.row(|row| {
-            row.number(device.node.map_or(number as u64, u64::from))
-                .number(number);
-            row.text(if cpu { "CPU" } else { "GPU" });
-            for column in &columns[3..columns.len() - 5] {
-                row.known(device.property(column).or_else(|| derived(column)));
-            }
-            let name = if cpu || device.arch.is_empty() {
-                &device.name
-            } else {
-                &device.arch
-            };
-            row.text(name)
-                .text(&device.vendor)
-                .text(&device.name)
-                .text("")
-                .text(host);
-        })?;
+        sheet.row(
+            |row| {
+                row.number(device.node.map_or(number as u64, u64::from))
+                    .number(number);
+                row.text(if cpu { "CPU" } else { "GPU" });
+                for column in &columns[3..columns.len() - 4] {
+                    row.known(device.property(column).or_else(|| derived(column)));
+                }
+                let name = if cpu || device.arch.is_empty() {
+                    &device.name
+                } else {
+                    &device.arch
+                };
+                row.text(name)
+                    .text(&device.vendor)
+                    .text(&device.name)
+                    .text("")
+            },
+            |row| row.text(host),
+        )?;
     }
-    sheet.flush()
+    Ok(sheet)
 }

@@ -1,44 +1,94 @@
 //! One CSV file, in rocprofv3's manner of quoting and of writing numbers.
 
-use crate::{Output, create, with_suffix};
-use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use crate::output::{Draft, with_suffix};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use wavemeter_analysis::model::Resources;
 use wavemeter_analysis::text;
 
 const LDS_GRANULE: u64 = 512;
+const BUFFER_BYTES: usize = 1 << 18;
+
+/// A kind of file. The columns' names have commas between them.
+pub struct Form {
+    pub kind: &'static str,
+    pub columns: &'static str,
+    /// Those that rocprofv3 lacks. Each begins with a comma.
+    pub ours: &'static str,
+}
 
 pub struct Sheet {
-    file: BufWriter<Output>,
-    row: Row,
+    path: PathBuf,
+    draft: Option<Draft>,
+    /// What is not yet in the draft.
+    pending: Row,
+    has_rows: bool,
+    with_ours: bool,
 }
 
 impl Sheet {
-    /// `header` is the columns' names with commas between them.
-    pub fn new(prefix: &Path, kind: &str, header: &str) -> io::Result<Self> {
-        let mut file = create(&with_suffix(prefix, &format!("_{kind}.csv")))?;
-        writeln!(file, "\"{}\"", header.replace(',', "\",\""))?;
-        Ok(Self {
-            file,
-            row: Row(Vec::new()),
-        })
+    pub fn new(prefix: &Path, form: &Form, with_ours: bool) -> Self {
+        let ours = if with_ours { form.ours } else { "" };
+        let header = format!("\"{}{ours}\"\n", form.columns).replace(',', "\",\"");
+        Self {
+            path: with_suffix(prefix, &format!("_{}.csv", form.kind)),
+            draft: None,
+            pending: Row(header.into()),
+            has_rows: false,
+            with_ours,
+        }
     }
 
-    pub fn row(&mut self, fill: impl FnOnce(&mut Row)) -> io::Result<()> {
-        self.row.0.clear();
-        fill(&mut self.row);
-        self.row.0.pop();
-        self.row.0.push(b'\n');
-        self.file.write_all(&self.row.0)
+    #[inline]
+    pub fn row(
+        &mut self,
+        columns: impl FnOnce(&mut Row) -> &mut Row,
+        ours: impl FnOnce(&mut Row) -> &mut Row,
+    ) -> io::Result<()> {
+        columns(&mut self.pending);
+        if self.with_ours {
+            ours(&mut self.pending);
+        }
+        self.pending.0.pop();
+        self.pending.0.push(b'\n');
+        self.has_rows = true;
+        match self.pending.0.len() {
+            BUFFER_BYTES.. => self.flush(),
+            _ => Ok(()),
+        }
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+    fn flush(&mut self) -> io::Result<()> {
+        let draft = match &mut self.draft {
+            Some(draft) => draft,
+            none => none.insert(Draft::new(&self.path)?),
+        };
+        draft.append(&self.pending.0)?;
+        self.pending.0.clear();
+        Ok(())
+    }
+
+    /// Gives up the buffer while other processes' files are written.
+    pub fn rest(&mut self) -> io::Result<()> {
+        if self.has_rows {
+            self.flush()?;
+            self.pending = Row::default();
+        }
+        Ok(())
+    }
+
+    /// The whole file, or the name of one that is left out because it has no rows.
+    pub fn close(mut self, even_if_empty: bool) -> io::Result<Result<Draft, PathBuf>> {
+        if self.has_rows || even_if_empty {
+            self.flush()?;
+        }
+        Ok(self.draft.ok_or(self.path))
     }
 }
 
-/// Strings are always quoted and numbers never, so that a kernel named `1` stays a string.
+/// Cells, each with a comma after it. Strings are always quoted and numbers never, so that a
+/// kernel named `1` stays a string.
+#[derive(Clone, Default)]
 pub struct Row(Vec<u8>);
 
 impl Row {
@@ -48,50 +98,79 @@ impl Row {
         if text.starts_with(['=', '+', '-', '@', '\t']) {
             self.0.push(b'\'');
         }
-        if text
-            .bytes()
-            .all(|byte| matches!(byte, b' '..=b'~') && byte != b'"')
-        {
-            self.0.extend(text.as_bytes());
+        let plain = |byte| matches!(byte, b' '..=b'~') && byte != b'"';
+        if text.bytes().all(plain) {
+            self.0.extend_from_slice(text.as_bytes());
         } else {
-            self.0.extend(
-                text::escape(text, &['\n', '\t'])
-                    .replace('"', "\"\"")
-                    .bytes(),
-            );
+            let escaped = text::escape(text, &['\n', '\t']).replace('"', "\"\"");
+            self.0.extend_from_slice(escaped.as_bytes());
         }
-        self.0.extend(b"\",");
+        self.0.extend_from_slice(b"\",");
         self
     }
 
-    pub fn number(&mut self, number: impl Display) -> &mut Self {
-        write!(self.0, "{number},").expect("a vector takes any write");
+    /// Cells that were made earlier, because many rows have them.
+    #[inline]
+    pub fn cells(&mut self, cells: &Row) -> &mut Self {
+        self.0.extend_from_slice(&cells.0);
         self
+    }
+
+    pub fn clear(&mut self) -> &mut Self {
+        self.0.clear();
+        self
+    }
+
+    #[inline]
+    fn bare(&mut self, cell: &str) -> &mut Self {
+        self.0.extend_from_slice(cell.as_bytes());
+        self.0.push(b',');
+        self
+    }
+
+    #[inline]
+    pub fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.bare(itoa::Buffer::new().format(number))
     }
 
     /// What is not known is left empty, not written as 0.
-    pub fn known(&mut self, number: Option<impl Display>) -> &mut Self {
+    #[inline]
+    pub fn known(&mut self, number: Option<impl itoa::Integer>) -> &mut Self {
         match number {
             Some(number) => self.number(number),
-            None => self.number(""),
+            None => self.bare(""),
         }
     }
 
+    pub fn agent(&mut self, agent: Option<usize>) -> &mut Self {
+        self.text(&agent.map(|it| format!("Agent {it}")).unwrap_or_default())
+    }
+
     pub fn sizes(&mut self, sizes: &[u64]) -> &mut Self {
-        sizes.iter().fold(self, |row, size| {
-            row.known(Some(size).filter(|size| **size != 0))
-        })
+        let known = sizes.iter().map(|size| Some(*size).filter(|it| *it != 0));
+        known.fold(self, Self::known)
+    }
+
+    /// Not through a float, which would round a large count.
+    pub fn count(&mut self, count: u64) -> &mut Self {
+        if count == 0 {
+            return self.real(0.0);
+        }
+        self.number(count).0.pop();
+        self.bare(".000000")
     }
 
     /// Six decimals from 1 upwards, and C's `%.8e` below.
     pub fn real(&mut self, value: f64) -> &mut Self {
-        let scientific = format!("{value:.8e}");
-        match scientific.split_once('e').filter(|_| value.abs() < 1.0) {
-            Some((digits, power)) => {
-                self.number(format_args!("{digits}e{:+03}", power.parse().unwrap_or(0)))
-            }
-            None => self.number(format_args!("{value:.6}")),
+        if value.is_nan() {
+            return self.bare("nan");
         }
+        let small = (value.abs() < 1.0).then(|| format!("{value:.8e}"));
+        _ = match small.as_ref().and_then(|text| text.split_once('e')) {
+            Some((digits, power)) => write!(self.0, "{digits}e{:+03},", power.parse().unwrap_or(0)),
+            None => write!(self.0, "{value:.6},"),
+        };
+        self
     }
 
     pub fn resources(

@@ -4,7 +4,7 @@ mod lanes;
 mod proto;
 mod tracks;
 
-use crate::Exporter;
+use crate::{Exporter, Output};
 use lanes::{Lanes, Stack};
 use prost::Message;
 use proto::{Argument, Packet, TrackDescriptor, TrackEvent};
@@ -13,8 +13,8 @@ use std::io::{self, Write};
 use tracks::{Track, describe};
 use wavemeter_analysis::text::dimensions;
 use wavemeter_analysis::{
-    Annotation, Command, Context, CounterRow, Event, Extent, Index, Pause, Report, Source, Span,
-    Status,
+    Annotation, Command, Context, CounterRow, Event, Extent, Index, Pause, Report, Run, Source,
+    Span, Status,
 };
 use wavemeter_metrics::Value;
 use wavemeter_recording::QueueId;
@@ -22,7 +22,7 @@ use wavemeter_recording::QueueId;
 /// A longer name is written once and then referred to by number.
 const LONGEST_INLINE_NAME: usize = 24;
 pub struct Pftrace {
-    out: Box<dyn Write>,
+    out: Output,
     buffer: Vec<u8>,
     started: bool,
     /// By the process's role, so that later passes' counters join the first pass's process.
@@ -59,7 +59,7 @@ fn named(kind: i32, track: u64, name: impl Into<String>) -> TrackEvent {
 }
 
 impl Pftrace {
-    pub fn new(out: Box<dyn Write>) -> Self {
+    pub fn new(out: Output) -> Self {
         Self {
             out,
             buffer: Vec::new(),
@@ -333,9 +333,9 @@ impl Exporter for Pftrace {
         }
     }
 
-    fn finish(&mut self, _report: &Report) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &Run, _: &Report) -> io::Result<()> {
         // An empty file is not a trace.
         self.write(Packet::default())?;
-        self.out.flush()
+        self.out.finish()
     }
 }

@@ -1,0 +1,199 @@
+//! Compares each kernel with itself, at the same size.
+
+use super::change::{Change, Confidence};
+use super::{Measured, Verdict};
+use crate::model::Kernel;
+use crate::stats::Durations;
+use crate::{Command, Status};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Each kernel's times are also kept apart for this many of its grids.
+const MAX_GRIDS: usize = 16;
+/// Numbers of work-items that differ by less than this share are the same.
+const SAME_SIZE: f64 = 0.02;
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelDiff {
+    pub name: String,
+    pub old_calls: u64,
+    pub new_calls: u64,
+    pub verdict: Verdict,
+    /// Nanoseconds, by the statistic that gave the verdict.
+    pub time: Option<Change>,
+    /// The `median` or `mean` of a launch or, if the grid has changed, the `total` of all.
+    pub statistic: &'static str,
+    /// Of all launches together.
+    pub work_items: Option<Change>,
+    /// Means per launch.
+    pub counters: BTreeMap<String, Change>,
+}
+
+impl KernelDiff {
+    /// Whether the grid has changed, and the amount of work with it.
+    pub fn does_other_work(&self) -> bool {
+        self.verdict == Verdict::Resized && !self.work_items.is_some_and(same_size)
+    }
+}
+
+/// The sizes that a kernel was launched with in one run.
+#[derive(Debug, Default)]
+pub(super) struct Grids {
+    work_items: f64,
+    times: Vec<([u64; 3], Durations)>,
+}
+
+impl Grids {
+    pub fn add(&mut self, command: &Command) {
+        let grid = command.raw.shape.geometry.grid;
+        self.work_items += grid.iter().map(|size| *size as f64).product::<f64>();
+        if self.at(grid).is_none() && self.times.len() < MAX_GRIDS {
+            self.times.push((grid, Durations::default()));
+        }
+        if let Status::Timed { duration, .. } = command.status
+            && let Some((_, times)) = self.times.iter_mut().find(|(its, _)| *its == grid)
+        {
+            times.add(duration);
+        }
+    }
+
+    fn at(&self, grid: [u64; 3]) -> Option<&Durations> {
+        let found = self.times.iter().find(|(its, _)| *its == grid);
+        found.map(|(_, times)| times)
+    }
+}
+
+/// A kernel in each run of one side that has it.
+type Side<'a> = Vec<(&'a Kernel, &'a Grids)>;
+
+fn same_size(change: Change) -> bool {
+    (change.new - change.old).abs() <= SAME_SIZE * change.old
+}
+
+/// In the order of the newest new run, and then those that are gone.
+pub(super) fn compare(old: &[Measured], new: &[Measured]) -> Vec<KernelDiff> {
+    let mut positions = FxHashMap::default();
+    let mut kernels: Vec<(&str, [Side; 2])> = Vec::new();
+    for (side, runs) in [(1, new), (0, old)] {
+        for run in runs.iter().rev() {
+            for kernel in &run.report.kernels {
+                let position = *positions.entry(&kernel.name).or_insert_with(|| {
+                    kernels.push((&kernel.name, Default::default()));
+                    kernels.len() - 1
+                });
+                kernels[position].1[side].push((kernel, run.grids(&kernel.name)));
+            }
+        }
+    }
+    let tests = kernels.len() + super::OTHER_TESTS;
+    let compared = kernels.iter().map(|(name, sides)| one(name, sides, tests));
+    compared.collect()
+}
+
+fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
+    let across = |figure: &dyn Fn(&Kernel, &Grids) -> Option<f64>| {
+        let [old, new] = sides.each_ref().map(|runs| {
+            Vec::from_iter(
+                runs.iter()
+                    .filter_map(|(kernel, grids)| figure(kernel, grids)),
+            )
+        });
+        Change::of_runs(&old, &new, Confidence::among(tests))
+    };
+    let [old_calls, new_calls] = sides.each_ref().map(|runs| {
+        let mut calls = Vec::from_iter(runs.iter().map(|(kernel, _)| kernel.timing.calls));
+        calls.sort_unstable();
+        calls.get(calls.len() / 2).copied().unwrap_or(0)
+    });
+    let mut diff = KernelDiff {
+        name: name.into(),
+        old_calls,
+        new_calls,
+        verdict: match sides[0].is_empty() {
+            true => Verdict::Added,
+            false => Verdict::Removed,
+        },
+        time: None,
+        statistic: "median",
+        work_items: across(&|_, grids| Some(grids.work_items)).map(Change::exact),
+        counters: BTreeMap::new(),
+    };
+    let (Some((old, _)), Some((new, _))) = (sides[0].first(), sides[1].first()) else {
+        return diff;
+    };
+    let per_launch = across(&|it, grids| Some(grids.work_items / it.timing.calls.max(1) as f64));
+    let times = match per_launch.is_some_and(same_size) {
+        true => each_run(sides, |kernel, _| Some(&kernel.timing.durations)),
+        false => at_the_main_grid(sides),
+    };
+    if let Some(times) = times {
+        (diff.time, diff.statistic) = launch_time(&times, tests);
+        diff.verdict = diff.time.map_or(Verdict::NotTimed, Verdict::of);
+    } else {
+        let between_runs = across(&|kernel, _| Some(kernel.timing.weight() as f64));
+        let [old, new] = [old, new].map(|it| [(it.timing.calls, &it.timing.durations)]);
+        diff.time = super::known(between_runs).or(Some(Change::of_sums(&old, &new)));
+        (diff.verdict, diff.statistic) = (Verdict::Resized, "total");
+    }
+    for (counter, before) in &old.values.per_launch {
+        let between_runs = across(&|it, _| Some(it.values.per_launch.get(counter)?.mean));
+        let after = new.values.per_launch.get(counter);
+        let change = super::known(between_runs).or_else(|| Change::of_means(before, after?));
+        diff.counters.extend(change.map(|it| (counter.clone(), it)));
+    }
+    diff
+}
+
+fn each_run<'a>(
+    sides: &[Side<'a>; 2],
+    pick: impl Fn(&'a Kernel, &'a Grids) -> Option<&'a Durations>,
+) -> Option<[Vec<&'a Durations>; 2]> {
+    let [old, new] = sides.each_ref().map(|runs| {
+        let picked = runs.iter().map(|(kernel, grids)| pick(kernel, grids));
+        picked.collect::<Option<Vec<_>>>()
+    });
+    Some([old?, new?])
+}
+
+/// The times at a grid that has at least a quarter of the kernel's time in every run.
+fn at_the_main_grid<'a>(sides: &[Side<'a>; 2]) -> Option<[Vec<&'a Durations>; 2]> {
+    let shared = sides[1][0].1.times.iter().filter_map(|(grid, _)| {
+        each_run(sides, |kernel, grids| {
+            let times = grids.at(*grid)?;
+            (times.total >= kernel.timing.total_ns / 4).then_some(times)
+        })
+    });
+    shared.max_by_key(|[_, new]| new[0].total)
+}
+
+/// Medians ignore the outliers of a busy machine; means notice a slowdown of only some launches.
+fn launch_time(times: &[Vec<&Durations>; 2], tests: usize) -> (Option<Change>, &'static str) {
+    let across = |figure: fn(&Durations) -> Option<f64>, tests| {
+        let [old, new] = times
+            .each_ref()
+            .map(|runs| Vec::from_iter(runs.iter().filter_map(|times| figure(times))));
+        super::known(Change::of_runs(&old, &new, Confidence::among(tests)))
+    };
+    let (old, new) = (times[0][0], times[1][0]);
+    let medians = across(|times| Some(times.quantile(0.5)? as f64), tests);
+    let Some(medians) = medians.or_else(|| Change::of_medians(old, new)) else {
+        return (None, "median");
+    };
+    // The second test must be the stricter, or it would double the false alarms.
+    let means = across(Durations::mean, 20 * tests);
+    let means = means.or_else(|| Change::of_means(&old.moments, &new.moments));
+    // With many launches the mean is so exact that any drift between runs would count.
+    let beyond_drift = |means: &Change| {
+        let drift = medians.noise_percent.map(|it| it / 100.0 * medians.old);
+        means.significant && drift.is_some_and(|drift| (means.new - means.old).abs() > drift)
+    };
+    match means.filter(beyond_drift) {
+        Some(means) if !medians.significant => (Some(means), "mean"),
+        Some(means) if means.growth() > medians.growth().map(|it| 2.0 * it) => {
+            (Some(means), "mean")
+        }
+        _ => (Some(medians), "median"),
+    }
+}

@@ -1,0 +1,356 @@
+//! "Did my change help?": what differs between two sets of runs, and whether it is more than noise.
+
+mod change;
+mod kernels;
+
+pub use change::Change;
+pub use kernels::KernelDiff;
+
+use crate::model::Timing;
+use crate::text::some_of;
+use crate::{Class, Error, Event, Report, Run};
+use change::Confidence;
+use kernels::Grids;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Beside the kernels, the wall time and the copies can fail a comparison.
+const OTHER_TESTS: usize = 2;
+const WALL_TIME: &str = "(wall time)";
+const COPIES: &str = "(copies)";
+
+/// What a comparison needs of one run.
+pub struct Measured {
+    report: Report,
+    grids: FxHashMap<String, Grids>,
+    no_grids: Grids,
+}
+
+impl Measured {
+    pub fn read(run: &Run) -> Result<Self, Error> {
+        let mut grids = FxHashMap::<usize, Grids>::default();
+        let report = run.read(|context, event| {
+            if let Event::Command(command) = event
+                && context.index.subjects[command.subject].class == Class::Kernel
+                && command.status.ran()
+            {
+                grids.entry(command.subject).or_default().add(command);
+            }
+            Ok::<_, Error>(())
+        })?;
+        let name = |subject: usize| report.index.subjects[subject].name.clone();
+        Ok(Self {
+            grids: grids.into_iter().map(|(it, its)| (name(it), its)).collect(),
+            no_grids: Grids::default(),
+            report,
+        })
+    }
+
+    /// A launch that bypassed OpenCL and HIP has counters but no command, and so no grid.
+    fn grids(&self, kernel: &str) -> &Grids {
+        self.grids.get(kernel).unwrap_or(&self.no_grids)
+    }
+}
+
+/// `diff --format json` is this, serialized: keys may be added, never renamed.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Diff {
+    /// The newest run of each side.
+    pub old: String,
+    pub new: String,
+    pub old_runs: usize,
+    pub new_runs: usize,
+    /// By the wall time if that has changed beyond noise, and else by `totals.device_ns`.
+    pub verdict: Verdict,
+    pub time: Time,
+    pub totals: Totals,
+    pub copies: Vec<Copies>,
+    pub memory: Memory,
+    pub findings: Vec<FindingDiff>,
+    pub kernels: Vec<KernelDiff>,
+    /// What is slower by more than both the limit and its noise.
+    pub regressions: Vec<String>,
+    /// What is slower by more than the limit, with too little evidence to tell that from noise.
+    pub unknown: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    Slower,
+    Faster,
+    WithinNoise,
+    Unknown,
+    /// The grid has changed, so that the launches are not alike.
+    Resized,
+    Added,
+    Removed,
+    NotTimed,
+}
+
+impl Verdict {
+    pub fn of(time: Change) -> Self {
+        match time {
+            _ if time.is_unknown() => Self::Unknown,
+            _ if !time.significant => Self::WithinNoise,
+            _ if time.new > time.old => Self::Slower,
+            _ => Self::Faster,
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Time {
+    pub wall_ns: Option<Change>,
+    pub device_busy_ns: Option<Change>,
+    pub idle_ns: BTreeMap<&'static str, Change>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Kernels and copies together, whether or not they overlap.
+    pub device_ns: Change,
+    pub kernel_ns: Change,
+    pub copy_ns: Change,
+    pub launches: Option<Change>,
+    pub copied_bytes: Option<Change>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Copies {
+    pub kind: String,
+    pub calls: Option<Change>,
+    pub bytes: Option<Change>,
+    pub total_ns: Change,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Memory {
+    pub peak_bytes: Option<Change>,
+    pub live_at_exit_bytes: Option<Change>,
+}
+
+/// A gain is null on the side where most runs lack the finding.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct FindingDiff {
+    pub code: &'static str,
+    pub subject: String,
+    pub old_gain_ns: Option<u64>,
+    pub new_gain_ns: Option<u64>,
+}
+
+/// The change, if there were enough runs to know its noise.
+fn known(change: Option<Change>) -> Option<Change> {
+    change.filter(|change| change.noise_percent.is_some() || change.significant)
+}
+
+/// The runs of the old side and of the new, each with its newest last.
+struct Sides<'a> {
+    runs: [&'a [Measured]; 2],
+    confidence: Confidence,
+}
+
+impl<'a> Sides<'a> {
+    fn newest(&self) -> [&'a Report; 2] {
+        self.runs.map(|runs| &runs[runs.len() - 1].report)
+    }
+
+    fn measured(&self, figure: impl Fn(&Report) -> Option<u64>) -> Option<Change> {
+        let [old, new] = self.runs.map(|runs| {
+            Vec::from_iter(
+                runs.iter()
+                    .filter_map(|it| Some(figure(&it.report)? as f64)),
+            )
+        });
+        Change::of_runs(&old, &new, self.confidence)
+    }
+
+    fn counted(&self, figure: impl Fn(&Report) -> Option<u64>) -> Option<Change> {
+        let change = self.measured(figure);
+        known(change).or(change.map(Change::exact))
+    }
+
+    fn summed(&self, parts: impl Fn(&Report) -> Vec<&Timing>) -> Change {
+        let total = |report: &Report| Some(sum(parts(report).iter().map(|it| it.weight())));
+        known(self.measured(total)).unwrap_or_else(|| {
+            let [old, new] = self.newest().map(|report| {
+                Vec::from_iter(parts(report).iter().map(|it| (it.calls, &it.durations)))
+            });
+            Change::of_sums(&old, &new)
+        })
+    }
+
+    fn time(&self) -> Time {
+        Time {
+            wall_ns: self.measured(|report| report.run.wall_ns),
+            device_busy_ns: None,
+            idle_ns: BTreeMap::new(),
+        }
+    }
+
+    fn totals(&self) -> Totals {
+        fn kernels(report: &Report) -> impl Iterator<Item = &Timing> {
+            report.kernels.iter().map(|kernel| &kernel.timing)
+        }
+        fn copies(report: &Report) -> impl Iterator<Item = &Timing> {
+            report.copies.iter().map(|copies| &copies.timing)
+        }
+        Totals {
+            device_ns: self.summed(|report| kernels(report).chain(copies(report)).collect()),
+            kernel_ns: self.summed(|report| kernels(report).collect()),
+            copy_ns: self.summed(|report| copies(report).collect()),
+            launches: self.counted(|report| Some(sum(kernels(report).map(|it| it.calls)))),
+            copied_bytes: self.counted(|it| Some(sum(it.copies.iter().filter_map(|it| it.bytes)))),
+        }
+    }
+
+    fn copies(&self) -> Vec<Copies> {
+        let all = self.runs.into_iter().flatten();
+        let kinds = BTreeSet::from_iter(all.flat_map(|it| &it.report.copies).map(|it| &it.kind));
+        let compare = |kind: &String| {
+            let at = |report: &Report| report.copies.iter().position(|it| it.kind == *kind);
+            Copies {
+                kind: kind.clone(),
+                calls: self.counted(|it| Some(at(it).map_or(0, |at| it.copies[at].timing.calls))),
+                bytes: self.counted(|it| at(it).map_or(Some(0), |at| it.copies[at].bytes)),
+                total_ns: self.summed(|it| Vec::from_iter(at(it).map(|at| &it.copies[at].timing))),
+            }
+        };
+        kinds.into_iter().map(compare).collect()
+    }
+
+    fn findings(&self) -> Vec<FindingDiff> {
+        let mut gains = BTreeMap::<_, [Vec<u64>; 2]>::new();
+        for (side, runs) in self.runs.into_iter().enumerate() {
+            for finding in runs.iter().flat_map(|run| &run.report.findings) {
+                let key = (finding.code, &finding.subject);
+                gains.entry(key).or_default()[side].push(finding.gain_ns);
+            }
+        }
+        let compared = gains
+            .into_iter()
+            .filter_map(|((code, subject), mut gains)| {
+                let [old_gain_ns, new_gain_ns] = [0, 1].map(|side| {
+                    let gains = &mut gains[side];
+                    gains.sort_unstable();
+                    (2 * gains.len() > self.runs[side].len()).then(|| gains[gains.len() / 2])
+                });
+                old_gain_ns.or(new_gain_ns).map(|_| FindingDiff {
+                    code,
+                    subject: subject.clone(),
+                    old_gain_ns,
+                    new_gain_ns,
+                })
+            });
+        let mut findings = Vec::from_iter(compared);
+        findings.sort_by_key(|it| std::cmp::Reverse(it.old_gain_ns.max(it.new_gain_ns)));
+        findings
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let [old, new] = self.newest();
+        let mut warnings = Vec::new();
+        for (side, runs) in ["old", "new"].into_iter().zip(self.runs) {
+            let reports = || runs.iter().map(|run| &run.report);
+            if reports().any(|report| report.simulated) {
+                warnings.push(format!("the {side} run's GPU is simulated"));
+            }
+            let mut said = BTreeSet::new();
+            let distinct = reports().flat_map(|report| &report.warnings);
+            let distinct = distinct.filter(|warning| said.insert(*warning));
+            warnings.extend(distinct.map(|warning| format!("{side} run: {warning}")));
+        }
+        let [before, after] = [old, new].map(|report| {
+            let used = report.devices.iter().filter(|its| its.busy_ns.is_some());
+            some_of(BTreeSet::from_iter(used.map(|its| its.name.clone())))
+        });
+        if before != after && old.empty.is_none() && new.empty.is_none() {
+            warnings.push(format!(
+                "the runs used different devices: {before} and {after}"
+            ));
+        }
+        if old.counters.is_empty() != new.counters.is_empty() {
+            warnings.push(
+                "only one run collected counters, which changes how kernels are scheduled".into(),
+            );
+        }
+        warnings
+    }
+}
+
+fn sum(values: impl Iterator<Item = u64>) -> u64 {
+    values.fold(0, u64::saturating_add)
+}
+
+impl Diff {
+    /// Each side has its newest run last. `limit` is the percentage beyond which a slowdown is a
+    /// regression. Gives `None` if a side has no run.
+    pub fn new(old: &[Measured], new: &[Measured], limit: Option<f64>) -> Option<Self> {
+        let paths = [old.last()?, new.last()?].map(|run| run.report.run.path.clone());
+        let kernels = kernels::compare(old, new);
+        let sides = Sides {
+            runs: [old, new],
+            confidence: Confidence::among(kernels.len() + OTHER_TESTS),
+        };
+        let (time, totals) = (sides.time(), sides.totals());
+        let other_work = kernels.iter().any(KernelDiff::does_other_work);
+        let decisive = time.wall_ns.filter(|wall| wall.significant);
+        let [old_path, new_path] = paths;
+        let mut diff = Self {
+            old: old_path,
+            new: new_path,
+            old_runs: old.len(),
+            new_runs: new.len(),
+            verdict: match Verdict::of(decisive.unwrap_or(totals.device_ns)) {
+                Verdict::Slower if other_work => Verdict::Resized,
+                verdict => verdict,
+            },
+            time,
+            totals,
+            copies: sides.copies(),
+            memory: Memory {
+                peak_bytes: None,
+                live_at_exit_bytes: None,
+            },
+            findings: sides.findings(),
+            kernels,
+            regressions: Vec::new(),
+            unknown: Vec::new(),
+            warnings: sides.warnings(),
+        };
+        if let Some(limit) = limit {
+            diff.judge(limit, other_work);
+        }
+        Some(diff)
+    }
+
+    /// A program that does `other_work` than before may well take longer and copy more.
+    fn judge(&mut self, limit: f64, other_work: bool) {
+        let alike = self.kernels.iter().filter(|it| it.statistic != "total");
+        let mut tested = Vec::from_iter(alike.filter_map(|it| Some((&*it.name, it.time?))));
+        if !other_work {
+            // Copies count by what they add to the device's work, however small they were before.
+            let (copies, device) = (self.totals.copy_ns, self.totals.device_ns);
+            let matter = 100.0 * (copies.new - copies.old) > limit * device.old;
+            tested.extend(matter.then_some((COPIES, copies)));
+            tested.extend(self.time.wall_ns.map(|wall| (WALL_TIME, wall)));
+        }
+        for (name, time) in tested {
+            let over = time.new > time.old && time.change_percent.is_none_or(|it| it > limit);
+            match time.significant {
+                true if over => self.regressions.push(name.into()),
+                false if over => self.unknown.push(name.into()),
+                _ => {}
+            }
+        }
+    }
+}

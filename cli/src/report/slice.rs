@@ -1,0 +1,46 @@
+//! The flags that choose a part of a run, for `report` and `diff`.
+
+use regex_lite::Regex;
+use wavemeter_analysis::{Moment, Slice};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Slices")]
+pub struct SliceArgs {
+    /// Begin this long after the program's start, such as 1.5s; with a minus, before its end
+    #[arg(long, value_name = "TIME", value_parser = moment, allow_hyphen_values = true)]
+    from: Option<Moment>,
+
+    /// End this long after the program's start; with a minus, before its end
+    #[arg(long, value_name = "TIME", value_parser = moment, allow_hyphen_values = true)]
+    to: Option<Moment>,
+
+    /// Keep only the kernels whose name matches
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<Regex>,
+
+    /// Keep only what was enqueued inside ranges of this name
+    #[arg(long, value_name = "NAME")]
+    range: Option<String>,
+
+    /// Leave out the first launches of each kernel in each process
+    #[arg(long, value_name = "N")]
+    skip_launches: Option<u64>,
+}
+
+fn moment(text: &str) -> Result<Moment, String> {
+    let ns = |text| crate::duration::parse(text).map(|time| time.as_nanos() as u64);
+    match text.strip_prefix('-') {
+        Some(text) => ns(text).map(Moment::BeforeEnd),
+        None => ns(text).map(Moment::AfterStart),
+    }
+}
+
+impl SliceArgs {
+    pub fn slice(&self) -> Slice {
+        let mut slice = Slice::default();
+        (slice.from, slice.to) = (self.from, self.to);
+        (slice.kernel, slice.range) = (self.kernel.clone(), self.range.clone());
+        slice.skip_launches = self.skip_launches.unwrap_or(0);
+        slice
+    }
+}

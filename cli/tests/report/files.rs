@@ -1,0 +1,80 @@
+//! The files of an export are whole or absent, and mean what rocprofv3's mean.
+
+use crate::{Made, assert_has, csv, succeed};
+use serde_json::json;
+use std::fs;
+use std::process::Command;
+
+#[test]
+fn a_failed_export_leaves_nothing_and_spares_the_last_one() {
+    let made = Made::plain();
+    made.process(1, 1, None).launch("k", 64, [1000; 20_000]);
+    let out = made.folder.path().join("out");
+    fs::create_dir(&out).unwrap();
+    for (format, file) in [
+        ("csv", "1_kernel_stats.csv"),
+        ("pftrace", "results.pftrace"),
+    ] {
+        fs::write(out.join(file), "earlier").unwrap();
+        let script = r#"ulimit -f 16; exec "$0" report "$1" -f "$2" -o "$1/out""#;
+        let words = [
+            "-c",
+            script,
+            env!("CARGO_BIN_EXE_wavemeter"),
+            made.path(),
+            format,
+        ];
+        let output = Command::new("sh").args(words).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{format}: {output:?}");
+        assert_has(String::from_utf8_lossy(&output.stderr), "cannot write");
+        assert_eq!(fs::read_to_string(out.join(file)).unwrap(), "earlier");
+        fs::remove_file(out.join(file)).unwrap();
+        assert_eq!(fs::read_dir(&out).unwrap().count(), 0, "{format}");
+    }
+}
+
+#[test]
+fn links_and_devices_are_written_through() {
+    let made = Made::plain();
+    let [link, target] = ["link", "target"].map(|name| made.folder.path().join(name));
+    fs::write(&target, "").unwrap();
+    std::os::unix::fs::symlink(&target, &link).unwrap();
+    let json_to = |path| succeed(&["report", made.path(), "-f", "json", "-o", path]).stdout;
+    json_to(link.to_str().unwrap());
+    assert!(link.is_symlink());
+    assert_eq!(json_to("/dev/stdout"), fs::read_to_string(target).unwrap());
+}
+
+#[test]
+fn a_clock_counter_is_summed_over_the_xccs() {
+    let clock = json!([{"name": "GRBM_COUNT", "arch": "gfx942", "passes": [0], "clock": true}]);
+    let made = Made::new(1, clock);
+    let process = made.process(1, 1, None);
+    process.count(
+        "k",
+        0,
+        1,
+        &[("SQ_WAVES", [1, 2]), ("GRBM_COUNT", [700, 701])],
+    );
+    let rows = csv(&made.csv(), "counter_collection").join("\n");
+    assert_has(rows, "\"GRBM_COUNT\",1401.000000");
+    assert_eq!(
+        crate::json(made.path())["kernels"][0]["counters"]["GRBM_COUNT"],
+        701
+    );
+}
+
+#[test]
+fn kernels_can_be_named_as_rocprofv3_names_them() {
+    let made = Made::plain();
+    let mut process = made.process(1, 1, None);
+    process.launch("_ZN2ns4initEPf", 64, [10]);
+    process.launch("_ZN2ns4initEPd", 64, [30]);
+    for (flag, first_row) in [
+        ("-T", "\"init\",2,40,"),
+        ("-M", "\"_ZN2ns4initEPd.kd\",1,30,"),
+    ] {
+        succeed(&["report", made.path(), "-f", "csv", flag]);
+        assert_has(&csv(made.run.path(), "kernel_stats")[1], first_row);
+    }
+}

@@ -1,0 +1,79 @@
+//! The `*_stats` files. They describe the rows beside them, which may be one process's alone.
+
+use super::sheet::Sheet;
+use std::collections::BTreeMap;
+use std::io;
+use wavemeter_analysis::stats::percent;
+
+/// Some durations, in integers, so that two can be added without loss.
+#[derive(Clone, Copy, Default)]
+pub struct Stats {
+    calls: u64,
+    total: u64,
+    squares: u128,
+    /// Unknown if some calls were only added up.
+    extremes: Option<(u64, u64)>,
+}
+
+impl Stats {
+    #[inline]
+    pub fn add(&mut self, ns: u64) {
+        self.merge(&Self {
+            calls: 1,
+            total: ns,
+            squares: u128::from(ns).pow(2),
+            extremes: Some((ns, ns)),
+        });
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: &Self) {
+        self.extremes = match (self.calls, other.calls) {
+            (0, _) => other.extremes,
+            (_, 0) => self.extremes,
+            _ => (self.extremes.zip(other.extremes)).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))),
+        };
+        self.calls = self.calls.saturating_add(other.calls);
+        self.total = self.total.saturating_add(other.total);
+        self.squares = self.squares.saturating_add(other.squares);
+    }
+
+    fn deviation(&self) -> f64 {
+        let (calls, square) = (u128::from(self.calls), u128::from(self.total).pow(2));
+        let spread = self.squares.saturating_sub(square / calls) as f64;
+        let spread = spread - (square % calls) as f64 / calls as f64;
+        (spread.max(0.0) / (calls.max(2) - 1) as f64).sqrt()
+    }
+}
+
+/// Writes a row for each name, the longest total first, and gives the sum of all.
+pub fn write<N: AsRef<str> + Ord>(
+    sheet: &mut Sheet,
+    parts: impl Iterator<Item = (N, Stats)>,
+) -> io::Result<Stats> {
+    let (mut by_name, mut all) = (BTreeMap::<N, Stats>::new(), Stats::default());
+    for (name, stats) in parts.filter(|(_, stats)| stats.calls > 0) {
+        by_name.entry(name).or_default().merge(&stats);
+        all.merge(&stats);
+    }
+    let mut rows = Vec::from_iter(by_name);
+    rows.sort_by_key(|(_, stats)| std::cmp::Reverse(stats.total));
+    for (name, stats) in rows {
+        let (min, max) = stats.extremes.unzip();
+        sheet.row(
+            |row| {
+                row.text(name.as_ref()).number(stats.calls);
+                row.number(stats.total);
+                row.real(stats.total as f64 / stats.calls as f64);
+                row.real(percent(stats.total, all.total));
+                row.known(min).known(max);
+                match stats.extremes {
+                    Some(_) => row.real(stats.deviation()),
+                    None => row.known(min),
+                }
+            },
+            |row| row,
+        )?;
+    }
+    Ok(all)
+}
