@@ -15,6 +15,16 @@ crate::order::ranks! {
     Intake;
     /// The best pair of a device's clock and the host's.
     ClockPairing;
+    /// What each program was built from.
+    Programs;
+    /// The local arguments of some kernels.
+    LocalArguments;
+    /// The kernels that have had their first launch.
+    LaunchedKernels;
+    /// Buffers and images, with their references.
+    MemoryObjects;
+    /// SVM and mappings.
+    MemoryRanges;
 
     // Tracing HIP, and annotations.
     /// The streams that the program has created.
@@ -53,6 +63,8 @@ crate::order::ranks! {
     // The session. Any part may call it.
     /// The plugins that have started.
     Plugins;
+    /// How long each kernel runs, for `--overhead`.
+    KernelLengths;
     /// When recording was paused and resumed.
     PauseHistory;
     /// The state of threads that have ended.

@@ -105,7 +105,8 @@ queries! {
     }
     Memory clGetMemObjectInfo {
         size -> usize = value(CL_MEM_SIZE);
-        flags -> u64 = value(CL_MEM_FLAGS);
+        /// What a sub-buffer or an image is a view of; else null.
+        parent -> Memory<'a> = object(CL_MEM_ASSOCIATED_MEMOBJECT);
     }
     Memory clGetImageInfo {
         pixel_size -> usize = value(CL_IMAGE_ELEMENT_SIZE);
@@ -140,6 +141,15 @@ impl Device<'_> {
 
     pub fn is_cpu(self) -> bool {
         self.kind().is_ok_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0)
+    }
+}
+
+impl<'a> Context<'a> {
+    /// `None` if it has several.
+    pub fn only_device(self) -> Option<Device<'a>> {
+        let count = value::<u32>(ask!(clGetContextInfo(self, CL_CONTEXT_NUM_DEVICES)));
+        count.ok().filter(|count| *count == 1)?;
+        object(ask!(clGetContextInfo(self, CL_CONTEXT_DEVICES))).ok()
     }
 }
 

@@ -186,6 +186,8 @@ pub struct Detail {
     pub dynamic_lds_bytes: u32,
     /// Where it was enqueued.
     pub site: SiteId,
+    /// Under `--overhead`, it had one chance in this many of being timed. Otherwise 0.
+    pub period: u32,
 }
 
 /// What a runtime says about one build of a kernel, under the names of its queries.

@@ -12,7 +12,16 @@ pub const PAUSED: &str = "WAVEMETER_PAUSED";
 pub const API_TRACE: &str = "WAVEMETER_API_TRACE";
 /// One launch in this many is timed.
 pub const SAMPLE: &str = "WAVEMETER_SAMPLE";
+/// The percentage of the run that timing launches may cost.
+pub const OVERHEAD: &str = "WAVEMETER_OVERHEAD";
 /// How many milliseconds a counted kernel may wait for its turn.
 pub const WATCHDOG_MS: &str = "WAVEMETER_WATCHDOG_MS";
 /// Where the command finds `libwavemeter.so`, if not beside itself.
 pub const LIBRARY: &str = "WAVEMETER_LIBRARY";
+
+/// Reads a value of [`OVERHEAD`], or says what it should be.
+pub fn overhead_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    let number = number.filter(|percent| *percent > 0.0 && *percent <= 100.0);
+    number.ok_or("give a percentage above 0 and up to 100, such as 5 or 0.5")
+}

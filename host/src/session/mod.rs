@@ -4,6 +4,7 @@
 //! Entry points get the session from [`current`]; a part keeps the one that it was made with, so a
 //! unit test can build its own. Sessions are never dropped: runtimes call us until the very end.
 
+pub mod budget;
 #[allow(dead_code)]
 mod caller;
 #[allow(dead_code)]
@@ -47,6 +48,7 @@ pub struct Session {
     pub ids: Ids,
     pub plugins: plugins::Plugins,
     recorder: OnceLock<Option<Recorder>>,
+    budget: budget::Budget,
     pause: pause::Pause,
     warned: Mutex<rank::Warnings, BTreeSet<String>>,
     parts: part::Parts,
@@ -69,6 +71,7 @@ impl Session {
             ids: Ids::new(),
             plugins,
             recorder: OnceLock::new(),
+            budget: budget::Budget::default(),
             pause: pause::Pause::new(paused),
             warned: Mutex::default(),
             parts: part::Parts::default(),

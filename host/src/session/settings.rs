@@ -17,6 +17,8 @@ pub struct Settings {
     pub api_trace: bool,
     /// One launch in this many is timed.
     pub sample: u32,
+    /// The share of the run that timing launches may cost, as a fraction.
+    pub overhead: Option<f64>,
     /// How long a counted kernel may wait for its turn.
     pub patience: Duration,
     /// Warnings about variables that made no sense, and were left at their defaults.
@@ -41,6 +43,14 @@ impl Settings {
         };
         let sample = positive(variables::SAMPLE, "whole number").unwrap_or(1);
         let patience = positive(variables::WATCHDOG_MS, "number of milliseconds").unwrap_or(10_000);
+        let overhead = variable(variables::OVERHEAD).and_then(|text| {
+            let percent = variables::overhead_percent(&text.to_string_lossy());
+            let complain = |why| {
+                let (name, text) = (variables::OVERHEAD, text.display());
+                complaints.push(format!("{name}={text} is ignored; {why}"));
+            };
+            Some(percent.map_err(complain).ok()? / 100.0)
+        });
         let plan = variable(variables::PLAN).map(read_plan);
         let plugins = variable(variables::PLUGINS).unwrap_or_default();
         Self {
@@ -52,6 +62,7 @@ impl Settings {
             starts_paused: is_on(variables::PAUSED),
             api_trace: is_on(variables::API_TRACE),
             sample,
+            overhead,
             patience: Duration::from_millis(patience.into()),
             complaints,
         }

@@ -3,6 +3,7 @@
 use super::device::KnownDevice;
 use super::queue::KnownQueue;
 use super::unfinished::{Keyed, Unfinished};
+use crate::session::budget::Length;
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -28,6 +29,9 @@ pub struct Pending {
     pub event: Owned<kind::Event>,
     pub slot: Slot,
     pub enqueued: HostTime,
+    /// When the call that enqueued it returned.
+    pub accepted: HostTime,
+    pub length: Option<&'static Length>,
     pub device: &'static KnownDevice,
     /// Set if a plugin wants the command.
     pub activity: Option<Activity>,
@@ -76,6 +80,8 @@ pub enum Reach<'a> {
     /// Likewise, by the id of an event that another thread may have released by now.
     Command(usize),
     EnqueuedBy(HostTime),
+    /// All, and those accepted by this time are known to have ended without a failure.
+    CompleteBy(HostTime),
     All,
 }
 
@@ -192,6 +198,8 @@ impl Commands {
         }
         let settle = |pending: &mut Pending| match reach {
             Reach::EnqueuedBy(time) if pending.enqueued > time => false,
+            // On NVIDIA's runtime each query takes a lock that all threads share.
+            Reach::CompleteBy(time) if pending.accepted < time && pending.complete() => true,
             _ => pending.settle(),
         };
         // Stop at the last one named: asking AMD's runtime about a later one would drain its queue.
@@ -235,7 +243,8 @@ impl Pending {
     fn settle(&mut self) -> bool {
         // Asking for the times cannot replace this: NVIDIA's runtime gives them for any event.
         match self.event.get().status() {
-            Ok(CL_COMPLETE) => self.complete(),
+            Ok(CL_COMPLETE) if self.complete() => {}
+            Ok(CL_COMPLETE) => std::mem::take(&mut self.slot).untimed(),
             Ok(error @ ..CL_COMPLETE) => std::mem::take(&mut self.slot).fail(error),
             Ok(_) => return false,
             Err(_) => std::mem::take(&mut self.slot).lose(),
@@ -243,19 +252,24 @@ impl Pending {
         true
     }
 
+    /// Records the command's times, unless it has none.
     #[inline]
-    fn complete(&mut self) {
-        let (slot, event) = (std::mem::take(&mut self.slot), self.event.get());
+    fn complete(&mut self) -> bool {
+        let event = self.event.get();
         let (Ok(start), Ok(end)) = (event.start_ns(), event.end_ns()) else {
-            return slot.untimed();
+            return false;
         };
+        if let (Some(length), Some(ns)) = (self.length, end.checked_sub(start)) {
+            length.add(ns);
+        }
         let (start, end) = (DeviceTime(start), DeviceTime(end));
         let queued = || event.queued_ns().ok().map(DeviceTime);
         self.device.pair_clocks(self.enqueued, queued);
-        slot.complete(start, end);
+        std::mem::take(&mut self.slot).complete(start, end);
         if let Some(activity) = &mut self.activity {
             activity.times = Some((start, end));
         }
+        true
     }
 
     #[inline]

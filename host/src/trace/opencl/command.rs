@@ -3,34 +3,46 @@
 use super::Tracer;
 use super::backlog::{Activity, Pending, Reach};
 use super::device::KnownDevice;
+use super::hook::Around;
+use super::launched::Turn;
+use super::observed::Observed;
 use super::queue::KnownQueue;
-use crate::os::{self, guard};
-use crate::session::{Launch, Session, Watch};
+use crate::session::InCall;
 use std::sync::Arc;
 use wavemeter_activity::Kind;
-use wavemeter_opencl::{Event, Kernel, Owned, Queue, Status, list, wait_list};
-use wavemeter_recording::{self as recording, Command, Geometry, HostTime, Shape, Slot};
+use wavemeter_opencl::{Event, Kernel, Opaque, Owned, Queue, Status, kind, list, wait_list};
+use wavemeter_recording::{
+    self as recording, Command, Detail, Geometry, Shape, Slot, Traits, UntimedTally,
+};
+
+/// While a kernel's length is unknown, its queue is looked at after one launch in about this many.
+const LOOK_EVERY: u64 = 31;
 
 /// What the program asked for.
 pub struct Work<'a> {
-    kind: Kind,
-    kernel: Option<Kernel<'a>>,
-    geometry: Geometry,
+    pub kind: Kind,
+    pub kernel: Option<Kernel<'a>>,
+    pub geometry: Geometry,
+    pub blocking: bool,
     bytes: Option<u64>,
-    blocking: bool,
+    /// The ends of a copy that the program gave as pointers; null for the others.
+    pointers: [Opaque; 2],
 }
 
 impl<'a> Work<'a> {
+    #[inline]
     pub fn of(kind: Kind) -> Self {
         Self {
             kind,
             kernel: None,
             geometry: Geometry::default(),
-            bytes: None,
             blocking: false,
+            bytes: None,
+            pointers: [std::ptr::null(); 2],
         }
     }
 
+    #[inline]
     pub fn launch(kind: Kind, kernel: Kernel<'a>, geometry: Geometry) -> Self {
         Self {
             kernel: Some(kernel),
@@ -53,6 +65,13 @@ impl<'a> Work<'a> {
             ..self
         }
     }
+
+    pub fn through(self, pointer: Opaque) -> Self {
+        Self {
+            pointers: [pointer, self.pointers[0]],
+            ..self
+        }
+    }
 }
 
 /// The last three arguments of an enqueue call, which we may replace.
@@ -66,9 +85,21 @@ pub struct Tail<'call, 'a> {
 #[derive(Default)]
 pub struct Enqueuing<'a> {
     entered: Option<Entered>,
+    /// For a launch that is only counted.
+    counted: Option<(&'static KnownQueue, UntimedTally)>,
     observed: Option<Box<Observed<'a>>>,
     /// Where the runtime stores the event, if the program wants none.
     pub event: Event<'a>,
+}
+
+/// A command that has a record, or is published to plugins.
+struct Entered {
+    queue: &'static KnownQueue,
+    device: &'static KnownDevice,
+    slot: Slot,
+    activity: Option<Activity>,
+    turn: Turn,
+    blocking: bool,
 }
 
 impl<'a> Enqueuing<'a> {
@@ -79,48 +110,122 @@ impl<'a> Enqueuing<'a> {
     #[inline]
     pub unsafe fn before(
         &mut self,
-        tracer: &'static Tracer,
+        around: &mut Around<'_>,
         queue: Queue<'a>,
         work: impl FnOnce() -> Work<'a>,
         tail: Tail<'_, 'a>,
     ) {
-        let (paused, observed) = (
-            tracer.session.paused(),
-            tracer.session.launches_are_observed(),
-        );
-        if paused && !observed {
+        let observed = around.tracer.session.launches_are_observed();
+        if around.record.is_none() && !observed {
             return;
         }
         let work = work();
-        if !paused {
-            self.entered = Entered::new(tracer, queue, &work);
-        }
+        self.record(around, queue, &work);
         // SAFETY: the caller's promise. The runtime is left to refuse a malformed list.
         if observed && let Some(waits) = unsafe { list(*tail.wait_count, *tail.waits) } {
-            let correlation = self
-                .entered
-                .as_ref()
-                .map_or(0, |entered| entered.correlation);
-            self.observed = Observed::new(tracer, queue, &work, waits, correlation);
+            let correlation = around.record.as_ref().map_or(0, |call| call.correlation);
+            self.observed = Observed::new(around.tracer, queue, &work, waits, correlation);
             if let Some(observed) = &self.observed {
                 (*tail.wait_count, *tail.waits) = wait_list(observed.waits);
             }
         }
-        if tail.event.is_null() && (self.is_timed() || self.observed.is_some()) {
+        if tail.event.is_null() && self.needs_event() {
             *tail.event = &raw mut self.event;
         }
     }
 
-    /// Like [`Self::before`], for a call that has no wait list or has already been made.
-    pub fn record(&mut self, tracer: &'static Tracer, queue: Queue<'_>, kind: Kind) {
-        if !tracer.session.paused() {
-            self.entered = Entered::new(tracer, queue, &Work::of(kind));
-        }
+    #[inline]
+    pub fn needs_event(&self) -> bool {
+        self.observed.is_some() || self.entered.as_ref().is_some_and(|it| it.turn.timed)
     }
 
-    #[inline]
-    pub fn is_timed(&self) -> bool {
-        self.entered.as_ref().is_some_and(|entered| entered.timed)
+    /// The part of [`Self::before`] that suits a call which has no wait list, or has been made.
+    pub fn record(
+        &mut self,
+        around: &mut Around<'_>,
+        handle: Queue<'_>,
+        work: &Work<'_>,
+    ) -> Option<()> {
+        let (tracer, call) = (around.tracer, around.record.as_mut()?);
+        let session = tracer.session;
+        let (recorder, queue) = (session.recorder(), tracer.queue_in_use(handle)?);
+        let mut intake = queue.intake.lock();
+        let identity = intake.identity?;
+        let mut shape = Shape {
+            kind: recording::Kind(work.kind.0),
+            name: Default::default(),
+            queue: identity.id,
+            geometry: work.geometry,
+        };
+        let (mut detail, mut turn, mut text) = (Detail::default(), Turn::TIMED, None);
+        if let Some(kernel) = work.kernel
+            && let Some((kernel, lds)) =
+                intake
+                    .kernels
+                    .find(tracer, kernel, (handle, identity.device))
+        {
+            turn = kernel.take_turn(tracer, identity.device, &work.geometry, call.start);
+            (shape.name, detail.program) = (kernel.name, kernel.program);
+            (detail.dynamic_lds_bytes, detail.period) = (lds, turn.period);
+            // Counter values and call records are tied to a command's record.
+            if !turn.timed
+                && !session.settings.api_trace
+                && !session.launches_are_observed()
+                && let Some(tally) = recorder.and_then(|it| kernel.tally(it, &shape, &detail))
+            {
+                tally.add(1);
+                call.caller.count_enqueued(1);
+                self.counted = Some((queue, tally));
+                return Some(());
+            }
+            if std::mem::take(&mut kernel.is_new) {
+                call.detail.traits |= Traits::FIRST_LAUNCH;
+            }
+            text = Some(&kernel.text);
+        }
+        call.correlation = session.ids.next();
+        let hub = session.activity();
+        let published = work.kind.op().is_some_and(|op| hub.is_enabled(op));
+        let activity = published.then(|| Activity {
+            hub,
+            kind: work.kind,
+            correlation: call.correlation,
+            queue: identity.index,
+            kernel: text.map(Arc::clone),
+            bytes: work.bytes,
+            times: None,
+        });
+        if recorder.is_none() && !published {
+            return None;
+        }
+        intake.enter();
+        drop(intake);
+
+        if work.kernel.is_none() {
+            describe_copy(tracer, call, work, identity.device);
+        }
+        if call.detail.traits != Traits::default() {
+            (call.detail.queue, call.detail.device) = (identity.id, identity.device.id);
+        }
+        detail.site = call.caller.site();
+        let command = Command {
+            shape,
+            correlation: call.correlation,
+            thread: call.caller.thread(),
+            enqueued: call.start,
+            bytes: work.bytes,
+        };
+        let slot = recorder.map(|recorder| recorder.enqueue_with(&command, &detail));
+        call.caller.count_enqueued(1);
+        self.entered = Some(Entered {
+            queue,
+            device: identity.device,
+            slot: slot.unwrap_or_default(),
+            activity,
+            turn,
+            blocking: work.blocking,
+        });
+        Some(())
     }
 
     /// Follows the command, if the call made one.
@@ -128,175 +233,80 @@ impl<'a> Enqueuing<'a> {
     /// # Safety
     /// `asked` is the program's place for the event, and `status` is the call's.
     #[inline]
-    pub unsafe fn after(&mut self, tracer: &'static Tracer, asked: *mut Event<'a>, status: Status) {
+    pub unsafe fn after(&mut self, around: &Around<'_>, asked: *mut Event<'a>, status: Status) {
+        if let (Some((queue, tally)), Some(call)) = (self.counted, &around.record) {
+            if !status.is_ok() {
+                let _only_writer = queue.intake.lock();
+                tally.add(-1);
+                call.caller.count_enqueued(-1);
+            }
+            return;
+        }
         // SAFETY: after a success the runtime has stored an event in one of the two places. The
         // program cannot release its own until we return.
         let event = unsafe {
             match (status.is_ok(), asked.is_null()) {
                 (true, true) => Owned::adopt(self.event),
-                (true, false) if self.is_timed() || self.observed.is_some() => (*asked).retain(),
+                (true, false) if self.needs_event() => (*asked).retain(),
                 _ => Event::NULL.retain(),
             }
         };
         if let Some(observed) = self.observed.take() {
             observed.tell(status, event.get());
         }
-        if let Some(entered) = self.entered.take() {
-            entered.leave(tracer, status, event);
+        if let (Some(entered), Some(call)) = (self.entered.take(), &around.record) {
+            entered.leave(around, call, status, event);
         }
     }
 }
 
-/// A command that observers watch.
-struct Observed<'a> {
-    /// Each with the launch as it saw it.
-    watches: Vec<(Box<dyn Watch>, Launch<'a>)>,
-    /// The program's, or that of the last watch which has one.
-    waits: &'a [Event<'a>],
-}
-
-impl<'a> Observed<'a> {
-    #[cold]
-    fn new(
-        tracer: &'static Tracer,
-        queue: Queue<'a>,
-        work: &Work<'a>,
-        waits: &'a [Event<'a>],
-        correlation: u64,
-    ) -> Option<Box<Self>> {
-        let identity = tracer.queue_in_use(queue)?.intake.lock().identity?;
-        let mut launch = Launch {
-            kind: work.kind,
-            queue,
-            names: identity.names(),
-            kernel: work.kernel,
-            geometry: work.geometry,
-            waits,
-            blocking: work.blocking,
-            correlation,
-            paused: tracer.session.paused(),
-        };
-        let mut watches = Vec::new();
-        for observer in Session::OBSERVERS {
-            if let Some(watch) = guard(None, || observer.before(tracer.session, &launch)) {
-                let seen = launch;
-                if let Some(waits) = watch.waits() {
-                    // SAFETY: the list is in the watch's box, and `tell` ends later watches first.
-                    launch.waits =
-                        unsafe { std::slice::from_raw_parts(waits.as_ptr().cast(), waits.len()) };
-                }
-                watches.push((watch, seen));
-            }
-        }
-        let waits = launch.waits;
-        (!watches.is_empty()).then(|| Box::new(Self { watches, waits }))
+fn describe_copy(tracer: &Tracer, call: &mut InCall, work: &Work<'_>, device: &KnownDevice) {
+    let is_pageable = |pointer: &Opaque| !pointer.is_null() && !tracer.memory.is_pinned(*pointer);
+    // A CPU device reads any memory alike.
+    if !device.is_cpu && work.pointers.iter().any(is_pageable) {
+        call.detail.traits |= Traits::PAGEABLE;
     }
-
-    #[cold]
-    fn tell(self, status: Status, event: Event<'_>) {
-        for (watch, launch) in self.watches.into_iter().rev() {
-            guard((), || match status.check() {
-                Ok(()) => watch.accepted(&launch, event),
-                Err(status) => watch.refused(&launch, status),
-            });
-        }
+    if work.blocking {
+        call.detail.traits |= Traits::BLOCKING;
     }
-}
-
-/// A command that is recorded, or published to plugins.
-struct Entered {
-    queue: &'static KnownQueue,
-    device: &'static KnownDevice,
-    slot: Slot,
-    enqueued: HostTime,
-    activity: Option<Activity>,
-    correlation: u64,
-    timed: bool,
-    blocking: bool,
+    if call.detail.traits != Traits::default() {
+        call.detail.bytes = work.bytes.unwrap_or(0);
+    }
 }
 
 impl Entered {
-    fn new(tracer: &'static Tracer, queue: Queue<'_>, work: &Work<'_>) -> Option<Self> {
-        let session = tracer.session;
-        let (recorder, hub) = (session.recorder(), session.activity());
-        let published = work.kind.op().is_some_and(|op| hub.is_enabled(op));
-        if recorder.is_none() && !published {
-            return None;
-        }
-        let queue = tracer.queue_in_use(queue)?;
-        let mut intake = queue.intake.lock();
-        let identity = intake.identity?;
-        intake.enter();
-        let kernel = work
-            .kernel
-            .and_then(|kernel| intake.kernels.find(tracer, kernel));
-        let (name, text, timed) = kernel.map_or((Default::default(), None, true), |kernel| {
-            let text = published.then(|| Arc::clone(&kernel.text));
-            (kernel.name, text, kernel.take_turn(session.settings.sample))
-        });
-        drop(intake);
-
-        let command = Command {
-            shape: Shape {
-                kind: recording::Kind(work.kind.0),
-                name,
-                queue: identity.id,
-                geometry: work.geometry,
-            },
-            correlation: session.ids.next(),
-            thread: os::thread_id(),
-            enqueued: HostTime::now(),
-            bytes: work.bytes,
-        };
-        let slot = recorder.map(|recorder| recorder.enqueue(&command));
-        Some(Self {
-            queue,
-            device: identity.device,
-            slot: slot.unwrap_or_default(),
-            enqueued: command.enqueued,
-            activity: published.then_some(Activity {
-                hub,
-                kind: work.kind,
-                correlation: command.correlation,
-                queue: identity.index,
-                kernel: text,
-                bytes: work.bytes,
-                times: None,
-            }),
-            correlation: command.correlation,
-            timed,
-            blocking: work.blocking,
-        })
-    }
-
     /// `event` is null if the call failed or was not asked for one.
     #[inline]
-    fn leave(
-        self,
-        tracer: &'static Tracer,
-        status: Status,
-        event: Owned<wavemeter_opencl::kind::Event>,
-    ) {
-        let id = event.get().id();
-        if self.timed && id != 0 {
+    fn leave(self, around: &Around<'_>, call: &InCall, status: Status, event: Owned<kind::Event>) {
+        let (id, length) = (event.get().id(), self.turn.length);
+        if self.turn.timed && id != 0 {
             self.queue.intake.lock().leave(Some(Pending {
                 event,
                 slot: self.slot,
-                enqueued: self.enqueued,
+                enqueued: call.start,
+                accepted: around.end,
+                length,
                 device: self.device,
                 activity: self.activity,
             }));
-            tracer.wake_poller();
+            around.tracer.wake_poller();
         } else {
             self.queue.intake.lock().leave(None);
             match status {
                 Status::CL_SUCCESS => self.slot.untimed(),
                 Status::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => self.slot.fail(status.0),
-                _ => self.slot.cancel(),
+                _ => {
+                    call.caller.count_enqueued(-1);
+                    self.slot.cancel();
+                }
             }
         }
         if self.blocking {
             self.queue.collect(Reach::Command(id));
+        } else if length.is_some_and(|length| length.is_unknown())
+            && call.correlation.is_multiple_of(LOOK_EVERY)
+        {
+            self.queue.try_collect(Reach::All);
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::session::{self, Session};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::Device;
-use wavemeter_opencl::sys::CL_DEVICE_BOARD_NAME_AMD;
+use wavemeter_opencl::sys::*;
 use wavemeter_recording::plan::CPU_ARCH;
 use wavemeter_recording::{self as recording, Clock, DeviceId, DeviceTime, HostTime};
 
@@ -15,7 +15,13 @@ const PAIR_INTERVAL_NS: u64 = 500_000_000;
 /// Two clocks drift apart by at most one part in this many.
 const DRIFT: u64 = 2000;
 
-/// By handle.
+/// What timing a launch adds to it, as `cargo xtask bench storm` measures. Other GPUs are taken
+/// to be as costly as NVIDIA's.
+const CPU_TIMING_COST_NS: u64 = 1_000;
+const GPU_TIMING_COST_NS: u64 = 9_000;
+const NVIDIA: u32 = 0x10DE;
+
+/// By handle, which is 0 once it means another device.
 pub type Devices = Mutex<rank::OpenClDevices, Vec<(usize, &'static KnownDevice)>>;
 
 pub struct KnownDevice {
@@ -23,6 +29,9 @@ pub struct KnownDevice {
     pub id: DeviceId,
     /// For activity records: the driver's node id of an AMD GPU, else the order of first use.
     pub number: i32,
+    pub is_cpu: bool,
+    is_part: bool,
+    pub timing_cost_ns: u64,
     /// The device's clock minus the host's, wrapping.
     offset: AtomicU64,
     next_pair: AtomicU64,
@@ -44,31 +53,63 @@ impl Tracer {
         if let Some(known) = find(&self.devices.lock()) {
             return known;
         }
-        let description = describe(self.session, device);
+        let mut description = describe(self.session, device);
+        let is_part = device.parent().is_ok_and(|parent| !parent.is_null());
         // Its runtime has initialised by now, and registered its destructors.
         session::exit_before_runtimes();
         let recorder = self.session.recorder();
         let mut devices = self.devices.lock();
         find(&devices).unwrap_or_else(|| {
+            if is_part {
+                // A runtime gives all parts of a device its name.
+                let parts = devices.iter().filter(|(_, known)| known.is_part).count();
+                description.name += &format!(" (sub-device {parts})");
+            }
             let id = recorder.map(|recorder| recorder.device(&description));
             let number = description.node.unwrap_or(devices.len() as u32) as i32;
-            let known = KnownDevice::new(self.session, id.unwrap_or_default(), number);
+            let known = KnownDevice {
+                id: id.unwrap_or_default(),
+                number,
+                is_part,
+                ..KnownDevice::new(self.session, device.is_cpu())
+            };
+            let known = &*Box::leak(Box::new(known));
             devices.push((device.id(), known));
             known
         })
     }
+
+    pub(super) fn forget_devices(&self, reused: &[Device<'_>]) {
+        for (handle, _) in self.devices.lock().iter_mut() {
+            if reused.iter().any(|device| device.id() == *handle) {
+                *handle = 0;
+            }
+        }
+    }
 }
 
 impl KnownDevice {
-    pub fn new(session: &'static Session, id: DeviceId, number: i32) -> &'static Self {
-        Box::leak(Box::new(Self {
+    #[cfg(test)]
+    pub fn for_test() -> &'static Self {
+        Box::leak(Box::new(Self::new(Session::with_variables(&[]), false)))
+    }
+
+    fn new(session: &'static Session, is_cpu: bool) -> Self {
+        Self {
             session,
-            id,
-            number,
+            id: DeviceId::default(),
+            number: 0,
+            is_cpu,
+            is_part: false,
+            timing_cost_ns: if is_cpu {
+                CPU_TIMING_COST_NS
+            } else {
+                GPU_TIMING_COST_NS
+            },
             offset: AtomicU64::new(0),
             next_pair: AtomicU64::new(0),
             pairing: Mutex::default(),
-        }))
+        }
     }
 
     pub fn to_host(&self, time: DeviceTime) -> HostTime {
@@ -124,7 +165,39 @@ fn describe(session: &'static Session, device: Device<'_>) -> recording::Device 
     for observer in Session::OBSERVERS {
         observer.describe(session, device, &mut record);
     }
+    // The kernel driver's own description of an AMD GPU has these, and more.
+    if record.node.is_none() {
+        for (name, value) in properties(device) {
+            if let Some(value) = value.filter(|value| *value > 0 && record.property(name).is_none())
+            {
+                record.properties.push((name.into(), value));
+            }
+        }
+    }
     record
+}
+
+fn properties(device: Device<'_>) -> [(&'static str, Option<u64>); 6] {
+    let narrow = |name| device.info::<u32>(name).ok().map(u64::from);
+    let wide = |name| device.info::<u64>(name).ok();
+    let is_nvidias = device.vendor_id() == Ok(NVIDIA);
+    let wave = match is_nvidias {
+        true => narrow(CL_DEVICE_WARP_SIZE_NV),
+        false => narrow(CL_DEVICE_WAVEFRONT_WIDTH_AMD),
+    };
+    let wave = wave.or_else(|| wide(CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE));
+    let cost = device.is_cpu().then_some(CPU_TIMING_COST_NS);
+    [
+        ("compute_units", narrow(CL_DEVICE_MAX_COMPUTE_UNITS)),
+        ("wave_front_size", wave),
+        ("max_work_group_size", wide(CL_DEVICE_MAX_WORK_GROUP_SIZE)),
+        ("local_memory_bytes", wide(CL_DEVICE_LOCAL_MEM_SIZE)),
+        ("global_memory_bytes", wide(CL_DEVICE_GLOBAL_MEM_SIZE)),
+        (
+            "timing_cost_ns",
+            cost.or(is_nvidias.then_some(GPU_TIMING_COST_NS)),
+        ),
+    ]
 }
 
 #[cfg(test)]
@@ -135,7 +208,7 @@ mod tests {
     fn clocks_pair_by_the_promptest_command_and_follow_drift() {
         const EPOCH: u64 = 1_800_000_000_000_000_000;
         const SECOND: u64 = 1_000_000_000;
-        let device = KnownDevice::new(Session::with_variables(&[]), DeviceId(1), 0);
+        let device = KnownDevice::for_test();
         let error_after = |host: u64, late: u64| {
             device.pair_clocks(HostTime(host), || Some(DeviceTime(EPOCH + host + late)));
             host - device.to_host(DeviceTime(EPOCH + host)).0

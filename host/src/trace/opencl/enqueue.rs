@@ -4,85 +4,110 @@ use super::command::{Enqueuing, Tail, Work};
 use super::hook::hook;
 use std::ptr::null_mut;
 use wavemeter_activity::{Kind, byte_count};
-use wavemeter_opencl::{Event, Memory, Queue, next};
+use wavemeter_opencl::{Event, Memory, Queue, list, next};
 use wavemeter_recording::Geometry;
 
-/// Hooks calls that have a queue, a wait list and an event. `$call` names the arguments.
+/// Hooks calls that have a queue, a wait list and an event, by class. `$call` names the arguments,
+/// and what follows `then` runs after a success.
 macro_rules! commands {
-    ($call:ident: $($($name:ident)|+ => $work:expr;)*) => {$(
+    ($call:ident: $($class:ident {$(
+        $($name:ident)|+ => $work:expr $(, then |$around:ident, $output:pat_param| $then:expr)?;
+    )*})*) => {$($(
         hook!($($name),+ => {
+            class: $class,
             state: Enqueuing<'a>,
             before: |call, around, command| {
                 let $call = *call;
                 let (wait_count, waits, event) = (&mut call.wait_count, &mut call.waits, &mut call.event);
                 let tail = Tail { wait_count, waits, event };
                 // SAFETY: the program's own arguments, and a hook's state does not move.
-                unsafe { command.before(around.tracer, $call.queue, || $work, tail) }
+                unsafe { command.before(around, $call.queue, || $work, tail) }
             },
-            // SAFETY: the program's own place for the event.
-            after: |call, around, command, outcome| unsafe {
-                command.after(around.tracer, call.event, outcome.status())
+            // SAFETY: the program's own arguments.
+            after: |$call, around, command, outcome| unsafe {
+                command.after(around, $call.event, outcome.status());
+                $(if outcome.status().is_ok() {
+                    let ($around, $output) = (around, outcome.output);
+                    $then
+                })?
             },
         });
-    )*};
+    )*)*};
 }
 
 commands! { c:
-    clEnqueueNDRangeKernel
-        => Work::launch(Kind::KERNEL, c.kernel, geometry(c.dimensions, c.global, c.local));
-    clEnqueueTask
-        => Work::launch(Kind::TASK, c.kernel, Geometry { grid: [1; 3], workgroup: [1; 3] });
-    clEnqueueNativeKernel => Work::of(Kind::NATIVE_KERNEL);
+    Launch {
+        clEnqueueNDRangeKernel
+            => Work::launch(Kind::KERNEL, c.kernel, geometry(c.dimensions, c.global, c.local));
+        clEnqueueTask
+            => Work::launch(Kind::TASK, c.kernel, Geometry { grid: [1; 3], workgroup: [1; 3] });
+        clEnqueueNativeKernel => Work::of(Kind::NATIVE_KERNEL);
+    }
 
-    clEnqueueReadBuffer => Work::of(Kind::READ_BUFFER).size(c.size).blocking(c.blocking);
-    clEnqueueWriteBuffer => Work::of(Kind::WRITE_BUFFER).size(c.size).blocking(c.blocking);
-    clEnqueueCopyBuffer | clEnqueueCopyBufferP2PAMD => Work::of(Kind::COPY_BUFFER).size(c.size);
-    clEnqueueFillBuffer => Work::of(Kind::FILL_BUFFER).size(c.size);
-    clEnqueueMapBuffer => Work::of(Kind::MAP_BUFFER).size(c.size).blocking(c.blocking);
-    clEnqueueReadBufferRect
-        => Work::of(Kind::READ_BUFFER_RECT).bytes(volume(c.region, 1)).blocking(c.blocking);
-    clEnqueueWriteBufferRect
-        => Work::of(Kind::WRITE_BUFFER_RECT).bytes(volume(c.region, 1)).blocking(c.blocking);
-    clEnqueueCopyBufferRect => Work::of(Kind::COPY_BUFFER_RECT).bytes(volume(c.region, 1));
+    Transfer {
+        clEnqueueReadBuffer
+            => Work::of(Kind::READ_BUFFER).size(c.size).blocking(c.blocking).through(c.ptr);
+        clEnqueueWriteBuffer
+            => Work::of(Kind::WRITE_BUFFER).size(c.size).blocking(c.blocking).through(c.ptr);
+        clEnqueueCopyBuffer | clEnqueueCopyBufferP2PAMD => Work::of(Kind::COPY_BUFFER).size(c.size);
+        clEnqueueFillBuffer => Work::of(Kind::FILL_BUFFER).size(c.size);
+        clEnqueueReadBufferRect => Work::of(Kind::READ_BUFFER_RECT).bytes(volume(c.region, 1))
+            .blocking(c.blocking).through(c.ptr);
+        clEnqueueWriteBufferRect => Work::of(Kind::WRITE_BUFFER_RECT).bytes(volume(c.region, 1))
+            .blocking(c.blocking).through(c.ptr);
+        clEnqueueCopyBufferRect => Work::of(Kind::COPY_BUFFER_RECT).bytes(volume(c.region, 1));
 
-    clEnqueueReadImage
-        => Work::of(Kind::READ_IMAGE).bytes(pixels(c.image, c.region)).blocking(c.blocking);
-    clEnqueueWriteImage
-        => Work::of(Kind::WRITE_IMAGE).bytes(pixels(c.image, c.region)).blocking(c.blocking);
-    clEnqueueMapImage
-        => Work::of(Kind::MAP_IMAGE).bytes(pixels(c.image, c.region)).blocking(c.blocking);
-    clEnqueueCopyImage => Work::of(Kind::COPY_IMAGE).bytes(pixels(c.src_image, c.region));
-    clEnqueueCopyImageToBuffer
-        => Work::of(Kind::COPY_IMAGE_TO_BUFFER).bytes(pixels(c.src_image, c.region));
-    clEnqueueCopyBufferToImage
-        => Work::of(Kind::COPY_BUFFER_TO_IMAGE).bytes(pixels(c.dst_image, c.region));
-    clEnqueueFillImage => Work::of(Kind::FILL_IMAGE).bytes(pixels(c.image, c.region));
+        clEnqueueReadImage => Work::of(Kind::READ_IMAGE).bytes(pixels(c.image, c.region))
+            .blocking(c.blocking).through(c.ptr);
+        clEnqueueWriteImage => Work::of(Kind::WRITE_IMAGE).bytes(pixels(c.image, c.region))
+            .blocking(c.blocking).through(c.ptr);
+        clEnqueueCopyImage => Work::of(Kind::COPY_IMAGE).bytes(pixels(c.src_image, c.region));
+        clEnqueueCopyImageToBuffer
+            => Work::of(Kind::COPY_IMAGE_TO_BUFFER).bytes(pixels(c.src_image, c.region));
+        clEnqueueCopyBufferToImage
+            => Work::of(Kind::COPY_BUFFER_TO_IMAGE).bytes(pixels(c.dst_image, c.region));
+        clEnqueueFillImage => Work::of(Kind::FILL_IMAGE).bytes(pixels(c.image, c.region));
 
-    clEnqueueUnmapMemObject => Work::of(Kind::UNMAP);
-    clEnqueueMigrateMemObjects | clEnqueueMigrateMemObjectEXT => Work::of(Kind::MIGRATE);
-    clEnqueueMarkerWithWaitList => Work::of(Kind::MARKER);
-    clEnqueueBarrierWithWaitList => Work::of(Kind::BARRIER);
+        clEnqueueMapBuffer => Work::of(Kind::MAP_BUFFER).size(c.size).blocking(c.blocking),
+            then |around, mapped| around.tracer.memory.mapped(mapped, c.size);
+        clEnqueueMapImage
+            => Work::of(Kind::MAP_IMAGE).bytes(pixels(c.image, c.region)).blocking(c.blocking);
+        clEnqueueUnmapMemObject => Work::of(Kind::UNMAP),
+            then |around, _| around.tracer.memory.unmapped(c.mapped_ptr);
+        clEnqueueMigrateMemObjects | clEnqueueMigrateMemObjectEXT => Work::of(Kind::MIGRATE);
 
-    // Intel's unified memory is its counterpart of SVM.
-    clEnqueueSVMFree => Work::of(Kind::SVM_FREE);
-    clEnqueueSVMMemcpy | clEnqueueMemcpyINTEL
-        => Work::of(Kind::SVM_MEMCPY).size(c.size).blocking(c.blocking);
-    clEnqueueSVMMemFill | clEnqueueMemFillINTEL | clEnqueueMemsetINTEL
-        => Work::of(Kind::SVM_MEMFILL).size(c.size);
-    clEnqueueSVMMap => Work::of(Kind::SVM_MAP).size(c.size).blocking(c.blocking);
-    clEnqueueSVMUnmap => Work::of(Kind::SVM_UNMAP);
-    clEnqueueSVMMigrateMem => Work::of(Kind::SVM_MIGRATE);
-    clEnqueueMigrateMemINTEL => Work::of(Kind::SVM_MIGRATE).size(c.size);
-    clEnqueueMemAdviseINTEL => Work::of(Kind::MEM_ADVISE);
+        // Intel's unified memory is its counterpart of SVM.
+        clEnqueueSVMMemcpy | clEnqueueMemcpyINTEL => Work::of(Kind::SVM_MEMCPY).size(c.size)
+            .blocking(c.blocking).through(c.dst_ptr).through(c.src_ptr);
+        clEnqueueSVMMemFill | clEnqueueMemFillINTEL | clEnqueueMemsetINTEL
+            => Work::of(Kind::SVM_MEMFILL).size(c.size);
+        clEnqueueSVMMap => Work::of(Kind::SVM_MAP).size(c.size).blocking(c.blocking);
+        clEnqueueSVMUnmap => Work::of(Kind::SVM_UNMAP);
+        clEnqueueSVMMigrateMem => Work::of(Kind::SVM_MIGRATE);
+        clEnqueueMigrateMemINTEL => Work::of(Kind::SVM_MIGRATE).size(c.size);
+    }
 
-    clEnqueueAcquireGLObjects => Work::of(Kind::ACQUIRE_GL_OBJECTS);
-    clEnqueueReleaseGLObjects => Work::of(Kind::RELEASE_GL_OBJECTS);
-    clEnqueueAcquireEGLObjectsKHR => Work::of(Kind::ACQUIRE_EGL_OBJECTS);
-    clEnqueueReleaseEGLObjectsKHR => Work::of(Kind::RELEASE_EGL_OBJECTS);
-    clEnqueueWaitSemaphoresKHR => Work::of(Kind::WAIT_SEMAPHORES);
-    clEnqueueSignalSemaphoresKHR => Work::of(Kind::SIGNAL_SEMAPHORES);
-    clEnqueueAcquireExternalMemObjectsKHR => Work::of(Kind::ACQUIRE_EXTERNAL_MEMORY);
-    clEnqueueReleaseExternalMemObjectsKHR => Work::of(Kind::RELEASE_EXTERNAL_MEMORY);
+    Allocation {
+        // A function of the program's would free them by calls of its own.
+        clEnqueueSVMFree => Work::of(Kind::SVM_FREE), then |around, _| {
+            let pointers = list(c.num_svm_pointers, c.svm_pointers);
+            around.freed_ranges(pointers.filter(|_| c.pfn_free_func.is_null()).unwrap_or_default())
+        };
+    }
+
+    Other {
+        clEnqueueMarkerWithWaitList => Work::of(Kind::MARKER);
+        clEnqueueBarrierWithWaitList => Work::of(Kind::BARRIER);
+        clEnqueueMemAdviseINTEL => Work::of(Kind::MEM_ADVISE);
+        clEnqueueAcquireGLObjects => Work::of(Kind::ACQUIRE_GL_OBJECTS);
+        clEnqueueReleaseGLObjects => Work::of(Kind::RELEASE_GL_OBJECTS);
+        clEnqueueAcquireEGLObjectsKHR => Work::of(Kind::ACQUIRE_EGL_OBJECTS);
+        clEnqueueReleaseEGLObjectsKHR => Work::of(Kind::RELEASE_EGL_OBJECTS);
+        clEnqueueWaitSemaphoresKHR => Work::of(Kind::WAIT_SEMAPHORES);
+        clEnqueueSignalSemaphoresKHR => Work::of(Kind::SIGNAL_SEMAPHORES);
+        clEnqueueAcquireExternalMemObjectsKHR => Work::of(Kind::ACQUIRE_EXTERNAL_MEMORY);
+        clEnqueueReleaseExternalMemObjectsKHR => Work::of(Kind::RELEASE_EXTERNAL_MEMORY);
+    }
 }
 
 /// Hooks OpenCL 1.0's calls. Where they yield no event, a marker behind them lends its own.
@@ -90,14 +115,14 @@ macro_rules! old_commands {
     ($call:ident: $($name:ident => $kind:expr, $event:expr;)*) => {$(
         hook!($name => {
             state: Enqueuing<'a>,
-            before: |call, around, command| command.record(around.tracer, call.queue, $kind),
+            before: |call, around, command| command.record(around, call.queue, &Work::of($kind)),
             // SAFETY: the runtime has just accepted the queue, and the place is the program's.
             after: |$call, around, command, outcome| unsafe {
                 let asked: *mut Event<'a> = $event;
-                if outcome.output.is_ok() && asked.is_null() && command.is_timed() {
+                if outcome.output.is_ok() && asked.is_null() && command.needs_event() {
                     next().clEnqueueMarker($call.queue, &mut command.event);
                 }
-                command.after(around.tracer, asked, outcome.output)
+                command.after(around, asked, outcome.output)
             },
         });
     )*};
@@ -112,6 +137,7 @@ old_commands! { c:
 
 // The queue may be implied by the buffer, so we learn it from the event afterwards.
 hook!(clEnqueueCommandBufferKHR => {
+    class: Launch,
     state: Enqueuing<'a>,
     before: |call, _, command| {
         if call.event.is_null() {
@@ -123,9 +149,9 @@ hook!(clEnqueueCommandBufferKHR => {
         if outcome.output.is_ok() {
             let event = call.event.as_ref().copied().unwrap_or(command.event);
             let queue = Queue::from_id(event.queue_id().unwrap_or_default());
-            command.record(around.tracer, queue, Kind::COMMAND_BUFFER);
+            command.record(around, queue, &Work::of(Kind::COMMAND_BUFFER));
         }
-        command.after(around.tracer, call.event, outcome.output)
+        command.after(around, call.event, outcome.output)
     },
 });
 

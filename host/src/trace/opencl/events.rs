@@ -14,14 +14,26 @@ use wavemeter_opencl::{Event, Status, list};
 use wavemeter_recording::DeviceTime;
 
 hook!(clFinish => {
-    after: |call, around, _, _| {
+    class: Wait,
+    after: |call, around, _, outcome| {
         if let Some(queue) = around.tracer.queues.find(call.queue) {
-            queue.collect(Reach::All);
+            let all_is_well = outcome.output.is_ok() && !around.tracer.failures.load(Relaxed);
+            let start = around.record.as_ref().map(|record| record.start).filter(|_| all_is_well);
+            queue.collect(start.map_or(Reach::All, Reach::CompleteBy));
         }
     },
 });
 
+// A report must know that a command was held by the program, and was not being compiled.
+hook!(clSetUserEventStatus => {
+    before: |call, around, _| {
+        around.matters(true);
+        around.tracer.failures.fetch_or(call.execution_status < CL_COMPLETE, Relaxed);
+    },
+});
+
 hook!(clWaitForEvents => {
+    class: Wait,
     after: |call, around, _, outcome| {
         if let Status::CL_SUCCESS | Status::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = outcome.output {
             // SAFETY: the runtime has accepted the list.

@@ -2,7 +2,6 @@
 
 use super::backlog::Pending;
 use super::device::KnownDevice;
-use crate::session::Session;
 use std::cell::Cell;
 use wavemeter_opencl::sys::CL_EVENT_REFERENCE_COUNT;
 use wavemeter_opencl::{Event, Function, Opaque, Status, next};
@@ -26,7 +25,7 @@ pub fn events(count: usize, status: i32) -> Vec<&'static FakeEvent> {
         // SAFETY: all events in unit tests are fake ones.
         unsafe { next().set(Function::named(name).unwrap(), function) };
     }
-    let device = KnownDevice::new(Session::with_variables(&[]), Default::default(), 0);
+    let device = KnownDevice::for_test();
     let event = |_| FakeEvent {
         status: status.into(),
         references: 1.into(),
@@ -51,6 +50,8 @@ impl FakeEvent {
             event: self.handle().retain(),
             slot: Default::default(),
             enqueued: Default::default(),
+            accepted: Default::default(),
+            length: None,
             device: self.device,
             activity: None,
         }

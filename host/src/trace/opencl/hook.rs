@@ -2,11 +2,21 @@
 
 use super::Tracer;
 use crate::os::guard;
-use wavemeter_opencl::Dispatch;
+use crate::session::{ApiFunction, InCall};
 use wavemeter_opencl::calls::{Call, Outcome};
+use wavemeter_opencl::{Dispatch, Status};
+use wavemeter_recording::{Api, Class, HostTime, NameId, Traits};
 
 /// What we do around one function. Every function of the table has one.
 pub trait Hook: Call {
+    const CLASS: Class = Class::Other;
+    const RECORDED_AS: &'static ApiFunction = &ApiFunction {
+        name: Self::FUNCTION.name,
+        api: Api::OpenCl,
+        class: Self::CLASS,
+        index: Self::FUNCTION.slot as u16,
+    };
+
     /// Passes from [`Self::before`] to [`Self::after`], and does not move in between.
     type State: Default;
 
@@ -36,6 +46,74 @@ pub struct Around<'a> {
     pub(super) tracer: &'static Tracer,
     /// Where the call goes.
     pub(super) real: &'a Dispatch,
+    /// What will be recorded of the call. `None` during a pause, or if nobody listens.
+    pub(super) record: Option<InCall>,
+    /// When the runtime returned, if there is a record.
+    pub(super) end: HostTime,
+}
+
+impl<'a> Around<'a> {
+    #[inline]
+    fn enter(place: &mut Option<Self>, function: &'static ApiFunction, real: &'a Dispatch) {
+        let tracer = Tracer::current();
+        *place = Some(Self {
+            tracer,
+            real,
+            record: tracer.session.enter(function),
+            end: HostTime(0),
+        });
+    }
+
+    /// Whether the call gets a record of its own even if it is quick and succeeds.
+    #[inline]
+    pub(super) fn matters(&mut self, matters: bool) {
+        if let Some(record) = &mut self.record {
+            record.matters = matters;
+        }
+    }
+
+    /// Adds a text to the record.
+    pub(super) fn note(&mut self, text: &str) {
+        let note = self.tracer.name(text);
+        if let Some(record) = &mut self.record {
+            record.detail.note = note;
+        }
+    }
+
+    #[inline]
+    fn leave(&mut self, status: Status) {
+        if let Some(record) = &mut self.record {
+            if !status.is_ok() {
+                describe_failure(self.tracer, record, status);
+            }
+            record.leave_at(self.end);
+        }
+    }
+}
+
+impl Tracer {
+    pub(super) fn name(&self, text: &str) -> NameId {
+        let recorder = self.session.recorder().filter(|_| !text.is_empty());
+        recorder.map_or_else(NameId::default, |recorder| recorder.name(text.as_bytes()))
+    }
+}
+
+#[cold]
+fn describe_failure(tracer: &Tracer, record: &mut InCall, status: Status) {
+    record.detail.status = status.0;
+    record.detail.error = tracer.name(status.name().unwrap_or_default());
+    if is_probe(record.function.name, status) {
+        record.detail.traits |= Traits::PROBE;
+    }
+}
+
+/// Whether this is how the function says "no" to a question about something optional.
+fn is_probe(function: &str, status: Status) -> bool {
+    match status {
+        Status::CL_INVALID_VALUE | Status::CL_INVALID_OPERATION => function.starts_with("clGet"),
+        Status::CL_KERNEL_ARG_INFO_NOT_AVAILABLE => true,
+        _ => false,
+    }
 }
 
 /// Makes the call `asked` through `real`, whatever happens in its hook. After a panic in the first
@@ -43,22 +121,26 @@ pub struct Around<'a> {
 ///
 /// # Safety
 /// `asked` has the program's own arguments.
-#[inline]
+#[inline(always)]
 pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
-    let (mut call, mut state) = (asked, C::State::default());
+    let (mut call, mut state, mut around) = (asked, C::State::default(), None);
     // SAFETY: the caller's promise; a hook replaces arguments only with others that are valid.
     unsafe {
-        let around = guard(None, || {
-            let tracer = Tracer::current();
-            let mut around = Around { tracer, real };
-            call.before(&mut around, &mut state);
-            Some(around)
+        let prepared = guard(None, || {
+            Around::enter(&mut around, C::RECORDED_AS, real);
+            call.before(around.as_mut()?, &mut state);
+            Some(())
         });
-        let Some(mut around) = around else {
-            return asked.make(real);
-        };
-        let mut outcome = call.make(real);
-        guard((), || asked.after(&mut around, &mut state, &mut outcome));
+        let mut outcome = prepared.map_or(asked, |()| call).make(real);
+        if let Some(around) = &mut around {
+            guard((), || {
+                if around.record.is_some() {
+                    around.end = HostTime::now();
+                }
+                prepared.inspect(|()| asked.after(around, &mut state, &mut outcome));
+            });
+            guard((), || around.leave(outcome.status()));
+        }
         outcome
     }
 }
@@ -67,12 +149,14 @@ pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output
 macro_rules! hook {
     ($($name:ident),+ => $hook:tt) => { $($crate::trace::opencl::hook::hook!(@ $name $hook);)+ };
     (@ $name:ident {
+        $(class: $class:ident,)?
         $(state: $type:ty,)?
         $(before: |$call:ident, $around:pat_param, $state:pat_param| $before:expr,)?
         $(after: |$asked:pat_param, $again:pat_param, $kept:pat_param, $outcome:pat_param| $after:expr,)?
     }) => {
         #[allow(unused_parens)]
         impl<'a> $crate::trace::opencl::Hook for wavemeter_opencl::calls::$name<'a> {
+            $(const CLASS: wavemeter_recording::Class = wavemeter_recording::Class::$class;)?
             type State = ($($type)?);
 
             $(#[inline]

@@ -1,81 +1,200 @@
-//! What one queue knows of the kernels that it has launched.
+//! What the process knows of its kernel objects. Each queue keeps a copy: see [`super::launched`].
 
 use super::Tracer;
+use super::device::KnownDevice;
 use super::hook::hook;
-use rustc_hash::FxHashMap;
-use std::ffi::CStr;
-use std::sync::Arc;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use wavemeter_opencl::Kernel;
-use wavemeter_recording::NameId;
+use wavemeter_locks::{Mutex, rank};
+use wavemeter_opencl::sys::*;
+use wavemeter_opencl::{Device, Kernel};
+use wavemeter_recording::{DeviceId, KernelProperties, NameId};
 
-/// Counts releases. After any of them, a handle may have come to mean another kernel.
-#[derive(Default)]
-pub struct Versions(AtomicU64);
+const SHARD_BITS: u32 = 6;
 
-hook!(clReleaseKernel => {
-    before: |_call, around, _| around.tracer.kernels.0.fetch_add(1, Ordering::Release),
-});
-
-pub struct KnownKernel {
-    pub name: NameId,
-    pub text: Arc<CStr>,
-    /// Launches to let pass before the next one is timed.
-    skip: u32,
-}
-
-impl KnownKernel {
-    /// Whether this launch is the one in `sample` that is timed. Turns are per name, so that no
-    /// kernel of a repeating sequence is always passed over.
-    pub fn take_turn(&mut self, sample: u32) -> bool {
-        let timed = self.skip == 0;
-        self.skip = if timed { sample } else { self.skip } - 1;
-        timed
-    }
-}
-
-/// Looked up by handle, and by name when that fails: pyopencl and others make a new kernel object
-/// for each launch, which must not cost a process-wide lock or an allocation either.
-#[derive(Default)]
 pub struct Kernels {
-    all: Vec<KnownKernel>,
-    by_name: FxHashMap<Arc<CStr>, usize>,
-    by_handle: FxHashMap<usize, usize>,
-    releases: u64,
-    buffer: Vec<u8>,
+    shards: [Shard; 1 << SHARD_BITS],
+    /// By name, program and device.
+    launched: Mutex<rank::LaunchedKernels, FxHashSet<(NameId, u64, DeviceId)>>,
+}
+
+/// Some of the handles. Threads that work with different kernels seldom share one.
+#[derive(Default)]
+#[repr(align(64))]
+struct Shard {
+    /// Changes when a handle comes to mean another kernel, or its local arguments change.
+    version: AtomicU64,
+    /// The sizes of each kernel's local arguments, with their positions.
+    local_arguments: Mutex<rank::LocalArguments, FxHashMap<usize, Vec<(u32, usize)>>>,
+}
+
+impl Default for Kernels {
+    fn default() -> Self {
+        Self {
+            shards: std::array::from_fn(|_| Shard::default()),
+            launched: Mutex::default(),
+        }
+    }
 }
 
 impl Kernels {
+    /// A copy of what is known of `kernel` holds while this stays the same.
     #[inline]
-    pub fn find(&mut self, tracer: &Tracer, kernel: Kernel<'_>) -> Option<&mut KnownKernel> {
-        let releases = tracer.kernels.0.load(Ordering::Acquire);
-        if self.releases != releases {
-            self.releases = releases;
-            self.by_handle.clear();
-        }
-        let index = match self.by_handle.get(&kernel.id()) {
-            Some(index) => *index,
-            None => self.learn(tracer, kernel)?,
-        };
-        self.all.get_mut(index)
+    pub fn version(&self, kernel: Kernel<'_>) -> u64 {
+        self.shard(kernel).version.load(Ordering::Acquire)
     }
 
-    #[cold]
-    fn learn(&mut self, tracer: &Tracer, kernel: Kernel<'_>) -> Option<usize> {
-        let text = kernel.name(&mut self.buffer).ok()?;
-        let index = self.by_name.get(text).copied().unwrap_or_else(|| {
-            let recorder = tracer.session.recorder();
-            let name = recorder.map(|recorder| recorder.name(text.to_bytes()));
-            let text = Arc::<CStr>::from(text);
-            self.by_name.insert(Arc::clone(&text), self.all.len());
-            self.all.push(KnownKernel {
-                name: name.unwrap_or_default(),
-                text,
-                skip: 0,
-            });
-            self.all.len() - 1
-        });
-        self.by_handle.insert(kernel.id(), index);
-        Some(index)
+    pub fn local_argument_bytes(&self, kernel: Kernel<'_>) -> u32 {
+        let all = self.shard(kernel).local_arguments.lock();
+        let sizes = all.get(&kernel.id()).into_iter().flatten();
+        let total = sizes.fold(0, |total: usize, (_, size)| total.saturating_add(*size));
+        total.try_into().unwrap_or(u32::MAX)
+    }
+
+    #[inline]
+    fn shard(&self, kernel: Kernel<'_>) -> &Shard {
+        &self.shards[super::spread(kernel.id(), SHARD_BITS)]
+    }
+
+    /// `kernel` is new, and has the arguments of `original`.
+    fn created(&self, kernel: Kernel<'_>, original: Option<Kernel<'_>>) {
+        let of = |kernel: Kernel<'_>| {
+            let all = self.shard(kernel).local_arguments.lock();
+            all.get(&kernel.id()).cloned()
+        };
+        let (inherited, shard) = (original.and_then(of), self.shard(kernel));
+        let mut all = shard.local_arguments.lock();
+        match inherited {
+            Some(arguments) => drop(all.insert(kernel.id(), arguments)),
+            None => all.get_mut(&kernel.id()).into_iter().for_each(Vec::clear),
+        }
+        shard.version.fetch_add(1, Ordering::Release);
+    }
+
+    fn set_local_argument(&self, kernel: Kernel<'_>, position: u32, size: usize) {
+        let shard = self.shard(kernel);
+        let mut all = shard.local_arguments.lock();
+        let arguments = all.entry(kernel.id()).or_default();
+        match arguments.iter_mut().find(|(other, _)| *other == position) {
+            Some((_, old)) if *old == size => return,
+            Some((_, old)) => *old = size,
+            // A null buffer is passed in the same way as local memory of a pointer's size.
+            None if size == size_of::<cl_mem>() => return,
+            None => arguments.push((position, size)),
+        }
+        shard.version.fetch_add(1, Ordering::Release);
+    }
+}
+
+impl Tracer {
+    /// Records what the runtime says of a kernel at its first launch on a device, and says whether
+    /// this is that launch.
+    pub(super) fn describe_kernel(
+        &self,
+        kernel: Kernel<'_>,
+        (name, program): (NameId, u64),
+        device: (Device<'_>, &KnownDevice),
+    ) -> bool {
+        let is_first = self
+            .kernels
+            .launched
+            .lock()
+            .insert((name, program, device.1.id));
+        if let Some(recorder) = self.session.recorder().filter(|_| is_first) {
+            let mut record = KernelProperties::default();
+            (record.name, record.program, record.device) = (name, program, device.1.id);
+            for (property, query) in [
+                ("CL_KERNEL_WORK_GROUP_SIZE", CL_KERNEL_WORK_GROUP_SIZE),
+                (
+                    "CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE",
+                    CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
+                ),
+                ("CL_KERNEL_PRIVATE_MEM_SIZE", CL_KERNEL_PRIVATE_MEM_SIZE),
+                ("CL_KERNEL_LOCAL_MEM_SIZE", CL_KERNEL_LOCAL_MEM_SIZE),
+            ] {
+                let Ok(mut value) = kernel.on_device::<u64>(device.0, query) else {
+                    continue;
+                };
+                // The answer includes the arguments, which each launch records for itself.
+                if query == CL_KERNEL_LOCAL_MEM_SIZE {
+                    value = value.saturating_sub(self.kernels.local_argument_bytes(kernel).into());
+                }
+                record.properties.push((property.into(), value));
+            }
+            recorder.kernel_properties(&record);
+        }
+        is_first
+    }
+}
+
+// Some runtimes compile here, but pyopencl and others call it for each launch: only a slow call
+// gets a record.
+hook!(clCreateKernel => {
+    class: Build,
+    after: |_, around, _, outcome| {
+        around.matters(false);
+        around.tracer.kernels.created(outcome.output, None);
+    },
+});
+
+hook!(clCreateKernelsInProgram => {
+    class: Build,
+    state: u32,
+    before: |call, _, count| {
+        if call.num_kernels_ret.is_null() && !call.kernels.is_null() {
+            call.num_kernels_ret = count;
+        }
+    },
+    // SAFETY: after a success, the runtime has stored the count and that many kernels.
+    after: |call, around, count, outcome| unsafe {
+        around.matters(false);
+        if outcome.output.is_ok() {
+            let count = *call.num_kernels_ret.as_ref().unwrap_or(count);
+            let kernels = wavemeter_opencl::list(count.min(call.num_kernels), call.kernels);
+            for kernel in kernels.unwrap_or_default() {
+                around.tracer.kernels.created(*kernel, None);
+            }
+        }
+    },
+});
+
+hook!(clCloneKernel => {
+    after: |call, around, _, outcome| {
+        around.tracer.kernels.created(outcome.output, Some(call.source_kernel))
+    },
+});
+
+// Setting arguments is part of what a launch costs.
+hook!(clSetKernelArg => {
+    class: Launch,
+    after: |call, around, _, outcome| {
+        if call.arg_value.is_null() && outcome.output.is_ok() {
+            around.tracer.kernels.set_local_argument(call.kernel, call.arg_index, call.arg_size);
+        }
+    },
+});
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn local_arguments_add_up_pass_to_clones_and_end_with_the_kernel() {
+        // SAFETY: the handles are only keys here.
+        let [kernel, clone] = [8, 16].map(|id| unsafe { Kernel::from_id(id) });
+        let kernels = Kernels::default();
+        for (position, size) in [(0, 100), (2, 1000), (0, 24), (1, size_of::<cl_mem>())] {
+            kernels.set_local_argument(kernel, position, size);
+        }
+        let version = kernels.version(kernel);
+        kernels.set_local_argument(kernel, 2, 1000);
+        assert_eq!(kernels.version(kernel), version);
+        kernels.created(clone, Some(kernel));
+        kernels.created(kernel, None);
+        assert_ne!(kernels.version(kernel), version);
+        assert_eq!(
+            [kernel, clone].map(|it| kernels.local_argument_bytes(it)),
+            [0, 1024]
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The OpenCL tracer, for any vendor.
 //!
-//! Every queue is created with profiling on, every command gets an event, and the event's times are
-//! read once it has finished. The program sees neither.
+//! Every call is timed. Every queue is created with profiling on, every command gets an event, and
+//! the event's times are read once it has finished. The program sees neither.
 //!
 //! - A command is written before the runtime gets it, so a crash names what was in flight.
 //! - Finished commands are read when the program's own wait returns, on its thread. A background
@@ -20,22 +20,32 @@ mod events;
 mod fake;
 mod hook;
 mod kernels;
+mod launched;
+mod memory;
+mod observed;
 mod plain;
 mod poller;
+mod programs;
 mod queue;
 mod queue_calls;
+mod startup;
 mod unfinished;
 
 pub use hook::{Hook, intercept};
 
 use crate::session::{self, Part, Session};
+use std::sync::atomic::AtomicBool;
 use wavemeter_recording::Fact;
 
 pub struct Tracer {
     session: &'static Session,
     devices: device::Devices,
     queues: queue::Queues,
-    kernels: kernels::Versions,
+    kernels: kernels::Kernels,
+    programs: programs::Programs,
+    memory: memory::Allocations,
+    /// The program has made a user event fail, and with it perhaps some commands.
+    failures: AtomicBool,
     poller: poller::Poller,
 }
 
@@ -47,6 +57,9 @@ impl Part for Tracer {
             devices: Default::default(),
             queues: Default::default(),
             kernels: Default::default(),
+            programs: Default::default(),
+            memory: Default::default(),
+            failures: Default::default(),
             poller: Default::default(),
         }
     }
@@ -68,6 +81,12 @@ impl Tracer {
         let session = session::current();
         session.existing().unwrap_or_else(|| first(session))
     }
+}
+
+/// Where a handle goes in a table of `1 << bits` places.
+#[inline]
+fn spread(handle: usize, bits: u32) -> usize {
+    ((handle as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - bits)) as usize
 }
 
 /// Whether anything in this process may come to want commands, now or after a pause.

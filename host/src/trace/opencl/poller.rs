@@ -9,8 +9,11 @@ use super::Tracer;
 use super::backlog::Reach;
 use crate::os;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::{
+    AtomicBool,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use wavemeter_recording::HostTime;
 
@@ -19,6 +22,8 @@ const PATIENCE: Duration = Duration::from_millis(70);
 /// A tick grows by this for each unfinished command of an out-of-order queue, since every sweep
 /// asks about them all. So the thread's share of a core does not grow with them.
 const TICK_PER_COMMAND: Duration = Duration::from_micros(1);
+/// How often the thread asks whether it is the last one, and so must end.
+const VIGIL: Duration = Duration::from_millis(250);
 /// How long commands that are still running at exit get to finish.
 const GRACE: Duration = Duration::from_millis(50);
 /// How long exit waits for the thread. It is stuck if a signal handler called `exit` in the middle
@@ -27,7 +32,8 @@ const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Poller {
-    thread: OnceLock<Option<JoinHandle<()>>>,
+    thread: OnceLock<Option<Thread>>,
+    ended: AtomicBool,
     awake: AtomicBool,
     exiting: AtomicBool,
 }
@@ -38,8 +44,8 @@ impl Poller {
     pub fn finish(&self) {
         self.exiting.store(true, Relaxed);
         if let Some(Some(poller)) = self.thread.get() {
-            poller.thread().unpark();
-            repeat_for(EXIT_LIMIT, || !poller.is_finished());
+            poller.unpark();
+            repeat_for(EXIT_LIMIT, || !self.ended.load(Acquire));
         }
     }
 }
@@ -61,21 +67,31 @@ impl Tracer {
                  program waits for them. Raise the limit on processes (ulimit -u)."
             ));
         };
+        let body = || {
+            os::guard((), || self.poll());
+            self.poller.ended.store(true, Release);
+        };
         let spawn = || {
-            os::spawn("wavemeter-cl", || self.poll())
-                .inspect_err(complain)
-                .ok()
+            let spawned = os::spawn("wavemeter-cl", body).inspect_err(complain);
+            Some(spawned.ok()?.thread().clone())
         };
         self.poller.awake.store(true, Relaxed);
         if let Some(poller) = self.poller.thread.get_or_init(spawn) {
-            poller.thread().unpark();
+            poller.unpark();
         }
     }
 
     fn poll(&self) {
         let Poller { awake, exiting, .. } = &self.poller;
-        let mut tick = TICK;
-        while !exiting.load(Relaxed) {
+        let (mut tick, mut looked) = (TICK, Instant::now());
+        let mut is_over = || {
+            let is_due = looked.elapsed() >= VIGIL;
+            if is_due {
+                looked = Instant::now();
+            }
+            exiting.load(Relaxed) || is_due && os::outlived_the_program()
+        };
+        while !is_over() {
             thread::park_timeout(tick);
             let next = self.sweep(PATIENCE);
             tick = next.unwrap_or(TICK);
@@ -85,8 +101,11 @@ impl Tracer {
             // A command added before the second sweep is seen by it, and one added after sees the
             // flag: its queue's lock orders the two.
             awake.store(false, Relaxed);
-            if self.sweep(PATIENCE).is_none() && !exiting.load(Relaxed) {
-                thread::park();
+            if self.sweep(PATIENCE).is_none() {
+                while !awake.load(Relaxed) && !exiting.load(Relaxed) && !os::outlived_the_program()
+                {
+                    thread::park_timeout(VIGIL);
+                }
             }
             awake.store(true, Relaxed);
         }

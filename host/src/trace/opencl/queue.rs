@@ -3,7 +3,7 @@
 use super::Tracer;
 use super::backlog::{Backlog, Pending};
 use super::device::KnownDevice;
-use super::kernels::Kernels;
+use super::launched::Launched;
 use crate::session::{QueueNames, Session};
 use std::collections::VecDeque;
 use std::sync::OnceLock;
@@ -42,7 +42,7 @@ pub struct KnownQueue {
 #[derive(Default)]
 pub struct Intake {
     pub identity: Option<Identity>,
-    pub kernels: Kernels,
+    pub kernels: Launched,
     /// Commands that have not yet been moved to the backlog, oldest first.
     pub arrived: VecDeque<Option<Pending>>,
     /// Commands may finish in another order than they arrived in.
@@ -122,8 +122,7 @@ impl Queues {
 
     #[inline]
     fn bucket(&self, handle: usize) -> &Link {
-        let hash = (handle as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        &self.buckets[(hash >> (u64::BITS - BUCKET_BITS)) as usize]
+        &self.buckets[super::spread(handle, BUCKET_BITS)]
     }
 
     fn find_or_add(&self, handle: usize) -> &KnownQueue {

@@ -12,6 +12,7 @@ use wavemeter_opencl::sys::*;
 use wavemeter_opencl::{Queue, answer};
 
 hook!(clCreateCommandQueue => {
+    class: Startup,
     state: bool,
     before: |call, around, added| {
         *added = around.tracer.adds_profiling(call.properties);
@@ -27,6 +28,7 @@ hook!(clCreateCommandQueue => {
 });
 
 hook!(clCreateCommandQueueWithProperties, clCreateCommandQueueWithPropertiesKHR => {
+    class: Startup,
     state: Option<PropertyLists>,
     before: |call, around, lists| {
         // SAFETY: the program's own list.
