@@ -3,9 +3,10 @@
 use crate::gpus::Gpu;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use wavemeter_metrics::Catalogue;
 use wavemeter_metrics::catalogue::{ARCHITECTURES, Precedence};
-use wavemeter_metrics::input::{self, ExtraCounter};
+use wavemeter_metrics::input::{self, Installed};
 use wavemeter_recording::plan::CPU_ARCH;
 
 #[derive(clap::Args, Debug)]
@@ -15,9 +16,13 @@ pub struct Args {
     #[arg(long, value_name = "GFX", value_delimiter = ',')]
     pub arch: Vec<String>,
 
-    /// Read more counters and metrics, in the format of ROCm's counter_defs.yaml
+    /// Read more counters and metrics, in the format of ROCm's config.yaml
     #[arg(short = 'E', long, value_name = "FILE")]
     extra_counters: Vec<PathBuf>,
+
+    /// Read more counters and metrics, in the format of rocprof's metrics.xml
+    #[arg(short = 'm', long, value_name = "FILE")]
+    metrics: Vec<PathBuf>,
 }
 
 impl Args {
@@ -28,7 +33,7 @@ impl Args {
             let name = arch.to_lowercase();
             Catalogue::new(name.split(':').next().unwrap_or_default()).with_context(|| {
                 let known = ARCHITECTURES.join(", ");
-                format!("there are no counters for `{arch}`; try {known} or a close relative")
+                format!("there are no counters for `{arch}`. There are for {known}, and for the other GPUs of their series")
             })
         };
         let mut catalogues = self.arch.iter().map(named).collect::<Result<Vec<_>>>()?;
@@ -43,13 +48,17 @@ impl Args {
     pub fn extended(&self, mut catalogues: Vec<Catalogue>) -> Result<Vec<Catalogue>> {
         let mut seen = std::collections::HashSet::new();
         catalogues.retain(|catalogue| seen.insert(catalogue.arch().to_owned()));
-        let mut files = vec![(installed(), Precedence::FillGaps)];
-        for path in &self.extra_counters {
-            files.push((definitions(path)?, Precedence::Replace));
-        }
         for catalogue in &mut catalogues {
-            for (counters, precedence) in &files {
-                catalogue.extend(counters, *precedence);
+            match installed() {
+                Some((path, file)) if path.ends_with(CURRENT) => catalogue.adopt(&file.counters),
+                Some((_, file)) => catalogue.extend(&file.counters, Precedence::FillGaps),
+                None => {}
+            }
+        }
+        for path in self.metrics.iter().chain(&self.extra_counters) {
+            let counters = input::read_definitions(path)?;
+            for catalogue in &mut catalogues {
+                catalogue.extend(&counters, Precedence::Replace);
             }
         }
         Ok(catalogues)
@@ -62,26 +71,62 @@ pub fn rocm_folder() -> PathBuf {
     path.map_or_else(|| "/opt/rocm".into(), PathBuf::from)
 }
 
+/// ROCm's definitions since it began to correct those that we started from. They win over ours.
+const CURRENT: &str = "config.yaml";
+/// Their earlier name. These have faults that ours do not, so they only fill gaps.
+const EARLIER: &str = "counter_defs.yaml";
+
 /// ROCm's own definitions. The user did not ask for them, so a fault in them stops nothing.
-fn installed() -> Vec<ExtraCounter> {
-    let prefixes = [rocm_folder(), "/usr".into()];
-    let mut places = prefixes
-        .iter()
-        .map(|p| p.join("share/rocprofiler-sdk/counter_defs.yaml"));
-    let Some(path) = places.find(|path| path.is_file()) else {
-        return Vec::new();
+pub fn installed() -> Option<&'static (PathBuf, Installed)> {
+    static FOUND: OnceLock<Option<(PathBuf, Installed)>> = OnceLock::new();
+    let find = || {
+        let folders = definition_folders().into_iter();
+        let mut places = folders.flat_map(|f| [f.join(CURRENT), f.join(EARLIER)]);
+        let path = places.find(|path| path.is_file())?;
+        let parsed = read_installed(&path).inspect_err(|error| {
+            crate::say(format_args!(
+                "ROCm's counter definitions are left out: {error}"
+            ));
+        });
+        Some((path, parsed.ok()?))
     };
-    definitions(&path).unwrap_or_else(|error| {
-        crate::say(format_args!(
-            "ROCm's counter definitions are left out: {error}"
-        ));
-        Vec::new()
-    })
+    FOUND.get_or_init(find).as_ref()
 }
 
-fn definitions(path: &Path) -> Result<Vec<ExtraCounter>> {
-    Ok(input::parse_definitions(
+fn read_installed(path: &Path) -> Result<Installed> {
+    Ok(Installed::parse(
         &path.to_string_lossy(),
         &input::read(path)?,
     )?)
+}
+
+/// The folder that rocprofv3's variable names, and then that of each installation.
+fn definition_folders() -> Vec<PathBuf> {
+    let named = std::env::var_os("ROCPROFILER_METRICS_PATH").filter(|path| !path.is_empty());
+    let prefixes = [rocm_folder()]
+        .into_iter()
+        .chain(cores())
+        .chain(["/usr".into()]);
+    let folders = prefixes.map(|prefix| prefix.join("share/rocprofiler-sdk"));
+    named
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(folders)
+        .collect()
+}
+
+/// ROCm's `core-VERSION` folders, newest first.
+pub fn cores() -> Vec<PathBuf> {
+    let version = |path: &PathBuf| -> Option<Vec<u32>> {
+        let version = path.file_name()?.to_str()?.strip_prefix("core-")?;
+        version.split('.').map(|part| part.parse().ok()).collect()
+    };
+    let entries = std::fs::read_dir(rocm_folder())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut cores: Vec<_> = entries.map(|entry| entry.path()).collect();
+    cores.retain(|path| version(path).is_some());
+    cores.sort_by_key(|path| std::cmp::Reverse(version(path)));
+    cores
 }

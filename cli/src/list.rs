@@ -56,7 +56,7 @@ enum Meaning {
 }
 
 pub fn execute(mut args: Args) -> Result<ExitCode> {
-    // All members of these generations have the same counters.
+    // A generation stands for its most common member.
     for (generation, member) in [
         ("gfx10", "gfx1030"),
         ("gfx11", "gfx1100"),

@@ -34,6 +34,7 @@ struct Cli {
 enum Command {
     /// Run a program, record its GPU commands and counters, and print a summary
     #[command(override_usage = "wavemeter run [OPTIONS] -- <PROGRAM>...")]
+    #[command(args_override_self = true)]
     Run(run::Args),
     /// Show a recording as a table, or write it as JSON, CSV or a Perfetto trace
     Report(report::Args),
@@ -44,6 +45,7 @@ enum Command {
     /// Check this machine, say how to fix what is missing, and count a known kernel
     Doctor(doctor::Args),
     /// Print the variables that attach wavemeter to programs: eval "$(wavemeter env -d DIR)"
+    #[command(args_override_self = true)]
     Env(run::env::Args),
     /// Print the script that completes commands and flags in a shell
     Completions { shell: clap_complete::Shell },
@@ -66,8 +68,17 @@ impl Command {
     }
 }
 
+fn parse() -> anyhow::Result<Command> {
+    let mut arguments = std::env::args_os();
+    let own_name = arguments.next().unwrap_or_default();
+    let translated = run::rocprof::translate(&arguments.collect::<Vec<_>>())?;
+    let cli = Cli::parse_from([own_name].into_iter().chain(translated.arguments));
+    translated.notices.iter().for_each(say);
+    Ok(cli.command)
+}
+
 fn main() -> ExitCode {
-    Cli::parse().command.execute().unwrap_or_else(|error| {
+    parse().and_then(Command::execute).unwrap_or_else(|error| {
         if reader_left(&error) {
             return ExitCode::SUCCESS;
         }

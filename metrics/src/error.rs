@@ -27,6 +27,18 @@ impl Error {
         Self(message.to_string().replace(char::is_control, "\u{fffd}"))
     }
 
+    /// Several errors, each on a line under `heading`. One alone needs no heading.
+    pub(crate) fn list(heading: String, mut errors: Vec<Self>) -> Self {
+        match errors.len() {
+            1 => errors.remove(0),
+            _ => Self(
+                errors
+                    .iter()
+                    .fold(heading, |all, one| all + "\n  " + &one.0),
+            ),
+        }
+    }
+
     pub(crate) fn at(location: impl Into<Option<Location>>, message: impl fmt::Display) -> Self {
         match location.into() {
             Some(location) => Self::new(format_args!("{location}: {message}")),

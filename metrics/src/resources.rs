@@ -94,7 +94,7 @@ impl Resources {
                 ..gcn
             },
             [b'8' | b'9', _, _] => gcn,
-            [b'1', b'0'..=b'2', _, _] => {
+            [b'1', b'0' | b'1', _, _] | [b'1', b'2', b'0', _] => {
                 let wave_size = if descriptor.code_properties & 1 << 10 != 0 {
                     32
                 } else {

@@ -1,6 +1,6 @@
 //! `wavemeter env`: the variables that `run` would set, for programs that something else starts.
 
-use super::{attach, begin, flags, output_folder};
+use super::{attach, begin, flags, output_folder, rocprof};
 use anyhow::{Result, ensure};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +19,11 @@ pub struct Args {
 }
 
 pub fn execute(mut args: Args) -> Result<ExitCode> {
-    let input = args.flags.counters.input()?;
+    let file = args.flags.counters.file()?;
+    if !file.flags.is_empty() {
+        args = rocprof::with_flags(&file.flags)?;
+    }
+    let input = args.flags.counters.merged(&file.input)?;
     let schedule = args.flags.counters.schedule(&input)?;
     let passes = schedule.passes.len();
     ensure!(

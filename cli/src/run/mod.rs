@@ -4,6 +4,7 @@ mod attach;
 mod child;
 pub mod env;
 mod flags;
+pub mod rocprof;
 
 use crate::{report, say};
 use anyhow::{Context, Result};
@@ -30,11 +31,6 @@ pub struct Args {
     #[command(flatten)]
     exports: report::Exports,
 
-    /// rocprofv3's switches for what every run does anyway
-    #[arg(long, hide = true, action = clap::ArgAction::Count)]
-    #[arg(aliases = ["memory-copy-trace", "marker-trace", "stats", "summary"])]
-    kernel_trace: u8,
-
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
@@ -50,7 +46,11 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         .iter()
         .map(|a| a.to_string_lossy().into())
         .collect();
-    let input = args.flags.counters.input()?;
+    let file = args.flags.counters.file()?;
+    if !file.flags.is_empty() {
+        args = rocprof::with_flags(&file.flags)?;
+    }
+    let input = args.flags.counters.merged(&file.input)?;
     let schedule = args.flags.counters.schedule(&input)?;
     args.exports
         .or_from_job(&input.output_formats, input.output_file.as_deref())?;

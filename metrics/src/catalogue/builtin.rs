@@ -2,16 +2,18 @@
 
 use super::{Basic, CONSTANTS, Catalogue, Definition, Entry};
 use crate::formula::Formula;
+use wavemeter_perfcounters::blocks::Family;
 use wavemeter_perfcounters::cpu;
 
 const EVENTS: &str = include_str!("../../data/events.txt");
 const DESCRIPTIONS: &str = include_str!("../../data/descriptions.txt");
 const METRICS: &str = include_str!("../../data/metrics.txt");
+const OLDER_METRICS: &str = include_str!("../../data/older-metrics.txt");
 
 /// One architecture for each distinct set of counters. Its close relatives share that set.
 pub const ARCHITECTURES: &[&str] = &[
-    "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201",
-    "cpu",
+    "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151",
+    "gfx1201", "cpu",
 ];
 
 fn rows(table: &str) -> impl Iterator<Item = &str> {
@@ -25,9 +27,15 @@ fn heading(row: &str) -> [&str; 3] {
     std::array::from_fn(|_| fields.next().expect("a heading has three fields"))
 }
 
+fn headings(table: &str) -> impl Iterator<Item = [&str; 3]> {
+    rows(table).filter(|row| !row.starts_with(' ')).map(heading)
+}
+
 /// Our labels are prefixes of architecture names.
 fn covers(label: &str, arch: &str) -> bool {
-    arch.starts_with(label) || (label, arch) == ("gfx900", "gfx902")
+    arch.starts_with(label)
+        || (label, arch) == ("gfx900", "gfx902")
+        || (label == "gfx115" && arch.starts_with("gfx117"))
 }
 
 fn insert(catalogue: &mut Catalogue, [name, unit, description]: [&str; 3], definition: Definition) {
@@ -39,27 +47,30 @@ fn insert(catalogue: &mut Catalogue, [name, unit, description]: [&str; 3], defin
     catalogue.entries.insert(name.into(), entry);
 }
 
-pub(super) fn fill(catalogue: &mut Catalogue) {
-    if catalogue.family.is_some() {
-        add_gpu_events(catalogue);
+/// `None` for a GPU that we have no facts for. A neighbour's event ids would count other things.
+pub(super) fn fill(catalogue: &mut Catalogue) -> Option<()> {
+    if catalogue.family == Some(Family::Gfx8) {
+        // AMD no longer publishes its names, but raw events need none.
+    } else if catalogue.family.is_some() {
+        add_gpu_events(catalogue)?;
     } else {
         for event in cpu::EVENTS {
             let heading = [event.name, event.unit, event.description];
             insert(catalogue, heading, Definition::Basic(Basic::Cpu(event)));
         }
     }
-    add_metrics(catalogue);
+    add_metrics(catalogue, METRICS);
+    add_metrics(catalogue, OLDER_METRICS);
+    for [name, _, _] in headings(OLDER_METRICS) {
+        catalogue.older.extend(catalogue.entries.remove_entry(name));
+    }
+    Some(())
 }
 
-fn add_gpu_events(catalogue: &mut Catalogue) {
+fn add_gpu_events(catalogue: &mut Catalogue) -> Option<()> {
     let mut table = rows(EVENTS).map(|row| row.split_whitespace().collect::<Vec<_>>());
     let labels = table.next().expect("the table has a header");
-    let Some(column) = labels
-        .iter()
-        .position(|label| covers(label, &catalogue.arch))
-    else {
-        return;
-    };
+    let column = (labels.iter()).position(|label| covers(label, &catalogue.arch))?;
     for row in table {
         if let Ok(event) = row[column].parse() {
             let definition = catalogue.gpu_event(row[1], None, event);
@@ -71,11 +82,12 @@ fn add_gpu_events(catalogue: &mut Catalogue) {
             (entry.unit, entry.description) = (unit.into(), description.into());
         }
     }
+    Some(())
 }
 
-fn add_metrics(catalogue: &mut Catalogue) {
+fn add_metrics(catalogue: &mut Catalogue, table: &str) {
     let mut wanted = None;
-    for row in rows(METRICS) {
+    for row in rows(table) {
         if !row.starts_with(' ') {
             wanted = Some(heading(row));
             continue;
@@ -107,12 +119,9 @@ mod tests {
             .iter()
             .flat_map(|a| Catalogue::new(a))
             .collect();
-        let headings = rows(DESCRIPTIONS).chain(rows(METRICS).filter(|r| !r.starts_with(' ')));
-        for [name, _, _] in headings.map(heading) {
-            assert!(
-                catalogues.iter().any(|c| c.entries.contains_key(name)),
-                "{name}"
-            );
+        let tables = [DESCRIPTIONS, METRICS, OLDER_METRICS];
+        for [name, _, _] in tables.into_iter().flat_map(headings) {
+            assert!(catalogues.iter().any(|c| c.lookup(name).is_ok()), "{name}");
         }
     }
 }

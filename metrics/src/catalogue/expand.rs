@@ -1,5 +1,6 @@
 //! Writes a metric out in terms of basic counters and constants alone.
 
+use super::accumulate::{is_adder, lone_adder, pair_name};
 use super::{Basic, Catalogue, Definition, Refusal};
 use crate::formula::{Dimension, Formula, MAX_LENGTH, MAX_NESTING, Reduction, Resolution};
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ pub const CONSTANTS: &[&str] = &[
     "lds_size_in_kb",
     "max_engine_clk_fcompute",
     "max_waves_per_simd",
+    "memory_bytes_per_second",
     "num_xcc",
     "simd_arrays_per_engine",
     "simd_count",
@@ -49,6 +51,7 @@ impl Catalogue {
             path: Vec::new(),
             inputs: BTreeMap::new(),
             nodes: 0,
+            level: None,
         };
         let mut formula = Formula::Name(name.into());
         expansion.expand(&mut formula, 0)?;
@@ -105,6 +108,8 @@ struct Expansion<'a> {
     path: Vec<String>,
     inputs: BTreeMap<String, Basic>,
     nodes: usize,
+    /// The last SQ counter so far, which an adder that follows it adds up.
+    level: Option<String>,
 }
 
 impl Expansion<'_> {
@@ -117,13 +122,21 @@ impl Expansion<'_> {
         match formula {
             Formula::Name(name) if CONSTANTS.contains(&name.as_str()) => Ok(()),
             Formula::Name(name) => {
+                if is_adder(name) {
+                    let level = self.level.as_ref().ok_or_else(|| lone_adder(name))?;
+                    *name = pair_name(name, level);
+                }
                 if let Some(expanded) = self.expand_name(name, depth)? {
                     *formula = expanded;
                 }
                 Ok(())
             }
-            Formula::Accumulate(counter, Resolution::High | Resolution::Low) => {
-                Err(Refusal::Accumulates(counter.to_string()))
+            Formula::Accumulate(level, resolution @ (Resolution::High | Resolution::Low)) => {
+                let Formula::Name(level) = &**level else {
+                    return Err(Refusal::Accumulates(level.to_string()));
+                };
+                *formula = Formula::Name(pair_name(self.catalogue.adder(*resolution), level));
+                self.expand(formula, depth + 1)
             }
             _ => (formula.operands_mut().into_iter()).try_for_each(|x| self.expand(x, depth + 1)),
         }
@@ -141,6 +154,9 @@ impl Expansion<'_> {
         match entry.definition {
             Definition::Basic(basic) => {
                 self.inputs.insert(name.into(), basic);
+                if self.catalogue.level(name).is_some() {
+                    self.level = Some(name.into());
+                }
                 Ok(None)
             }
             Definition::Unusable(reason) if self.path.is_empty() => Err(Refusal::Invalid(reason)),

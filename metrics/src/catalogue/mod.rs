@@ -1,9 +1,11 @@
 //! What each name means on one architecture.
 
+mod accumulate;
 mod builtin;
 mod expand;
 mod presets;
 
+pub(crate) use accumulate::{is_adder, pair_name};
 pub use builtin::ARCHITECTURES;
 pub use expand::{CONSTANTS, DURATION, Resolved};
 pub use presets::{PRESETS, Preset};
@@ -51,7 +53,9 @@ pub enum Refusal {
     MissingInput(String),
     #[error("its formula refers to itself: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
-    #[error("it needs accumulate({0}), which aqlprofile's v1 interface cannot collect")]
+    #[error(
+        "it needs accumulate({0}), and only SQ counters of gfx908 and later can be accumulated"
+    )]
     Accumulates(String),
     #[error("{0}")]
     Invalid(String),
@@ -71,6 +75,8 @@ pub struct Catalogue {
     /// `None` for CPUs.
     family: Option<Family>,
     entries: BTreeMap<String, Entry>,
+    /// Names that AMD has dropped, which old files still have.
+    older: BTreeMap<String, Entry>,
 }
 
 impl Catalogue {
@@ -84,8 +90,9 @@ impl Catalogue {
             arch: arch.into(),
             family,
             entries: BTreeMap::new(),
+            older: BTreeMap::new(),
         };
-        builtin::fill(&mut catalogue);
+        builtin::fill(&mut catalogue)?;
         Some(catalogue)
     }
 
@@ -98,7 +105,7 @@ impl Catalogue {
         self.family
     }
 
-    /// In alphabetical order, without the names that [`Self::lookup`] makes up on demand.
+    /// In alphabetical order, without older names and those that [`Self::lookup`] makes up.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
         self.entries
             .iter()
@@ -129,6 +136,23 @@ impl Catalogue {
         }
     }
 
+    /// Takes over ROCm's current definitions, which win where they differ from ours. Our units and
+    /// descriptions stay.
+    pub fn adopt(&mut self, counters: &[ExtraCounter]) {
+        // Where the file knows this very GPU, what it gives only the generation is not for it.
+        let exact = counters.iter().any(|counter| counter.names(&self.arch));
+        for counter in counters {
+            let applies = !exact || counter.names(&self.arch);
+            let Some(definition) = counter.definition_for(self).filter(|_| applies) else {
+                continue;
+            };
+            if let Some(ours) = self.entries.get_mut(&counter.name) {
+                ours.definition = definition;
+            }
+            self.extend(std::slice::from_ref(counter), Precedence::FillGaps);
+        }
+    }
+
     /// Marks a counter that this machine lacks, and so every metric that needs it.
     pub fn withdraw(&mut self, name: &str, reason: String) {
         if let Some(entry) = self.entries.get_mut(name) {
@@ -136,10 +160,14 @@ impl Catalogue {
         }
     }
 
-    /// Also understands `TCC_HIT[3]`, `TCC:3:17` and `TCC_HIT_sum` (or `_max`, `_min`, `_avr`).
+    /// Also understands `TCC_HIT[3]`, `TCC:3:17`, `TCC:17`, `TCC_HIT_sum` (or `_max`, `_min`, `_avr`)
+    /// and `SQ_ACCUM_PREV_HIRES(SQ_LEVEL_WAVES)`.
     pub fn lookup(&self, name: &str) -> Result<Entry, Refusal> {
-        if let Some(entry) = self.entries.get(name) {
+        if let Some(entry) = self.entries.get(name).or_else(|| self.older.get(name)) {
             return Ok(entry.clone());
+        }
+        if let Some(pair) = self.pair(name) {
+            return pair;
         }
         if let Some((base, instance)) = name.strip_suffix(']').and_then(|n| n.split_once('[')) {
             let mut entry = self.entries.get(base).ok_or(Refusal::Unknown)?.clone();
@@ -151,13 +179,18 @@ impl Catalogue {
             entry.definition = self.gpu_event(block.name(), Some(number(instance)?), event);
             return Ok(entry);
         }
-        if let ([block, instance, event], Some(_)) =
-            (&name.split(':').collect::<Vec<_>>()[..], self.family)
-        {
+        if let Some((place, event)) = name.rsplit_once(':').filter(|_| self.family.is_some()) {
+            // rocprof writes an instance as `TCC[3]:17`.
+            let instance = place.trim_end_matches(']').split_once([':', '[']);
+            let (block, instance) = match instance {
+                Some((block, instance)) => (block, Some(number(instance)?)),
+                None => (place, None),
+            };
+            let of_instance = instance.map_or(String::new(), |n| format!(" of instance {n}"));
             return Ok(Entry {
-                definition: self.gpu_event(block, Some(number(instance)?), number(event)?),
+                definition: self.gpu_event(block, instance, number(event)?),
                 unit: String::new(),
-                description: format!("Event {event} of instance {instance} of block {block}"),
+                description: format!("Event {event}{of_instance} of block {block}"),
             });
         }
         self.reduction(name).ok_or(Refusal::Unknown)
@@ -173,7 +206,7 @@ impl Catalogue {
             _ => return None,
         };
         let entry = self.entries.get(base)?;
-        matches!(entry.definition, Definition::Basic(_)).then(|| Entry {
+        (!matches!(entry.definition, Definition::Metric(_))).then(|| Entry {
             definition: Definition::Metric(Formula::Name(base.into()).reduced(reduction, &[])),
             unit: entry.unit.clone(),
             description: format!("The {word} of the samples of {base}"),
@@ -184,7 +217,7 @@ impl Catalogue {
     pub(crate) fn gpu_event(&self, block: &str, instance: Option<u32>, event: u32) -> Definition {
         let found = Block::from_name(block).and_then(|b| Some((b, self.family?.limits(b)?)));
         let Some((block, limits)) = found else {
-            return Definition::Unusable(format!("there is no block {block}"));
+            return Definition::Unusable(format!("there is no block {block} that we can read"));
         };
         let instances = match instance {
             None => 0..limits.instances,

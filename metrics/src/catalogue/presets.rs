@@ -31,12 +31,25 @@ pub const PRESETS: &[Preset] = &[
     Preset {
         name: "lds-conflicts",
         question: "Do bank conflicts slow down local memory?",
-        members: "LDSBankConflict LDSInsts ALUStalledByLDS LdsUtil",
+        members: "LDSBankConflict LDSInsts ALUStalledByLDS LdsUtil BankConflictShare",
     },
     Preset {
         name: "instruction-mix",
         question: "What does a wave execute?",
         members: "VALUInsts SALUInsts SFetchInsts VFetchInsts VWriteInsts FlatVMemInsts LDSInsts",
+    },
+    Preset {
+        name: "waste",
+        question: "Do waves waste lanes, LDS cycles or cache look-ups?",
+        members: "ActiveLaneShare BankConflictShare CoalescingShare",
+    },
+    Preset {
+        name: "speed-of-light",
+        question: "How near is a kernel to the device's peaks, and which of them bounds it?",
+        members: "MemoryBytes MemoryBytesEstimate MemoryPeak MemoryShare CacheShare CacheShareL2 \
+                  CacheShareL1 CacheShareLds Flops FlopsEstimate FlopsPeak ComputeShare \
+                  ComputeShareIssue ComputeShareMatrix ActiveLaneShare BankConflictShare \
+                  CoalescingShare",
     },
 ];
 

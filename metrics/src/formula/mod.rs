@@ -31,7 +31,7 @@ pub enum Formula {
     /// With no dimension named, all of them are reduced.
     Reduce(Box<Formula>, Reduction, Vec<Dimension>),
     Select(Box<Formula>, Vec<(Dimension, Vec<RangeInclusive<u32>>)>),
-    /// Parsed so that it can be refused by name.
+    /// The sum of a level over time. The catalogue turns it into a counter of its own.
     Accumulate(Box<Formula>, Resolution),
 }
 

@@ -67,21 +67,38 @@ impl Node {
         }
     }
 
-    /// The fields under their keys in lower case with underscores. Each key may appear once.
+    /// Null, or an empty text, list or map.
+    pub fn is_empty(&self) -> bool {
+        self.items().is_empty() || self.fields().is_ok_and(<[_]>::is_empty)
+    }
+
+    /// The fields under their keys in lower case with underscores. A key may be repeated only
+    /// with the same value.
     pub fn settings(&self) -> Result<Vec<(String, &Field)>, Error> {
-        let mut seen = HashSet::new();
+        let mut seen = HashMap::new();
         let mut settings = Vec::new();
         for field in self.fields()? {
             let key = field.key.trim().to_lowercase().replace('-', "_");
-            if !seen.insert(key.clone()) {
-                return Err(Error::at(
-                    field.location.clone(),
-                    format_args!("`{key}` is given twice"),
-                ));
+            match seen.insert(key.clone(), &field.value) {
+                None => settings.push((key, field)),
+                Some(earlier) if earlier.says_the_same(&field.value) => {}
+                Some(_) => {
+                    let message = format!("`{key}` is given twice");
+                    return Err(Error::at(field.location.clone(), message));
+                }
             }
-            settings.push((key, field));
         }
         Ok(settings)
+    }
+
+    fn says_the_same(&self, other: &Self) -> bool {
+        match (&self.content, &other.content) {
+            (Content::Text(a), Content::Text(b)) => a == b,
+            (Content::List(a), Content::List(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.says_the_same(b))
+            }
+            _ => false,
+        }
     }
 
     /// Size and depth.

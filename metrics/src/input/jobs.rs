@@ -1,7 +1,7 @@
 //! rocprofv3's job files, in YAML or JSON.
 
 use super::document::{self, Field, Node};
-use super::{Input, Source, check_regex, parse_iterations, requests, words};
+use super::{InputFile, Kind, Source, check_regex, options, parse_iterations, requests, words};
 use crate::error::Error;
 use crate::planner::{Job, Mode, Request};
 
@@ -18,67 +18,76 @@ const KEYS: &[&str] = &[
     "selected_regions",
 ];
 
-/// Switches for what every run does anyway.
-const ALWAYS_ON: &[&str] = &[
-    "kernel_trace",
-    "memory_copy_trace",
-    "marker_trace",
-    "stats",
-    "summary",
-];
+/// Keys by which people label their jobs. rocprofv3 passes over them.
+const LABELS: &[&str] = &["name", "description", "comment", "sub_directory"];
 
-/// rocprofv3's switches for what we do not offer. A file that sets one is still worth running.
-const NOT_OFFERED: &[&str] = &[
-    "runtime_trace",
-    "sys_trace",
-    "hip_trace",
-    "hip_runtime_trace",
-    "hip_compiler_trace",
-    "hsa_trace",
-    "hsa_core_trace",
-    "hsa_amd_trace",
-    "hsa_image_trace",
-    "hsa_finalizer_trace",
-    "memory_allocation_trace",
-    "scratch_memory_trace",
-    "rccl_trace",
-    "summary_per_domain",
-    "truncate_kernels",
-    "mangled_kernels",
-    "kernel_rename",
-    "group_by_queue",
-];
-
-pub(super) fn parse(source: &Source) -> Result<Input, Error> {
+pub(super) fn parse(source: &Source) -> Result<InputFile, Error> {
     let root = document::parse(source)?;
-    let mut input = Input::default();
+    let mut file = InputFile {
+        kind: Kind::Jobs,
+        ..InputFile::default()
+    };
     let settings = root.settings().map_err(|error| match root.fields() {
         Ok(_) => error,
         Err(_) => root.error("expected `jobs:` with a list of jobs"),
     })?;
     for (key, field) in settings {
-        if key != "jobs" {
+        if key == "jobs" {
+            for node in field.value.items().iter().filter(|node| !node.is_empty()) {
+                let earlier = file.flags.len();
+                let job = job(node, &mut file)?;
+                if file.flags.len() > earlier && !file.input.jobs.is_empty() {
+                    file.input.notes.push(format!(
+                        "{}: all jobs are merged into one report, so {} applies to each.",
+                        node.location,
+                        file.flags[earlier..].join(" ")
+                    ));
+                }
+                file.input.jobs.push(job);
+            }
+        } else if !says_nothing(&key, &field.value) && !key.starts_with('$') {
             return Err(field.unknown(["jobs"]));
         }
-        for node in field.value.items() {
-            let job = job(node, &mut input)?;
-            input.jobs.push(job);
-        }
     }
-    match input.jobs.is_empty() {
+    match file.input.jobs.is_empty() {
         true => Err(root.error("the file has no jobs")),
-        false => Ok(input),
+        false => Ok(file),
     }
 }
 
-fn job(node: &Node, input: &mut Input) -> Result<Job, Error> {
+fn says_nothing(key: &str, value: &Node) -> bool {
+    let is_off = value
+        .text()
+        .is_ok_and(|text| text.eq_ignore_ascii_case("false"));
+    LABELS.contains(&key) || value.is_empty() || is_off
+}
+
+/// A key that is one of rocprofv3's flags.
+fn option(key: &str, field: &Field, file: &mut InputFile) -> Result<(), Error> {
+    if says_nothing(key, &field.value) {
+        return Ok(());
+    }
+    let flag = format!("--{}", key.replace('_', "-"));
+    if options::takes(&flag).is_none() {
+        let flags = options::names().filter_map(|name| name.strip_prefix("--"));
+        let keys: Vec<_> = flags.map(|flag| flag.replace('-', "_")).collect();
+        return Err(field.unknown(KEYS.iter().copied().chain(keys.iter().map(String::as_str))));
+    }
+    let values = field.value.leaves().into_iter().map(Node::text);
+    let values: Vec<_> = values.collect::<Result<_, _>>()?;
+    let outcome = options::outcome(&flag, &format!("`{key}`"), &values);
+    file.take(outcome, &field.location)
+}
+
+fn job(node: &Node, file: &mut InputFile) -> Result<Job, Error> {
     let mut job = Job::default();
     let (mut groups, mut interval) = (None, None);
     for (key, field) in node.settings()? {
-        let value = &field.value;
+        let (value, input) = (&field.value, &mut file.input);
         let regex = || check_regex(value.text()?).map_err(|error| value.error(error));
         match key.as_str() {
             "pmc" => job.sets.push(names(value)?),
+            "pmc_groups" | "pmc_group_interval" if value.is_empty() => {}
             "pmc_groups" => groups = Some(value),
             "pmc_group_interval" => interval = Some(value),
             "kernel_include_regex" => job.filter.include = regex()?,
@@ -94,22 +103,15 @@ fn job(node: &Node, input: &mut Input) -> Result<Job, Error> {
             "output_file" => keep_first(&mut input.output_file, field, &mut input.notes)?,
             "output_format" => {
                 for leaf in value.leaves() {
-                    input
-                        .output_formats
-                        .extend(words(leaf.text()?).map(str::to_lowercase));
+                    let formats = words(leaf.text()?).map(str::to_lowercase);
+                    file.input.output_formats.extend(formats);
+                    let shown = "`output_format`";
+                    let outcome = options::outcome("--output-format", shown, &[leaf.text()?]);
+                    file.take(outcome, &leaf.location)?;
                 }
             }
             "selected_regions" => input.selected_regions |= switch(value)?,
-            key if ALWAYS_ON.contains(&key) => drop(switch(value)?),
-            key if NOT_OFFERED.contains(&key) => {
-                if switch(value)? {
-                    input.notes.push(format!(
-                        "{}: `{key}` has no effect in wavemeter.",
-                        field.location
-                    ));
-                }
-            }
-            _ => return Err(field.unknown([KEYS, ALWAYS_ON, NOT_OFFERED].concat())),
+            key => option(key, field, file)?,
         }
     }
     match (groups, interval) {
@@ -145,10 +147,10 @@ fn positive(node: &Node) -> Result<u32, Error> {
 }
 
 fn switch(node: &Node) -> Result<bool, Error> {
-    match node.text()?.to_lowercase().as_str() {
-        "y" | "yes" | "t" | "true" | "on" | "1" => Ok(true),
-        "n" | "no" | "f" | "false" | "off" | "0" | "" => Ok(false),
-        other => Err(node.error(format_args!("`{other}` is neither true nor false"))),
+    match node.text()? {
+        "" => Ok(false),
+        word => options::truth(word)
+            .ok_or_else(|| node.error(format_args!("`{word}` is neither true nor false"))),
     }
 }
 
@@ -161,9 +163,10 @@ fn keep_first(
     let text = field.value.text()?;
     if !text.is_empty() && slot.get_or_insert_with(|| text.into()) != text {
         let Field { key, location, .. } = field;
-        notes.push(format!(
-            "{location}: all jobs are merged into one report, under the first `{key}`."
-        ));
+        let note = format!("all jobs are merged into one report, under the first `{key}`.");
+        if !notes.iter().any(|old| old.ends_with(&note)) {
+            notes.push(format!("{location}: {note}"));
+        }
     }
     Ok(())
 }

@@ -1,27 +1,34 @@
-//! The files that users already have: rocprof's and rocprofv3's text input, YAML and JSON jobs,
-//! and counter definitions.
+//! The files that users already have: rocprof's text and XML input, rocprofv3's YAML and JSON
+//! jobs, and both tools' counter definitions.
 //!
-//! Spelling is forgiven (encodings, line ends, tabs, the case of keys); meaning is never guessed.
-//! A line or key that we do not understand is an error with its file and line.
+//! Spelling is forgiven (line ends, tabs, the case of keys); meaning is never guessed. A line or
+//! key that we do not understand is an error with its file and line, unless it says nothing.
 
 mod definitions;
 mod document;
 mod filter;
+mod installed;
 mod jobs;
+pub mod options;
 mod text;
+mod xml;
+mod xml_metrics;
 
-pub use definitions::{ExtraCounter, parse_definitions};
+pub use definitions::{ExtraCounter, parse_definitions, read_definitions};
 pub use filter::{check_regex, parse_iterations};
+pub use installed::Installed;
 
 use crate::error::{Error, Location};
 use crate::planner::{Job, Request};
 use std::io::Read;
 use std::path::Path;
 
-/// Bytes of one file. ROCm's own definitions take a fifteenth of this.
+/// Bytes of one file. ROCm's own definitions take an eighth of this.
 pub const MAX_FILE_SIZE: usize = 4 << 20;
 /// Counter names in one input file.
 pub const MAX_NAMES: usize = 4096;
+/// Different options and values in one input file.
+const MAX_FLAGS: usize = 256;
 
 /// What an input file asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,6 +42,85 @@ pub struct Input {
     pub notes: Vec<String>,
 }
 
+/// The form of an input file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    #[default]
+    Text,
+    Xml,
+    /// YAML or JSON.
+    Jobs,
+}
+
+/// All that an input file says.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InputFile {
+    pub kind: Kind,
+    pub input: Input,
+    /// The flags of `wavemeter run` that its other settings stand for, with values attached.
+    pub flags: Vec<String>,
+}
+
+impl InputFile {
+    /// Reads any kind of input file. Its content tells which, whatever `file` is called.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Error> {
+        let source = Source::decode(file, bytes)?;
+        let Some(first) = source.first_line().map(str::to_lowercase) else {
+            return Err(Error::new(format_args!(
+                "{file} asks for nothing; expected a line such as `pmc: SQ_WAVES`"
+            )));
+        };
+        let extension = Path::new(file).extension().map(|e| e.to_ascii_lowercase());
+        let is_document = ["{", "[", "---", "%yaml", "jobs", "\"jobs"]
+            .iter()
+            .any(|s| first.starts_with(s))
+            || (extension.is_some_and(|e| e == "json" || e == "yaml" || e == "yml")
+                && !first.starts_with("pmc"));
+        let parsed = match () {
+            () if source.is_xml() => text::parse_xml(&source)?,
+            () if is_document => jobs::parse(&source)?,
+            () => text::parse(&source)?,
+        };
+        let sets = parsed.input.jobs.iter().flat_map(|job| &job.sets);
+        match sets.flatten().nth(MAX_NAMES) {
+            Some(extra) => Err(Error::at(
+                extra.location.clone(),
+                format_args!("more than {MAX_NAMES} counters"),
+            )),
+            None => Ok(parsed),
+        }
+    }
+
+    /// Takes what an option at `location` comes to.
+    fn take(
+        &mut self,
+        outcome: Option<Result<options::Outcome, Error>>,
+        location: &Location,
+    ) -> Result<(), Error> {
+        let here = |problem| Error::at(location.clone(), problem);
+        let outcome = outcome.transpose().map_err(|e| here(e.to_string()))?;
+        let outcome = outcome.unwrap_or_default();
+        if let Some(command) = outcome.command {
+            return Err(here(format!("for this, run `wavemeter {command}`")));
+        }
+        for flag in outcome.flags {
+            if self.flags.len() == MAX_FLAGS {
+                return Err(here(format!("more than {MAX_FLAGS} options")));
+            } else if !self.flags.contains(&flag) {
+                self.flags.push(flag);
+            }
+        }
+        // Each job of a file tends to repeat the options of the first.
+        let notes = &mut self.input.notes;
+        let notice = outcome.notice;
+        let notice = notice.filter(|new| !notes.iter().any(|old| old.ends_with(new)));
+        notes.extend(notice.map(|notice| format!("{location}: {notice}")));
+        Ok(())
+    }
+}
+
 /// The contents of a file for [`parse_input`] or [`parse_definitions`], which enforce the limit.
 pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
@@ -44,43 +130,9 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-/// Reads any kind of input file. Its content tells which, whatever `file` is called.
+/// The counters, filters and output names of [`InputFile::parse`].
 pub fn parse_input(file: &str, bytes: &[u8]) -> Result<Input, Error> {
-    let source = Source::decode(file, bytes)?;
-    let first = source
-        .text
-        .lines()
-        .map(str::trim)
-        .find(|l| !l.is_empty() && !l.starts_with('#'));
-    let Some(first) = first.map(str::to_lowercase) else {
-        return Err(Error::new(format_args!(
-            "{file} asks for nothing; expected a line such as `pmc: SQ_WAVES`"
-        )));
-    };
-    let extension = Path::new(file).extension().map(|e| e.to_ascii_lowercase());
-    let is_document = ["{", "[", "---", "%yaml", "jobs", "\"jobs"]
-        .iter()
-        .any(|s| first.starts_with(s))
-        || (extension.is_some_and(|e| e == "json" || e == "yaml" || e == "yml")
-            && !first.starts_with("pmc"));
-    let input = if is_document {
-        jobs::parse(&source)?
-    } else {
-        text::parse(&source)?
-    };
-    match input
-        .jobs
-        .iter()
-        .flat_map(|job| &job.sets)
-        .flatten()
-        .nth(MAX_NAMES)
-    {
-        Some(extra) => Err(Error::at(
-            extra.location.clone(),
-            format_args!("more than {MAX_NAMES} counters"),
-        )),
-        None => Ok(input),
-    }
+    Ok(InputFile::parse(file, bytes)?.input)
 }
 
 /// The counter names in `text`, which spaces, commas or semicolons separate.
@@ -113,17 +165,9 @@ impl Source {
                 "{file} is larger than {limit} MiB"
             )));
         }
-        let utf16 = |unit: fn([u8; 2]) -> u16| {
-            let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16_lossy(&units)
-        };
-        // Without a byte order mark, the first character gives UTF-16 away: it is ASCII.
-        let text = match bytes {
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-            // Bytes of another encoding do no harm in comments, and are refused in filters.
-            _ => String::from_utf8_lossy(bytes).into_owned(),
-        };
+        // UTF-8, or UTF-16 by its byte order mark. Bytes of another encoding do no harm in
+        // comments, and are refused in filters.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         let text = text
             .trim_end_matches('\x1a')
             .replace("\r\n", "\n")
@@ -137,9 +181,22 @@ impl Source {
             text,
         };
         match source.text.lines().position(|line| line.contains('\0')) {
-            Some(index) => Err(Error::at(source.line(index + 1), "this is not a text file")),
+            Some(index) => Err(Error::at(
+                source.line(index + 1),
+                "this is not a text file, or it is UTF-16 with no byte order mark; save it as UTF-8",
+            )),
             None => Ok(source),
         }
+    }
+
+    /// The first line that is not empty or a comment.
+    fn first_line(&self) -> Option<&str> {
+        let mut lines = self.text.lines().map(str::trim);
+        lines.find(|line| !line.is_empty() && !line.starts_with('#'))
+    }
+
+    fn is_xml(&self) -> bool {
+        self.first_line().is_some_and(|line| line.starts_with('<'))
     }
 
     fn line(&self, line: usize) -> Location {

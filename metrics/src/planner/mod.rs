@@ -1,11 +1,14 @@
 //! Turns names into runs of the program, before the program starts.
 
+mod explain;
 mod names;
 mod pack;
 
 use crate::catalogue::{Basic, Catalogue, Resolved};
 use crate::error::{Error, Location};
 use crate::selection::{Output, Selection};
+use explain::Failures;
+use names::TypedPairs;
 use pack::Demand;
 use std::collections::BTreeMap;
 use wavemeter_recording::plan::{Counter, Filter, Plan, Source, Target};
@@ -53,11 +56,19 @@ type Group = BTreeMap<String, Basic>;
 /// is an error; one that only some can is a note.
 pub fn plan(jobs: &[Job], catalogues: &[Catalogue]) -> Result<Schedule, Error> {
     let mut schedule = Schedule::default();
-    for job in regroup(jobs)? {
-        let sets = names::resolve(&job, catalogues, &mut schedule.selection.notes)?;
+    let (mut jobs, mut pairs) = (jobs.to_vec(), TypedPairs::default());
+    jobs.iter_mut().for_each(|job| pairs.bind(job, catalogues));
+    let jobs = regroup(&jobs)?;
+    let (notes, mut failures) = (&mut schedule.selection.notes, Failures::default());
+    let resolve = |job| names::resolve(job, catalogues, notes, &mut failures);
+    let resolved: Vec<_> = jobs.iter().map(resolve).collect();
+    failures.into_result()?;
+    for (job, mut sets) in jobs.iter().zip(resolved) {
+        let all = sets.iter_mut().flatten().flatten();
+        all.for_each(|wanted| pairs.restore(wanted));
         let first_pass = schedule.passes.len();
         for (catalogue, sets) in catalogues.iter().zip(sets) {
-            schedule.add(&job, first_pass, catalogue, &sets)?;
+            schedule.add(job, first_pass, catalogue, &sets)?;
         }
     }
     Ok(schedule)
@@ -131,11 +142,6 @@ impl Schedule {
                     "the inputs of {name} do not fit {arch} at once, so rotating groups cannot \
                      collect it; let the program be replayed instead"
                 )));
-            } else if split {
-                self.selection.notes.push(format!(
-                    "The inputs of {name} do not fit {arch} at once; its value combines {} runs.",
-                    homes.len()
-                ));
             }
             self.selection.outputs.push(Output {
                 name: name.clone(),
@@ -150,6 +156,9 @@ impl Schedule {
                 split,
             });
         }
+
+        let note = split_note(arch, &self.selection.outputs[first_output..]);
+        self.selection.notes.extend(note);
 
         for (index, group) in groups.iter().enumerate() {
             if self.passes.len() == pass_of(index) {
@@ -172,6 +181,21 @@ impl Schedule {
         }
         Ok(())
     }
+}
+
+/// Names the metrics that take their inputs from several runs.
+fn split_note(arch: &str, outputs: &[Output]) -> Option<String> {
+    let split = || outputs.iter().filter(|output| output.split);
+    let names: Vec<_> = split().map(|output| output.name.as_str()).collect();
+    let runs = split().map(|output| output.passes.len()).max()?;
+    let value = match names.len() {
+        1 => "its value combines",
+        _ => "each value combines up to",
+    };
+    let names = names.join(", ");
+    Some(format!(
+        "The inputs of {names} do not fit {arch} at once; {value} {runs} runs."
+    ))
 }
 
 /// The fewest groups that keep each set together, or failing that each metric's inputs.

@@ -1,15 +1,18 @@
-//! Resolves a job's names on every architecture, and explains those that fail.
+//! Resolves a job's names on every architecture.
 
+use super::explain::Failures;
 use super::{Job, Request};
-use crate::catalogue::{ARCHITECTURES, Catalogue, PRESETS, Preset, Refusal, Resolved};
-use crate::error::{Error, did_you_mean};
+use crate::catalogue::{Catalogue, Preset, Refusal, Resolved, is_adder, pair_name};
+use crate::error::Error;
+use std::collections::BTreeSet;
 
 /// For each catalogue, the job's sets without the names that it cannot collect.
-pub(super) fn resolve(
+pub(super) fn resolve<'a>(
     job: &Job,
-    catalogues: &[Catalogue],
+    catalogues: &'a [Catalogue],
     notes: &mut Vec<String>,
-) -> Result<Vec<Vec<Vec<Resolved>>>, Error> {
+    failures: &mut Failures<'a>,
+) -> Vec<Vec<Vec<Resolved>>> {
     let mut resolved = vec![vec![Vec::new(); job.sets.len()]; catalogues.len()];
     for (index, set) in job.sets.iter().enumerate() {
         for request in set {
@@ -25,10 +28,8 @@ pub(super) fn resolve(
                 }
             }
             if refusals.len() == catalogues.len() {
-                return Err(Error::at(
-                    request.location.clone(),
-                    explain(name, &refusals),
-                ));
+                failures.add(request, refusals);
+                continue;
             }
             for (catalogue, refusal) in refusals {
                 let note = format!(
@@ -41,10 +42,10 @@ pub(super) fn resolve(
             }
         }
     }
-    Ok(resolved)
+    resolved
 }
 
-fn meanings(name: &str, catalogue: &Catalogue) -> Result<Vec<Resolved>, Refusal> {
+pub(super) fn meanings(name: &str, catalogue: &Catalogue) -> Result<Vec<Resolved>, Refusal> {
     let members = Preset::named(name).map(|preset| preset.members(catalogue));
     let members = members.filter(|members| !members.is_empty());
     let names = members.unwrap_or_else(|| vec![name]);
@@ -54,64 +55,54 @@ fn meanings(name: &str, catalogue: &Catalogue) -> Result<Vec<Resolved>, Refusal>
         .collect()
 }
 
-fn explain(name: &str, refusals: &[(&Catalogue, Refusal)]) -> String {
-    if let Some((catalogue, refusal)) = refusals.iter().find(|(_, r)| *r != Refusal::Unknown) {
-        return format!("cannot collect {name} on {}: {refusal}", catalogue.arch());
-    }
-    let catalogues = || refusals.iter().map(|(catalogue, _)| *catalogue);
-    let gpus: Vec<_> = catalogues()
-        .filter(|c| c.family().is_some())
-        .map(Catalogue::arch)
-        .collect();
-    let everywhere: Vec<_> = ARCHITECTURES
-        .iter()
-        .flat_map(|arch| Catalogue::new(arch))
-        .collect();
-    let elsewhere = everywhere
-        .iter()
-        .filter(|catalogue| meanings(name, catalogue).is_ok());
-    let elsewhere = elsewhere
-        .map(Catalogue::arch)
-        .collect::<Vec<_>>()
-        .join(", ");
+/// The pairs of an adder and its level that were typed as two names.
+#[derive(Default)]
+pub(super) struct TypedPairs(BTreeSet<(String, String)>);
 
-    // With no GPU at hand, a misspelt GPU counter is still worth correcting.
-    let known = catalogues().chain(everywhere.iter().filter(|_| gpus.is_empty()));
-    let known = known.flat_map(|catalogue| catalogue.entries().map(|(name, _)| name));
-    let advice = suggest(name, known.chain(PRESETS.iter().map(|preset| preset.name)));
-    match (elsewhere.is_empty(), gpus.is_empty()) {
-        (true, _) => format!("unknown counter `{name}`.{advice} `wavemeter list` shows all names."),
-        (false, true) => format!(
-            "{name} needs an AMD GPU, and none that can count was found. \
-             `wavemeter doctor` says why; `wavemeter list --arch cpu` shows what CPU devices count."
-        ),
-        (false, false) => format!(
-            "{name} does not exist on {}, only on {elsewhere}.{advice}",
-            gpus.join(" or ")
-        ),
+impl TypedPairs {
+    /// Renames each adder in `job` after the last SQ counter before it: on its line of a file,
+    /// or on the command line, where each name is a set of its own.
+    pub fn bind(&mut self, job: &mut Job, catalogues: &[Catalogue]) {
+        let mut level: Option<Request> = None;
+        for set in &mut job.sets {
+            level.take_if(|level| level.location.is_some());
+            for request in set {
+                let name = &request.name;
+                let (name, device) = name.split_at(name.find(DEVICE).unwrap_or(name.len()));
+                if let Some(level) = level.as_ref().filter(|_| is_adder(name)) {
+                    let pair = pair_name(name, &level.name);
+                    self.0.insert((name.into(), pair.clone()));
+                    request.name = pair + device;
+                    continue;
+                }
+                let name = name.strip_suffix("_sum").unwrap_or(name);
+                if catalogues.iter().any(|c| c.level(name).is_some()) {
+                    let (name, location) = (name.into(), request.location.clone());
+                    level = Some(Request { name, location });
+                }
+            }
+        }
+    }
+
+    /// Gives an adder that follows only one level its typed name back, which scripts look for.
+    pub fn restore(&self, wanted: &mut Resolved) {
+        let typed = self.0.iter().find(|(_, pair)| *pair == wanted.name);
+        if let Some((adder, pair)) = typed
+            && self.0.iter().filter(|other| other.0 == *adder).count() == 1
+            && let Some(counter) = wanted.inputs.remove(pair)
+        {
+            wanted.name.clone_from(adder);
+            wanted.inputs.insert(adder.clone(), counter);
+        }
     }
 }
 
-/// Corrects the counter within `TCC_HTI[3]` or `TCC_HTI_sum`, and keeps the rest.
-fn suggest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let lower = name.to_ascii_lowercase();
-    let reduction = ["_sum", "_max", "_min", "_avr"]
-        .into_iter()
-        .find(|s| lower.ends_with(s));
-    let suffix = name
-        .find('[')
-        .filter(|_| name.ends_with(']'))
-        .map(|at| &name[at..])
-        .or(reduction)
-        .unwrap_or("");
-    let candidates = known.map(|known| format!("{}{suffix}", known.trim_end_matches(suffix)));
-    did_you_mean(name, candidates)
-}
+const DEVICE: &str = ":device=";
 
 /// Splits off rocprofv3's `:device=N`.
 pub(super) fn split_device(request: &Request) -> Result<(Request, Option<u32>), Error> {
     let location = request.location.clone();
-    let Some((name, device)) = request.name.rsplit_once(":device=") else {
+    let Some((name, device)) = request.name.rsplit_once(DEVICE) else {
         return Ok((request.clone(), None));
     };
     match device.parse() {

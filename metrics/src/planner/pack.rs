@@ -7,6 +7,7 @@
 use crate::catalogue::Basic;
 use std::cmp::Reverse;
 use wavemeter_perfcounters::blocks::{Block, Event, Family};
+use wavemeter_recording::plan::Accumulation;
 
 const SEARCH_STEPS: usize = 20_000;
 /// Beyond this many bundles the first packing stands, which also bounds the search's recursion.
@@ -14,11 +15,20 @@ const SEARCH_BUNDLES: usize = 128;
 /// Hardware events that any x86-64 core counts without multiplexing.
 const CPU_REGISTERS: usize = 4;
 
+/// Registers that events compete for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Bank {
+    Block(Block),
+    CpuCore,
+    /// The one way in which this SQ event can be accumulated at a time: aqlprofile would put two
+    /// adders of one level side by side, and the second would add up the first.
+    Level(u32),
+}
+
 /// One event, on the instances in a bit mask.
 #[derive(Clone, Copy, Debug)]
 struct Claim {
-    /// The block whose registers it takes; `None` for a CPU core's.
-    bank: Option<Block>,
+    bank: Bank,
     registers: usize,
     event: (u32, u64),
     instances: u64,
@@ -42,19 +52,44 @@ impl Claim {
                 let mut programmed = family?.programmed_events(wanted);
                 programmed.retain(|event| event.block == block);
                 Some(Self {
-                    bank: Some(block.register_owner()),
+                    bank: Bank::Block(block.register_owner()),
                     registers: family?.limits(block)?.registers as usize,
                     event: (block as u32, u64::from(id)),
                     instances: programmed.iter().map(|event| 1 << event.instance).sum(),
                 })
             }
             Basic::Cpu(event) => event.is_hardware().then_some(Self {
-                bank: None,
+                bank: Bank::CpuCore,
                 registers: CPU_REGISTERS,
                 event: (event.kind, event.config),
                 instances: 1,
             }),
         }
+    }
+
+    /// This claim and, if it is an adder's, those that go with it.
+    fn with_level(self) -> Vec<Self> {
+        let (block, id) = self.event;
+        let is_sq = self.bank == Bank::Block(Block::Sq);
+        let Some(sum) = Accumulation::unpack(id as u32).filter(|_| is_sq) else {
+            return vec![self];
+        };
+        // Only an adder of high resolution shares its level's register with the plain counter.
+        let level = match sum.high_resolution {
+            true => u64::from(sum.event),
+            false => id | 1 << 32,
+        };
+        let level = Self {
+            event: (block, level),
+            ..self
+        };
+        let way = Self {
+            bank: Bank::Level(sum.event),
+            registers: 1,
+            event: (block, id | 2 << 32),
+            ..self
+        };
+        vec![level, self, way]
     }
 }
 
@@ -66,7 +101,8 @@ impl Demand {
     pub fn of<'a>(family: Option<Family>, counters: impl IntoIterator<Item = &'a Basic>) -> Self {
         let claim = |counter| Claim::of(family, counter);
         let mut demand = Self::default();
-        demand.merge(&Self(counters.into_iter().filter_map(claim).collect()));
+        let claims = counters.into_iter().filter_map(claim);
+        demand.merge(&Self(claims.flat_map(Claim::with_level).collect()));
         demand
     }
 

@@ -3,7 +3,7 @@ use wavemeter_metrics::Catalogue;
 use wavemeter_metrics::catalogue::{
     ARCHITECTURES, Basic, Definition, PRESETS, Precedence, Refusal,
 };
-use wavemeter_metrics::input::parse_definitions;
+use wavemeter_metrics::input::{Installed, parse_definitions};
 use wavemeter_perfcounters::blocks::Block;
 
 fn event(catalogue: &Catalogue, name: &str) -> (Block, u32, std::ops::Range<u32>) {
@@ -22,23 +22,27 @@ fn each_architecture_has_all_its_basic_counters() {
     let counts = [
         ("gfx900 gfx902", 28),
         ("gfx906", 33),
-        ("gfx908", 243),
+        ("gfx908", 261),
         ("gfx90a", 261),
-        ("gfx940 gfx941 gfx942", 265),
+        ("gfx940 gfx941 gfx942", 267),
         ("gfx950", 428),
-        ("gfx1010 gfx1030 gfx1035", 45),
-        ("gfx1100 gfx1103 gfx1151", 40),
-        ("gfx1200 gfx1201", 36),
+        ("gfx1010 gfx1030 gfx1035", 47),
+        ("gfx1100 gfx1103", 41),
+        ("gfx1150 gfx1151 gfx1152 gfx1170 gfx1171", 255),
+        ("gfx1153", 84),
+        ("gfx1200 gfx1201", 46),
     ];
     for (architectures, count) in counts {
         for catalogue in architectures.split(' ').map(catalogue) {
             let basic = catalogue
                 .entries()
-                .filter(|(_, e)| matches!(e.definition, Definition::Basic(_)));
+                .filter(|(_, e)| !matches!(e.definition, Definition::Metric(_)));
             assert_eq!(basic.count(), count, "{}", catalogue.arch());
         }
     }
-    assert!(Catalogue::new("gfx90c").is_none());
+    for unknown in ["gfx90c", "gfx951", "gfx1180", "gfx1250", "gfx1251"] {
+        assert!(Catalogue::new(unknown).is_none(), "{unknown}");
+    }
 }
 
 #[test]
@@ -66,14 +70,13 @@ fn event_ids_and_instances_follow_the_architecture() {
 }
 
 #[test]
-fn every_name_resolves_unless_it_accumulates() {
+fn every_name_resolves_but_lone_adders_and_blocks_that_we_cannot_read() {
     for catalogue in ARCHITECTURES.iter().copied().map(catalogue) {
         for (name, _) in catalogue.entries() {
+            let excused = ["SQ_ACCUM_PREV", "SQG_", "WGPUtilization"];
+            let is_excused = excused.iter().any(|start| name.starts_with(start));
             let result = catalogue.resolve(name);
-            assert!(
-                matches!(result, Ok(_) | Err(Refusal::Accumulates(_))),
-                "{name}: {result:?}"
-            );
+            assert_eq!(result.is_err(), is_excused, "{name}: {result:?}");
         }
     }
 }
@@ -88,8 +91,9 @@ fn every_preset_works_on_every_gpu_with_no_split_metric() {
                 "{} on {arch}",
                 preset.name
             );
+            // All traffic, or all arithmetic, takes more registers than there are.
             assert!(
-                outputs.iter().all(|output| !output.split),
+                outputs.iter().all(|output| !output.split) || preset.name == "speed-of-light",
                 "{} on {arch}",
                 preset.name
             );
@@ -100,10 +104,6 @@ fn every_preset_works_on_every_gpu_with_no_split_metric() {
 #[test]
 fn what_cannot_be_collected_is_refused_by_name() {
     for (name, reason) in [
-        (
-            "LdsLatency",
-            "cannot collect LdsLatency on gfx90a: it needs accumulate(SQ_INST_LEVEL_LDS)",
-        ),
         ("TCC_HIT[32]", "the instances of TCC end at 31"),
         ("L2CacheHit[0]", "only basic GPU counters have instances"),
         ("SQ:0:516", "the events of SQ end at 511"),
@@ -111,7 +111,7 @@ fn what_cannot_be_collected_is_refused_by_name() {
         ("SQ:x:1", "`x` is not an instance or event number"),
         (
             "GL2C_HIT",
-            "does not exist on gfx90a, only on gfx1030, gfx1100, gfx1201",
+            "does not exist on gfx90a, only on gfx1030, gfx1100, gfx1151, gfx1201",
         ),
         (
             "SQ_WAVS",
@@ -172,4 +172,77 @@ fn installed_definitions_fill_gaps_and_a_users_replace() {
         with("gfx90a", Precedence::FillGaps).lookup("NEW"),
         Err(Refusal::Unknown)
     );
+}
+
+#[test]
+fn gfx115x_has_its_own_counters_and_gfx908_its_older_names() {
+    let strix = catalogue("gfx1151");
+    assert_eq!(event(&strix, "GL1C_REQ_READ_128B").1, 22);
+    assert_error(
+        schedule("gfx1151", "SQ_INST_CYCLES_VMEM"),
+        "does not exist on gfx1151",
+    );
+    assert_error(
+        schedule("gfx1153", "SQ_WAIT_ANY"),
+        "does not exist on gfx1153",
+    );
+    assert!(schedule("gfx942", "CU_UTILIZATION TENSOR_ACTIVE L2CacheHitRate").is_ok());
+    let mi100 = catalogue("gfx908");
+    assert_eq!(event(&mi100, "TCC_EA_ATOMIC"), (Block::Tcc, 36, 0..32));
+    assert_eq!(event(&mi100, "TCC_EA0_ATOMIC"), (Block::Tcc, 36, 0..32));
+}
+
+#[test]
+fn all_bad_names_come_in_one_message() {
+    let message = schedule(
+        "gfx942",
+        "SQ_WAVES TCC_EA_WRREQ_sum SQ_WAVS TCC_HIT[99] SQ_WAVS",
+    );
+    let message = message.unwrap_err().to_string();
+    let lines: Vec<_> = message.lines().collect();
+    assert_eq!(lines.len(), 4, "{message}");
+    assert_eq!(lines[0], "3 names cannot be collected:");
+    assert!(
+        lines[1].ends_with("Did you mean TCC_EA0_WRREQ_sum?"),
+        "{message}"
+    );
+
+    let many: String = (0..500).map(|n| format!("NOPE_{n} ")).collect();
+    let message = schedule("gfx942", &many).unwrap_err().to_string();
+    assert_eq!(message.matches("NOPE_").count(), 500);
+    assert_eq!(message.lines().count(), 12);
+}
+
+#[test]
+fn an_installed_config_wins_and_what_is_new_in_it_is_passed_over() {
+    let yaml = "rocprofiler-sdk:
+  counters-schema-version: 1
+  new-section: [1]
+  counters:
+  - {name: SQ_WAVES, rank: 1, definitions: [{architectures: [gfx1151], block: SQ, event: 9, new: 1}]}
+  - {name: FETCH_SIZE, definitions: [{architectures: [gfx1151], expression: 'median(SQ_WAVES)'}]}
+  - {name: NEW, description: New, definitions: [{architectures: [gfx11, gfx1100], block: SQ, event: 7}]}
+  fw-restriction-schema-version: 2
+  firmware_restrictions:
+  - {affected_architectures: [gfx942], firmware_type: CP, min_version: 200, reason: It resets.}
+";
+    let installed = Installed::parse("config.yaml", yaml.as_bytes()).unwrap();
+    let with = |arch| {
+        let mut catalogue = catalogue(arch);
+        catalogue.adopt(&installed.counters);
+        catalogue
+    };
+    let strix = with("gfx1151");
+    assert_eq!(event(&strix, "SQ_WAVES").1, 9);
+    assert_eq!(strix.lookup("SQ_WAVES").unwrap().unit, "waves");
+    assert_eq!(
+        strix.lookup("FETCH_SIZE"),
+        catalogue("gfx1151").lookup("FETCH_SIZE")
+    );
+    assert_eq!(strix.lookup("NEW"), Err(Refusal::Unknown));
+    assert_eq!(with("gfx1103").lookup("NEW").unwrap().description, "New");
+
+    let refusal = |arch, version| installed.firmware_refusal(arch, |_| Some(version));
+    assert!(refusal("gfx942", 199).unwrap().contains("It resets"));
+    assert_eq!((refusal("gfx942", 200), refusal("gfx90a", 1)), (None, None));
 }

@@ -104,14 +104,13 @@ fn encodings_line_ends_tabs_and_letter_case_change_nothing() {
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     for (file, text) in [("in.txt", TEXT), ("in.YAML", YAML), ("in.json", JSON)] {
         let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let variants: [Vec<u8>; 9] = [
+        let variants: [Vec<u8>; 8] = [
             text.replace("  ", "\t").into(),
             text.replace("    ", "\t").into(),
             marked.clone().into(),
             text.replace('\n', "\r").into(),
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(text, u16::to_le_bytes),
             text.replace("\n    ", "\n\t  ")
                 .replace("\n  ", "\n\t")
                 .replace(": ", ":\t")
@@ -170,6 +169,10 @@ fn what_is_not_understood_is_an_error_with_file_and_line() {
         ),
         ("# nothing\n", "in asks for nothing"),
         ("pmc: A\n\0\0\0", "in:2: this is not a text file"),
+        (
+            "p\0m\0c\0",
+            "UTF-16 with no byte order mark; save it as UTF-8",
+        ),
         (
             "jobs:\n- pmc: [A]\n  kernel_regex: x",
             "in:3: unknown key `kernel_regex`",

@@ -1,10 +1,13 @@
 //! The crate through its public interface, as one test binary.
 
+mod accumulate;
 mod catalogue;
 mod formula;
 mod input;
+mod measured;
 mod planner;
 mod resources;
+mod rocprof;
 mod values;
 
 use proptest::test_runner::{Config, RngSeed};

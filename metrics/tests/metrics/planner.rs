@@ -6,7 +6,7 @@ use wavemeter_metrics::catalogue::{ARCHITECTURES, Definition};
 use wavemeter_metrics::input::parse_input;
 use wavemeter_metrics::{Job, Mode, Schedule, plan};
 use wavemeter_perfcounters::blocks::{Block, Family};
-use wavemeter_recording::plan::{Counter, Source};
+use wavemeter_recording::plan::{Accumulation, Counter, Source};
 
 /// The groups of one architecture, pass by pass.
 fn groups<'a>(schedule: &'a Schedule, arch: &str) -> Vec<&'a Vec<Counter>> {
@@ -32,10 +32,9 @@ fn groups_needed<'a>(arch: &str, counters: impl IntoIterator<Item = &'a Counter>
         };
         for instance in instances {
             let owner = Block::from_number(block).unwrap().register_owner();
-            banks
-                .entry((owner, instance))
-                .or_default()
-                .insert((block, event));
+            let bank = banks.entry((owner, instance)).or_default();
+            bank.insert((block, event));
+            bank.extend(Accumulation::unpack(event).map(|sum| (block, sum.event)));
         }
     }
     let registers = |block| Family::of(arch).unwrap().limits(block).unwrap().registers as usize;
@@ -200,7 +199,7 @@ proptest! {
     ) {
         let catalogue = catalogue(arch);
         let usable = catalogue.entries().filter(|(name, entry)| match entry.definition {
-            Definition::Basic(_) => true,
+            Definition::Basic(_) => catalogue.resolve(name).is_ok(),
             _ => !basic_only && catalogue.resolve(name).is_ok(),
         });
         let usable: Vec<&str> = usable.map(|(name, _)| name).collect();

@@ -58,8 +58,8 @@ fn bad_requests_are_refused_before_the_program_starts() {
             "file:2: unknown counter `SQ_WAVS`. Did you mean SQ_WAVES?",
         ),
         (
-            "--arch gfx90a --pmc VmemLatency",
-            "it needs accumulate(SQ_INST_LEVEL_VMEM)",
+            "--arch gfx90a --pmc SQ_ACCUM_PREV",
+            "adds up the SQ counter before it",
         ),
         (
             "--arch gfx7 --pmc SQ_WAVES",
@@ -209,8 +209,8 @@ fn list_shows_formulas_units_and_the_numbers_for_the_extension() {
         .assert_stdout("= 100*TCC_HIT_sum/(TCC_HIT_sum+TCC_MISS_sum)")
         .assert_stdout("block 41-56 (TCC), event 20");
     assert!(!out.stdout.contains("SQ_WAVES"));
-    let latency = wavemeter(["list", "LdsLatency", "--arch", "gfx11"]).succeed();
-    latency.assert_stdout("not available: it needs accumulate");
+    let unreadable = wavemeter(["list", "WGPUtilization", "--arch", "gfx1151"]).succeed();
+    unreadable.assert_stdout("not available: SQG_BUSY_CYCLES: there is no block SQG");
     let typo = wavemeter(["list", "SQ_WAVSE", "--arch", "gfx90a"]).finish();
     typo.assert_code(1).assert_stderr("Did you mean SQ_WAVES?");
 

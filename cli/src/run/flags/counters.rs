@@ -3,7 +3,7 @@
 use crate::gpus::{self, Gpu};
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
-use wavemeter_metrics::input::{self, Input};
+use wavemeter_metrics::input::{self, Input, InputFile};
 use wavemeter_metrics::{Catalogue, Job, Mode, Schedule};
 use wavemeter_perfcounters::cpu;
 use wavemeter_recording::plan::CPU_ARCH;
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", num_args = 1..)]
     pmc: Vec<String>,
 
-    /// Read counters and filters from a rocprof or rocprofv3 file: text, YAML or JSON
+    /// Read counters and filters from a rocprof or rocprofv3 file: text, XML, YAML or JSON
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
 
@@ -42,12 +42,17 @@ pub struct Args {
 }
 
 impl Args {
+    /// It may be a pipe, so it is read only once.
+    pub fn file(&self) -> Result<InputFile> {
+        Ok(match &self.input {
+            Some(path) => InputFile::parse(&path.to_string_lossy(), &input::read(path)?)?,
+            None => InputFile::default(),
+        })
+    }
+
     /// The input file's settings, with the command line's counters and filters merged in.
-    pub fn input(&self) -> Result<Input> {
-        let mut input = match &self.input {
-            Some(path) => input::parse_input(&path.to_string_lossy(), &input::read(path)?)?,
-            None => Input::default(),
-        };
+    pub fn merged(&self, from_file: &Input) -> Result<Input> {
+        let mut input = from_file.clone();
         let requests = input::requests(&self.pmc.join(" "), None);
         ensure!(
             self.pmc.is_empty() || !requests.is_empty(),

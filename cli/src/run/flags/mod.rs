@@ -29,6 +29,12 @@ impl Flags {
     /// What every pass has in common.
     pub fn variables(&self) -> Result<Variables> {
         let mut variables = attach::library_variables()?;
+        if let Some((_, Some(list))) = variables.iter_mut().find(|(name, _)| *name == "LD_PRELOAD")
+        {
+            *list = [&self.tracing.preload[..], std::slice::from_ref(list)]
+                .concat()
+                .join(":".as_ref());
+        }
         variables.extend(self.tracing.variables()?);
         variables.extend(self.window.variables());
         variables.extend(self.cost.variables());

@@ -2,6 +2,7 @@
 
 use crate::run::attach::{Variables, extended};
 use anyhow::{Result, ensure};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use wavemeter_recording::variables;
@@ -16,6 +17,10 @@ pub struct Args {
     /// Load a plugin into the program
     #[arg(long, value_name = "LIB")]
     plugin: Vec<PathBuf>,
+
+    /// Preload a library into the program ahead of all others, such as a sanitizer's
+    #[arg(long, value_name = "LIB")]
+    pub preload: Vec<OsString>,
 }
 
 impl Args {
