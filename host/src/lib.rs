@@ -18,6 +18,10 @@ session::parts![
     trace::opencl::Tracer,
     trace::hip::HipTracer,
     trace::annotations::Annotations,
+    counting::Selection,
+    counting::cl_amd::Extension,
+    counting::cpu::Cpus,
+    counting::amd::AmdGpus,
 ];
 
 impl session::Session {

@@ -106,7 +106,12 @@ impl<'a> Batch<'a> {
 
     /// Decrements `signal` when the queue has read this far. It delays nothing.
     pub fn mark(&mut self, signal: &'a Signal) {
-        self.pass_completing(Packet::no_op(), signal);
+        match self.packets.last_mut() {
+            Some(last) if last.is_barrier() && last.completion_signal().handle == 0 => {
+                *last = last.completing(signal.handle());
+            }
+            _ => self.pass_completing(Packet::no_op(), signal),
+        }
     }
 
     pub fn packets(&self) -> usize {

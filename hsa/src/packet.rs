@@ -81,6 +81,10 @@ impl Packet {
         }
     }
 
+    pub(crate) fn is_barrier(&self) -> bool {
+        u32::from(self.0[0] as u8) == sys::HSA_PACKET_TYPE_BARRIER_AND
+    }
+
     pub fn as_dispatch(&self) -> Option<hsa_kernel_dispatch_packet_t> {
         let is_dispatch = u32::from(self.0[0] as u8) == sys::HSA_PACKET_TYPE_KERNEL_DISPATCH;
         // SAFETY: any 64 bytes are a valid value of that type.

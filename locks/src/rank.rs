@@ -39,10 +39,46 @@ crate::order::ranks! {
     Annotations;
 
     // Counting.
+    /// The order of a command queue's launches. It is held while one is enqueued.
+    LaunchOrder;
+    /// The OpenCL devices whose counters have been set up. It is held while one is.
+    CountedDevices;
+    /// The workers of a CPU device that have answered.
+    RollCall;
     /// The handles of the `cl_amd` functions.
     CounterHandles;
     /// A device's windows. It is held while a Begin or an End is enqueued.
     DeviceWindows;
+    /// The event of a device's newest End.
+    LastEnd;
+    /// The events of Begin and End that the program holds.
+    CommandTypes;
+    /// The kernels that carry Begin and End on an AMD GPU.
+    MarkerKernels;
+    /// What an AMD GPU's counters are used for. It is held while they are set up.
+    GpuUse;
+    /// The signals that are kept for ROCr's next queues.
+    UnfiredEvents;
+    /// The intercepted queues.
+    HardwareQueues;
+    /// Who has reserved which slots of one of them.
+    Claims;
+    /// The kernels that ROCr has loaded.
+    LoadedKernels;
+    /// The OpenCL launches whose packets have yet to come.
+    Announcements;
+    /// The launch counts of each kernel name.
+    Tallies;
+    /// Whose turn it is on a device.
+    Turns;
+    /// The completion signal of the kernel that has its turn on a GPU.
+    Withheld;
+    /// When the counting of a launch on a CPU began.
+    CpuLaunch;
+    /// Whether a sampler is to go on.
+    Sampler;
+    /// The Begins and Ends whose packets have yet to come.
+    Tickets;
     /// Which window a counter belongs to.
     Counter;
     /// One window's progress and values.

@@ -4,6 +4,8 @@
 pub const OUTPUT: &str = "WAVEMETER_OUTPUT";
 /// The file that holds [`crate::plan::Plan::to_bytes`]. Unset means no per-dispatch counters.
 pub const PLAN: &str = "WAVEMETER_PLAN";
+/// The plan's counters are read every so many nanoseconds, and not for each launch.
+pub const INTERVAL: &str = "WAVEMETER_INTERVAL_NS";
 /// Plugins to load, separated as in `PATH`.
 pub const PLUGINS: &str = "WAVEMETER_PLUGINS";
 /// `1` starts with recording paused.

@@ -3,3 +3,4 @@
 #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
 mod dlsym;
 mod opencl;
+mod rocr;

@@ -11,6 +11,5 @@ mod thread;
 pub use guard::{guard, prepare_guards};
 pub use loaded::{Loaded, next_definition};
 pub use module::{Mapped, global_symbol};
-#[allow(unused_imports)]
 pub use thread::{forget_threads, outlived_the_program, spawn, thread_id};
 pub use wavemeter_recording::say;

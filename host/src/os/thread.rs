@@ -54,7 +54,6 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Resul
 
 /// Whether only our threads are left. A process whose main thread calls `pthread_exit` ends with
 /// its last thread, so ours must then return. This opens no descriptor.
-#[allow(dead_code)]
 pub fn outlived_the_program() -> bool {
     // A main thread that has ended has no executable any more, and still has its entry in `task`.
     let has_ended = || std::fs::read_link("/proc/self/exe").is_err();

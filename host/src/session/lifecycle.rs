@@ -57,5 +57,4 @@ extern "C" fn on_exit() {
 extern "C" fn on_fork_child() {
     os::forget_threads();
     guard((), || make_current(current().forked()));
-    super::each_hook(|hooks| (hooks.fork_child)());
 }

@@ -14,7 +14,6 @@ mod lifecycle;
 mod observer;
 mod part;
 mod pause;
-mod per_process;
 pub mod plugins;
 mod settings;
 mod sites;
@@ -30,7 +29,6 @@ pub use observer::{Launch, LaunchObserver, QueueNames, Watch};
 pub(crate) use part::parts;
 #[allow(unused_imports)]
 pub use part::{Part, Placed};
-pub use per_process::PerProcess;
 pub use settings::Settings;
 
 use crate::os::{guard, say};
@@ -107,9 +105,7 @@ impl Session {
         if self.exited.swap(true, Relaxed) {
             return;
         }
-        each_hook(|hooks| (hooks.exit)());
         self.parts.iter().for_each(|part| guard((), || part.exit()));
-        each_hook(|hooks| (hooks.exit_last)());
         guard((), || self.plugins.finish());
         if let Some(Some(recorder)) = self.recorder.get() {
             guard((), || recorder.finish());
@@ -148,53 +144,16 @@ impl Session {
         }
     }
 
+    /// Records that a runtime was loaded from `path`. The name behind any links shows its version.
+    pub fn note_runtime_file(&self, path: &std::path::Path) {
+        if let Some(recorder) = self.recorder() {
+            recorder.runtime_file(&path.canonicalize().unwrap_or(path.into()));
+        }
+    }
+
     /// The counters to collect on each dispatch, if any were asked for.
     #[inline]
     pub fn plan(&self) -> Option<&'static Plan> {
         self.settings.plan.as_ref()
     }
-}
-
-// What follows serves the parts that do not yet keep their state in the session.
-
-pub struct Hooks {
-    pub exit: fn(),
-    pub exit_last: fn(),
-    pub fork_child: fn(),
-}
-
-impl Hooks {
-    pub const NONE: Hooks = Hooks {
-        exit: || {},
-        exit_last: || {},
-        fork_child: || {},
-    };
-}
-
-inventory::collect!(Hooks);
-
-fn each_hook(call: impl Fn(&Hooks)) {
-    for hooks in inventory::iter::<Hooks> {
-        guard((), || call(hooks));
-    }
-}
-
-pub fn start() {
-    current().start();
-}
-
-pub fn recorder() -> Option<&'static Recorder> {
-    current().recorder()
-}
-
-pub fn plan() -> Option<&'static Plan> {
-    current().plan()
-}
-
-pub fn paused() -> bool {
-    current().paused()
-}
-
-pub fn warn(text: impl AsRef<str>) {
-    current().warn(text);
 }

@@ -11,6 +11,8 @@ pub struct Settings {
     pub output: Option<PathBuf>,
     /// The counters to collect on each dispatch.
     pub plan: Option<Plan>,
+    /// If set, they are read at this pace instead.
+    pub interval: Option<Duration>,
     pub plugins: Vec<PathBuf>,
     pub starts_paused: bool,
     /// Whether every call gets a record.
@@ -56,6 +58,9 @@ impl Settings {
         Self {
             output: variable(variables::OUTPUT).map(PathBuf::from),
             plan: plan.and_then(|plan| plan.map_err(|text| complaints.push(text)).ok()),
+            interval: (variable(variables::INTERVAL).and_then(|text| text.to_str()?.parse().ok()))
+                .filter(|&nanoseconds| nanoseconds > 0)
+                .map(Duration::from_nanos),
             plugins: std::env::split_paths(&plugins)
                 .filter(|path| !path.as_os_str().is_empty())
                 .collect(),

@@ -54,7 +54,7 @@ impl PerfCounterProfile {
             .into_iter()
             .unzip();
         // SAFETY: the events were checked above.
-        let built = unsafe { gpu.library.build(&requests, &gpu.memory)? };
+        let mut built = unsafe { gpu.library.build(&requests, &gpu.memory)? };
         let read = built.read.map(|read| gpu.slots(read)).transpose()?;
         let read = read.unwrap_or_default();
         let (start, stop) = (gpu.slots(built.start)?, gpu.slots(built.stop)?);
@@ -85,6 +85,10 @@ impl PerfCounterProfile {
                 is_clock: is_clock(counter.block),
             });
         }
+        let words: Option<_> = positions.iter().map(|&position| words[position]).collect();
+        if words.is_some() {
+            built.buffers.leave_library();
+        }
         Ok(Self {
             counters,
             layout,
@@ -92,7 +96,7 @@ impl PerfCounterProfile {
             start,
             read_slots: read.len(),
             read_and_stop: [read, stop].concat(),
-            words: positions.iter().map(|&position| words[position]).collect(),
+            words,
             positions,
             decoded: Vec::new(),
         })

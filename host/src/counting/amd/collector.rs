@@ -4,34 +4,36 @@
 //! may block on the very kernels that we hold back.
 
 use super::Gpu;
-use super::groups::{Group, Launch};
+use super::group::Group;
 use super::kernels::{Kernel, Owner};
 use super::lane::Lane;
 use super::launches::Origin;
-use crate::counting::watchdog;
+use crate::counting::log::{CountedLaunch, NOT_ALONE};
+use crate::counting::watchdog::{GRACE, Named, Watchdog};
 use crate::os::{self, guard};
-use crate::session::warn;
-use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
-use wavemeter_hsa::sys::{hsa_kernel_dispatch_packet_t, hsa_signal_t};
-use wavemeter_hsa::{Finished, Packet, Packets, QueueId, Serializer, Signal, Treatment};
-use wavemeter_perfcounters::{Error, Result};
-use wavemeter_recording::Geometry;
-use wavemeter_recording::plan::Plan;
+use wavemeter_hsa::sys::hsa_signal_t;
+use wavemeter_hsa::{
+    Batch, Finished, KernelLaunch, Packet, QueueId, Serializer, Signal, Treatment,
+};
+use wavemeter_locks::{Mutex, rank};
+use wavemeter_perfcounters::{CounterSet, Error, Result};
+use wavemeter_recording::{BootTime, Geometry};
 
-const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const POLLING: Duration = Duration::from_micros(200);
-/// How long kernels in flight may delay an exit.
-const GRACE: Duration = Duration::from_secs(1);
-/// How long a packet may be held back for room. The kernels ahead may be waiting for the program.
-const THROTTLE: Duration = Duration::from_millis(10);
 
 struct Dispatch {
     kernel: Option<Arc<Kernel>>,
     signal: hsa_signal_t,
-    counted: Option<Launch>,
+    counted: Option<CountedLaunch>,
+}
+
+impl Named for Dispatch {
+    fn name(&self) -> Option<&[u8]> {
+        Some(&self.kernel.as_ref()?.name)
+    }
 }
 
 #[derive(Default)]
@@ -39,41 +41,26 @@ struct State {
     serializer: Serializer<Dispatch>,
     lanes: Vec<Arc<Lane>>,
     closed: bool,
+    thread: Option<JoinHandle<()>>,
 }
 
 pub struct Collector {
     gpu: &'static Gpu,
-    plan: &'static Plan,
     groups: Vec<Group>,
-    state: Mutex<State>,
+    state: Mutex<rank::Turns, State>,
     /// Falls whenever the thread should look at its lanes and its deadline again.
     wake: Arc<Signal>,
     deadline: OnceLock<Instant>,
-    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Collector {
-    /// `None` if the plan has nothing for this GPU.
-    pub fn start(gpu: &'static Gpu, plan: &'static Plan) -> Result<Option<Arc<Self>>> {
-        let planned = plan.groups(&gpu.hsa.arch);
-        if planned.is_some_and(<[_]>::is_empty) {
-            return Ok(None);
-        }
-        let hardware = gpu.open_counters()?;
-        let planned = planned.ok_or_else(|| {
-            Error::Unavailable("none of the counters asked for is defined for it".into())
-        })?;
-        let groups = (0..)
-            .zip(planned)
-            .map(|(position, group)| Group::new(gpu, &hardware, position, group));
+    pub fn start(gpu: &'static Gpu, groups: Vec<Group>) -> Result<Arc<Self>> {
         let collector = Arc::new(Self {
             gpu,
-            plan,
-            groups: groups.collect::<Result<_>>()?,
+            groups,
             state: Mutex::default(),
             wake: Arc::new(Signal::new(&gpu.hsa.runtime, i64::MAX)?),
             deadline: OnceLock::new(),
-            thread: Mutex::default(),
         });
         let own = collector.clone();
         let thread = os::spawn("wavemeter-pmc", move || {
@@ -82,8 +69,8 @@ impl Collector {
         });
         let thread = thread
             .map_err(|error| Error::Unavailable(format!("cannot start a thread: {error}")))?;
-        *collector.thread.lock() = Some(thread);
-        Ok(Some(collector))
+        collector.state.lock().thread = Some(thread);
+        Ok(collector)
     }
 
     pub fn add_lane(&self, id: QueueId) -> wavemeter_hsa::Result<Arc<Lane>> {
@@ -103,91 +90,77 @@ impl Collector {
         self.give_up(unfinished, "its queue was destroyed before it finished");
     }
 
-    /// Slows the program down while its dispatches, once rewritten, would fill the ring. ROCr puts
-    /// aside what does not fit, but then 6.4 spins for good, and 7.2 may crash on a long backlog.
-    pub fn wait_for_room(&self, lane: &Lane, ring_slots: u32) {
-        let most = ring_slots as usize / Packets::new().capacity();
-        let since = Instant::now();
-        while self.state.lock().serializer.in_flight(lane.id) >= most && since.elapsed() < THROTTLE
-        {
-            std::thread::sleep(POLLING / 4);
-        }
-    }
-
     /// Puts into `out` what a dispatch packet becomes.
-    pub fn submit(
-        &self,
-        lane: &Lane,
+    pub fn submit<'a>(
+        &'a self,
+        lane: &'a Lane,
         packet: &Packet,
-        fields: &hsa_kernel_dispatch_packet_t,
+        launch: &KernelLaunch,
         kernel: Option<Arc<Kernel>>,
         origin: Origin,
-        out: &mut Packets,
+        out: &mut Batch<'a>,
     ) {
-        let own = kernel
+        let programs = kernel
+            .as_deref()
+            .filter(|kernel| kernel.owner == Owner::Program && !origin.paused);
+        let counted = programs.and_then(|kernel| self.pick(lane.id, launch, kernel, origin));
+        let set = counted
             .as_ref()
-            .filter(|kernel| kernel.owner == Owner::Program);
-        let counted = own.and_then(|kernel| self.select(lane.id, fields, kernel, origin));
-        let group = counted
-            .as_ref()
-            .map(|launch| &self.groups[launch.pick.group]);
+            .map(|launch| &self.groups[launch.pick.group].set);
+        let counting = set.and_then(|set| Some([set.start().ok()?, set.stop().ok()?]));
         let dispatch = Dispatch {
             kernel,
             signal: lane.signal_of(packet),
-            counted,
+            counted: counted.filter(|_| counting.is_some()),
         };
 
         let mut state = self.state.lock();
         if state.closed {
             return;
         }
-        match (
-            state.serializer.submit(lane.id, dispatch, group.is_some()),
-            group,
-        ) {
-            (Treatment::Free, _) => lane.send_free(packet, out),
-            (Treatment::Exclusive, None) => lane.send_exclusive(&[], packet, &[], out),
-            (Treatment::Exclusive, Some(group)) => {
-                lane.send_exclusive(&group.start, packet, &group.stop, out)
-            }
+        match state
+            .serializer
+            .submit(lane.id, dispatch, counting.is_some())
+        {
+            Treatment::Free => lane.send_free(packet, out),
+            Treatment::Exclusive => lane.send_exclusive(packet, counting, out),
         }
     }
 
-    fn select(
+    fn pick(
         &self,
         queue: QueueId,
-        fields: &hsa_kernel_dispatch_packet_t,
-        kernel: &Arc<Kernel>,
+        launch: &KernelLaunch,
+        kernel: &Kernel,
         origin: Origin,
-    ) -> Option<Launch> {
-        let geometry = Geometry {
-            grid: [fields.grid_size_x, fields.grid_size_y, fields.grid_size_z].map(u64::from),
-            workgroup: [
-                fields.workgroup_size_x,
-                fields.workgroup_size_y,
-                fields.workgroup_size_z,
-            ]
-            .map(u32::from),
-        };
-        let origin = Some(origin.announced(geometry.grid)).filter(|origin| !origin.paused)?;
-        Some(Launch {
-            pick: kernel
-                .tally(self.plan)
-                .next(Some(self.gpu.position), self.groups.len())?,
-            kernel: kernel.clone(),
-            origin,
-            queue,
-            geometry,
-            lds_bytes: fields.group_segment_size,
-            scratch_bytes: fields.private_segment_size,
+    ) -> Option<CountedLaunch> {
+        let tally = kernel.tally(self.gpu.session);
+        Some(CountedLaunch {
+            pick: tally.next(Some(self.gpu.position), self.groups.len())?,
+            name: tally.name.clone(),
+            device_number: self.gpu.hsa.node_id as i32,
+            queue: queue.0,
+            thread: origin.thread,
+            correlation: origin.correlation,
+            geometry: Geometry {
+                grid: launch.grid,
+                workgroup: launch.workgroup,
+            },
+            lds_bytes: launch.lds_bytes,
+            scratch_bytes: launch.scratch_bytes,
         })
+    }
+
+    /// Every gate opens once the kernels in flight have finished, or have had their time.
+    pub fn ask_to_stop(&self) {
+        self.deadline.get_or_init(|| Instant::now() + GRACE);
+        self.wake.add(-1);
     }
 
     /// Returns when the thread has ended and every gate is open.
     pub fn stop(&self) {
-        self.deadline.get_or_init(|| Instant::now() + GRACE);
-        self.wake.add(-1);
-        let thread = self.thread.lock().take();
+        self.ask_to_stop();
+        let thread = self.state.lock().thread.take();
         // A plugin may call `exit` on that very thread.
         if let Some(thread) =
             thread.filter(|thread| thread.thread().id() != std::thread::current().id())
@@ -197,9 +170,8 @@ impl Collector {
     }
 
     fn serve(&self) {
-        let patience = watchdog::patience();
+        let mut watchdog = Watchdog::new(self.gpu.session.settings.patience);
         let (mut lanes, mut samples) = (Vec::new(), Vec::new());
-        let mut last_unblocked = Instant::now();
         while let Some(seen) = self.wake.load() {
             lanes.clone_from(&self.state.lock().lanes);
             for lane in &lanes {
@@ -213,15 +185,12 @@ impl Collector {
 
             let now = Instant::now();
             let mut state = self.state.lock();
-            if state.grant() || !state.serializer.has_waiting() {
-                last_unblocked = now;
-            } else if now - last_unblocked > patience {
-                let message = state
-                    .serializer
-                    .break_stall()
-                    .map(|stall| watchdog::describe(&stall, patience, name));
+            if state.grant() {
+                watchdog.turn_given();
+            }
+            if let Some(warning) = watchdog.check(&mut state.serializer, now) {
                 drop(state);
-                message.inspect(|message| warn(message));
+                self.gpu.session.warn(warning);
                 continue;
             }
             if self
@@ -233,7 +202,7 @@ impl Collector {
             }
             drop(state);
 
-            self.sleep(seen, LONGEST_SLEEP.min(patience / 4));
+            self.sleep(seen, watchdog.period());
         }
     }
 
@@ -253,26 +222,27 @@ impl Collector {
         let Some(launch) = &finished.dispatch.counted else {
             return lane.finish(|_| ());
         };
-        let group = &self.groups[launch.pick.group];
+        let Group { set, log } = &self.groups[launch.pick.group];
         let measured = lane.finish(|time| {
             let time = time.unwrap_or_default();
-            let outcome = match finished.ran_alone {
-                true => group.read(samples),
-                false => Err("another kernel ran beside it".into()),
+            let time = BootTime(time.start)..BootTime(time.end);
+            let cause = match finished.ran_alone {
+                true => set
+                    .samples_into(samples)
+                    .err()
+                    .map(|error| error.to_string()),
+                false => Some(NOT_ALONE.into()),
             };
-            group.record(
+            log.record(
                 launch,
                 time.clone(),
-                outcome
-                    .as_ref()
-                    .map(|()| &samples[..])
-                    .map_err(String::as_str),
+                cause.as_deref().map_or(Ok(samples), Err),
             );
-            outcome.ok().map(|()| time)
+            cause.is_none().then_some(time)
         });
-        measured
-            .into_iter()
-            .for_each(|time| group.publish(launch, time, samples));
+        if let Some(time) = measured {
+            log.publish(launch, time, samples);
+        }
     }
 
     fn close(&self) {
@@ -295,7 +265,9 @@ impl Collector {
             .into_iter()
             .filter_map(|dispatch| dispatch.counted)
         {
-            self.groups[launch.pick.group].record(&launch, 0..0, Err(cause));
+            self.groups[launch.pick.group]
+                .log
+                .record(&launch, Default::default(), Err(cause));
         }
     }
 }
@@ -312,12 +284,5 @@ impl State {
             unsafe { lane.grant(dispatch.signal) };
         }
         true
-    }
-}
-
-fn name(dispatch: &Dispatch) -> String {
-    match &dispatch.kernel {
-        Some(kernel) => crate::counting::selection::demangle(&kernel.name),
-        None => "an unnamed kernel".into(),
     }
 }

@@ -5,15 +5,15 @@
 //! thread spins for good (ROCm/rocm-systems, pull request 7425). A new signal gets the event of the
 //! last one destroyed, so we keep unused signals and destroy one just before each queue is made.
 
-use parking_lot::Mutex;
 use wavemeter_hsa::{AgentCache, Signal};
+use wavemeter_locks::{Mutex, rank};
 
 /// ROCclr makes four hardware queues for each priority that a program uses.
 const QUEUES_PER_GPU: usize = 8;
 
 /// Made at the first queue, when ROCr has few used events to hand out, and those go first.
 #[derive(Default)]
-pub struct UnfiredEvents(Mutex<Option<Vec<Signal>>>);
+pub struct UnfiredEvents(Mutex<rank::UnfiredEvents, Option<Vec<Signal>>>);
 
 impl UnfiredEvents {
     /// Without one the queue still works, so a failure is not worth a warning.

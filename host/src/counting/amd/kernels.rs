@@ -1,16 +1,15 @@
 //! The kernels that are loaded, by the address that dispatch packets name them by.
 
 use super::Gpu;
-use crate::counting::selection::Tally;
-use crate::session::{self, warn};
-use parking_lot::RwLock;
+use crate::counting::selection::{Selection, Tally};
+use crate::session::Session;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use std::sync::{Arc, OnceLock};
 use wavemeter_hsa::KernelSymbol;
 use wavemeter_hsa::sys::hsa_executable_t;
-use wavemeter_recording::plan::Plan;
-use wavemeter_recording::{self as recording, NameId};
+use wavemeter_locks::{RwLock, rank};
+use wavemeter_recording as recording;
 
 /// The empty kernel whose launches carry Begin and End down to the hardware queue.
 pub const MARKER_KERNEL: &CStr = c"wavemeter_window_marker";
@@ -27,53 +26,39 @@ pub enum Owner {
 
 pub struct Kernel {
     pub name: Vec<u8>,
-    pub id: NameId,
     pub owner: Owner,
     executable: u64,
     tally: OnceLock<&'static Tally>,
 }
 
 impl Kernel {
-    pub fn tally(&self, plan: &'static Plan) -> &'static Tally {
-        self.tally.get_or_init(|| Tally::of(plan, &self.name))
+    pub fn tally(&self, session: &'static Session) -> &'static Tally {
+        self.tally
+            .get_or_init(|| session.part::<Selection>().tally(&self.name))
     }
 }
 
 #[derive(Default)]
-pub struct Kernels(RwLock<FxHashMap<u64, Arc<Kernel>>>);
+pub struct Kernels(RwLock<rank::LoadedKernels, FxHashMap<u64, Arc<Kernel>>>);
 
 impl Kernels {
-    /// # Safety
-    /// `executable` is frozen and alive.
-    pub unsafe fn load(&self, executable: hsa_executable_t, gpus: &[Gpu]) {
-        for gpu in gpus {
-            // SAFETY: the caller's promise.
-            let symbols = unsafe { gpu.hsa.kernels(executable) }.unwrap_or_else(|error| {
-                warn(format!(
-                    "the kernels of a code object are not counted: {error}"
-                ));
-                Vec::new()
-            });
-            for symbol in symbols {
-                let owner = match &symbol.name[..] {
-                    name if name == MARKER_KERNEL.to_bytes() => Owner::Wavemeter,
-                    name if name.starts_with(RUNTIME_KERNEL_PREFIX) => Owner::Runtime,
-                    _ => Owner::Program,
-                };
-                let id = if owner == Owner::Program {
-                    record(&symbol, gpu)
-                } else {
-                    None
-                };
-                let kernel = Kernel {
-                    name: symbol.name,
-                    id: id.unwrap_or_default(),
-                    owner,
-                    executable: executable.handle,
-                    tally: OnceLock::new(),
-                };
-                self.0.write().insert(symbol.object, Arc::new(kernel));
+    pub fn load(&self, gpu: &Gpu, executable: hsa_executable_t, symbols: Vec<KernelSymbol>) {
+        for symbol in symbols {
+            let owner = match &symbol.name[..] {
+                name if name == MARKER_KERNEL.to_bytes() => Owner::Wavemeter,
+                name if name.starts_with(RUNTIME_KERNEL_PREFIX) => Owner::Runtime,
+                _ => Owner::Program,
+            };
+            if owner == Owner::Program {
+                record(&symbol, gpu);
             }
+            let kernel = Kernel {
+                name: symbol.name,
+                owner,
+                executable: executable.handle,
+                tally: OnceLock::new(),
+            };
+            self.0.write().insert(symbol.object, Arc::new(kernel));
         }
     }
 
@@ -88,12 +73,10 @@ impl Kernels {
     }
 }
 
-fn record(symbol: &KernelSymbol, gpu: &Gpu) -> Option<NameId> {
-    let recorder = session::recorder()?;
-    let name = recorder.name(&symbol.name);
-    if let Some(descriptor) = symbol.descriptor {
+fn record(symbol: &KernelSymbol, gpu: &Gpu) {
+    if let Some((recorder, descriptor)) = gpu.session.recorder().zip(symbol.descriptor) {
         recorder.kernel(&recording::Kernel {
-            name,
+            name: recorder.name(&symbol.name),
             device: gpu.id,
             compute_pgm_rsrc1: descriptor.rsrc1,
             compute_pgm_rsrc2: descriptor.rsrc2,
@@ -103,5 +86,4 @@ fn record(symbol: &KernelSymbol, gpu: &Gpu) -> Option<NameId> {
             private_segment_size: descriptor.private_segment_size,
         });
     }
-    Some(name)
 }

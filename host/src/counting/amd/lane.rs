@@ -12,12 +12,12 @@
 //! The kernel keeps its own completion signal, and so its own time stamps. That signal is raised
 //! by one for the duration, so the program sees the kernel finish only once its counters are saved.
 
-use parking_lot::Mutex;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use wavemeter_hsa::sys::hsa_signal_t;
-use wavemeter_hsa::{Gpu, Packet, Packets, QueueId, Result, Signal};
+use wavemeter_hsa::{Batch, Gpu, Packet, QueueId, Result, Signal, Stream};
+use wavemeter_locks::{Mutex, rank};
 
 const FIRST_REPORT: i64 = i64::MAX / 2;
 const OPEN: i64 = 0;
@@ -36,7 +36,7 @@ pub struct Lane {
     /// Stands in for the completion signal of a kernel that has none.
     timing: Signal,
     /// The completion signal of the kernel that has the grant.
-    withheld: Mutex<Option<hsa_signal_t>>,
+    withheld: Mutex<rank::Withheld, Option<hsa_signal_t>>,
 }
 
 impl Lane {
@@ -55,8 +55,9 @@ impl Lane {
         })
     }
 
-    fn report(&self) -> [Packet; 2] {
-        [&self.reports, &self.wake].map(|signal| Packet::barrier().completing(signal.handle()))
+    fn report<'a>(&'a self, out: &mut Batch<'a>) {
+        out.report_to(&self.reports);
+        out.report_to(&self.wake);
     }
 
     /// The signal that will hold the kernel's time stamps.
@@ -66,25 +67,31 @@ impl Lane {
             .unwrap_or(self.timing.handle())
     }
 
-    pub fn send_free(&self, kernel: &Packet, out: &mut Packets) {
-        out.push(*kernel);
-        out.extend(self.report());
+    pub fn send_free<'a>(&'a self, kernel: &Packet, out: &mut Batch<'a>) {
+        out.pass(*kernel);
+        self.report(out);
     }
 
-    pub fn send_exclusive(
-        &self,
-        start: &[Packet],
+    /// `counting` has the commands that start and stop the counters, if the kernel is counted.
+    pub fn send_exclusive<'a>(
+        &'a self,
         kernel: &Packet,
-        stop: &[Packet],
-        out: &mut Packets,
+        counting: Option<[Stream<'a>; 2]>,
+        out: &mut Batch<'a>,
     ) {
-        out.extend(self.report());
-        out.push(Packet::wait_for(self.grant.handle()));
-        out.extend(start.iter().copied());
-        out.push(kernel.in_order().completing(self.signal_of(kernel)));
-        out.extend(stop.iter().copied());
-        out.extend(self.report());
-        out.push(Packet::wait_for(self.collected.handle()));
+        // A kernel that waits for another queue must not hold the grant meanwhile.
+        let dependency = kernel.as_launch().and_then(|launch| launch.dependency);
+        dependency.into_iter().for_each(|barrier| out.pass(barrier));
+        self.report(out);
+        out.wait_for(&self.grant);
+        counting.into_iter().for_each(|[start, _]| out.run(start));
+        match kernel.completion_signal().handle {
+            0 => out.pass_completing(kernel.in_order(), &self.timing),
+            _ => out.pass(kernel.in_order()),
+        }
+        counting.into_iter().for_each(|[_, stop]| out.run(stop));
+        self.report(out);
+        out.wait_for(&self.collected);
     }
 
     /// How many reports have come since the last call.

@@ -1,62 +1,123 @@
-//! The HSA tool: what we do underneath AMD's OpenCL and HIP runtimes.
+//! AMD GPUs: what we do underneath their OpenCL and HIP runtimes, as a tool of ROCr.
 //!
-//! It records each GPU and each kernel's resources. Queues are intercepted only where counters may
-//! be wanted: under a plan (`collector`), or for the `cl_amd` functions (`windows`).
-//!
-//! Lock order: ROCr's lock of a queue, then our list of queues or of kernels, a collector's state,
-//! a lane's withheld signal, the groups, and last the recorder's locks.
+//! We record each GPU and each kernel's resources. Queues are intercepted only where counters may
+//! be wanted for each launch (`collector`) or for the `cl_amd` functions (`windows`). Counters over
+//! time (`sampling`) leave them alone.
 
 mod collector;
 mod doorbells;
 mod gpu;
-mod groups;
-mod hooks;
+mod group;
 mod kernels;
 mod lane;
 mod launches;
+mod markers;
+mod opening;
 mod queue;
+mod queues;
+mod room;
+mod sampling;
 mod topology;
 mod windows;
 
-pub use gpu::Gpu;
-pub use kernels::MARKER_KERNEL;
 pub use launches::Observer;
-pub use topology::gpu_of_opencl_device;
-pub use windows::Windows;
+pub use opening::{hidden_agents, is_opening_aqlprofile};
 
-use crate::os::{Loaded, guard};
-use crate::session::{self, Hooks, PerProcess, warn};
-use std::ffi::c_void;
-use wavemeter_hsa::{AgentCache, ApiTable, Runtime, sys};
+use super::cl_amd;
+use crate::os::Loaded;
+use crate::session::{Part, Session};
+use gpu::Gpu;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use wavemeter_hsa::sys::{hsa_agent_t, hsa_executable_t};
+use wavemeter_hsa::{AgentCache, ApiTable};
 use wavemeter_recording::Fact;
 
-/// From `hsa_init` to `hsa_shut_down`. A second `hsa_init` brings a new one.
-struct Attachment {
+pub struct AmdGpus {
+    session: &'static Session,
+    /// Null, or a leaked box. It is read for every packet.
+    attachment: AtomicPtr<Attachment>,
+    queues_made: AtomicU64,
+    launches: launches::Launches,
+}
+
+/// One life of HSA, from `hsa_init` to `hsa_shut_down`.
+pub struct Attachment {
+    amd: &'static AmdGpus,
+    table: &'static ApiTable,
     agents: AgentCache,
     gpus: Vec<Gpu>,
     kernels: kernels::Kernels,
-    queues: queue::Queues,
+    queues: queues::Queues,
     unfired: doorbells::UnfiredEvents,
 }
 
-static ATTACHMENT: PerProcess<Attachment> = PerProcess::new();
+impl Part for AmdGpus {
+    fn new(session: &'static Session) -> Self {
+        Self {
+            session,
+            attachment: AtomicPtr::default(),
+            queues_made: AtomicU64::new(0),
+            launches: Default::default(),
+        }
+    }
 
-inventory::submit!(Hooks {
-    // The other hooks may still wait for kernels that we have to let through.
-    exit_last: || ATTACHMENT
-        .get()
-        .into_iter()
-        .for_each(Attachment::stop_counting),
-    // HSA does not survive a fork, and neither do our threads.
-    fork_child: || {
-        ATTACHMENT.forget();
-        launches::fork_child();
-    },
-    ..Hooks::NONE
-});
+    fn exit(&'static self) {
+        self.attachment()
+            .inspect(|attachment| attachment.stop_counting());
+    }
+}
+
+impl AmdGpus {
+    /// ROCr has started, and has these agents.
+    pub fn attach(&'static self, table: &'static ApiTable, agents: AgentCache) {
+        let describe = |(position, gpu)| Gpu::new(self.session, position, gpu);
+        let attachment = Box::new(Attachment {
+            amd: self,
+            table,
+            gpus: (0..).zip(agents.gpus()).map(describe).collect(),
+            agents,
+            kernels: Default::default(),
+            queues: Default::default(),
+            unfired: Default::default(),
+        });
+        self.attachment
+            .store(Box::leak(attachment), Ordering::Release);
+        self.session.note(Fact::HsaAttached);
+    }
+
+    /// ROCr is about to shut down.
+    pub fn detach(&self) {
+        if let Some(attachment) = self.attachment() {
+            self.attachment
+                .store(std::ptr::null_mut(), Ordering::Release);
+            attachment.stop_counting();
+            attachment.agents.runtime().close();
+        }
+    }
+
+    #[inline]
+    fn attachment(&self) -> Option<&'static Attachment> {
+        // SAFETY: null, or a leaked box.
+        unsafe { self.attachment.load(Ordering::Acquire).as_ref() }
+    }
+}
+
+/// `None` outside a life of HSA, and in a forked child, where HSA does not work.
+#[inline]
+pub fn attachment(session: &Session) -> Option<&'static Attachment> {
+    session.existing::<AmdGpus>()?.attachment()
+}
+
+/// Whether this process's packets may have to be rewritten.
+pub fn intercepts_queues(session: &Session) -> bool {
+    match session.plan() {
+        Some(_) => session.settings.interval.is_none(),
+        None => !Loaded::named(cl_amd::AMD_OPENCL).is_empty() && !cl_amd::is_embedded(),
+    }
+}
 
 impl Attachment {
-    fn gpu(&self, agent: sys::hsa_agent_t) -> Option<&Gpu> {
+    fn gpu(&self, agent: hsa_agent_t) -> Option<&Gpu> {
         self.gpus
             .iter()
             .find(|gpu| gpu.hsa.agent.handle == agent.handle)
@@ -66,80 +127,22 @@ impl Attachment {
         self.gpus.iter().for_each(Gpu::stop_counting);
         self.unfired.release();
     }
-}
 
-/// Whether the AMD OpenCL runtime of this process has the engine built in.
-pub fn opencl_embeds_engine() -> bool {
-    // SAFETY: the function is only looked up, never called.
-    let embeds =
-        |library: &Loaded| unsafe { library.function::<fn()>(c"wavemeter_embedded") }.is_some();
-    Loaded::named(AMD_OPENCL).iter().any(embeds)
-}
-
-const AMD_OPENCL: &str = "libamdocl";
-
-fn counters_may_be_wanted() -> bool {
-    session::plan().is_some() || !Loaded::named(AMD_OPENCL).is_empty() && !opencl_embeds_engine()
-}
-
-/// Whether some GPU's dispatches are being counted.
-fn is_counting() -> bool {
-    ATTACHMENT
-        .get()
-        .is_some_and(|attachment| attachment.gpus.iter().any(Gpu::is_counting))
-}
-
-/// Has ROCr 6 take us as a tool when we are merely preloaded.
-#[unsafe(no_mangle)]
-static HSA_AMD_TOOL_PRIORITY: u32 = 50;
-
-/// Tells an embedded engine to leave the counter registers alone.
-#[unsafe(no_mangle)]
-extern "C" fn wavemeter_owns_counters() -> i32 {
-    guard(0, || session::plan().is_some().into())
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn OnLoad(root: *mut c_void, _: u64, _: u64, _: *const c_void) -> bool {
-    guard((), || {
-        session::start();
-        // SAFETY: ROCr passes its table.
-        if let Err(error) = unsafe { attach(root) } {
-            warn(format!(
-                "GPU counters and kernel resources are off: {error}"
-            ));
+    /// # Safety
+    /// `executable` is frozen and alive.
+    pub unsafe fn code_loaded(&self, executable: hsa_executable_t) {
+        for gpu in &self.gpus {
+            // SAFETY: the caller's promise.
+            match unsafe { gpu.hsa.kernels(executable) } {
+                Ok(symbols) => self.kernels.load(gpu, executable, symbols),
+                Err(error) => gpu.session.warn(format!(
+                    "the kernels of a code object are not counted: {error}"
+                )),
+            }
         }
-        crate::trace::hip::attach();
-        session::exit_before_runtimes();
-    });
-    true
-}
+    }
 
-#[unsafe(no_mangle)]
-extern "C" fn OnUnload() {
-    guard((), || {
-        if let Some(attachment) = ATTACHMENT.get() {
-            ATTACHMENT.forget();
-            attachment.stop_counting();
-            attachment.agents.runtime().close();
-        }
-    });
-}
-
-unsafe fn attach(root: *mut c_void) -> wavemeter_hsa::Result<()> {
-    // SAFETY: the caller has it from ROCr.
-    let table = unsafe { ApiTable::new(root)? };
-    let agents = AgentCache::new(Runtime::containing(root)?)?;
-    let gpus = (0..).zip(agents.gpus()).map(Gpu::new).collect();
-    ATTACHMENT.get_or_init(|| Attachment {
-        agents,
-        gpus,
-        kernels: Default::default(),
-        queues: Default::default(),
-        unfired: Default::default(),
-    });
-    session::recorder().inspect(|recorder| recorder.note(Fact::HsaAttached));
-    // SAFETY: we are inside `OnLoad`.
-    unsafe { hooks::install(table) };
-    Ok(())
+    pub fn code_unloaded(&self, executable: hsa_executable_t) {
+        self.kernels.unload(executable);
+    }
 }

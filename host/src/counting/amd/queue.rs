@@ -1,152 +1,174 @@
-//! Intercepted queues: every dispatch packet is sent on to whoever uses the counters.
+//! An intercepted queue: every dispatch packet is sent on to whoever uses the counters.
 
 use super::collector::Collector;
+use super::gpu::Use;
 use super::kernels::Owner;
 use super::lane::Lane;
 use super::launches::Origin;
+use super::room::Room;
 use super::{Attachment, Gpu};
-use parking_lot::{Mutex, RwLock};
+use crate::os::guard;
+use std::any::Any;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use wavemeter_hsa::sys::{HSA_QUEUE_TYPE_COOPERATIVE, hsa_queue_t};
-use wavemeter_hsa::{
-    ApiTable, InterceptedQueue, Interceptor, Packet, Packets, QueueId, QueueRequest,
-};
+use std::sync::atomic::Ordering::Relaxed;
+use wavemeter_hsa::{Batch, Packet, QueueId, Result, Rewriter};
+use wavemeter_locks::{Mutex, rank};
 use wavemeter_perfcounters::Place;
 
-#[derive(Default)]
-pub struct Queues(RwLock<Vec<InterceptedQueue<Queue>>>);
-
-pub struct Queue {
+pub struct HardwareQueue {
     attachment: &'static Attachment,
     gpu: &'static Gpu,
     id: QueueId,
+    room: Room,
     counting: Option<(Arc<Collector>, Arc<Lane>)>,
-    /// Who reserved which slots. ROCr may show us a packet on any thread that rings the doorbell,
-    /// so the thread that we are called on says nothing.
-    claims: Mutex<VecDeque<(Range<u64>, Origin)>>,
+    claims: Mutex<rank::Claims, Claims>,
 }
 
-impl Attachment {
-    /// Creates the queue that the program asks for, with us in it.
-    ///
-    /// # Safety
-    /// `request` holds the program's arguments.
-    pub(super) unsafe fn intercept(
-        &'static self,
-        table: &ApiTable,
-        request: QueueRequest,
-    ) -> Option<*mut hsa_queue_t> {
-        static CREATED: AtomicU64 = AtomicU64::new(0);
-        let gpu = self
-            .gpu(request.agent)
-            .filter(|_| request.kind != HSA_QUEUE_TYPE_COOPERATIVE)?;
-        let id = QueueId(CREATED.fetch_add(1, Relaxed) + 1);
-        let counting = gpu
-            .collector()
-            .and_then(|collector| match collector.add_lane(id) {
-                Ok(lane) => Some((collector, lane)),
-                Err(error) => {
-                    // Its kernels would run beside the counted ones, so nothing can be counted.
-                    gpu.warn_not_counted(&error);
-                    gpu.stop_counting();
-                    None
-                }
-            });
-        let queue = Arc::new(Queue {
-            attachment: self,
+/// Who reserved which slots. ROCr may show us a packet on any thread that rings the doorbell, so
+/// the thread that we are called on says nothing.
+#[derive(Default)]
+struct Claims(VecDeque<(Range<u64>, Origin)>);
+
+impl Claims {
+    /// Slots are asked for in order, but may have been claimed out of order.
+    fn of(&mut self, index: u64) -> Option<Origin> {
+        while self
+            .0
+            .pop_front_if(|(slots, _)| slots.end <= index)
+            .is_some()
+        {}
+        let claim = self.0.iter().find(|(slots, _)| slots.contains(&index));
+        claim.map(|(_, origin)| *origin)
+    }
+}
+
+impl HardwareQueue {
+    pub fn new(
+        attachment: &'static Attachment,
+        gpu: &'static Gpu,
+        slots: u32,
+    ) -> Result<Arc<Self>> {
+        let id = QueueId(attachment.amd.queues_made.fetch_add(1, Relaxed) + 1);
+        let room = Room::new(&gpu.hsa, slots)?;
+        let counting = match gpu.planned_use(attachment) {
+            Use::EachLaunch(collector) => Some((collector.clone(), collector.add_lane(id)?)),
+            Use::OverTime(_) | Use::Nothing => None,
+        };
+        Ok(Arc::new(Self {
+            attachment,
             gpu,
             id,
+            room,
             counting,
             claims: Mutex::default(),
-        });
-        self.unfired.offer_one(&self.agents);
-        // SAFETY: the request is not cooperative, and the list keeps the result until the program
-        // has destroyed the queue.
-        let queue =
-            unsafe { InterceptedQueue::new(self.agents.runtime(), table, request, queue) }.ok()?;
-        let handle = queue.handle();
-        self.queues.0.write().push(queue);
-        Some(handle)
-    }
-}
-
-impl Queues {
-    pub fn remove(&self, handle: *mut hsa_queue_t) -> Option<InterceptedQueue<Queue>> {
-        let mut queues = self.0.write();
-        let position = queues.iter().position(|queue| queue.handle() == handle)?;
-        Some(queues.swap_remove(position))
+        }))
     }
 
-    /// The queue, if its packets are of interest.
-    pub fn watched(&self, handle: *const hsa_queue_t) -> Option<Arc<Queue>> {
-        let queues = self.0.read();
-        let queue = queues
-            .iter()
-            .find(|queue| std::ptr::eq(queue.handle(), handle))?;
-        let queue = queue.interceptor();
-        queue.is_watched().then(|| queue.clone())
-    }
-}
-
-impl Queue {
-    pub fn wait_for_room(&self, ring_slots: u32) {
-        if let Some((collector, lane)) = &self.counting {
-            collector.wait_for_room(lane, ring_slots);
+    /// The calling thread has reserved these slots. This returns when it may write them.
+    #[inline]
+    pub fn reserved(&self, slots: Range<u64>) {
+        let is_watched = self.is_watched();
+        if is_watched {
+            let origin = Origin::here(self.gpu.session);
+            self.claims.lock().0.push_back((slots.clone(), origin));
         }
+        self.room.wait(&slots, is_watched);
     }
 
-    /// The calling thread is about to write these slots.
-    pub fn claim(&self, slots: Range<u64>) {
-        self.claims.lock().push_back((slots, Origin::here()));
+    /// The program has destroyed the queue.
+    pub fn retire(&self) {
+        if let Some((collector, lane)) = &self.counting {
+            collector.remove_lane(lane);
+        }
     }
 
     fn is_watched(&self) -> bool {
         self.counting.is_some() || self.gpu.windows.get().is_some()
     }
 
-    fn origin(&self, index: u64) -> Origin {
-        let mut claims = self.claims.lock();
-        while claims
-            .pop_front_if(|(slots, _)| slots.end <= index)
-            .is_some()
-        {}
-        let claim = claims.iter().find(|(slots, _)| slots.contains(&index));
-        claim.map_or_else(Origin::here, |(_, origin)| *origin)
-    }
-}
-
-impl Interceptor for Queue {
-    fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets) {
-        if !self.is_watched() {
-            return;
-        }
-        let origin = self.origin(index);
-        let Some(dispatch) = packet.as_dispatch() else {
+    fn rewrite_launch<'a>(&'a self, packet: &Packet, index: u64, out: &mut Batch<'a>) {
+        let origin = self.claims.lock().of(index);
+        let Some(launch) = packet.as_launch() else {
             return;
         };
-        let kernel = self.attachment.kernels.find(dispatch.kernel_object);
+        let origin = origin.unwrap_or_else(|| Origin::here(self.gpu.session));
+        let kernel = self.attachment.kernels.find(launch.kernel_object);
+        let owner = kernel.as_ref().map(|kernel| kernel.owner);
         if let Some((collector, lane)) = &self.counting {
-            collector.submit(lane, packet, &dispatch, kernel, origin, out);
+            let launches = &self.attachment.amd.launches;
+            let announced =
+                (owner == Some(Owner::Program)).then(|| launches.take(origin.writer, launch.grid));
+            collector.submit(
+                lane,
+                packet,
+                &launch,
+                kernel,
+                announced.flatten().unwrap_or(origin),
+                out,
+            );
         } else if let Some(windows) = self.gpu.windows.get() {
             let place = Place {
                 hardware_queue: self.id.0 as usize,
                 command_queue: origin.writer,
             };
-            match kernel.is_some_and(|kernel| kernel.owner == Owner::Wavemeter) {
-                true => windows.replace_marker(packet, dispatch.grid_size_x, place, out),
-                false => windows.pass_dispatch(packet, place, out),
+            match owner {
+                Some(Owner::Wavemeter) => {
+                    windows.replace_marker(packet, launch.grid[0] as u32, place, out)
+                }
+                _ => windows.pass_dispatch(packet, place, out),
             }
         }
     }
 }
 
-impl Drop for Queue {
-    fn drop(&mut self) {
-        if let Some((collector, lane)) = &self.counting {
-            collector.remove_lane(lane);
+impl Rewriter for HardwareQueue {
+    fn rewrite<'a>(&'a self, packet: &Packet, index: u64, out: &mut Batch<'a>) {
+        if self.is_watched() {
+            self.rewrite_launch(packet, index, out);
         }
+        if out.packets() == 0 {
+            out.pass(*packet);
+        }
+        self.room.mark(index, out);
+    }
+
+    /// The collector may now wait for reports that will never come, so counting ends.
+    fn panicked(&self, panic: Box<dyn Any + Send>) {
+        self.room.give_up();
+        if let Some((collector, _)) = &self.counting {
+            collector.ask_to_stop();
+        }
+        guard((), || std::panic::resume_unwind(panic));
+    }
+}
+
+impl Drop for HardwareQueue {
+    fn drop(&mut self) {
+        self.retire();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_belongs_to_whoever_claimed_it_in_whatever_order() {
+        let claim = |(slots, thread)| {
+            (
+                slots,
+                Origin {
+                    thread,
+                    ..Origin::default()
+                },
+            )
+        };
+        let mut claims = Claims([(2..4, 7), (1..2, 8), (5..6, 9)].map(claim).into());
+        let threads =
+            [0, 1, 2, 3, 4, 5, 6].map(|index| claims.of(index).map_or(0, |origin| origin.thread));
+        assert_eq!(threads, [0, 8, 7, 7, 0, 9, 0]);
+        assert!(claims.0.is_empty());
     }
 }

@@ -1,54 +1,46 @@
 //! A GPU as the kernel driver and OpenCL know it.
 
-use super::{ATTACHMENT, Gpu};
-use std::fs;
+use super::{Attachment, Gpu};
+use wavemeter_hsa::topology::Node;
 use wavemeter_opencl as cl;
 use wavemeter_opencl::sys::{CL_DEVICE_TOPOLOGY_AMD, CL_DEVICE_TYPE_GPU};
 use wavemeter_recording::Device;
 
-const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
-
 const AMD: u32 = 0x1002;
 
-pub(super) fn describe(gpu: &wavemeter_hsa::Gpu) -> Device {
-    // ROCr skips nodes that the process may not open, so its node id can be lower than sysfs's.
-    let nodes = (gpu.node_id..).map_while(|node| {
-        let gpu_id = fs::read_to_string(format!("{NODES}/{node}/gpu_id"));
-        fs::exists(format!("{NODES}/{node}"))
-            .ok()?
-            .then(|| properties(node, &gpu_id.unwrap_or_default()))
-    });
-    let is_it = |properties: &Vec<(String, u64)>| {
-        let has = |key, value: u32| {
-            properties
-                .iter()
-                .any(|(k, v)| k == key && *v == u64::from(value))
-        };
-        has("location_id", gpu.pci.location) && has("domain", gpu.pci.domain)
-    };
+pub fn describe(gpu: &wavemeter_hsa::Gpu) -> Device {
+    let node = gpu.node();
+    let bandwidth = node
+        .as_ref()
+        .and_then(|node| bandwidth(&gpu.arch, node, &node.memory()?));
+    let mut properties = node.unwrap_or_default().properties;
+    properties.extend(bandwidth.map(|bytes| ("memory_bytes_per_second".into(), bytes)));
     Device {
         name: gpu.product.clone(),
         arch: gpu.arch.clone(),
         node: Some(gpu.node_id),
-        properties: nodes.into_iter().find(is_it).unwrap_or_default(),
+        properties,
         vendor: "AMD".into(),
     }
 }
 
-fn properties(node: u32, gpu_id: &str) -> Vec<(String, u64)> {
-    let text = fs::read_to_string(format!("{NODES}/{node}/properties")).unwrap_or_default();
-    let pairs = text
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .chain([("gpu_id", gpu_id)]);
-    pairs
-        .filter_map(|(key, value)| Some((key.to_owned(), value.trim().parse().ok()?)))
-        .collect()
+/// The peak of a whole card's own memory. The driver does not say how many transfers a clock of it
+/// has, so that goes by the kind of memory that each chip is built with.
+fn bandwidth(arch: &str, node: &Node, memory: &Node) -> Option<u64> {
+    let transfers = match arch {
+        "gfx900" | "gfx906" | "gfx908" | "gfx90a" => 2,
+        "gfx940" | "gfx941" | "gfx942" | "gfx950" if node.get("num_xcc")? >= 6 => 4,
+        "gfx1030" | "gfx1031" | "gfx1032" | "gfx1034" => 16,
+        "gfx1100" | "gfx1101" | "gfx1102" | "gfx1200" | "gfx1201" => 16,
+        _ => return None,
+    };
+    let bytes = memory.get("width")? / 8 * memory.get("mem_clk_max")? * 1_000_000 * transfers;
+    (bytes > 0).then_some(bytes)
 }
 
 /// The GPU behind a device of AMD's OpenCL runtime.
-pub fn gpu_of_opencl_device(device: cl::Device<'_>) -> Option<&'static Gpu> {
-    let gpus = &ATTACHMENT.get()?.gpus;
+pub fn find(attachment: &'static Attachment, device: cl::Device<'_>) -> Option<&'static Gpu> {
+    let gpus = &attachment.gpus;
     let own = location(device)?;
     // OpenCL does not give the PCI domain. GPUs that differ only in that come in ROCr's order.
     let platform = device.platform().unwrap_or_default();
@@ -67,4 +59,23 @@ fn location(device: cl::Device<'_>) -> Option<u32> {
     let topology: [u8; 24] = device.info(CL_DEVICE_TOPOLOGY_AMD).ok()?;
     let [.., bus, slot, function] = topology.map(u32::from);
     Some(bus << 8 | slot << 3 | function)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bandwidths_are_those_of_the_data_sheets_and_a_partition_or_an_apu_has_none() {
+        let gigabytes = |arch, xccs: u32, bits: u32, megahertz: u32| {
+            let node = Node::parse(1, &format!("num_xcc {xccs}"));
+            let memory = Node::parse(1, &format!("width {bits}\nmem_clk_max {megahertz}"));
+            bandwidth(arch, &node, &memory).map(|bytes| bytes / 1_000_000_000)
+        };
+        assert_eq!(gigabytes("gfx908", 1, 4096, 1200), Some(1228));
+        assert_eq!(gigabytes("gfx942", 8, 8192, 1300), Some(5324));
+        assert_eq!(gigabytes("gfx1100", 1, 384, 1250), Some(960));
+        assert_eq!(gigabytes("gfx942", 1, 8192, 1300), None);
+        assert_eq!(gigabytes("gfx1151", 1, 256, 1000), None);
+    }
 }

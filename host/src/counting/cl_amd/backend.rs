@@ -5,7 +5,7 @@ use super::Failure;
 use std::sync::Arc;
 use wavemeter_hsa::Packets;
 use wavemeter_opencl::{self as cl, Event, Owned, Queue, kind};
-use wavemeter_perfcounters::{Device, Place, Result, Start, Stop};
+use wavemeter_perfcounters::{Clocks, Device, Place, Result, Start, Stop};
 
 /// Register with `inventory::submit!`.
 pub struct Provider {
@@ -16,6 +16,13 @@ pub struct Provider {
 pub type Opened = Result<Box<dyn Commands>>;
 
 inventory::collect!(Provider);
+
+/// Likewise, for a kind of device that `clSetDeviceClockModeAMD` works on.
+pub struct ClockProvider {
+    pub clocks: fn(device: cl::Device<'_>) -> Option<Clocks>,
+}
+
+inventory::collect!(ClockProvider);
 
 pub enum Ticket {
     Start(Start),
@@ -28,6 +35,14 @@ impl Ticket {
         match self {
             Self::Start(start) => start.submit(place, packets),
             Self::Stop(stop) => stop.submit(packets),
+        }
+    }
+
+    /// As [`Self::submit`], on a device whose counter sets act at once.
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Start(start) => start.run(),
+            Self::Stop(stop) => stop.run(),
         }
     }
 }

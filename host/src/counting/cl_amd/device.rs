@@ -1,13 +1,12 @@
 //! Begin and End as OpenCL commands, on any kind of device.
 
-use super::{Commands, Failure, Provider, Ticket, command_types, handles};
-use crate::session::PerProcess;
-use parking_lot::{Mutex, RwLock};
+use super::{Commands, Extension, Failure, Provider, Ticket};
 use std::cell::Cell;
 use std::sync::Arc;
+use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::sys::CL_COMPLETE;
 use wavemeter_opencl::{self as cl, Context, Event, Owned, Queue, Status, kind};
-use wavemeter_perfcounters::{Device, Error, PerfCounter, Start, Stop};
+use wavemeter_perfcounters::{Device, Error, Handles, PerfCounter, Start, Stop};
 
 #[derive(Clone, Copy)]
 pub enum Boundary {
@@ -20,13 +19,7 @@ pub struct Counted {
     handle: usize,
     commands: Box<dyn Commands>,
     /// The event of the newest End.
-    last_end: Mutex<Option<Owned<kind::Event>>>,
-}
-
-static DEVICES: PerProcess<RwLock<Vec<&'static Counted>>> = PerProcess::new();
-
-pub fn forget() {
-    DEVICES.forget();
+    last_end: Mutex<rank::LastEnd, Option<Owned<kind::Event>>>,
 }
 
 pub fn check(device: cl::Device<'_>) -> Result<(), Failure> {
@@ -43,10 +36,6 @@ pub fn not_reachable() -> Error {
 }
 
 impl Counted {
-    pub fn all() -> Vec<&'static Self> {
-        DEVICES.get_or_init(RwLock::default).read().clone()
-    }
-
     fn find(devices: &[&'static Self], handle: cl::Device<'_>) -> Option<&'static Self> {
         devices
             .iter()
@@ -54,8 +43,8 @@ impl Counted {
             .copied()
     }
 
-    pub fn open(handle: cl::Device<'_>) -> Result<&'static Self, Error> {
-        let mut devices = DEVICES.get_or_init(RwLock::default).write();
+    pub fn open(extension: &Extension, handle: cl::Device<'_>) -> Result<&'static Self, Error> {
+        let mut devices = extension.devices.write();
         if let Some(device) = Self::find(&devices, handle) {
             return Ok(device);
         }
@@ -137,6 +126,7 @@ fn event_after(event: Event<'_>, context: Context<'_>) -> cl::Result<Owned<kind:
 
 /// Begin or End. `waits` is `None` if the program's wait list is malformed.
 pub fn enqueue(
+    extension: &Extension,
     boundary: Boundary,
     queue: Queue<'_>,
     counters: &[usize],
@@ -147,10 +137,8 @@ pub fn enqueue(
     let context = queue.context().map_err(invalid)?;
     let handle = queue.device().map_err(invalid)?;
     let waits = check_waits(waits, context)?;
-    let event = with_counters(counters, |counters| {
-        let device = DEVICES
-            .get()
-            .and_then(|devices| Counted::find(&devices.read(), handle));
+    let event = with_counters(&extension.handles, counters, |counters| {
+        let device = Counted::find(&extension.devices.read(), handle);
         let device = device.ok_or(Error::WrongDevice)?;
         let (rules, key) = (device.counters(), queue.id());
         match boundary {
@@ -164,7 +152,7 @@ pub fn enqueue(
         }
     })?;
     if let Some(event_out) = event_out {
-        command_types::mark(event.get());
+        extension.command_types.mark(event.get());
         *event_out = event.leak();
     }
     Ok(())
@@ -172,6 +160,7 @@ pub fn enqueue(
 
 /// Looks the handles up, into a list that the thread keeps for next time.
 fn with_counters<T>(
+    handles: &Handles,
     list: &[usize],
     body: impl FnOnce(&[Arc<PerfCounter>]) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
@@ -181,7 +170,7 @@ fn with_counters<T>(
     }
     let mut counters = ROOM.try_with(Cell::take).unwrap_or_default();
     for &handle in list {
-        counters.push(handles().get(handle)?);
+        counters.push(handles.get(handle)?);
     }
     let result = body(&counters);
     counters.clear();

@@ -3,31 +3,49 @@
 //! The rules are `wavemeter_perfcounters`'. What is left for here is OpenCL: checking its objects,
 //! and making commands and events of Begin and End.
 
-mod amd_gpu;
 mod backend;
 mod command_types;
 mod device;
 
-pub use backend::{Commands, Opened, Provider, Ticket};
+pub use backend::{ClockProvider, Commands, Opened, Provider, Ticket};
 
-use crate::counting::amd;
-use crate::os::guard;
-use crate::session::{Hooks, LaunchObserver, PerProcess, Session, warn};
+use crate::os::{Loaded, guard};
+use crate::session::{self, LaunchObserver, Part, Session};
 use device::{Boundary, Counted};
 use std::ffi::{CStr, c_void};
+use wavemeter_locks::{RwLock, rank};
 use wavemeter_opencl::{Device, Event, Opaque, Queue, Status, list};
-use wavemeter_perfcounters::{ClockRatios, Clocks, Error, Handles, PerfCounter, Properties};
+use wavemeter_perfcounters::{ClockRatios, Error, Handles, PerfCounter, Properties};
 
-static HANDLES: PerProcess<Handles> = PerProcess::new();
+pub const AMD_OPENCL: &str = "libamdocl";
 
-inventory::submit!(Hooks {
-    fork_child: || {
-        HANDLES.forget();
-        device::forget();
-        command_types::forget();
-    },
-    ..Hooks::NONE
-});
+/// The counters that the program has created.
+#[derive(Default)]
+pub struct Extension {
+    handles: Handles,
+    devices: RwLock<rank::CountedDevices, Vec<&'static Counted>>,
+    command_types: command_types::CommandTypes,
+}
+
+impl Part for Extension {
+    fn new(_: &'static Session) -> Self {
+        Self::default()
+    }
+}
+
+impl Extension {
+    fn devices(&self) -> Vec<&'static Counted> {
+        self.devices.read().clone()
+    }
+}
+
+/// Whether the AMD OpenCL runtime of this process has the engine built in.
+pub fn is_embedded() -> bool {
+    // SAFETY: the function is only looked up, never called.
+    let embeds =
+        |library: &Loaded| unsafe { library.function::<fn()>(c"wavemeter_embedded") }.is_some();
+    Loaded::named(AMD_OPENCL).iter().any(embeds)
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -54,28 +72,29 @@ impl LaunchObserver for Observer {
             b"clSetDeviceClockModeAMD" => set_clock_mode as Opaque,
             _ => return None,
         };
-        (!amd::opencl_embeds_engine()).then_some(function)
+        (!is_embedded()).then_some(function)
     }
 
-    fn queue_released(&self, _: &'static Session, queue: Queue<'_>) {
-        for device in Counted::all() {
+    fn queue_released(&self, session: &'static Session, queue: Queue<'_>) {
+        for device in session
+            .existing()
+            .map(Extension::devices)
+            .unwrap_or_default()
+        {
             device.queue_released(queue);
         }
     }
 
-    fn command_type(&self, _: &'static Session, event: Event<'_>) -> Option<u32> {
-        command_types::get(event)
+    fn command_type(&self, session: &'static Session, event: Event<'_>) -> Option<u32> {
+        session.existing::<Extension>()?.command_types.get(event)
     }
 }
 
-fn handles() -> &'static Handles {
-    HANDLES.get_or_init(Handles::new)
-}
-
 /// The shell of every function here: a failure becomes a status and one line on stderr.
-fn shell(function: &str, body: impl FnOnce() -> Result<(), Failure>) -> i32 {
+fn shell(function: &str, body: impl FnOnce(&Extension) -> Result<(), Failure>) -> i32 {
     guard(Status::CL_INVALID_OPERATION.0, || {
-        let Err(failure) = body() else {
+        let session = session::current();
+        let Err(failure) = body(session.part()) else {
             return Status::CL_SUCCESS.0;
         };
         let line = format!("{function}: {failure}");
@@ -85,8 +104,8 @@ fn shell(function: &str, body: impl FnOnce() -> Result<(), Failure>) -> i32 {
         };
         // Programs poll for a value.
         match Status(status) {
-            Status::CL_PROFILING_INFO_NOT_AVAILABLE => warn(line),
-            _ => crate::session::current().warn_each_time(&line),
+            Status::CL_PROFILING_INFO_NOT_AVAILABLE => session.warn(line),
+            _ => session.warn_each_time(&line),
         }
         status
     })
@@ -96,11 +115,12 @@ unsafe extern "C" fn create(device: Device<'_>, properties: *const u64, status: 
     let mut handle = 0;
     // SAFETY: the program's own arguments.
     unsafe {
-        let outcome = shell("clCreatePerfCounterAMD", || {
+        let outcome = shell("clCreatePerfCounterAMD", |extension| {
             device::check(device)?;
             let properties = Properties::parse(properties)?;
-            let counter = PerfCounter::new(Counted::open(device)?.counters(), properties)?;
-            handle = handles().insert(counter);
+            let counter =
+                PerfCounter::new(Counted::open(extension, device)?.counters(), properties)?;
+            handle = extension.handles.insert(counter);
             Ok(())
         });
         if let Some(status) = status.as_mut() {
@@ -111,13 +131,16 @@ unsafe extern "C" fn create(device: Device<'_>, properties: *const u64, status: 
 }
 
 extern "C" fn retain(counter: usize) -> i32 {
-    shell("clRetainPerfCounterAMD", || Ok(handles().retain(counter)?))
+    shell("clRetainPerfCounterAMD", |extension| {
+        Ok(extension.handles.retain(counter)?)
+    })
 }
 
 extern "C" fn release(counter: usize) -> i32 {
-    shell("clReleasePerfCounterAMD", || {
-        if handles().release(counter)?.map(drop).is_some() {
-            Counted::all()
+    shell("clReleasePerfCounterAMD", |extension| {
+        if extension.handles.release(counter)?.map(drop).is_some() {
+            extension
+                .devices()
                 .iter()
                 .for_each(|device| device.end_abandoned());
         }
@@ -136,9 +159,9 @@ macro_rules! boundaries {
             event: *mut Event<'static>,
         ) -> i32 {
             // SAFETY: the program's own arguments.
-            shell($name, || unsafe {
+            shell($name, |extension| unsafe {
                 let (counters, waits) = (list(count, counters), list(wait_count, waits));
-                device::enqueue(Boundary::$boundary, queue, counters.unwrap_or_default(), waits, event.as_mut())
+                device::enqueue(extension, Boundary::$boundary, queue, counters.unwrap_or_default(), waits, event.as_mut())
             })
         }
     )*};
@@ -156,9 +179,9 @@ unsafe extern "C" fn info(
     value: *mut c_void,
     size_out: *mut usize,
 ) -> i32 {
-    shell("clGetPerfCounterInfoAMD", || {
+    shell("clGetPerfCounterInfoAMD", |extension| {
         // SAFETY: the program's own arguments.
-        Ok(unsafe { handles().info(counter, name, size, value, size_out) }?)
+        Ok(unsafe { extension.handles.info(counter, name, size, value, size_out) }?)
     })
 }
 
@@ -168,10 +191,11 @@ unsafe extern "C" fn set_clock_mode(
     output: *mut ClockRatios,
 ) -> i32 {
     // SAFETY: the program's own arguments.
-    shell("clSetDeviceClockModeAMD", || unsafe {
+    shell("clSetDeviceClockModeAMD", |_| unsafe {
         device::check(device)?;
-        let gpu = amd::gpu_of_opencl_device(device).ok_or_else(device::not_reachable)?;
-        let ratios = Clocks::of(gpu.hsa.pci).set_mode(mode)?;
+        let mut providers = inventory::iter::<ClockProvider>.into_iter();
+        let clocks = providers.find_map(|provider| (provider.clocks)(device));
+        let ratios = clocks.ok_or_else(device::not_reachable)?.set_mode(mode)?;
         if let Some(output) = output.as_mut() {
             *output = ratios;
         }

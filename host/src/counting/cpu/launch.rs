@@ -1,105 +1,170 @@
 //! Counting each launch. The program's kernel is enqueued between two commands of ours:
 //!
-//! 1. one that waits for all that the kernel would, and then asks for a turn;
-//! 2. the kernel, held by a user event until the turn comes;
+//! 1. one that says that the queue has come this far;
+//! 2. the kernel, held by a user event until its turn comes;
 //! 3. one that reads the counters and passes the turn on.
 //!
-//! So turns go in the order in which kernels become ready, and one that waits for the program holds
-//! up no other queue.
+//! A kernel asks for its turn when the first has run and its wait list has completed. So turns go
+//! in the order in which kernels become ready, and one that waits for the program holds up no other
+//! queue. The first command has no wait list: it stays in the queue if the launch is refused.
 
-use super::command;
-use super::group::{self, Group};
-use super::{turns, windows};
-use crate::counting::selection::{Pick, Tally};
-use crate::os;
-use crate::session::{self, LaunchObserver, QueueNames, Session, Watch};
-use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
+use super::group::Group;
+use super::{Cpus, command};
+use crate::counting::log::{CountedLaunch, NOT_ALONE};
+use crate::counting::selection::{Selection, Tally};
+use crate::counting::watchdog::Named;
+use crate::os::{self, guard};
+use crate::session::{Launch, Watch};
+use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 use std::sync::{Arc, OnceLock};
+use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::sys::{CL_COMPLETE, CL_RUNNING};
-use wavemeter_opencl::{Event, Owned, kind};
-use wavemeter_recording::Geometry;
-use wavemeter_recording::plan::{CPU_ARCH, Plan};
+use wavemeter_opencl::{Event, Owned, Status, kind};
+use wavemeter_perfcounters::{CounterSet, Error, Result};
+use wavemeter_recording::BootTime;
 
-pub struct Launch {
-    pub name: Vec<u8>,
-    pub queue: QueueNames,
-    pub thread: u32,
-    pub correlation: u64,
-    pub geometry: Geometry,
-    /// Empty for a launch that is not counted. It takes turns all the same, to stay out of others.
-    pub pick: OnceLock<Pick>,
-    groups: &'static [Group],
+/// A kernel that waits for its turn, or has it.
+pub struct Held {
+    cpus: &'static Cpus,
+    tally: &'static Tally,
     gate: Owned<kind::Event>,
-    half_ready: AtomicBool,
+    /// What must yet happen before it asks for its turn: the first command, each event of its wait
+    /// list, and the end of the program's call.
+    awaited: AtomicUsize,
+    /// Empty for a launch that is not counted. It takes turns all the same, to stay out of others.
+    counted: OnceLock<Counted>,
 }
 
-impl Launch {
-    pub fn group(&self) -> Option<&'static Group> {
-        self.groups.get(self.pick.get()?.group)
+struct Counted {
+    group: &'static Group,
+    launch: CountedLaunch,
+    started: Mutex<rank::CpuLaunch, Result<BootTime>>,
+}
+
+/// A launch's counts, and when they began.
+pub type Counts = Result<(BootTime, Vec<u64>)>;
+
+impl Named for Arc<Held> {
+    fn name(&self) -> Option<&[u8]> {
+        Some(&self.tally.name)
+    }
+}
+
+impl Held {
+    fn one_less(self: &Arc<Self>) {
+        if self.awaited.fetch_sub(1, AcqRel) == 1 {
+            self.cpus.turns.ask(self.clone());
+        }
+    }
+
+    fn open_gate(&self) {
+        let _ = self.gate.get().set_status(CL_COMPLETE);
     }
 
     /// Starts the counters and lets the kernel go.
     pub fn admit(&self) {
-        if let Some(group) = self.group() {
-            group.start();
-        }
-        let _ = self.gate.get().set_status(CL_COMPLETE);
+        self.counted.get().inspect(|counted| counted.start());
+        self.open_gate();
     }
 
-    /// Called twice, in either order: when the first command runs, and when all are enqueued.
-    fn get_ready(self: Arc<Self>) {
-        if self.half_ready.swap(true, AcqRel) {
-            turns::ask(self);
+    /// After the kernel. `None` if it is not counted.
+    pub fn read(&self) -> Option<Counts> {
+        self.counted.get().map(|Counted { group, started, .. }| {
+            let (started, mut samples) = (started.lock().clone()?, Vec::new());
+            group.set.stop()?;
+            group.set.samples_into(&mut samples)?;
+            Ok((started, samples))
+        })
+    }
+
+    pub fn record(&self, counts: Counts, ran_alone: bool) {
+        let (end, Some(Counted { group, launch, .. })) = (BootTime::now(), self.counted.get())
+        else {
+            return;
+        };
+        match counts {
+            _ if !ran_alone => group.log.record(launch, end..end, Err(NOT_ALONE)),
+            Err(error) => group.log.record(launch, end..end, Err(&error.to_string())),
+            Ok((start, samples)) => {
+                group.log.record(launch, start..end, Ok(&samples));
+                group.log.publish(launch, start..end, &samples);
+            }
+        }
+    }
+
+    /// A kernel whose wait list fails never runs, so it takes no turn.
+    fn follow(self: &Arc<Self>, event: Event<'_>) {
+        let (held, own) = (self.clone(), event.retain());
+        let ended = move |_| {
+            guard((), || match own.get().status() {
+                Ok(CL_COMPLETE) => held.one_less(),
+                _ => held.open_gate(),
+            })
+        };
+        if event.on_reaching(CL_COMPLETE, ended).is_err() {
+            self.one_less();
         }
     }
 }
 
-pub struct Observer;
-
-impl LaunchObserver for Observer {
-    /// `None` if the device is not counted, or an argument is bad, which the runtime is left to say.
-    fn before(
-        &self,
-        session: &'static Session,
-        asked: &session::Launch<'_>,
-    ) -> Option<Box<dyn Watch>> {
-        let kernel = asked.kernel?;
-        windows::note_launch(asked.queue);
-        let plan = session.plan()?;
-        let (planned, device) = (plan.groups(CPU_ARCH)?, command::cpu_of(asked.queue)?);
-        let name = kernel.name(&mut Vec::new()).ok()?.to_bytes().into();
-        let groups = group::on_device(device, asked.names.device, planned);
-        if groups.is_empty() {
-            return None;
-        }
-        let launch = Arc::new(Launch {
-            name,
-            queue: asked.names,
-            thread: os::thread_id(),
-            correlation: asked.correlation,
-            geometry: asked.geometry,
-            pick: OnceLock::new(),
-            groups,
-            gate: asked.queue.context().ok()?.create_user_event().ok()?,
-            half_ready: AtomicBool::new(false),
-        });
-        let arriving = Arc::clone(&launch);
-        let arrival = command::enqueue(asked.queue, asked.waits, || arriving.get_ready()).ok()?;
-        let waits = [arrival, launch.gate.clone()];
-        Some(Box::new(Bracket {
-            plan,
-            launch,
-            waits,
-        }))
+impl Counted {
+    fn start(&self) {
+        *self.started.lock() = self.group.set.start().map(|()| BootTime::now());
     }
+}
+
+/// Enqueues the first command. `None` if an argument is bad, which the runtime is left to say.
+pub fn bracket(
+    cpus: &'static Cpus,
+    groups: &'static [Group],
+    asked: &Launch<'_>,
+) -> Option<Box<dyn Watch>> {
+    let selection = cpus.session.part::<Selection>();
+    let held = Arc::new(Held {
+        cpus,
+        tally: selection.tally(asked.kernel?.name(&mut Vec::new()).ok()?.to_bytes()),
+        gate: asked.queue.context().ok()?.create_user_event().ok()?,
+        awaited: AtomicUsize::new(asked.waits.len() + 2),
+        counted: OnceLock::new(),
+    });
+    let arriving = held.clone();
+    let arrival = command::enqueue(asked.queue, &[], move || arriving.one_less()).ok()?;
+    let programs = asked.waits.iter().map(|event| event.retain());
+    let waits = programs.chain([arrival, held.gate.clone()]).collect();
+    Some(Box::new(Bracket {
+        held,
+        groups,
+        waits,
+    }))
 }
 
 /// A launch whose first command has been enqueued.
 struct Bracket {
-    plan: &'static Plan,
-    launch: Arc<Launch>,
-    /// That command, and the gate.
-    waits: [Owned<kind::Event>; 2],
+    held: Arc<Held>,
+    groups: &'static [Group],
+    /// The program's, that command, and the gate.
+    waits: Vec<Owned<kind::Event>>,
+}
+
+impl Bracket {
+    fn pick(&self, asked: &Launch<'_>) -> Option<Counted> {
+        let tally = Some(self.held.tally).filter(|_| !asked.paused)?;
+        let pick = tally.next(None, self.groups.len())?;
+        Some(Counted {
+            group: &self.groups[pick.group],
+            launch: CountedLaunch {
+                name: tally.name.clone(),
+                pick,
+                device_number: asked.names.device_number,
+                queue: asked.names.index,
+                thread: os::thread_id(),
+                correlation: asked.correlation,
+                geometry: asked.geometry,
+                ..CountedLaunch::default()
+            },
+            started: Mutex::new(Err(Error::NeverRan("Begin"))),
+        })
+    }
 }
 
 impl Watch for Bracket {
@@ -107,34 +172,42 @@ impl Watch for Bracket {
         Some(Owned::as_handles(&self.waits))
     }
 
-    fn accepted(self: Box<Self>, asked: &session::Launch<'_>, kernel: Event<'_>) {
-        let Self { plan, launch, .. } = *self;
-        if !asked.paused
-            && let Some(pick) = Tally::of(plan, &launch.name).next(None, launch.groups.len())
-        {
-            launch.pick.get_or_init(|| pick);
-            let running = Arc::clone(&launch);
-            let _ = kernel.on_reaching(CL_RUNNING, move |_| os::guard((), || on_running(&running)));
+    fn accepted(self: Box<Self>, asked: &Launch<'_>, kernel: Event<'_>) {
+        let held = &self.held;
+        if let Some(counted) = self.pick(asked) {
+            held.counted.get_or_init(|| counted);
+            let running = held.clone();
+            let _ = kernel.on_reaching(CL_RUNNING, move |_| guard((), || on_running(&running)));
         }
-        let leaving = Arc::clone(&launch);
-        match command::enqueue(asked.queue, &[kernel], move || turns::pass(&leaving)) {
-            Ok(_) => launch.get_ready(),
+        let leaving = held.clone();
+        match command::enqueue(asked.queue, &[kernel], move || {
+            leaving.cpus.turns.pass(&leaving)
+        }) {
+            Ok(_) => {
+                asked.waits.iter().for_each(|&event| held.follow(event));
+                held.one_less();
+            }
             Err(status) => {
-                session::warn(format!("a launch is not counted: {status}"));
-                launch.admit();
+                held.cpus
+                    .session
+                    .warn(format!("a launch is not counted: {status}"));
+                held.open_gate();
             }
         }
         let _ = asked.queue.flush();
+    }
+
+    fn refused(self: Box<Self>, _: &Launch<'_>, _: Status) {
+        self.held.open_gate();
     }
 }
 
 /// PoCL compiles a kernel on a worker at its first launch, and only then calls it running, so
 /// counting from here leaves the compiler out. A callback on any other thread may come late.
-fn on_running(launch: &Launch) {
-    if let Some(group) = launch
-        .group()
-        .filter(|group| group.is_worker(os::thread_id()))
-    {
-        group.start();
-    }
+fn on_running(held: &Held) {
+    let on_worker = |counted: &&Counted| counted.group.threads.contains(&os::thread_id());
+    held.counted
+        .get()
+        .filter(on_worker)
+        .inspect(|counted| counted.start());
 }

@@ -1,48 +1,48 @@
 //! The `cl_amd` functions on a CPU device: Begin and End are native kernels that read the counters.
 
-use super::{command, workers};
+use super::{Cpus, command, workers};
 use crate::counting::cl_amd::{Commands, Failure, Opened, Provider, Ticket};
-use crate::session::{self, warn};
+use crate::session;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use wavemeter_hsa::Packets;
+use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_opencl::{self as cl, Event, Owned, Queue, kind};
+use wavemeter_perfcounters::Device;
 use wavemeter_perfcounters::cpu::CpuBackend;
-use wavemeter_perfcounters::{Device, Place};
 
 inventory::submit!(Provider { open });
 
-/// The queue whose Begin has been enqueued but not its End, or 0.
-static OPEN_ON: AtomicUsize = AtomicUsize::new(0);
-
-pub fn forget() {
-    OPEN_ON.store(0, Relaxed);
-}
-
-/// Warns if a kernel on `queue` would run on the threads that another queue's window counts.
-pub fn note_launch(queue: Queue<'_>) {
-    let owner = OPEN_ON.load(Relaxed);
-    if owner != 0 && owner != queue.id() && command::cpu_of(queue).is_some() {
-        warn(
-            "a counter window on a CPU device includes another queue's kernels, as all queues \
-             share its threads. Keep the other queues idle between Begin and End.",
-        );
+impl Cpus {
+    /// Warns if a kernel on `queue` would run on the threads that another queue's window counts.
+    pub(super) fn check_window(&self, queue: Queue<'_>) {
+        let owner = self.window_on.load(Relaxed);
+        if owner != 0 && owner != queue.id() && command::cpu_of(queue).is_some() {
+            self.session.warn(
+                "a counter window on a CPU device includes another queue's kernels, as all queues \
+                 share its threads. Keep the other queues idle between Begin and End.",
+            );
+        }
     }
 }
 
 fn open(device: cl::Device<'_>) -> Option<Opened> {
-    let opened = |threads| Box::new(Windows(Device::new(CpuBackend::new(threads)))) as _;
     device.is_cpu().then(|| {
-        session::current().observe_launches();
-        workers::find(device).map(opened)
+        let session = session::current();
+        session.observe_launches();
+        Ok(Box::new(Windows {
+            cpus: session.part(),
+            rules: Device::new(CpuBackend::new(workers::find(device)?)),
+        }) as _)
     })
 }
 
-struct Windows(Arc<Device>);
+struct Windows {
+    cpus: &'static Cpus,
+    rules: Arc<Device>,
+}
 
 impl Commands for Windows {
     fn device(&self) -> &Arc<Device> {
-        &self.0
+        &self.rules
     }
 
     fn enqueue(
@@ -53,16 +53,9 @@ impl Commands for Windows {
     ) -> Result<Owned<kind::Event>, Failure> {
         let opens = matches!(ticket, Ticket::Start(_));
         // A failure stays with the window, and is reported when its value is asked for.
-        let submit = || _ = ticket.submit(Place::default(), &mut Packets::new());
-        let event = command::enqueue(queue, waits, submit);
-        OPEN_ON.store(
-            if opens && event.is_ok() {
-                queue.id()
-            } else {
-                0
-            },
-            Relaxed,
-        );
+        let event = command::enqueue(queue, waits, || _ = ticket.run());
+        let owner = (opens && event.is_ok()).then(|| queue.id());
+        self.cpus.window_on.store(owner.unwrap_or(0), Relaxed);
         event.map_err(|status| Failure::OpenCl(status, "the device refused the command"))
     }
 }

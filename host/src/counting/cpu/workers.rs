@@ -3,9 +3,9 @@
 
 use super::command;
 use crate::os::thread_id;
-use parking_lot::{Condvar, Mutex};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use wavemeter_locks::{Condvar, Mutex, rank};
 use wavemeter_opencl::{Device, Status};
 use wavemeter_perfcounters::{Error, Result};
 
@@ -15,7 +15,7 @@ struct Roll {
     expected: usize,
     caller: u32,
     deadline: Instant,
-    present: Mutex<Vec<u32>>,
+    present: Mutex<rank::RollCall, Vec<u32>>,
     changed: Condvar,
 }
 
@@ -30,7 +30,8 @@ impl Roll {
     fn wait(&self) -> Vec<u32> {
         let mut present = self.present.lock();
         let open = |ids: &mut Vec<u32>| ids.len() < self.expected && !ids.contains(&self.caller);
-        (self.changed).wait_while_until(&mut present, open, self.deadline);
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        self.changed.wait_while(&mut present, left, open);
         present.clone()
     }
 }
@@ -50,7 +51,7 @@ pub fn find(device: Device<'_>) -> Result<Vec<u32>> {
         caller: thread_id(),
         deadline: Instant::now() + LIMIT,
         present: Mutex::default(),
-        changed: Condvar::new(),
+        changed: Condvar::default(),
     });
     call(device, &roll).map_err(failed)?;
 

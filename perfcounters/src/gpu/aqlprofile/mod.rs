@@ -64,6 +64,9 @@ pub(super) trait Buffers: Send + Sync {
 
     /// Has the library go through the output.
     fn visit(&self, visit: &mut dyn FnMut(RawEvent, u64)) -> Result<()>;
+
+    /// `visit` will not be called again.
+    fn leave_library(&mut self) {}
 }
 
 /// The library for `gpu`, and its file.

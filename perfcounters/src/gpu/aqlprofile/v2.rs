@@ -131,9 +131,10 @@ impl Aqlprofile for V2 {
         let command = [SET_ONE_SHADER_REGISTER, COMPUTE_PERFCOUNT_ENABLE, on.into()];
         // SAFETY: every GPU has that event, the caller vouches for `room`, and a packet is 16 words.
         unsafe {
-            let start = self.build(&[crate::gpu::GRBM_COUNT], memory)?.start;
+            let mut model = self.build(&[crate::gpu::GRBM_COUNT], memory)?;
+            model.buffers.leave_library();
             room.cast::<[u32; 3]>().write(command);
-            let mut words: [u32; 16] = std::mem::transmute(start);
+            let mut words: [u32; 16] = std::mem::transmute(model.start);
             (words[2], words[3]) = (room.addr() as u32, (room.addr() >> 32) as u32);
             words[4] = words[4] & !LENGTH_BITS | command.len() as u32;
             Ok(std::mem::transmute::<[u32; 16], Pm4>(words))
@@ -218,11 +219,10 @@ impl Buffers for Handle {
         };
         check("pmc_iterate_data", status)
     }
-}
 
-impl Drop for Handle {
-    fn drop(&mut self) {
-        // SAFETY: the handle is ours.
+    /// This is not left to `drop`, which may come at exit, after the library's own destructors.
+    fn leave_library(&mut self) {
+        // SAFETY: the handle is ours, and the library frees through `keep`.
         unsafe { (self.functions.pmc_delete_packets)(self.handle) };
     }
 }

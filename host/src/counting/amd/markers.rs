@@ -1,23 +1,27 @@
-//! AMD GPUs: Begin and End travel as launches of an empty kernel, which `rocr` replaces.
+//! The OpenCL side of Begin and End on an AMD GPU: they travel as launches of an empty kernel,
+//! which `windows` replaces.
 
-use super::{Commands, Failure, Opened, Provider, Ticket};
-use crate::counting::amd::{self, Gpu, MARKER_KERNEL, Windows};
+use super::kernels::MARKER_KERNEL;
+use super::windows::Windows;
+use super::{Gpu, attachment, topology};
+use crate::counting::cl_amd::{ClockProvider, Commands, Failure, Opened, Provider, Ticket};
 use crate::os::guard;
-use crate::session::warn;
-use parking_lot::Mutex;
+use crate::session;
 use std::sync::Arc;
+use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::sys::CL_COMPLETE;
 use wavemeter_opencl::{self as cl, Context, Event, Owned, Queue, kind};
 use wavemeter_perfcounters::blocks::Family;
 use wavemeter_perfcounters::{Clocks, Device, Error};
 
 inventory::submit!(Provider { open });
+inventory::submit!(ClockProvider { clocks });
 
-struct AmdGpu {
+struct MarkerLaunches {
     gpu: &'static Gpu,
     windows: &'static Windows,
     /// By queue, so that no kernel of ours keeps a context alive after the program is done with it.
-    markers: Mutex<Vec<(usize, Arc<Marker>)>>,
+    markers: Mutex<rank::MarkerKernels, Vec<(usize, Arc<Marker>)>>,
 }
 
 /// The empty kernel of one context.
@@ -26,25 +30,31 @@ struct Marker {
     kernel: Owned<kind::Kernel>,
 }
 
+fn clocks(device: cl::Device<'_>) -> Option<Clocks> {
+    let gpu = topology::find(attachment(session::current())?, device)?;
+    Some(Clocks::of(gpu.hsa.pci))
+}
+
 fn open(device: cl::Device<'_>) -> Option<Opened> {
-    let gpu = amd::gpu_of_opencl_device(device)?;
+    let attachment = attachment(session::current())?;
+    let gpu = topology::find(attachment, device)?;
     if std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| value != "0") {
         return Some(Err(Error::Unavailable(
             "with AMD_DIRECT_DISPATCH, command queues cannot be told apart; unset it".into(),
         )));
     }
-    let commands = |windows| AmdGpu {
+    let commands = |windows| MarkerLaunches {
         gpu,
         windows,
         markers: Mutex::default(),
     };
     Some(
-        gpu.windows()
+        gpu.windows(attachment)
             .map(|windows| Box::new(commands(windows)) as _),
     )
 }
 
-impl AmdGpu {
+impl MarkerLaunches {
     fn marker(&self, matches: impl Fn(usize, &Marker) -> bool) -> Option<Arc<Marker>> {
         let markers = self.markers.lock();
         markers
@@ -54,7 +64,7 @@ impl AmdGpu {
     }
 }
 
-impl Commands for AmdGpu {
+impl Commands for MarkerLaunches {
     fn device(&self) -> &Arc<Device> {
         &self.windows.device
     }
@@ -66,7 +76,7 @@ impl Commands for AmdGpu {
         self.gpu.check_queues()?;
         let power = Family::of(&self.gpu.hsa.arch)
             .and_then(|family| Clocks::of(self.gpu.hsa.pci).power_warning(family));
-        power.inspect(|warning| warn(warning));
+        power.inspect(|warning| self.gpu.session.warn(warning));
 
         let (context, device) = (queue
             .context()
