@@ -2,9 +2,12 @@
 cmake_minimum_required(VERSION 3.21)
 project(ocltst LANGUAGES CXX)
 find_package(Threads REQUIRED)
+# In the checkout, or in an installed tree.
+find_path(WAVEMETER_INCLUDE_DIR wavemeter/cl_amd.h REQUIRED
+    HINTS ${CMAKE_CURRENT_SOURCE_DIR}/../include ${CMAKE_CURRENT_SOURCE_DIR}/../../../include)
 
 add_library(ocltst_checks STATIC check.cpp)
-target_include_directories(ocltst_checks PUBLIC . ../include)
+target_include_directories(ocltst_checks PUBLIC . ${WAVEMETER_INCLUDE_DIR})
 target_compile_features(ocltst_checks PUBLIC cxx_std_17)
 target_compile_options(ocltst_checks PUBLIC -Wall -Wextra -Werror)
 target_link_libraries(ocltst_checks PUBLIC Threads::Threads)

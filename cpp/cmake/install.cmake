@@ -6,10 +6,11 @@ set(pkgconfig_dir ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 set(rocclr_dir ${CMAKE_INSTALL_DATADIR}/wavemeter/rocclr)
 
 install(TARGETS wavemeter_runtime EXPORT wavemeter
-    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${rocclr_dir})
 install(FILES ${WAVEMETER_BRIDGE} TYPE LIB)
 install(DIRECTORY include/wavemeter cpp/include/wavemeter TYPE INCLUDE)
 install(DIRECTORY cpp/rocclr/ DESTINATION ${rocclr_dir})
+install(DIRECTORY ocltst DESTINATION ${CMAKE_INSTALL_DATADIR}/wavemeter)
 
 install(EXPORT wavemeter NAMESPACE wavemeter:: FILE wavemeter-targets.cmake
     DESTINATION ${config_dir})

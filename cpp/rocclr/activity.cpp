@@ -9,10 +9,12 @@
 #include "device/rocm/rocdevice.hpp"
 #include "platform/command.hpp"
 #include "platform/commandqueue.hpp"
+#include "wavemeter_revision.hpp"
 
 namespace amd::activity_prof {
 
 namespace engine = wavemeter::activity;
+namespace revision = wavemeter::rocclr::revision;
 
 // ROCclr and HIP read and write these two directly.
 decltype(report_activity) report_activity{nullptr};
@@ -30,6 +32,24 @@ namespace {
 int CallSlot(uint32_t domain, uint32_t op, void *data) {
     const auto tracer = report_activity.load(std::memory_order_acquire);
     return tracer ? tracer(static_cast<activity_domain_t>(domain), op, data) : -1;
+}
+
+bool SlotWants(OpId operation_id) {
+    return operation_id < OP_ID_NUMBER && CallSlot(engine::kDomain, operation_id, nullptr) == 0;
+}
+
+std::atomic<bool> promises{false};
+
+// The engine has no record for a failed command, or for a kind that it takes for no activity. A
+// tracer that was promised one would wait for it, and so gets a bare one.
+void KeepPromise(const engine::Command &flat) {
+    const OpId op = OperationId(flat.kind);
+    if (!SlotWants(op)) return;
+    engine::Record record{engine::kDomain, flat.kind, static_cast<engine::Op>(op), 0,
+                          flat.correlation_id, flat.begin_ns, flat.end_ns, flat.device_id,
+                          flat.queue_id, {}};
+    if (op == OP_ID_DISPATCH) record.kernel_name = engine::KindName(flat.kind);
+    CallSlot(engine::kDomain, op, &record);
 }
 
 void SubscribeSlotOnce() {
@@ -97,20 +117,23 @@ void Describe(const Command &command, engine::Command &flat) {
         copied(svm_copy->srcSize(), 1);
     } else if (auto *svm_fill = dynamic_cast<const SvmFillMemoryCommand *>(&command)) {
         copied(svm_fill->times(), svm_fill->patternSize());
+    } else if (const uint64_t bytes = revision::BatchBytes(command)) {
+        copied(bytes, 1);
     }
 }
 
-void ReportTask(const AccumulateCommand &task, const engine::Command &flat) {
-    const auto &names = task.getKernelNames();
-    const auto &ticks = task.getTimestamps();
-    // Unlike every other time, these are still in ticks.
-    const auto to_ns = [](uint64_t tick) {
-        return static_cast<uint64_t>(tick * roc::Timestamp::getGpuTicksToTime());
-    };
-    // A kernel that ROCclr did not time is reported with no times rather than dropped.
-    for (size_t i = 0; i < names.size(); ++i) {
-        engine::TaskKernel kernel{names[i].c_str(), 0, 0};
-        if (i < ticks.size()) kernel = {kernel.name, to_ns(ticks[i].first), to_ns(ticks[i].second)};
+void ReportTask(const AccumulateCommand &task, engine::Command flat) {
+    const auto &times = task.getTimestamps();
+    const uint64_t graphs_queue = flat.queue_id;
+    auto next = times.begin();
+    for (const auto &packet : task.getKernelNames()) {
+        const char *name = revision::NameOf(packet);
+        if (!name) continue;
+        // A kernel that ROCclr did not time is reported with no times rather than dropped.
+        revision::KernelRun run{0, 0, graphs_queue};
+        if (next != times.end()) run = revision::RunOf(*next++, graphs_queue);
+        flat.queue_id = run.queue_id;
+        const engine::TaskKernel kernel{name, run.begin_ns, run.end_ns};
         engine::ReportActivity(flat, &kernel, 1);
     }
 }
@@ -129,8 +152,17 @@ bool IsEnabled(OpId operation_id) {
            engine::IsEnabled(Op::Barrier);
 }
 
+// Revisions that promise records call this as each command is made, if IsEnabled said yes.
+void CommitRecord(OpId operation_id) {
+    if (!SlotWants(operation_id)) return;
+    promises.store(true, std::memory_order_relaxed);
+    CallSlot(engine::kDomain, operation_id, revision::Promise());
+}
+
 void ReportActivity(const Command &command) {
-    if (!engine::IsEnabled(engine::OperationOf(command.type()))) return;
+    const bool may_be_promised = promises.load(std::memory_order_relaxed);
+    const engine::Op op = engine::OperationOf(command.type());
+    if (!may_be_promised && !engine::IsEnabled(op)) return;
     const auto &times = command.profilingInfo();
     engine::Command flat;
     flat.kind = command.type();
@@ -140,7 +172,9 @@ void ReportActivity(const Command &command) {
     flat.end_ns = times.end_;
     flat.device_id = command.queue()->device().info().driverNodeId_;
     flat.queue_id = command.queue()->vdev()->index();
-    if (flat.kind == CL_COMMAND_TASK) {
+    if (flat.failed || op == engine::Op::Other) {
+        if (may_be_promised) KeepPromise(flat);
+    } else if (flat.kind == CL_COMMAND_TASK) {
         ReportTask(static_cast<const AccumulateCommand &>(command), flat);
     } else {
         Describe(command, flat);

@@ -1,14 +1,17 @@
 // Stands in for the OpenCL runtime's amdocl/cl_profile_amd.cpp: the cl_amd counter functions, and
 // the tracer entry point. Only ROCclr's own objects are checked here; the rules are the engine's.
-#include "cl_common.hpp"
-// Kept apart, since the header below needs the one above.
+#include "CL/opencl.h"
+// These three are kept apart, since each needs the one above it.
 #include "cl_profile_amd.h"
+
+#include "cl_common.hpp"
 
 #include <wavemeter/activity.hpp>
 
 #include <atomic>
 
 #include "device/rocm/wavemeter_rocclr.hpp"
+#include "wavemeter_revision.hpp"
 
 namespace {
 
@@ -19,8 +22,7 @@ namespace rocclr = wavemeter::rocclr;
 // The shell of every function: ROCclr must know the calling thread, and a failure is explained.
 template <typename Body>
 cl_int Entry(const char *function, Body body) {
-    amd::Thread *thread = amd::Thread::current();
-    if (!VDI_CHECK_THREAD(thread)) return CL_OUT_OF_HOST_MEMORY;
+    if (!rocclr::revision::EnterOpenCl()) return CL_OUT_OF_HOST_MEMORY;
     const Result result = body();
     // Programs poll for a value, so that one answer is explained only once.
     static std::atomic<bool> polled{false};

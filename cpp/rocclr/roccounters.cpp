@@ -4,55 +4,84 @@
 // and publishes packets header first. So Begin and End are commands of our own.
 #include "device/rocm/roccounters.hpp"
 
-#include <wavemeter/hsa_queue.hpp>
-
 #include <atomic>
 #include <cstdio>
 
 #include "device/rocm/rocvirtual.hpp"
 #include "platform/commandqueue.hpp"
+#include "wavemeter_revision.hpp"
 #include "wavemeter_rocclr.hpp"
+// Kept apart: ROCclr has chosen where ROCr's headers are by now.
+#include <wavemeter/hsa_queue.hpp>
 
 namespace wavemeter::rocclr {
 namespace {
 
 using amd::roc::VirtualGPU;
 
-// Fine-grained system memory. Device::hostAlloc cannot make it executable.
+struct QueueCalls {
+    static constexpr auto &Reserve = WAVEMETER_ROCR(hsa_, queue_add_write_index_screlease);
+    static constexpr auto &ReadIndex = WAVEMETER_ROCR(hsa_, queue_load_read_index_scacquire);
+    static constexpr auto &Ring = WAVEMETER_ROCR(hsa_, signal_store_screlease);
+};
+
+// Fine-grained memory of the CPU nearest to a GPU. Device::hostAlloc cannot make it executable.
 class HostMemory final : public Memory {
 public:
-    explicit HostMemory(const amd::roc::Device &device) : device_(device) {}
+    explicit HostMemory(hsa_agent_t gpu) : gpu_(gpu) {}
 
     void *Allocate(size_t bytes, bool executable) noexcept override {
         constexpr uint32_t kExecutable = 1 << 2;  // Only the headers of ROCr 6.3 on name it.
+        const hsa_amd_memory_pool_t pool = Pool();
         void *address = nullptr;
         const auto allocate = [&](uint32_t flags) {
-            return hsa_amd_memory_pool_allocate(device_.SystemSegment(), bytes, flags, &address);
+            return WAVEMETER_ROCR(hsa_amd_, memory_pool_allocate)(pool, bytes, flags, &address);
         };
         hsa_status_t status = allocate(executable ? kExecutable : 0);
         // A ROCr that does not know the flag makes everything executable.
         if (status == HSA_STATUS_ERROR_INVALID_ARGUMENT) status = allocate(0);
         if (status != HSA_STATUS_SUCCESS) return nullptr;
 
-        const hsa_agent_t gpu = device_.getBackendDevice();
-        if (hsa_amd_agents_allow_access(1, &gpu, nullptr, address) == HSA_STATUS_SUCCESS) {
-            return address;
-        }
+        status = WAVEMETER_ROCR(hsa_amd_, agents_allow_access)(1, &gpu_, nullptr, address);
+        if (status == HSA_STATUS_SUCCESS) return address;
         Free(address, bytes);
         return nullptr;
     }
 
-    void Free(void *address, size_t bytes) noexcept override { device_.memFree(address, bytes); }
+    void Free(void *address, size_t) noexcept override {
+        WAVEMETER_ROCR(hsa_amd_, memory_pool_free)(address);
+    }
 
 private:
-    const amd::roc::Device &device_;
+    // Where ROCr has none, the handle stays 0, from which allocation fails.
+    hsa_amd_memory_pool_t Pool() const {
+        const auto visit = [](hsa_amd_memory_pool_t pool, void *found) {
+            uint32_t flags = 0;
+            const auto attribute = HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS;
+            WAVEMETER_ROCR(hsa_amd_, memory_pool_get_info)(pool, attribute, &flags);
+            if (!(flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED)) return HSA_STATUS_SUCCESS;
+            *static_cast<hsa_amd_memory_pool_t *>(found) = pool;
+            return HSA_STATUS_INFO_BREAK;
+        };
+        hsa_agent_t cpu{};
+        hsa_amd_memory_pool_t pool{};
+        const auto nearest = static_cast<hsa_agent_info_t>(HSA_AMD_AGENT_INFO_NEAREST_CPU);
+        WAVEMETER_ROCR(hsa_, agent_get_info)(gpu_, nearest, &cpu);
+        WAVEMETER_ROCR(hsa_amd_, agent_iterate_memory_pools)(cpu, visit, &pool);
+        return pool;
+    }
+
+    const hsa_agent_t gpu_;
 };
 
 size_t KeyOf(const amd::HostQueue &queue) { return reinterpret_cast<size_t>(queue.vdev()); }
 
-Place PlaceOf(VirtualGPU &gpu) {
-    return {reinterpret_cast<size_t>(gpu.gpu_queue()),
-            reinterpret_cast<size_t>(static_cast<amd::device::VirtualDevice *>(&gpu))};
+// Where the command queue is now, which the engine hears of if that can change.
+Place Locate(const Device &engine, VirtualGPU &gpu) {
+    const Place place{reinterpret_cast<size_t>(gpu.gpu_queue()),
+                      reinterpret_cast<size_t>(static_cast<amd::device::VirtualDevice *>(&gpu))};
+    if (revision::kGivesQueueBack) engine.Moved(place);
+    return place;
 }
 
 // Command queues share hardware queues, and the engine must learn of packets in ring order.
@@ -63,14 +92,15 @@ std::unique_lock<std::mutex> LockRing(VirtualGPU &gpu) {
 
 class StepCommand final : public amd::Command {
 public:
-    static amd::Command *Enqueue(amd::HostQueue &queue, const EventWaitList &waits, Step step) {
+    static amd::Command *Enqueue(const Device &engine, amd::HostQueue &queue,
+                                 const EventWaitList &waits, Step step) {
         // Earlier commands complete only at a marker, and must not wait for another queue's window.
         if (step.MustWait()) {
             amd::Command *marker = new amd::Marker(queue, false);
             marker->enqueue();
             marker->release();
         }
-        amd::Command *command = new StepCommand(queue, waits, std::move(step));
+        amd::Command *command = new StepCommand(engine, queue, waits, std::move(step));
         command->enqueue();
         return command;
     }
@@ -91,29 +121,33 @@ public:
 private:
     static constexpr cl_command_type kType = 1;  // As ROCclr's own counter command has it.
 
-    StepCommand(amd::HostQueue &queue, const EventWaitList &waits, Step step)
-        : Command(queue, kType, waits), step_(std::move(step)) {}
+    StepCommand(const Device &engine, amd::HostQueue &queue, const EventWaitList &waits, Step step)
+        : Command(queue, kType, waits), engine_(engine), step_(std::move(step)) {}
 
     Result Write(VirtualGPU &gpu) {
         constexpr bool kNoHostWait = true;
-        const amd::ScopedLock execution(gpu.execution());
-        gpu.profilingBegin(*this);
+        const std::lock_guard execution(gpu.execution());
+        gpu.profilingBegin(*this);  // From here on there is a hardware queue.
         // Under direct dispatch, the wait list is still to be turned into a barrier.
         if (!gpu.Barriers().IsExternalSignalListEmpty()) gpu.releaseGpuMemoryFence(kNoHostWait);
 
         auto ring = LockRing(gpu);
         Packets packets;
-        Result result = step_.Submit(PlaceOf(gpu), packets);
-        WritePackets(gpu.gpu_queue(), packets);
+        Result result = step_.Submit(Locate(engine_, gpu), packets);
+        WritePacketsWith<QueueCalls>(gpu.gpu_queue(), packets);
         ring.unlock();
 
         // The event now completes with ROCclr's next barrier, which also gives it GPU times.
         gpu.hasPendingDispatch();
-        if (profilingInfo().enabled_) gpu.releaseGpuMemoryFence(kNoHostWait);
-        gpu.profilingEnd(*this);
+        // Without a barrier of its own behind our packets, ROCclr would take the queue for idle.
+        if (profilingInfo().enabled_ || revision::kGivesQueueBack) {
+            gpu.releaseGpuMemoryFence(kNoHostWait);
+        }
+        revision::EndProfiling(gpu, *this);
         return result;
     }
 
+    const Device &engine_;
     Step step_;
 };
 
@@ -145,7 +179,7 @@ struct Counters {
         Step end = open->referenceCount() == 1 ? device.EndOnQueue(KeyOf(*open))
                                                : device.EndAbandoned();
         if (!end) return nullptr;
-        StepCommand::Enqueue(*open, {}, std::move(end))->release();
+        StepCommand::Enqueue(device, *open, {}, std::move(end))->release();
         return std::move(open);
     }
 };
@@ -165,7 +199,7 @@ Result FindOrOpen(amd::Device &device, Counters *&found) {
     if ((found = Find(device))) return {};
 
     auto counters = std::make_unique<Counters>();
-    auto memory = std::make_unique<HostMemory>(static_cast<amd::roc::Device &>(device));
+    auto memory = std::make_unique<HostMemory>(hsa_agent_t{AgentOf(device)});
     Result result = Device::Open(AgentOf(device), std::move(memory), counters->device);
     if (!result.ok()) return result;
     counters->owner = &device;
@@ -230,7 +264,7 @@ Result Enqueue(Edge edge, amd::HostQueue &queue, const cl_perfcounter_amd *count
     if (!result.ok()) return result;
 
     if (!std::exchange(gpu->power_checked, true)) Warn(gpu->device.PowerWarning());
-    command = StepCommand::Enqueue(queue, waits, std::move(step));
+    command = StepCommand::Enqueue(gpu->device, queue, waits, std::move(step));
     // The caller holds this queue too, so a reference dropped here is not the last.
     if (edge == Edge::Begin) queue.retain();
     gpu->open.reset(edge == Edge::Begin ? &queue : nullptr);
@@ -242,8 +276,8 @@ DispatchScope::DispatchScope(VirtualGPU &gpu) {
     if (!counters) return;
     ring_ = LockRing(gpu);
     Packets packets;
-    Warn(counters->device.BeforeDispatch(PlaceOf(gpu), packets));
-    WritePackets(gpu.gpu_queue(), packets);
+    Warn(counters->device.BeforeDispatch(Locate(counters->device, gpu), packets));
+    WritePacketsWith<QueueCalls>(gpu.gpu_queue(), packets);
 }
 
 }  // namespace wavemeter::rocclr

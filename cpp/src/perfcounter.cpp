@@ -55,6 +55,10 @@ std::string_view Device::BeforeDispatch(Place place, Packets &packets) const noe
     return {warning.data(), warning.size()};
 }
 
+void Device::Moved(Place to) const noexcept {
+    if (device_) device_->moved(to);
+}
+
 Step Device::EndAbandoned() const noexcept {
     Step step;
     if (device_) device_->end_abandoned(step.ticket_);

@@ -2,7 +2,7 @@
 find_package(Threads REQUIRED)
 set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 
-wavemeter_cargo(wavemeter-tools PACKAGES wavemeter wavemeter-host wavemeter-sim)
+wavemeter_cargo(wavemeter-tools PACKAGES wavemeter wavemeter-toy wavemeter-sim)
 
 # ROCr's headers and library come from the simulator's Debian packages.
 set(rocm ${CMAKE_CURRENT_BINARY_DIR}/rocm)
@@ -12,22 +12,29 @@ add_custom_target(wavemeter-rocm
     VERBATIM)
 add_dependencies(wavemeter-rocm wavemeter-tools)
 
-function(add_host name runtime)
+# That ROCr wants a newer C library than this machine may have; the simulator supplies it.
+add_library(rocr INTERFACE)
+add_dependencies(rocr wavemeter-rocm)
+target_include_directories(rocr SYSTEM INTERFACE ${rocm}/include)
+target_link_libraries(rocr INTERFACE
+    -L${rocm}/lib/x86_64-linux-gnu hsa-runtime64 -Wl,--allow-shlib-undefined)
+
+# A small runtime that drives the engine, with the main function that runs a case by its name.
+add_library(toy-runtime STATIC runtime.cpp)
+target_link_libraries(toy-runtime PUBLIC wavemeter::runtime ocltst_checks rocr)
+
+function(add_toy name runtime)
     add_executable(${name} activity.cpp counters.cpp records.c runtime.cpp ${ARGN})
-    add_dependencies(${name} wavemeter-rocm)
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON ENABLE_EXPORTS ON)
-    target_include_directories(${name} SYSTEM PRIVATE ${rocm}/include)
-    # That ROCr wants a newer C library than this machine may have; the simulator supplies it.
-    target_link_libraries(${name} PRIVATE ${runtime} ocltst_checks ${CMAKE_DL_LIBS}
-        -L${rocm}/lib/x86_64-linux-gnu hsa-runtime64 -Wl,--allow-shlib-undefined)
+    target_link_libraries(${name} PRIVATE ${runtime} ocltst_checks ${CMAKE_DL_LIBS} rocr)
 endfunction()
 
-add_host(host wavemeter::runtime steady_state.cpp)
+add_toy(toy wavemeter::runtime steady_state.cpp)
 
 wavemeter_add_runtime(wavemeter_runtime_asan)
 target_compile_options(wavemeter_runtime_asan PUBLIC -fsanitize=address -fno-omit-frame-pointer)
 target_link_options(wavemeter_runtime_asan PUBLIC -fsanitize=address)
-add_host(host-asan wavemeter_runtime_asan)
+add_toy(toy-asan wavemeter_runtime_asan)
 
 # An attached libwavemeter.so knows AMD's OpenCL runtime by this start of its name.
 add_library(amdocl-embedding MODULE embedding_layer.cpp)
@@ -44,40 +51,44 @@ target_link_libraries(is-enabled PRIVATE wavemeter::runtime)
 
 # The benchmarks are only built, so that they keep compiling.
 add_test(NAME build-tests COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target
-    wavemeter_runtime host host-asan amdocl-embedding embedding-client cycle_bench is-enabled)
+    wavemeter_runtime toy toy-asan amdocl-embedding embedding-client cycle_bench is-enabled
+    rocclr-2024 rocclr-2026 rocclr-unedited)
 set_tests_properties(build-tests PROPERTIES FIXTURES_SETUP built)
 
 function(add_check name)
-    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/checks.sh ${ARGN})
+    add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/cpp/tests/checks.sh ${ARGN})
     set(environment
         ARTIFACTS=${WAVEMETER_ARTIFACT_DIR} SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR}
-        ASAN_OPTIONS=detect_leaks=1 LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt)
+        ASAN_OPTIONS=detect_leaks=1
+        LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/cpp/tests/leaks.txt)
     set_tests_properties(${name} PROPERTIES
         FIXTURES_REQUIRED built TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
 
-foreach(host host host-asan)
-    set(program $<TARGET_FILE:${host}>)
+foreach(toy toy toy-asan)
+    set(program $<TARGET_FILE:${toy}>)
     foreach(case exact-values refusals lifetimes shared-ring counting-threads
             kernel-records copy-records batches tracer-slot reporting-threads)
-        add_check(${host}.${case} each_stack -- ${program} ${case})
+        add_check(${toy}.${case} each_stack -- ${program} ${case})
     endforeach()
-    add_check(${host}.no-aqlprofile sim --aqlprofile none -- ${program} no-aqlprofile)
-    add_check(${host}.each-failure each_failure ${program})
+    add_check(${toy}.no-aqlprofile sim --aqlprofile none -- ${program} no-aqlprofile)
+    add_check(${toy}.each-failure each_failure ${program})
 endforeach()
 
-set(host $<TARGET_FILE:host>)
+set(toy $<TARGET_FILE:toy>)
 foreach(gpu gfx906 gfx942 gfx1030 gfx1100)
-    add_check(host.exact-values.${gpu} sim --gpu ${gpu} -- ${host} exact-values)
+    add_check(toy.exact-values.${gpu} sim --gpu ${gpu} -- ${toy} exact-values)
 endforeach()
-add_check(host.steady-state each_stack -- ${host} steady-state)
-add_check(host-asan.detects-leaks sim -- $<TARGET_FILE:host-asan> deliberate-leak)
-set_tests_properties(host-asan.detects-leaks PROPERTIES
+add_check(toy.steady-state each_stack -- ${toy} steady-state)
+add_check(toy-asan.detects-leaks sim -- $<TARGET_FILE:toy-asan> deliberate-leak)
+set_tests_properties(toy-asan.detects-leaks PROPERTIES
     PASS_REGULAR_EXPRESSION "LeakSanitizer: detected memory leaks")
 
-add_check(attached.one-owner one_owner ${host})
+add_check(attached.one-owner one_owner ${toy})
 add_check(attached.recorded-once recorded_once
     $<TARGET_FILE:embedding-client> $<TARGET_FILE:amdocl-embedding>)
+
+add_subdirectory(rocclr)
 
 add_check(installed-tree installed_tree)
 foreach(compiler g++ clang++)

@@ -4,7 +4,7 @@
 #include "records.h"
 #include "runtime.hpp"
 
-namespace host {
+namespace toy {
 namespace {
 
 using namespace wavemeter::activity;
@@ -150,4 +150,4 @@ const Case reporting_threads("reporting-threads", [] {
 });
 
 }  // namespace
-}  // namespace host
+}  // namespace toy

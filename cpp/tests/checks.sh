@@ -53,6 +53,13 @@ recorded_once() {
     expect_in_report '"enqueued":5' '"recorded":5' '"calls":5' '"SQ_WAVES":15'
 }
 
+# Given the adapter's object file, for a clr that loads ROCr itself.
+names_nothing_of_rocr() {
+    nm --undefined-only --demangle "$1" > needed
+    grep -q 'Hsa::memory_pool_allocate' needed || fail "this is not the adapter"
+    ! grep ' U hsa_' needed || fail "the adapter calls ROCr by name"
+}
+
 example=$SOURCE/examples/embedding
 expect_example_output() {
     "$1" > output

@@ -4,7 +4,7 @@
 
 #include "runtime.hpp"
 
-namespace host {
+namespace toy {
 namespace {
 
 // The simulator's rule, for one launch of `waves` waves.
@@ -204,4 +204,4 @@ const Case tool_owns_counters("tool-owns-counters", [] {
 });
 
 }  // namespace
-}  // namespace host
+}  // namespace toy

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <future>
 
-namespace host {
+namespace toy {
 namespace {
 
 constexpr size_t kPage = 4096;
@@ -235,11 +235,11 @@ void InThreads(uint32_t count, const std::function<void(uint32_t)> &work) {
     for (auto &thread : threads) thread.get();
 }
 
-}  // namespace host
+}  // namespace toy
 
 int main(int count, char **arguments) try {
-    host::expect(count > 1, "cases are named");
-    for (int i = 1; i < count; ++i) host::Case::all().at(arguments[i])();
+    toy::expect(count > 1, "cases are named");
+    for (int i = 1; i < count; ++i) toy::Case::all().at(arguments[i])();
     return 0;
 } catch (const std::exception &error) {
     std::fprintf(stderr, "%s\n", error.what());

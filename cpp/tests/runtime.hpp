@@ -10,7 +10,7 @@
 
 #include "check.hpp"
 
-namespace host {
+namespace toy {
 
 using namespace ocltst;
 using namespace wavemeter;
@@ -119,4 +119,4 @@ uint64_t ValueOf(const PerfCounter &counter, Where where = Where::here());
 // Runs `work` with each number below `count` at once, and passes a failure on.
 void InThreads(uint32_t count, const std::function<void(uint32_t)> &work);
 
-}  // namespace host
+}  // namespace toy

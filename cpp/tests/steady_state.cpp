@@ -45,7 +45,7 @@ int ioctl(int file, unsigned long request, ...) noexcept {
 }
 }
 
-namespace host {
+namespace toy {
 namespace {
 
 const Case steady_state("steady-state", [] {
@@ -82,4 +82,4 @@ const Case steady_state("steady-state", [] {
 });
 
 }  // namespace
-}  // namespace host
+}  // namespace toy

@@ -26,6 +26,9 @@ pub trait Backend: Send + Sync {
     /// Acquires all that counting these events needs. They are sorted, distinct and not empty.
     fn prepare(&self, selectors: &[Selector]) -> Result<Box<dyn Measurement>>;
 
+    /// See [`crate::Device::moved`].
+    fn moved(&self, _to: Place) {}
+
     /// See [`crate::Device::before_dispatch`].
     fn before_dispatch(&self, _place: Place, _packets: &mut Packets) -> Option<&'static str> {
         None

@@ -65,6 +65,7 @@ pub mod ffi {
         fn end(&self, queue: usize, profile: &Profile, ticket: &mut Ticket) -> Outcome;
         fn end_abandoned(&self, ticket: &mut Ticket);
         fn end_on_queue(&self, queue: usize, ticket: &mut Ticket);
+        fn moved(&self, to: Place);
         fn before_dispatch(&self, place: Place, packets: &mut Packets) -> &'static str;
         fn power_warning(&self) -> String;
         fn set_clock_mode(agent: u64, mode: u32, ratios: &mut ClockRatios) -> Outcome;

@@ -95,6 +95,10 @@ impl Device {
         or_else((), || self.windows.end_on_queue(queue, keep));
     }
 
+    pub fn moved(&self, to: Place) {
+        or_else((), || self.windows.moved(to.into()));
+    }
+
     pub fn before_dispatch(&self, place: Place, packets: &mut Packets) -> &'static str {
         let append = |packets: &mut _| self.windows.before_dispatch(place.into(), packets);
         or_else(None, || packets.fill(append)).unwrap_or_default()

@@ -1,8 +1,8 @@
-//! Lets the host's programs load the stack's libraries.
+//! Lets the machine's programs load the stack's libraries.
 //!
 //! Those need a C library as new as their own, and a C library works only with its own loader,
 //! whose path is fixed in every program. So, in a private mount namespace, the stack's loader and
-//! base libraries are mounted over the host's. Children inherit that, and nobody else sees it.
+//! base libraries are mounted over the machine's. Children inherit that, and nobody else sees it.
 //! Where that is not permitted, the driver's `loader` module takes over.
 
 use std::ffi::{CStr, CString, c_ulong};
@@ -17,11 +17,11 @@ use crate::sysroot::Sysroot;
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 const SYMBOLS: &str = "/usr/lib/debug/.build-id";
 
-/// False on a host whose own C library will do.
+/// False on a machine whose own C library will do.
 pub fn is_needed(sysroot: &Sysroot) -> Result<bool> {
     // SAFETY: glibc returns a static string.
-    let host = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
-    Ok(release(&host) < release(&sysroot.libc_version()?))
+    let own = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
+    Ok(release(&own) < release(&sysroot.libc_version()?))
 }
 
 /// Containers often forbid namespaces. A child tries, since a failure halfway cannot be undone.
@@ -70,7 +70,7 @@ fn enter() -> io::Result<()> {
             fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
         }
     }
-    // Without this, our mounts could propagate to the host.
+    // Without this, our mounts could propagate to the rest of the machine.
     mount(
         Path::new("none"),
         Path::new("/"),
@@ -78,10 +78,10 @@ fn enter() -> io::Result<()> {
     )
 }
 
-fn cover(host: &Path, ours: &Path) -> Result<()> {
-    if host.exists() && ours.exists() {
-        let mounted = mount(ours, host, libc::MS_BIND);
-        mounted.with_context(|| format!("cannot mount over {}", host.display()))?;
+fn cover(original: &Path, ours: &Path) -> Result<()> {
+    if original.exists() && ours.exists() {
+        let mounted = mount(ours, original, libc::MS_BIND);
+        mounted.with_context(|| format!("cannot mount over {}", original.display()))?;
     }
     Ok(())
 }

@@ -75,7 +75,9 @@ impl Stack {
     /// The packages to take without their dependencies.
     pub fn extras(self) -> Vec<&'static str> {
         let own: &[_] = match self {
-            Self::Trixie | Self::Forky => &[],
+            Self::Trixie => &[],
+            // With it, a clr that embeds the engine can be built against this stack.
+            Self::Forky => &["libamd-comgr-dev"],
             Self::Rocm7 => &["libhsa-amd-aqlprofile64-1-dev"],
         };
         [&EXTRAS, own].concat()
@@ -91,7 +93,7 @@ impl Stack {
     pub fn folder_name(self) -> &'static str {
         match self {
             Self::Trixie => "trixie-2",
-            Self::Forky => "forky-1",
+            Self::Forky => "forky-2",
             Self::Rocm7 => "rocm7-1",
         }
     }

@@ -48,7 +48,13 @@ pub fn pack(profile: &str) -> Result {
 }
 
 fn add_command(built: &Path, prefix: &Path) -> Result {
-    for (folder, file) in [("bin", "wavemeter"), ("lib", "libwavemeter.so")] {
+    for (folder, file) in [
+        ("bin", "wavemeter"),
+        ("lib", "libwavemeter.so"),
+        ("bin", "wavemeter-sim"),
+        ("lib", "libwavemeter_sim_aqlprofile.so"),
+        ("lib", "libwavemeter_sim_driver.so"),
+    ] {
         fs::create_dir_all(prefix.join(folder))?;
         fs::copy(built.join(file), prefix.join(folder).join(file))?;
     }
@@ -64,6 +70,6 @@ fn add_command(built: &Path, prefix: &Path) -> Result {
 
 fn add_manual(folder: &Path) -> Result {
     fs::create_dir_all(folder)?;
-    let files = ["LICENSE", "README.md", "docs"].map(|name| root().join(name));
+    let files = ["LICENSE", "README.md", "docs", "examples"].map(|name| root().join(name));
     command("cp").arg("-R").args(files).arg(folder).run()
 }

@@ -103,6 +103,10 @@ public:
     // hardware cannot, the result is a warning for the user, once; otherwise it is empty.
     std::string_view BeforeDispatch(Place place, Packets &packets) const noexcept;
 
+    // For a runtime that moves idle command queues between hardware queues: says where one is now,
+    // ahead of BeforeDispatch and Step::Submit. Its open window follows it.
+    void Moved(Place to) const noexcept;
+
     // These two end a window that the program no longer can: its counters are all gone, or its
     // queue is about to be. Unless the step is empty, submit it on the window's queue.
     Step EndAbandoned() const noexcept;

@@ -116,6 +116,12 @@ impl Device {
         }
     }
 
+    /// Says where a command queue is now, for a runtime that moves idle ones between hardware
+    /// queues. Its open window follows it.
+    pub fn moved(&self, to: Place) {
+        self.backend.moved(to);
+    }
+
     /// Call before each kernel dispatch, and submit what it appends right before that dispatch:
     /// this keeps other queues' kernels out of a window. Where the hardware cannot, it returns a
     /// warning, once.

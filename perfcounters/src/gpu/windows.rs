@@ -124,6 +124,15 @@ impl Backend for GpuBackend {
         }))
     }
 
+    fn moved(&self, to: Place) {
+        if let Some(window) = &mut self.0.state.lock().window
+            && window.place.command_queue == to.command_queue
+            && !window.stopping
+        {
+            window.place = to;
+        }
+    }
+
     fn before_dispatch(&self, place: Place, packets: &mut Packets) -> Option<&'static str> {
         let state = &mut *self.0.state.lock();
         let (mut counted, mut leaks_in) = (false, false);
@@ -178,8 +187,9 @@ impl Measurement for GpuMeasurement {
         packets.push(Packet::barrier());
         append(self.profile.set.stop()?, packets);
         let state = &mut *self.shared.state.lock();
+        let place = state.window.as_ref().map_or(self.place, |open| open.place);
         self.shared
-            .switch(state, self.place.hardware_queue, false, packets);
+            .switch(state, place.hardware_queue, false, packets);
         self.track(packets);
         state
             .window

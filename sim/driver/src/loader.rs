@@ -1,6 +1,6 @@
 //! Gets a process onto the stack's loader where the launcher could not make a mount namespace.
 //!
-//! The launcher then names this library in `LD_AUDIT`, so the host's loader calls us before it
+//! The launcher then names this library in `LD_AUDIT`, so the machine's loader calls us before it
 //! opens any of the program's libraries, and we start the program afresh.
 
 use std::env;

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use wavemeter_tests::{Folder, Run, artifact, library, repository, scratch, wavemeter};
+use wavemeter_tests::{Folder, Run, artifact, library, repository, scratch, stacks, wavemeter};
 
 /// Counts waves on AMD's runtime with `command`, and returns the library that it preloads.
 fn do_the_main_job(command: &Path, home: &Folder) -> PathBuf {
@@ -64,6 +64,13 @@ fn the_tarball_works_wherever_it_is_unpacked() {
         .args(["--cflags", "--libs", "wavemeter"])
         .env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
     flags.succeed().assert_stdout(prefix.to_str().unwrap());
+
+    // What docs/embedding.md does with the tarball, short of building AMD's runtime.
+    let check = "cmake -G Ninja -S prefix/share/wavemeter/ocltst -B build-ocltst
+        ninja -C build-ocltst -t commands ocltst | grep -F $PWD/prefix/include
+        prefix/bin/wavemeter-sim --stack $0 -- clinfo --list";
+    let shell = Run::new("bash").args(["-ec", check, &stacks()[0].to_string()]);
+    shell.in_folder(&home).succeed().assert_stdout("gfx90a");
 
     // LD_PRELOAD cannot name a path with a space or a colon.
     let awkward = home.join("my tools: new");
