@@ -24,15 +24,18 @@
 
 pub mod diff;
 mod findings;
+mod labels;
 pub mod model;
 mod run;
 mod sites;
 mod slice;
+mod sorter;
 pub mod stats;
 mod stream;
 mod studies;
 mod tally;
 pub mod text;
+mod timeline;
 mod warnings;
 
 pub use findings::Finding;
@@ -41,6 +44,6 @@ pub use run::{Error, Run, RunFile};
 pub use sites::{Site, Sites};
 pub use slice::{Moment, Slice};
 pub use stream::event::*;
-pub use stream::index::{Class, Index, KnownDevice, Subject};
+pub use stream::index::{Class, Index, KnownDevice, Subject, Variant};
 pub use stream::source::Source;
 pub use studies::limits::{Bound, Rate, Verdict};

@@ -38,6 +38,8 @@ pub struct Run {
     pub files: Vec<RunFile>,
     /// What had to be left out.
     pub warnings: Vec<String>,
+    /// Gives each kernel the name of the innermost range that it was launched in.
+    pub kernel_rename: bool,
     pub(crate) bounds: Option<Bounds>,
     progress: Option<Box<dyn Fn(u64, u64)>>,
 }
@@ -102,6 +104,7 @@ impl Run {
             folder,
             files,
             warnings,
+            kernel_rename: false,
             bounds: None,
             progress: None,
         })
@@ -115,6 +118,26 @@ impl Run {
         let manifests = self.folder.manifests.iter();
         let starts = manifests.filter_map(|it| it.started_unix_ns.checked_sub(first.boot_unix_ns?));
         starts.fold(first.process.started.0, u64::min)
+    }
+
+    /// When the first pass ended in its last rank, if the launchers saw that.
+    pub fn end(&self) -> Option<u64> {
+        let (manifests, boot) = (&self.folder.manifests, self.files.first()?.boot_unix_ns?);
+        let first = manifests
+            .iter()
+            .map(|it| it.started_unix_ns)
+            .filter(|it| *it > boot)
+            .min()?;
+        let ends = manifests.iter().filter_map(|manifest| {
+            let pass = manifest.passes.first().filter(|pass| pass.exit.is_some())?;
+            Some(
+                manifest
+                    .started_unix_ns
+                    .checked_sub(first)?
+                    .saturating_add(pass.wall_ns),
+            )
+        });
+        Some(self.start().saturating_add(ends.max()?))
     }
 
     /// How long the first pass took, if it has ended.

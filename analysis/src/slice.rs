@@ -62,6 +62,7 @@ fn extent(event: Event) -> Option<Span> {
             Status::Timed { span, .. } => Some(span),
             _ => command.enqueued.and_then(|time| between(time, time)),
         },
+        Event::Call(call) => Some(call.span),
         Event::Counters(row) => row.launch.span,
         Event::Annotation(annotation) => match annotation.extent {
             Extent::Mark => between(annotation.start, annotation.start),
@@ -235,6 +236,17 @@ impl<'a> Filter<'a> {
             }
             Event::Annotation(annotation) => {
                 in_time && self.in_range(context, annotation.thread, annotation.start)
+            }
+            Event::Call(call) => {
+                in_time
+                    && self.bounds.slice.kernel.is_none()
+                    && self.in_range(context, call.raw.thread, call.span.start)
+            }
+            // These have no times, so only a slice by name can hold them.
+            Event::Untimed(command, _) => {
+                let slice = &self.bounds.slice;
+                let by_name = slice.from.is_none() && slice.to.is_none() && slice.range.is_none();
+                by_name && self.named(context, command.subject)
             }
             _ => in_time,
         };

@@ -1,7 +1,5 @@
 //! Statistics in bounded memory.
 
-use rustc_hash::FxHashMap;
-
 /// Count, mean and variance, by Welford's method.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moments {
@@ -19,6 +17,17 @@ impl Moments {
         self.squares += distance * (value - self.mean);
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        if other.count == 0 {
+            return;
+        }
+        let distance = other.mean - self.mean;
+        let weight = other.count as f64 / (self.count + other.count) as f64;
+        self.squares += other.squares + distance * distance * self.count as f64 * weight;
+        self.mean += distance * weight;
+        self.count += other.count;
+    }
+
     /// The sample variance; 0 for fewer than two values.
     pub fn variance(&self) -> f64 {
         self.squares / (self.count.max(2) - 1) as f64
@@ -27,6 +36,8 @@ impl Moments {
 
 /// A value keeps this many leading bits, so a percentile is within 0.4% of the true one.
 const PRECISION: u32 = 8;
+const COUNT_BITS: u32 = 48;
+const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
 
 /// The distribution of some durations. Total, least and greatest are exact.
 #[derive(Clone, Debug, Default)]
@@ -35,8 +46,8 @@ pub struct Durations {
     pub total: u64,
     pub min: u64,
     pub max: u64,
-    /// Keyed by the least value of each bucket. Only buckets in use take memory.
-    buckets: FxHashMap<u64, u64>,
+    /// The buckets in use, in order: each its number above its count.
+    buckets: Vec<u64>,
 }
 
 impl Durations {
@@ -50,10 +61,37 @@ impl Durations {
         self.max = self.max.max(ns);
         self.total = self.total.saturating_add(ns);
         self.moments.add(ns as f64);
-        *self
-            .buckets
-            .entry(ns & !(bucket_width(ns) - 1))
-            .or_default() += 1;
+        self.add_to_bucket(bucket_of(ns) << COUNT_BITS | 1);
+    }
+
+    #[inline]
+    fn add_to_bucket(&mut self, entry: u64) {
+        let number = |entry: &u64| entry >> COUNT_BITS;
+        match self.buckets.binary_search_by_key(&number(&entry), number) {
+            Ok(at) => self.buckets[at] += entry & COUNT_MASK,
+            Err(at) => self.buckets.insert(at, entry),
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if self.count() == 0 {
+            return self.clone_from(other);
+        }
+        if other.count() > 0 {
+            (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+            self.total = self.total.saturating_add(other.total);
+            self.moments.merge(&other.moments);
+            other
+                .buckets
+                .iter()
+                .for_each(|entry| self.add_to_bucket(*entry));
+        }
+    }
+
+    /// The least duration and the count of each bucket in use, in order.
+    pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
+        let entries = self.buckets.iter();
+        entries.map(|entry| (least_of(entry >> COUNT_BITS), entry & COUNT_MASK))
     }
 
     pub fn count(&self) -> u64 {
@@ -73,17 +111,27 @@ impl Durations {
             _ if rank >= self.count() => return Some(self.max),
             _ => {}
         }
-        let mut buckets: Vec<_> = self.buckets.iter().collect();
-        buckets.sort_unstable();
         let mut seen = 0;
-        let (least, _) = buckets.into_iter().find(|(_, count)| {
-            seen += *count;
+        let (least, _) = self.buckets().find(|(_, count)| {
+            seen += count;
             seen >= rank
         })?;
-        Some((least + bucket_width(*least) / 2).clamp(self.min, self.max))
+        Some((least + bucket_width(least) / 2).clamp(self.min, self.max))
     }
 }
 
+/// Like a float: how many bits were dropped, above the bits that were kept.
+#[inline]
+fn bucket_of(value: u64) -> u64 {
+    let dropped = bucket_width(value).trailing_zeros();
+    u64::from(dropped) << PRECISION | value >> dropped
+}
+
+fn least_of(bucket: u64) -> u64 {
+    (bucket & ((1 << PRECISION) - 1)) << (bucket >> PRECISION)
+}
+
+#[inline]
 fn bucket_width(value: u64) -> u64 {
     1 << (u64::BITS - value.leading_zeros()).saturating_sub(PRECISION)
 }
@@ -112,5 +160,26 @@ mod tests {
         }
         assert_eq!(durations.total, values.iter().sum::<u64>());
         assert!(durations.buckets.len() < 2_500);
+    }
+
+    #[test]
+    fn merged_parts_equal_the_whole() {
+        let [mut whole, mut low, mut high] = [(); 3].map(|()| Durations::default());
+        for value in (0..999u64).map(|n| n * n) {
+            whole.add(value);
+            if value % 3 == 0 || value < 5000 {
+                &mut low
+            } else {
+                &mut high
+            }
+            .add(value);
+        }
+        low.merge(&high);
+        assert_eq!(
+            (low.total, low.min, low.max),
+            (whole.total, whole.min, whole.max)
+        );
+        assert_eq!(low.buckets, whole.buckets);
+        assert!((low.moments.variance() / whole.moments.variance() - 1.0).abs() < 1e-12);
     }
 }

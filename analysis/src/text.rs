@@ -1,46 +1,13 @@
 //! Names come from the profiled program and may hold anything. Here they become plain text.
 
-use std::fmt::{self, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use wavemeter_recording::Exit;
 
-/// A short mangled name can expand without bound through substitutions.
-const MAX_DEMANGLED: usize = 1 << 16;
+pub use wavemeter_recording::{decode_name as decode, demangle};
 
-/// Bytes that are not UTF-8 become `\xNN`, so that different names stay different.
-pub fn decode(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    text
-}
-
-/// A kernel's name as its author wrote it.
-pub fn demangle(symbol: &[u8]) -> String {
-    struct Bounded(String);
-    impl Write for Bounded {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.push_str(text);
-            (self.0.len() <= MAX_DEMANGLED)
-                .then_some(())
-                .ok_or(fmt::Error)
-        }
-    }
-    let symbol = symbol.strip_suffix(b".kd").unwrap_or(symbol);
-    let demangled = || {
-        // Without this test, a kernel named `f` or `i` would become `float` or `int`.
-        symbol.starts_with(b"_Z").then_some(())?;
-        let mut text = Bounded(String::new());
-        let parsed = cpp_demangle::Symbol::new(symbol).ok()?;
-        parsed
-            .structured_demangle(&mut text, &Default::default())
-            .ok()?;
-        Some(text.0)
-    };
-    demangled().unwrap_or_else(|| decode(symbol))
-}
+pub const ELLIPSIS: &str = "…";
+pub const TIME_UNITS: [&str; 4] = ["ns", "µs", "ms", "s"];
+pub const BYTE_UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 /// Whether a terminal would obey `c` rather than show it.
 pub fn is_active(c: char) -> bool {
@@ -132,7 +99,7 @@ pub fn without_signature(name: &str) -> &str {
 }
 
 /// Drops the qualifiers of every name that lies within at least `from_depth` templates.
-fn without_namespaces(name: &str, from_depth: usize) -> String {
+pub(crate) fn without_namespaces(name: &str, from_depth: usize) -> String {
     let mut kept = String::new();
     for (_, c, depth) in depths(name) {
         kept.push(c);
@@ -198,6 +165,37 @@ pub fn dimensions(sizes: [u64; 3]) -> String {
         .join("x")
 }
 
+/// `short` with a checksum of `name`, which is the same in every run, within `width` columns.
+pub fn with_checksum(short: &str, name: &str, width: usize, ellipsis: &str) -> String {
+    let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    let suffix = format!(" #{:06x}", name.bytes().fold(0x811c_9dc5, fnv) & 0xff_ffff);
+    cut(short, width.saturating_sub(suffix.len()), ellipsis) + &suffix
+}
+
+pub fn time(ns: u64) -> String {
+    scaled(ns as f64, 1000.0, &TIME_UNITS)
+}
+
+pub fn bytes(bytes: u64) -> String {
+    scaled(bytes as f64, 1024.0, &BYTE_UNITS)
+}
+
+/// Three digits and the unit that suits them.
+pub fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= step - 0.5 && unit + 1 < units.len() {
+        value /= step;
+        unit += 1;
+    }
+    let decimals = match value {
+        _ if unit == 0 => 0,
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -240,12 +238,5 @@ mod tests {
                 );
             }
         }
-    }
-
-    #[test]
-    fn only_mangled_names_are_demangled() {
-        assert_eq!(demangle(b"_Z4tickPi.kd"), "tick(int*)");
-        assert_eq!(demangle(b"f"), "f");
-        assert_eq!(demangle(b"_Zebra\xff"), "_Zebra\\xff");
     }
 }

@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 use std::os::fd::AsFd;
 use unicode_width::UnicodeWidthStr;
 use wavemeter_analysis::text;
+pub use wavemeter_analysis::text::scaled;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -86,8 +87,25 @@ impl Screen {
     }
 
     pub fn time(&self, ns: f64) -> String {
-        let units = ["ns", self.glyph("µs", "us"), "ms", "s"];
-        scaled(ns, 1000.0, &units)
+        self.plain(&scaled(ns, 1000.0, &text::TIME_UNITS))
+    }
+
+    /// Text that is safe to print, with our own signs in ASCII where the locale asks for that.
+    pub fn plain(&self, text: &str) -> String {
+        let text = text::escape(text, &[]);
+        match self.unicode || text.is_ascii() {
+            true => text,
+            false => text.replace(text::ELLIPSIS, "...").replace(" µs", " us"),
+        }
+    }
+
+    /// The same screen, for text that is measured as if it were wrapped at `width`.
+    pub fn wrapped(self, width: usize) -> Self {
+        Self {
+            width: self.width.min(width),
+            wraps: true,
+            ..self
+        }
     }
 
     /// A bar for a percentage, to an eighth of a cell, followed by the number.
@@ -101,7 +119,7 @@ impl Screen {
                 .nth((eighths % 8).wrapping_sub(1))
                 .filter(|_| self.unicode),
         );
-        [format!("{percent:.1}%").into(), Cell::new(ACCENT, bar)]
+        [percentage(percent).into(), Cell::new(ACCENT, bar)]
     }
 
     /// A `label` followed by text that wraps under itself.
@@ -114,7 +132,7 @@ impl Screen {
         };
         out.push_str(&self.paint(style, label));
         let mut used = 0;
-        for word in text::escape(text, &[]).split(' ') {
+        for word in self.plain(text).split(' ') {
             // A word longer than a line is a name or a path, of which the ends say most.
             let word = text::cut(word, room, self.glyph("…", "..."));
             if used > 0 && used + word.width() > room {
@@ -130,10 +148,7 @@ impl Screen {
     /// A table whose first column is names. Optional columns are left out, the most dispensable
     /// first, until it fits; then the names are shortened.
     pub fn table(&self, out: &mut String, columns: &[Column], rows: &[Row]) {
-        let names: Vec<_> = rows
-            .iter()
-            .map(|row| text::escape(&row.name, &[]))
-            .collect();
+        let names: Vec<_> = rows.iter().map(|row| self.plain(&row.name)).collect();
         let longest = names
             .iter()
             .map(|name| name.width())
@@ -152,6 +167,7 @@ impl Screen {
             let spare = (0..shown.len()).max_by_key(|at| shown[*at].1.dispensable);
             let wanted = |at: usize| match shown[at].1.dispensable {
                 0 => 0,
+                _ if columns[0].whole => longest,
                 LUXURY.. => NAME_COMFORT,
                 _ => NAME_NEED.min(self.width / 4),
             };
@@ -186,8 +202,8 @@ impl Screen {
         }
     }
 
-    /// Shortens `names`. Those that then look alike get their row's number.
-    fn distinct_names(&self, names: &[String], room: usize) -> Vec<String> {
+    /// Shortens `names`. Those that then look alike get a checksum of the whole name.
+    pub fn distinct_names(&self, names: &[String], room: usize) -> Vec<String> {
         let shorten = |name, room| text::shorten(name, room, self.glyph("…", "..."));
         let short: Vec<_> = names.iter().map(|name| shorten(name, room)).collect();
         let mut origins = rustc_hash::FxHashMap::<_, (&String, bool)>::default();
@@ -195,14 +211,14 @@ impl Screen {
             let (first, shared) = origins.entry(short).or_insert((name, false));
             *shared |= *first != name;
         }
-        let numbered = (1..).zip(names).zip(&short).map(|((number, name), short)| {
-            let suffix = format!(" #{number}");
-            match origins[short] {
-                (_, true) => shorten(name, room.saturating_sub(suffix.len())) + &suffix,
+        let distinct = names
+            .iter()
+            .zip(&short)
+            .map(|(name, short)| match origins[short] {
+                (_, true) => text::with_checksum(short, name, room, self.glyph("…", "...")),
                 (_, false) => short.clone(),
-            }
-        });
-        numbered.collect()
+            });
+        distinct.collect()
     }
 
     fn pad(&self, cell: &Cell, width: usize, left: bool) -> String {
@@ -223,6 +239,7 @@ impl Screen {
 pub struct Column {
     title: String,
     left: bool,
+    whole: bool,
     /// 0 for a column that always shows.
     dispensable: u8,
 }
@@ -236,7 +253,16 @@ impl Column {
         Self {
             title: text::escape(title, &[]),
             left: false,
+            whole: false,
             dispensable,
+        }
+    }
+
+    /// For a first column whose names are shortened already: optional columns go before it is cut.
+    pub fn whole(self) -> Self {
+        Self {
+            whole: true,
+            ..self
         }
     }
 
@@ -285,8 +311,17 @@ impl From<Option<String>> for Cell {
     }
 }
 
+/// A share that is not nothing never shows as 0.
+pub fn percentage(percent: f64) -> String {
+    match percent {
+        0.0 | 0.095.. => format!("{percent:.1}%"),
+        0.005.. => format!("{percent:.2}%"),
+        _ => "<0.01%".into(),
+    }
+}
+
 pub fn bytes(bytes: f64) -> String {
-    scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
+    scaled(bytes, 1024.0, &text::BYTE_UNITS)
 }
 
 pub fn bandwidth(bytes_per_second: f64) -> String {
@@ -305,20 +340,4 @@ pub fn real(value: f64) -> String {
         size if size >= 1.0 || size == 0.0 => format!("{value:.2}"),
         _ => format!("{value:.4}"),
     }
-}
-
-/// Three digits and the unit that suits them.
-pub fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while value >= step - 0.5 && unit + 1 < units.len() {
-        value /= step;
-        unit += 1;
-    }
-    let decimals = match value {
-        _ if unit == 0 => 0,
-        ..9.995 => 2,
-        ..99.95 => 1,
-        _ => 0,
-    };
-    format!("{value:.decimals$} {}", units[unit])
 }

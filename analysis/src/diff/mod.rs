@@ -199,7 +199,7 @@ impl<'a> Sides<'a> {
 
     fn totals(&self) -> Totals {
         fn kernels(report: &Report) -> impl Iterator<Item = &Timing> {
-            report.kernels.iter().map(|kernel| &kernel.timing)
+            report.kernels.iter().map(|kernel| &*kernel.timing)
         }
         fn copies(report: &Report) -> impl Iterator<Item = &Timing> {
             report.copies.iter().map(|copies| &copies.timing)

@@ -3,7 +3,7 @@
 use crate::{Index, Source};
 use std::borrow::Cow;
 use wavemeter_metrics::{Output, Value};
-use wavemeter_recording::Dispatch;
+use wavemeter_recording::{Class as CallClass, Detail, Dispatch, Traits};
 
 /// One thing that happened. Only counter rows come from passes after the first, so replaying a
 /// program does not multiply its calls.
@@ -13,6 +13,12 @@ pub enum Event<'a> {
     /// The events up to the next [`Event::End`] are those of [`Context::source`].
     Begin,
     Command(&'a Command),
+    /// So many launches that were counted, and have no record of their own.
+    Untimed(&'a Command, u64),
+    /// It comes after the commands that it made.
+    Call(&'a Call),
+    /// These come last in their process, in order of time.
+    Memory(&'a Memory),
     Counters(&'a CounterRow<'a>),
     Annotation(&'a Annotation<'a>),
     Pause(Pause),
@@ -35,10 +41,16 @@ impl<'a> Context<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     pub start: u64,
     pub end: u64,
+}
+
+impl Span {
+    pub fn length(self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
 }
 
 /// What became of a command.
@@ -58,6 +70,13 @@ pub enum Status {
 }
 
 impl Status {
+    pub fn duration(self) -> Option<u64> {
+        match self {
+            Self::Timed { duration, .. } => Some(duration),
+            _ => None,
+        }
+    }
+
     pub fn ran(self) -> bool {
         matches!(self, Self::Timed { .. } | Self::Impossible | Self::Untimed)
     }
@@ -69,9 +88,16 @@ impl Status {
 pub struct Command {
     /// In the numbers and the clock of its own process.
     pub raw: wavemeter_recording::Command,
+    pub detail: Detail,
+    /// Numbers the run's kernel launches from 1. 0 for other commands.
+    pub id: u64,
     pub status: Status,
     /// A position in [`Index::subjects`].
     pub subject: usize,
+    /// A position in [`Index::variants`].
+    pub variant: usize,
+    /// A position in [`Index::sites`].
+    pub site: Option<usize>,
     /// A position in [`Index::devices`].
     pub device: Option<usize>,
     pub enqueued: Option<u64>,
@@ -79,10 +105,56 @@ pub struct Command {
     pub code: Option<wavemeter_metrics::Resources>,
 }
 
+/// A call to OpenCL or HIP that has a record. [`Source::text`] gives its error's name and its note.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    pub raw: wavemeter_recording::Call,
+    /// A position in [`Index::functions`].
+    pub function: usize,
+    /// What this call's time went to. It is its function's class, unless it compiled or uploaded.
+    pub class: CallClass,
+    pub span: Span,
+    pub site: Option<usize>,
+    pub device: Option<usize>,
+}
+
+impl Call {
+    pub fn has(&self, traits: Traits) -> bool {
+        self.raw.detail.traits.has(traits)
+    }
+}
+
+/// A change in the device memory of one process.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Memory {
+    pub change: Change,
+    pub time: u64,
+    pub bytes: u64,
+    /// What the process has on this device afterwards.
+    pub in_use: u64,
+    /// The time of the call that made the change.
+    pub call_ns: u64,
+    /// These two are the allocation's.
+    pub device: Option<usize>,
+    pub site: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Allocated,
+    Freed,
+    /// It was never freed. These follow all other changes, and have their allocation's time.
+    Left,
+}
+
 /// What identifies a launch. Values from later passes are shown under the first pass's.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Launch {
+    /// That of its command, or else one that no command has.
+    pub id: u64,
     pub index: u64,
     pub correlation: u64,
     pub pid: u32,
@@ -99,6 +171,7 @@ pub struct CounterRow<'a> {
     pub command: Option<Command>,
     pub launch: Launch,
     pub subject: usize,
+    pub variant: usize,
     pub device: Option<usize>,
     pub code: Option<wavemeter_metrics::Resources>,
     pub values: &'a [(&'a Output, Value)],
@@ -109,6 +182,8 @@ pub struct CounterRow<'a> {
 #[non_exhaustive]
 pub struct Annotation<'a> {
     pub text: Cow<'a, str>,
+    /// A position in [`Index::annotations`].
+    pub name: usize,
     pub thread: u32,
     pub start: u64,
     pub extent: Extent,

@@ -1,10 +1,16 @@
 //! Each file numbers names and devices for itself. This numbers them for the whole run.
 
-use crate::text;
+use crate::{Site, Sites, text};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use wavemeter_activity::Op;
 use wavemeter_recording::reader::Definitions;
-use wavemeter_recording::{Device, DeviceId, Kind};
+use wavemeter_recording::{Device, DeviceId, Function, Kind, SiteId};
+
+/// Programs put step numbers into range names. Beyond this many names, the rest share one.
+const MAX_ANNOTATION_NAMES: usize = 10_000;
+const OTHER_ANNOTATIONS: &str = "(other names)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
@@ -20,6 +26,19 @@ pub struct Subject {
     pub class: Class,
     pub name: String,
     pub symbol: String,
+}
+
+/// A subject on one device. Kernels of one name from different programs are different variants.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Variant {
+    pub subject: usize,
+    pub device: Option<usize>,
+    /// 0 if unknown.
+    pub program: u64,
+    pub(crate) code: Option<Box<wavemeter_metrics::Resources>>,
+    /// What the runtime says that each work-item keeps in memory for lack of registers.
+    pub(crate) spilled_bytes: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -42,8 +61,30 @@ impl KnownDevice {
 pub struct Index {
     pub subjects: Vec<Subject>,
     pub devices: Vec<KnownDevice>,
-    subject_ids: FxHashMap<(Class, String), usize>,
-    device_ids: FxHashMap<(String, Identity), usize>,
+    pub variants: Vec<Variant>,
+    pub functions: Vec<Function>,
+    pub sites: Vec<Arc<Site>>,
+    /// The names of ranges and marks.
+    pub annotations: Vec<String>,
+    lookup: Lookup,
+}
+
+/// What is needed only while the run is read.
+#[derive(Default)]
+struct Lookup {
+    subjects: FxHashMap<(Class, String), usize>,
+    variants: BTreeMap<(usize, Option<usize>, u64), usize>,
+    devices: FxHashMap<(String, Identity), usize>,
+    functions: FxHashMap<String, usize>,
+    sites: FxHashMap<Arc<Site>, usize>,
+    annotations: FxHashMap<String, usize>,
+    symbols: Sites,
+}
+
+impl std::fmt::Debug for Lookup {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Lookup").finish_non_exhaustive()
+    }
 }
 
 /// What makes a device the same in two processes of one machine.
@@ -69,7 +110,8 @@ impl Index {
             None => runtime_kind.to_string(),
         };
         *self
-            .subject_ids
+            .lookup
+            .subjects
             .entry((class, name))
             .or_insert_with_key(|(_, name)| {
                 self.subjects.push(Subject {
@@ -79,6 +121,85 @@ impl Index {
                 });
                 self.subjects.len() - 1
             })
+    }
+
+    /// `describe` fills in a new variant.
+    pub(crate) fn variant(
+        &mut self,
+        key: (usize, Option<usize>, u64),
+        describe: impl FnOnce(&mut Variant),
+    ) -> usize {
+        *self.lookup.variants.entry(key).or_insert_with(|| {
+            let (subject, device, program) = key;
+            let mut variant = Variant {
+                subject,
+                device,
+                program,
+                code: None,
+                spilled_bytes: None,
+            };
+            describe(&mut variant);
+            self.variants.push(variant);
+            self.variants.len() - 1
+        })
+    }
+
+    /// The program of a subject on a device, if there is just one. Else 0.
+    pub(crate) fn only_program(&self, subject: usize, device: Option<usize>) -> u64 {
+        let all = (subject, device, 0)..=(subject, device, u64::MAX);
+        let mut programs = self
+            .lookup
+            .variants
+            .range(all)
+            .map(|((.., program), _)| *program);
+        programs
+            .next()
+            .filter(|_| programs.next().is_none())
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn function(&mut self, function: &Function) -> usize {
+        let known = self.lookup.functions.entry(function.name.clone());
+        *known.or_insert_with(|| {
+            self.functions.push(function.clone());
+            self.functions.len() - 1
+        })
+    }
+
+    /// Stacks that lead to the same place in the program are one site.
+    pub(crate) fn add_site(&mut self, definitions: &Definitions, id: SiteId) -> Option<usize> {
+        let site = Arc::new(self.lookup.symbols.resolve(definitions, id)?);
+        Some(*self.lookup.sites.entry(site).or_insert_with_key(|site| {
+            self.sites.push(site.clone());
+            self.sites.len() - 1
+        }))
+    }
+
+    pub fn site(&self, site: Option<usize>) -> Option<Site> {
+        Some(Site::clone(&self.sites[site?]))
+    }
+
+    pub(crate) fn annotation(&mut self, text: &str) -> usize {
+        if let Some(known) = self.lookup.annotations.get(text) {
+            return *known;
+        }
+        let fits = self.annotations.len() < MAX_ANNOTATION_NAMES;
+        let text = if fits { text } else { OTHER_ANNOTATIONS };
+        *self
+            .lookup
+            .annotations
+            .entry(text.into())
+            .or_insert_with(|| {
+                self.annotations.push(text.into());
+                self.annotations.len() - 1
+            })
+    }
+
+    /// Nothing is added after this.
+    pub(crate) fn close(&mut self) {
+        self.lookup = Lookup::default();
+        self.subjects.shrink_to_fit();
+        self.variants.shrink_to_fit();
     }
 
     /// Adds a file's devices, and returns their positions in [`Self::devices`].
@@ -97,7 +218,8 @@ impl Index {
                 device: device.clone(),
             };
             let position = *self
-                .device_ids
+                .lookup
+                .devices
                 .entry((machine.clone(), identity))
                 .or_insert_with(|| {
                     self.devices.push(known());

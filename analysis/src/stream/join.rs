@@ -21,23 +21,23 @@ pub struct WaitingRow {
 #[derive(Default)]
 pub struct Join {
     /// By order of arrival.
-    commands: BTreeMap<u64, Command>,
+    commands: BTreeMap<u64, (usize, Command)>,
     arrivals: u64,
     by_correlation: BTreeMap<Key, u64>,
     by_device: BTreeMap<Key, u64>,
     rows: VecDeque<WaitingRow>,
 }
 
-/// The kernel, a correlation or device, the start, and the order of arrival.
+/// The kernel's own name, a correlation or device, the start, and the order of arrival.
 type Key = (usize, u64, u64, u64);
 
-fn keys(command: &Command, arrival: u64) -> [Key; 2] {
+fn keys(kernel: usize, command: &Command, arrival: u64) -> [Key; 2] {
     let start = match command.status {
         Status::Timed { span, .. } => span.start,
         _ => 0,
     };
     [command.raw.correlation, device_number(command.device)]
-        .map(|within| (command.subject, within, start, arrival))
+        .map(|within| (kernel, within, start, arrival))
 }
 
 fn device_number(device: Option<usize>) -> u64 {
@@ -45,12 +45,13 @@ fn device_number(device: Option<usize>) -> u64 {
 }
 
 impl Join {
-    pub fn add_command(&mut self, command: &Command) {
+    /// `kernel` is the subject that its row will have. A renamed command has another.
+    pub fn add_command(&mut self, kernel: usize, command: &Command) {
         self.arrivals += 1;
-        let [correlation, device] = keys(command, self.arrivals);
+        let [correlation, device] = keys(kernel, command, self.arrivals);
         self.by_correlation.insert(correlation, self.arrivals);
         self.by_device.insert(device, self.arrivals);
-        self.commands.insert(self.arrivals, *command);
+        self.commands.insert(self.arrivals, (kernel, *command));
         if self.commands.len() > MAX_COMMANDS
             && let Some((&oldest, _)) = self.commands.first_key_value()
         {
@@ -88,7 +89,7 @@ impl Join {
             index.range(keys).map(|(_, arrival)| *arrival)
         };
         let overlapping = row.span.and_then(|span| {
-            let overlap = |arrival: &u64| match self.commands[arrival].status {
+            let overlap = |arrival: &u64| match self.commands[arrival].1.status {
                 Status::Timed { span: its, .. } => {
                     its.end.min(span.end).checked_sub(its.start.max(span.start))
                 }
@@ -105,8 +106,8 @@ impl Join {
     }
 
     fn take(&mut self, arrival: u64) -> Option<Command> {
-        let command = self.commands.remove(&arrival)?;
-        let [correlation, device] = keys(&command, arrival);
+        let (kernel, command) = self.commands.remove(&arrival)?;
+        let [correlation, device] = keys(kernel, &command, arrival);
         self.by_correlation.remove(&correlation);
         self.by_device.remove(&device);
         Some(command)

@@ -1,26 +1,31 @@
 //! The one pass over a run's records.
 
+mod allocations;
 pub mod event;
 pub mod index;
 mod join;
 mod passes;
+mod renaming;
 pub mod source;
 
 use crate::slice::Filter;
+use crate::sorter;
 use crate::studies::{self, Study};
 use crate::tally::Tally;
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
 use crate::{Run, RunFile, Source, findings, text};
+use allocations::Allocations;
 use join::{Join, WaitingRow};
 use passes::{FirstLaunches, Passes};
+use renaming::Renaming;
 use rustc_hash::FxHashMap;
 use source::MachineClocks;
 use std::fs::File;
 use std::io;
 use wavemeter_metrics::{Column, Evaluator};
-use wavemeter_recording::LayoutId;
-use wavemeter_recording::reader::{self, Reader};
+use wavemeter_recording::reader::{Entry, Outcome, Reader};
+use wavemeter_recording::{Kind, LayoutId};
 
 /// A launch, in terms that hold in every pass: the process's role, the kernel, the launch number.
 type LaunchKey = (usize, usize, u64);
@@ -36,8 +41,17 @@ struct Stream<'a, E> {
     passes: Passes,
     /// Kept only when a visitor has to place later passes' values.
     first_launches: Option<FirstLaunches>,
+    /// The last [`Command::id`].
+    launches: u64,
     caveats: Caveats,
     audience: Audience<'a, E>,
+}
+
+/// What waits for later records of the same file.
+#[derive(Default)]
+struct Pending {
+    join: Join,
+    allocations: Allocations,
 }
 
 /// All who see the events.
@@ -94,10 +108,11 @@ pub fn read<'a, E: From<Error>>(
         evaluator: Evaluator::new(&run.selection),
         passes: Passes::new(passes),
         first_launches: (passes > 1 && visitor.is_some()).then(FirstLaunches::default),
+        launches: 0,
         caveats: Caveats::default(),
         audience: Audience {
             filter: Filter::of(run),
-            tally: Tally::default(),
+            tally: Tally::new(run),
             studies: studies::all(run),
             visitor,
         },
@@ -142,18 +157,29 @@ impl<E> Stream<'_, E> {
             &mut self.clocks,
         );
         let layouts = self.layouts(source);
-        let mut join = Join::default();
+        source.renaming = self.run.kernel_rename.then(Renaming::default);
+        let mut pending = Pending::default();
         self.audience.tell(&self.index, source, Event::Begin)?;
         loop {
-            let more =
-                events.next_chunk(&definitions, |event| self.record(source, &mut join, event))?;
-            for (row, command) in join.ready(!more) {
+            let more = events.next_entries(&definitions, |entry| {
+                self.record(source, &mut pending, entry)
+            })?;
+            for (row, command) in pending.join.ready(!more) {
                 self.counters(source, &layouts, &row, command)?;
             }
             if !more {
                 break;
             }
             progress(events.position().min(file.bytes.saturating_sub(1)));
+        }
+        self.untimed(source)?;
+        let tell = |memory: &_| {
+            self.audience
+                .tell(&self.index, source, Event::Memory(memory))
+        };
+        match pending.allocations.replay(tell) {
+            Ok(told) => told?,
+            Err(error) => self.caveats.add(sorter::explain("device memory", &error)),
         }
         self.caveats.file(source, events.damage());
         self.audience.tell(&self.index, source, Event::End)
@@ -163,35 +189,69 @@ impl<E> Stream<'_, E> {
     fn record(
         &mut self,
         source: &mut Source,
-        join: &mut Join,
-        record: reader::Event,
+        pending: &mut Pending,
+        entry: Entry,
     ) -> Result<(), Stop<E>> {
-        let (command, annotation);
-        let event = match record {
-            reader::Event::Command(raw, outcome) => {
-                command = source.command(raw, outcome, &mut self.index);
+        let first_pass = source.file.pass == 0;
+        let (mut command, call, annotation);
+        let event = match entry {
+            Entry::Command(raw, detail, outcome) => {
+                command = source.command(raw, detail, outcome, &mut self.index);
                 if self.index.subjects[command.subject].class == Class::Kernel {
-                    self.passes.add(source.file, &command);
+                    self.launches += u64::from(first_pass);
+                    command.id = if first_pass { self.launches } else { 0 };
+                    self.passes.add(source.file, &command, 1);
                     if !source.definitions.layouts.is_empty() {
-                        join.add_command(&command);
+                        let name = source.definitions.name(raw.shape.name);
+                        let kernel = match source.renaming {
+                            Some(_) => self.index.subject(Kind::KERNEL, name),
+                            None => command.subject,
+                        };
+                        pending.join.add_command(kernel, &command);
                     }
                 }
                 Event::Command(&command)
             }
-            reader::Event::Dispatch(dispatch) => {
-                join.add_row(source.row(dispatch, &mut self.index));
+            Entry::Call(raw) if first_pass => {
+                let Some(known) = source.call(raw, &mut self.index) else {
+                    return Ok(());
+                };
+                call = known;
+                pending.allocations.add(&call);
+                Event::Call(&call)
+            }
+            Entry::Dispatch(dispatch) => {
+                pending.join.add_row(source.row(dispatch, &mut self.index));
                 return Ok(());
             }
-            reader::Event::Annotation(raw) => {
-                annotation = source.annotation(raw);
+            Entry::Annotation(raw) => {
+                annotation = source.annotation(raw, &mut self.index);
                 Event::Annotation(&annotation)
             }
-            reader::Event::Pause(pause) => Event::Pause(source.pause(pause)),
+            Entry::Pause(pause) => Event::Pause(source.pause(pause)),
+            _ => return Ok(()),
         };
-        match source.file.pass {
-            0 => self.audience.tell(&self.index, source, event),
-            _ => Ok(()),
+        match first_pass {
+            true => self.audience.tell(&self.index, source, event),
+            false => Ok(()),
         }
+    }
+
+    fn untimed(&mut self, source: &mut Source) -> Result<(), Stop<E>> {
+        for (shape, detail, count) in source.definitions.untimed() {
+            let raw = wavemeter_recording::Command {
+                shape,
+                ..Default::default()
+            };
+            let command = source.command(raw, detail, Outcome::Untimed, &mut self.index);
+            let count = count.min(crate::tally::MOST);
+            self.passes.add(source.file, &command, count);
+            if source.file.pass == 0 {
+                let event = Event::Untimed(&command, count);
+                self.audience.tell(&self.index, source, event)?;
+            }
+        }
+        Ok(())
     }
 
     fn layouts(&mut self, source: &Source) -> Layouts {
@@ -236,7 +296,18 @@ impl<E> Stream<'_, E> {
                 Vec::new()
             }
         };
+        let variant = command.map_or_else(
+            || source.guess_variant(row, &mut self.index),
+            |it| it.variant,
+        );
         let mut launch = Launch {
+            id: command
+                .map(|it| it.id)
+                .filter(|id| *id != 0)
+                .unwrap_or_else(|| {
+                    self.launches += 1;
+                    self.launches
+                }),
             index: dispatch.index,
             correlation: dispatch.correlation,
             pid: file.process.pid,
@@ -250,17 +321,20 @@ impl<E> Stream<'_, E> {
             dispatch,
             command,
             launch,
-            subject: row.subject,
+            subject: self.index.variants[variant].subject,
+            variant,
             device: row.device,
             code: source.code(dispatch.name, dispatch.device),
             values: &values,
         };
         self.passes.add_row(file, &row);
+        self.caveats.counted(file.pass);
         self.audience
             .tell(&self.index, source, Event::Counters(&row))
     }
 
-    fn finish(self) -> Report {
+    fn finish(mut self) -> Report {
+        self.index.close();
         let mut report = self.audience.tally.finish(self.run, &self.index);
         self.passes.compare(&self.index, &mut report);
         report.index = self.index;
@@ -268,6 +342,7 @@ impl<E> Stream<'_, E> {
         for study in self.audience.studies {
             study.finish(&mut report);
         }
+        report.evidence.has_holes = self.caveats.has_holes();
         findings::conclude(&mut report);
         self.caveats.explain(self.run, &mut report);
         report

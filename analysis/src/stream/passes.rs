@@ -11,7 +11,7 @@ use std::hash::{BuildHasher, Hash, RandomState};
 struct Launches {
     count: u64,
     /// Sums of hashes, since threads may interleave differently each time: over the sizes of its
-    /// commands, and over the sizes and launch numbers of its counted dispatches.
+    /// commands, over the launch numbers of its counted dispatches, and over those with their sizes.
     sizes: u64,
     counted: u64,
     counted_sizes: u64,
@@ -48,20 +48,21 @@ impl Passes {
     }
 
     #[inline]
-    pub fn add(&mut self, file: &RunFile, command: &Command) {
+    pub fn add(&mut self, file: &RunFile, command: &Command, count: u64) {
         if command.status.ran()
             && let Some((launches, hash)) =
                 self.entry(file, command.subject, command.raw.shape.geometry)
         {
-            launches.count += 1;
-            launches.sizes = launches.sizes.wrapping_add(hash);
+            launches.count += count;
+            launches.sizes = launches.sizes.wrapping_add(hash.wrapping_mul(count));
         }
     }
 
     pub fn add_row(&mut self, file: &RunFile, counted: &CounterRow) {
         let what = (counted.dispatch.launch, counted.dispatch.geometry);
+        let number = self.hasher.hash_one((file.role, what.0));
         if let Some((launches, hash)) = self.entry(file, counted.subject, what) {
-            launches.counted += 1;
+            launches.counted = launches.counted.wrapping_add(number);
             launches.counted_sizes = launches.counted_sizes.wrapping_add(hash);
         }
     }
@@ -73,7 +74,7 @@ impl Passes {
             let first = passes[0];
             let name = &index.subjects[*subject].name;
             let difference = (1..).zip(passes).find_map(|(number, pass): (usize, _)| {
-                // Passes may have different filters, so only equally many dispatches must agree.
+                // Passes may have different filters, so sizes must agree only if the same launches were counted.
                 let same_counted =
                     pass.counted != first.counted || pass.counted_sizes == first.counted_sizes;
                 if pass.count != first.count {

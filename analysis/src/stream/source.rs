@@ -1,12 +1,15 @@
 //! One process's file while it is read: its numbers become the run's, and its clocks one clock.
 
 use super::join::WaitingRow;
+use super::renaming::Renaming;
+use crate::Variant;
 use crate::model::Resources;
-use crate::{Annotation, Command, Extent, Index, Pause, RunFile, Span, Status, text};
+use crate::{Annotation, Call, Command, Extent, Index, Pause, RunFile, Span, Status, text};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use wavemeter_metrics::Descriptor;
 use wavemeter_recording::reader::{self, Definitions, Header, Outcome, Timeline};
+use wavemeter_recording::{Class as CallClass, Detail, FunctionId, QueueId, Shape, SiteId, Traits};
 use wavemeter_recording::{
     Clock, ClockPair, DeviceId, DeviceTime, Dispatch, HostTime, Kind, NameId,
 };
@@ -22,9 +25,13 @@ pub struct Source<'a> {
     pub devices: FxHashMap<DeviceId, usize>,
     /// What to add to this machine's time to get the run's.
     shift: i64,
-    subjects: FxHashMap<(Kind, NameId), usize>,
+    variants: FxHashMap<(Kind, NameId, QueueId, u64), u32>,
+    queues: FxHashMap<QueueId, (DeviceId, Clock)>,
+    functions: FxHashMap<FunctionId, usize>,
+    sites: FxHashMap<SiteId, Option<usize>>,
+    /// With `--kernel-rename`.
+    pub(super) renaming: Option<Renaming>,
     timelines: FxHashMap<Clock, Timeline>,
-    code: FxHashMap<(NameId, DeviceId), Option<wavemeter_metrics::Resources>>,
 }
 
 /// Relates machines through their wall clocks. Each machine keeps one shift, so that its processes stay
@@ -57,16 +64,54 @@ impl<'a> Source<'a> {
         index: &mut Index,
         machines: &mut MachineClocks,
     ) -> Self {
-        Self {
+        let queues = definitions.queues.iter();
+        let functions = definitions.functions.iter();
+        let mut source = Self {
             file,
             header,
             definitions,
             devices: index.add_devices(definitions),
             shift: machines.shift(definitions),
-            subjects: FxHashMap::default(),
+            variants: FxHashMap::default(),
+            queues: queues
+                .map(|(id, queue)| (*id, (queue.device, queue.clock)))
+                .collect(),
+            functions: functions
+                .map(|(id, function)| (*id, index.function(function)))
+                .collect(),
+            sites: FxHashMap::default(),
+            renaming: None,
             timelines: FxHashMap::default(),
-            code: FxHashMap::default(),
+        };
+        for call in &definitions.open_calls {
+            source.site(call.site, index);
         }
+        source
+    }
+
+    /// A text that a record of this process refers to.
+    pub fn text(&self, id: NameId) -> Option<String> {
+        let bytes = self.definitions.name(id).filter(|bytes| !bytes.is_empty());
+        bytes.map(text::decode)
+    }
+
+    pub(crate) fn function(&self, id: FunctionId) -> Option<usize> {
+        self.functions.get(&id).copied()
+    }
+
+    /// The site of an event so far, or of an open call.
+    pub(crate) fn known_site(&self, id: SiteId) -> Option<usize> {
+        *self.sites.get(&id)?
+    }
+
+    #[inline]
+    fn site(&mut self, id: SiteId, index: &mut Index) -> Option<usize> {
+        // Only the first pass's sites are shown, and resolving one may read a large library.
+        if id == SiteId::default() || self.file.pass > 0 {
+            return None;
+        }
+        let site = self.sites.entry(id);
+        *site.or_insert_with(|| index.add_site(self.definitions, id))
     }
 
     /// A time of this process, on the run's clock.
@@ -77,17 +122,29 @@ impl<'a> Source<'a> {
     #[inline]
     pub(super) fn command(
         &mut self,
-        command: wavemeter_recording::Command,
+        raw: wavemeter_recording::Command,
+        detail: Detail,
         outcome: Outcome,
         index: &mut Index,
     ) -> Command {
-        let shape = &command.shape;
-        let queue = self.definitions.queues.get(&shape.queue);
-        let (device, clock) = queue
-            .map(|queue| (queue.device, queue.clock))
+        let (device, clock) = self
+            .queues
+            .get(&raw.shape.queue)
+            .copied()
             .unwrap_or_default();
-        let enqueued = Some(command.enqueued).filter(|time| time.0 != 0);
+        let enqueued = Some(raw.enqueued).filter(|time| time.0 != 0);
+        let mut variant = self.variant(&raw.shape, device, detail.program, index);
+        if self.renaming.is_some() && raw.shape.kind.is_kernel() {
+            variant = self
+                .renamed(variant, &raw, device, index)
+                .unwrap_or(variant);
+        }
+        let known = &index.variants[variant];
         Command {
+            subject: known.subject,
+            variant,
+            device: known.device,
+            code: known.code.as_deref().copied(),
             status: match outcome {
                 Outcome::Ran { start, end } => match self.span(clock, start, end, enqueued) {
                     Some(span) => Status::Timed {
@@ -101,18 +158,121 @@ impl<'a> Source<'a> {
                 Outcome::Unfinished => Status::Unfinished,
                 Outcome::Lost => Status::Lost,
             },
-            subject: self.subject(shape.kind, shape.name, index),
-            device: self.devices.get(&device).copied(),
             enqueued: enqueued.map(|time| self.time(time)),
-            code: self.code(shape.name, device),
-            raw: command,
+            site: self.site(detail.site, index),
+            id: 0,
+            detail,
+            raw,
         }
+    }
+
+    #[inline]
+    fn variant(
+        &mut self,
+        shape: &Shape,
+        device: DeviceId,
+        program: u64,
+        index: &mut Index,
+    ) -> usize {
+        let key = (shape.kind, shape.name, shape.queue, program);
+        if let Some(variant) = self.variants.get(&key) {
+            return *variant as usize;
+        }
+        let subject = index.subject(shape.kind, self.definitions.name(shape.name));
+        let variant = index.variant(
+            (subject, self.devices.get(&device).copied(), program),
+            |new| self.describe(new, shape.name, device),
+        );
+        self.variants.insert(key, variant as u32);
+        variant
+    }
+
+    /// The kernel under the name of the range that it was launched in. Different kernels of one
+    /// range stay different variants.
+    fn renamed(
+        &mut self,
+        variant: usize,
+        raw: &wavemeter_recording::Command,
+        device: DeviceId,
+        index: &mut Index,
+    ) -> Option<usize> {
+        let enqueued = self.time(raw.enqueued);
+        let name = self.renaming.as_mut()?.name(raw.thread, enqueued)?;
+        let subject = index.subject(Kind::KERNEL, Some(name.as_bytes()));
+        let Variant {
+            device: position,
+            program,
+            ..
+        } = index.variants[variant];
+        let key = (subject, position, program);
+        let renamed = index.variant(key, |new| self.describe(new, raw.shape.name, device));
+        if index.variants[renamed].code != index.variants[variant].code {
+            index.variants[renamed].code = None;
+        }
+        Some(renamed)
+    }
+
+    fn describe(&self, variant: &mut Variant, name: NameId, device: DeviceId) {
+        variant.code = self.code(name, device).map(Box::new);
+        let properties = self
+            .definitions
+            .kernel_properties
+            .get(&(name, device, variant.program));
+        let spilled = properties
+            .into_iter()
+            .flatten()
+            .find(|(key, _)| key == "spill_bytes");
+        variant.spilled_bytes = spilled.and_then(|(_, bytes)| u32::try_from(*bytes).ok());
+    }
+
+    /// The variant of a counter row whose command is not known.
+    pub(super) fn guess_variant(&self, row: &WaitingRow, index: &mut Index) -> usize {
+        let key = (
+            row.subject,
+            row.device,
+            index.only_program(row.subject, row.device),
+        );
+        index.variant(key, |new| {
+            self.describe(new, row.dispatch.name, row.dispatch.device)
+        })
+    }
+
+    /// `None` if its function's definition was lost.
+    pub(super) fn call(
+        &mut self,
+        raw: wavemeter_recording::Call,
+        index: &mut Index,
+    ) -> Option<Call> {
+        let (function, detail) = (self.function(raw.function)?, raw.detail);
+        let queue = || self.queues.get(&detail.queue).map(|(device, _)| device);
+        let device = self
+            .devices
+            .get(&detail.device)
+            .or_else(|| self.devices.get(queue()?));
+        let start = self.time(raw.start);
+        Some(Call {
+            raw,
+            function,
+            class: match detail.traits {
+                traits if traits.has(Traits::BUILDS) => CallClass::Build,
+                traits if traits.has(Traits::UPLOADS) => CallClass::Transfer,
+                _ => index.functions[function].class,
+            },
+            span: Span {
+                start,
+                end: self
+                    .time(raw.end)
+                    .clamp(start, start.saturating_add(LONGEST_COMMAND_NS)),
+            },
+            device: device.copied(),
+            site: self.site(detail.site, index),
+        })
     }
 
     pub(super) fn row(&mut self, dispatch: Dispatch, index: &mut Index) -> WaitingRow {
         let [start, end] = [dispatch.start, dispatch.end].map(|time| DeviceTime(time.0));
         WaitingRow {
-            subject: self.subject(Kind::KERNEL, dispatch.name, index),
+            subject: index.subject(Kind::KERNEL, self.definitions.name(dispatch.name)),
             device: self.devices.get(&dispatch.device).copied(),
             span: self.span(Clock::Boottime, start, end, None),
             dispatch: Dispatch {
@@ -122,11 +282,17 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub(super) fn annotation<'t>(&self, raw: reader::Annotation<'t>) -> Annotation<'t> {
+    pub(super) fn annotation<'t>(
+        &mut self,
+        raw: reader::Annotation<'t>,
+        index: &mut Index,
+    ) -> Annotation<'t> {
         let start = self.time(raw.start);
-        Annotation {
-            text: str::from_utf8(raw.text)
-                .map_or_else(|_| text::decode(raw.text).into(), Cow::from),
+        let text =
+            str::from_utf8(raw.text).map_or_else(|_| text::decode(raw.text).into(), Cow::from);
+        let annotation = Annotation {
+            name: index.annotation(&text),
+            text,
             thread: raw.thread,
             start,
             extent: match raw.extent {
@@ -134,7 +300,11 @@ impl<'a> Source<'a> {
                 reader::Extent::Until(end) => Extent::Until(self.time(end).max(start)),
                 reader::Extent::Open => Extent::Open,
             },
+        };
+        if let Some(renaming) = &mut self.renaming {
+            renaming.add(&annotation);
         }
+        annotation
     }
 
     pub(super) fn pause(&self, raw: wavemeter_recording::Pause) -> Pause {
@@ -143,12 +313,6 @@ impl<'a> Source<'a> {
             thread: raw.thread,
             time: self.time(raw.time),
         }
-    }
-
-    #[inline]
-    pub(super) fn subject(&mut self, kind: Kind, name: NameId, index: &mut Index) -> usize {
-        let subject = || index.subject(kind, self.definitions.name(name));
-        *self.subjects.entry((kind, name)).or_insert_with(subject)
     }
 
     /// `None` if the times are impossible. A device clock with no pair is anchored so that its
@@ -183,25 +347,22 @@ impl<'a> Source<'a> {
     }
 
     /// What the kernel's descriptor says that it needs.
-    #[inline]
     pub(super) fn code(
-        &mut self,
+        &self,
         name: NameId,
         device: DeviceId,
     ) -> Option<wavemeter_metrics::Resources> {
-        *self.code.entry((name, device)).or_insert_with(|| {
-            let kernel = self.definitions.kernels.get(&(name, device))?;
-            let descriptor = Descriptor {
-                rsrc1: kernel.compute_pgm_rsrc1,
-                rsrc2: kernel.compute_pgm_rsrc2,
-                rsrc3: kernel.compute_pgm_rsrc3,
-                code_properties: kernel.kernel_code_properties,
-                group_segment_bytes: kernel.group_segment_size,
-                private_segment_bytes: kernel.private_segment_size,
-            };
-            let arch = &self.definitions.devices.get(&device)?.arch;
-            wavemeter_metrics::Resources::decode(arch, &descriptor)
-        })
+        let kernel = self.definitions.kernels.get(&(name, device))?;
+        let descriptor = Descriptor {
+            rsrc1: kernel.compute_pgm_rsrc1,
+            rsrc2: kernel.compute_pgm_rsrc2,
+            rsrc3: kernel.compute_pgm_rsrc3,
+            code_properties: kernel.kernel_code_properties,
+            group_segment_bytes: kernel.group_segment_size,
+            private_segment_bytes: kernel.private_segment_size,
+        };
+        let arch = &self.definitions.devices.get(&device)?.arch;
+        wavemeter_metrics::Resources::decode(arch, &descriptor)
     }
 }
 

@@ -1,7 +1,10 @@
 //! Analyses that each watch the events for one purpose, and add their result to the report.
 
+pub mod calls;
 pub mod limits;
+pub mod memory;
 
+use crate::timeline::Timeline;
 use crate::{Context, Event, Report, Run};
 
 pub trait Study {
@@ -13,6 +16,11 @@ pub trait Study {
 }
 
 /// The studies that `run` needs.
-pub fn all(_run: &Run) -> Vec<Box<dyn Study>> {
-    vec![Box::<limits::Limits>::default()]
+pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
+    vec![
+        Box::new(Timeline::new(run)),
+        Box::new(calls::Calls::new(run)),
+        Box::new(memory::DeviceMemory::new(run)),
+        Box::<limits::Limits>::default(),
+    ]
 }

@@ -1,42 +1,60 @@
-//! Adds up a run's records into its report. Memory grows with distinct names, not with records.
+//! Adds up a run's events into the report's tables. Memory grows with distinct names, not with
+//! records.
 
-mod busy;
+mod counters;
+mod kernel;
+mod ledger;
 mod totals;
 
-use crate::model::{self, Ledger, Occurrences, Report, RunSummary, Timing};
+pub use ledger::MOST;
+
+use crate::model::{self, Ledger, Occurrences, Operation, Report, RunSummary, Timing};
 use crate::stats::Durations;
-use crate::{
-    Annotation, Class, Command, Context, CounterRow, Event, Extent, Index, Run, Source, Status,
-};
-use busy::Busy;
-use rustc_hash::FxHashMap;
+use crate::{Annotation, Call, Class, Command, Context, CounterRow, Event, Extent, Index, Run};
+use crate::{Site, Source, Status, labels};
+use kernel::{Part, imbalance};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use totals::{Totals, imbalance};
-use wavemeter_recording::{Exit, Fact};
+use totals::{Sums, Totals};
+use wavemeter_recording::{Exit, Fact, Traits};
 
-/// Programs put step numbers into range names. Beyond this many names, the rest share a row.
-const MAX_ANNOTATION_NAMES: usize = 10_000;
-const OTHER_ANNOTATIONS: &str = "(other names)";
+/// The copies that `CL_MEM_COPY_HOST_PTR` makes. They are no commands, and their time is the call's.
+const UPLOADS: &str = "CopyHostToDeviceAtCreation";
 
 #[derive(Default)]
 pub struct Tally {
     report: Report,
-    subjects: Vec<Totals>,
-    busy: Busy,
+    is_sliced: bool,
+    /// Boxed, so that each gives its memory back as its part of the report is made.
+    variants: Vec<Option<Box<Totals>>>,
+    uploads: Sums,
     ranks: BTreeMap<u32, model::Rank>,
-    ranges: FxHashMap<String, (u64, Durations)>,
-    marks: FxHashMap<String, u64>,
+    /// By name: how many marks, how many ranges, and the times of those.
+    annotations: BTreeMap<usize, (u64, u64, Durations)>,
 }
 
 impl Tally {
+    pub fn new(run: &Run) -> Self {
+        Self {
+            is_sliced: run.slice().is_some(),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn event(&mut self, Context { index, source }: Context, event: Event) {
+        let first_pass = source.file.pass == 0;
         match event {
-            Event::Begin if source.file.pass == 0 => self.begin(source),
-            Event::Command(command) => self.command(index, command),
-            Event::Counters(row) => self.counters(source.file.pass, row),
+            Event::Begin if first_pass => self.begin(source),
+            Event::Command(command) => self.command(index, command, 1),
+            Event::Untimed(command, count) => self.command(index, command, count),
+            Event::Call(call) => self.call(call),
+            Event::Counters(row) => self.counters(first_pass, row),
             Event::Annotation(annotation) => self.annotation(annotation),
+            Event::End if first_pass && !self.is_sliced => {
+                let process = self.report.processes.last_mut();
+                ledger::settle(&mut process.expect("a process has begun").ledger, source);
+            }
             _ => {}
         }
     }
@@ -53,8 +71,10 @@ impl Tally {
             });
         }
         self.report.paused |= source.header.has(Fact::Paused);
-        // A damaged header must not make the ledger's sums overflow.
-        let dropped = source.header.dropped_commands.min(1 << 40);
+        self.report
+            .runtime_files
+            .extend(source.definitions.runtime_files.iter().cloned());
+        let dropped = source.header.dropped_commands.min(MOST);
         self.report.processes.push(model::Process {
             pid: process.pid,
             parent: process.parent,
@@ -71,55 +91,54 @@ impl Tally {
     }
 
     #[inline]
-    fn command(&mut self, index: &Index, command: &Command) {
-        let totals = totals_of(&mut self.subjects, command.subject);
+    fn command(&mut self, index: &Index, command: &Command, count: u64) {
+        let totals = totals_of(&mut self.variants, command.variant);
         let process = self
             .report
             .processes
             .last_mut()
             .expect("a process has begun");
         let ledger = &mut process.ledger;
-        ledger.enqueued += 1;
-        let mut time = 0;
-        let class = index.subjects[command.subject].class;
+        ledger.enqueued += count;
         match command.status {
             Status::Lost => return ledger.dropped += 1,
             Status::Unfinished => {
-                totals.unfinished += 1;
+                totals.rare().unfinished += 1;
                 return ledger.unfinished += 1;
             }
             Status::Failed(code) => {
-                *totals.failures.entry(code).or_default() += 1;
+                *totals.rare().failures.entry(code).or_default() += 1;
                 return ledger.failed += 1;
             }
             Status::Impossible => self.report.impossible_timestamps += 1,
-            Status::Untimed => self.report.untimed += 1,
-            Status::Timed { span, duration } => {
-                time = duration;
-                // A barrier's time is spent waiting.
-                if let Some(device) = command.device.filter(|_| class != Class::Other) {
-                    self.busy
-                        .add(device, span.start, span.start.saturating_add(duration));
-                }
-            }
+            Status::Untimed => self.report.untimed += count,
+            Status::Timed { .. } => {}
         }
-        ledger.recorded += 1;
-        totals.add(command, process.rank);
-        match (
-            class,
-            process.rank.and_then(|rank| self.ranks.get_mut(&rank)),
-        ) {
-            (Class::Kernel, Some(rank)) => {
-                rank.kernel_calls += 1;
-                rank.kernel_ns = rank.kernel_ns.saturating_add(time);
+        ledger.recorded += count;
+        totals.add(command, count, process.rank);
+        if let Some(rank) = process.rank.and_then(|rank| self.ranks.get_mut(&rank)) {
+            let time = command.status.duration().unwrap_or(0);
+            match index.subjects[command.subject].class {
+                Class::Kernel => {
+                    rank.kernel_calls += count;
+                    rank.kernel_ns = rank.kernel_ns.saturating_add(time);
+                }
+                Class::Copy => rank.copy_ns = rank.copy_ns.saturating_add(time),
+                Class::Other => {}
             }
-            (Class::Copy, Some(rank)) => rank.copy_ns = rank.copy_ns.saturating_add(time),
-            _ => {}
         }
     }
 
-    fn counters(&mut self, pass: usize, counted: &CounterRow) {
-        totals_of(&mut self.subjects, counted.subject).add_counters(pass == 0, counted);
+    fn call(&mut self, call: &Call) {
+        if call.has(Traits::UPLOADS) && call.raw.detail.status == 0 {
+            let bytes = call.raw.detail.bytes;
+            self.uploads.add(1, Some(bytes), Some(call.span.length()));
+        }
+    }
+
+    fn counters(&mut self, first_pass: bool, counted: &CounterRow) {
+        self.report.serialized |= first_pass;
+        totals_of(&mut self.variants, counted.variant).add_counters(first_pass, counted);
         for (output, _) in counted.values {
             match self
                 .report
@@ -139,11 +158,12 @@ impl Tally {
     }
 
     fn annotation(&mut self, annotation: &Annotation) {
-        if annotation.extent == Extent::Mark {
-            return *named(&mut self.marks, &annotation.text) += 1;
-        }
-        let (calls, durations) = named(&mut self.ranges, &annotation.text);
-        *calls += 1;
+        let (marks, ranges, durations) = self.annotations.entry(annotation.name).or_default();
+        *if annotation.extent == Extent::Mark {
+            marks
+        } else {
+            ranges
+        } += 1;
         if let Extent::Until(end) = annotation.extent {
             durations.add(end - annotation.start);
         }
@@ -152,88 +172,138 @@ impl Tally {
     pub fn finish(self, run: &Run, index: &Index) -> Report {
         let mut report = self.report;
         report.run = summarize_run(run);
-        report.ledger = report
-            .processes
-            .iter()
-            .fold(Ledger::default(), |sum, process| sum + process.ledger);
-        for (totals, subject) in self.subjects.into_iter().zip(&index.subjects) {
-            let occurrences = |count, error| Occurrences {
-                name: subject.name.clone(),
-                count,
-                error,
-            };
-            report
-                .unfinished
-                .extend((totals.unfinished > 0).then(|| occurrences(totals.unfinished, None)));
-            report.failed.extend(
-                totals
-                    .failures
-                    .iter()
-                    .map(|(code, count)| occurrences(*count, Some(*code))),
-            );
-            match subject.class {
-                _ if totals.is_empty() => {}
-                Class::Kernel => {
-                    report
-                        .kernels
-                        .push(totals.into_kernel(subject, index, self.ranks.len()))
-                }
-                Class::Copy => report.copies.push(totals.into_operation(subject)),
-                Class::Other => report.other_commands.push(totals.into_operation(subject)),
-            }
+        let ledgers = report.processes.iter().map(|process| process.ledger);
+        report.ledger = ledgers.fold(Ledger::default(), std::ops::Add::add);
+
+        let variants = self.variants.into_iter().enumerate();
+        let mut parts = Vec::from_iter(variants.filter_map(|(id, totals)| Some((id, totals?))));
+        let subject_of = |(id, _): &Part| index.variants[*id].subject;
+        parts.sort_by_key(subject_of);
+        let mut parts = parts.into_iter().peekable();
+        while let Some(subject) = parts.peek().map(subject_of) {
+            let own = std::iter::from_fn(|| parts.next_if(|part| subject_of(part) == subject));
+            add_subject(&mut report, index, subject, own.collect(), self.ranks.len());
         }
-        report
-            .ranges
-            .extend(
-                self.ranges
-                    .into_iter()
-                    .map(|(name, (calls, durations))| model::Range {
-                        name,
-                        timing: Timing::new(calls, 0, durations),
-                    }),
-            );
-        report
-            .marks
-            .extend(self.marks.into_iter().map(|(name, count)| Occurrences {
-                name,
-                count,
-                error: None,
-            }));
+        if self.uploads.calls > 0 {
+            report
+                .copies
+                .push(self.uploads.into_operation(UPLOADS, None));
+        }
+        add_labels(&mut report, index);
+        add_annotations(&mut report, index, self.annotations);
+        add_devices(&mut report, index);
         report.ranks = self.ranks.into_values().collect();
         let times = report.ranks.iter().map(|rank| (rank.rank, rank.kernel_ns));
         report.imbalance = imbalance(times, report.ranks.len());
-        add_devices(&mut report, index, self.busy);
         sort(&mut report, run);
         report
     }
 }
 
-impl std::ops::Add for Ledger {
-    type Output = Self;
+#[inline]
+fn totals_of(variants: &mut Vec<Option<Box<Totals>>>, variant: usize) -> &mut Totals {
+    if variants.len() <= variant {
+        variants.resize_with(variant + 1, || None);
+    }
+    variants[variant].get_or_insert_default()
+}
 
-    fn add(self, other: Self) -> Self {
-        Self {
-            enqueued: self.enqueued + other.enqueued,
-            recorded: self.recorded + other.recorded,
-            failed: self.failed + other.failed,
-            unfinished: self.unfinished + other.unfinished,
-            dropped: self.dropped + other.dropped,
+fn add_subject(
+    report: &mut Report,
+    index: &Index,
+    subject: usize,
+    mut parts: Vec<Part>,
+    ranks: usize,
+) {
+    let subject = &index.subjects[subject];
+    let (mut unfinished, mut failures) = (0, BTreeMap::<i32, u64>::new());
+    for rare in parts.iter().filter_map(|(_, totals)| totals.rare.as_ref()) {
+        unfinished += rare.unfinished;
+        for (code, count) in &rare.failures {
+            *failures.entry(*code).or_default() += count;
         }
     }
-}
-
-#[inline]
-fn totals_of(subjects: &mut Vec<Totals>, subject: usize) -> &mut Totals {
-    if subjects.len() <= subject {
-        subjects.resize_with(subject + 1, Totals::default);
+    let occurrences = |count, error| Occurrences {
+        name: subject.name.clone(),
+        count,
+        error,
+    };
+    report
+        .unfinished
+        .extend((unfinished > 0).then(|| occurrences(unfinished, None)));
+    report.failed.extend(
+        failures
+            .into_iter()
+            .map(|(code, count)| occurrences(count, Some(code))),
+    );
+    parts.retain(|(_, totals)| !totals.is_empty());
+    for (_, totals) in &mut parts {
+        totals.estimate();
+        // A marker lasts until what is before it has run, which counting delays.
+        if report.serialized && subject.class == Class::Other {
+            totals.sums.forget_waits();
+        }
     }
-    &mut subjects[subject]
+    match subject.class {
+        _ if parts.is_empty() => {}
+        Class::Kernel => report.kernels.push(kernel::kernel(&parts, index, ranks)),
+        Class::Copy => report.copies.push(operation(&subject.name, &parts, index)),
+        Class::Other => report
+            .other_commands
+            .push(operation(&subject.name, &parts, index)),
+    }
 }
 
-fn named<'a, T: Default>(map: &'a mut FxHashMap<String, T>, name: &str) -> &'a mut T {
-    let fits = map.len() < MAX_ANNOTATION_NAMES || map.contains_key(name);
-    map.entry(if fits { name } else { OTHER_ANNOTATIONS }.into())
-        .or_default()
+fn operation(kind: &str, parts: &[Part], index: &Index) -> Operation {
+    let of = |parts: &[Part], device| Operation {
+        site: kernel::sites(parts, index)
+            .first()
+            .map(|it| Site::clone(&it.site)),
+        ..kernel::merged(parts).0.into_operation(kind, device)
+    };
+    let each = parts.chunks(1).filter(|_| parts.len() > 1);
+    Operation {
+        variants: each
+            .map(|part| of(part, index.variants[part[0].0].device))
+            .collect(),
+        ..of(parts, None)
+    }
+}
+
+/// The labels come from all the run's kernels, so that a slice does not change them.
+fn add_labels(report: &mut Report, index: &Index) {
+    let kernels = index.subjects.iter().filter(|it| it.class == Class::Kernel);
+    let names = Vec::from_iter(kernels.map(|it| (it.name.as_str(), it.symbol.starts_with("_Z"))));
+    let labelled = names.iter().zip(labels::labels(&names));
+    let labelled = labelled.filter_map(|((name, _), label)| Some((*name, label?)));
+    let mut labels = rustc_hash::FxHashMap::from_iter(labelled);
+    for kernel in &mut report.kernels {
+        kernel.label = labels
+            .remove(kernel.name.as_str())
+            .map(String::into_boxed_str);
+    }
+}
+
+fn add_annotations(
+    report: &mut Report,
+    index: &Index,
+    all: BTreeMap<usize, (u64, u64, Durations)>,
+) {
+    for (id, (marks, ranges, durations)) in all {
+        let name = &index.annotations[id];
+        report.marks.extend((marks > 0).then(|| Occurrences {
+            name: name.clone(),
+            count: marks,
+            error: None,
+        }));
+        report.ranges.extend((ranges > 0).then(|| model::Range {
+            id,
+            name: name.clone(),
+            timing: Timing::new(ranges, durations),
+            commands: 0,
+            device_ns: 0,
+        }));
+    }
 }
 
 fn summarize_run(run: &Run) -> RunSummary {
@@ -259,24 +329,16 @@ fn summarize_run(run: &Run) -> RunSummary {
     }
 }
 
-fn add_devices(report: &mut Report, index: &Index, busy: Busy) {
-    let usage = busy.finish().unwrap_or_else(|error| {
-        report.warnings.push(format!(
-            "busy time is not shown, because sorting so many commands needs temporary files \
-             ({error}); set TMPDIR to a folder with room"
-        ));
-        BTreeMap::new()
-    });
-    for (position, known) in index.devices.iter().enumerate() {
-        let usage = usage.get(&position);
+fn add_devices(report: &mut Report, index: &Index) {
+    for known in &index.devices {
         report.simulated |= known.device.name.starts_with("Simulated");
         report.devices.push(model::Device {
             name: known.title(),
             arch: known.device.arch.clone(),
             host: known.machine.clone(),
             node: known.device.node,
-            busy_ns: usage.map(|usage| usage.busy),
-            span_ns: usage.map(|usage| usage.last - usage.first),
+            busy_ns: None,
+            span_ns: None,
         });
     }
 }
@@ -285,7 +347,7 @@ fn sort(report: &mut Report, run: &Run) {
     let by_time = |timing: &Timing, name: &String| (Reverse(timing.weight()), name.clone());
     report
         .kernels
-        .sort_by_cached_key(|kernel| by_time(&kernel.timing, &kernel.name));
+        .sort_unstable_by(|a, b| (b.timing.weight(), &a.name).cmp(&(a.timing.weight(), &b.name)));
     report
         .ranges
         .sort_by_cached_key(|range| by_time(&range.timing, &range.name));

@@ -1,259 +1,227 @@
-//! What is added up for one kernel or kind of command.
+//! What is added up for one variant of a kernel or kind of command.
 
-use crate::model::{
-    Configuration, Imbalance, Kernel, KernelOnDevice, Number, Occupancy, Operation, Resources,
-    Timing, Values,
-};
+use super::counters::Counters;
+use crate::model::{Operation, Timing};
 use crate::stats::{Durations, Moments};
-use crate::{Command, CounterRow, Index, Status, Subject};
-use std::cmp::Reverse;
+use crate::{Command, CounterRow, Status};
 use std::collections::BTreeMap;
-use wavemeter_metrics::{Output, Value};
 use wavemeter_recording::Geometry;
 
-/// A kernel's first so many distinct launch sizes are kept.
-const MAX_CONFIGURATIONS: usize = 16;
+/// A kernel's first so many distinct launch sizes, and call sites, are kept.
+pub const MAX_CONFIGURATIONS: usize = 16;
+const MAX_SITES: usize = 32;
 
 #[derive(Default)]
 pub struct Totals {
-    pub calls: u64,
+    pub sums: Sums,
+    /// Sizes as the program asked for them.
+    pub enqueued: Vec<Setup>,
+    /// Each site with its calls and their time.
+    pub sites: Vec<(usize, u64, u64)>,
+    /// Apart, since a run may have a hundred thousand kernels and none of this.
+    pub rare: Option<Box<Rare>>,
+}
+
+#[derive(Default)]
+pub struct Rare {
     pub unfinished: u64,
     pub failures: BTreeMap<i32, u64>,
+    pub ranks: BTreeMap<u32, u64>,
+    pub counters: Counters,
+    /// Sizes as the GPU got them. They are complete, but there only when counters are collected.
+    pub dispatched: Vec<Setup>,
+}
+
+/// The figures that add up over variants.
+#[derive(Clone, Default)]
+pub struct Sums {
+    pub calls: u64,
     untimed: u64,
+    /// The estimated time of the untimed calls, and its variance.
+    estimate: (f64, f64),
     durations: Durations,
     bytes: Option<u64>,
     unknown_sizes: u64,
     /// Bytes and time of the calls for which both are known.
-    transfer: (u128, u128),
-    counters: Counters,
-    devices: BTreeMap<usize, OnDevice>,
-    ranks: BTreeMap<u32, u64>,
-    /// Sizes as the program asked for them, and as the GPU got them. The second are complete, but
-    /// are there only when counters are collected.
-    enqueued: Vec<(Setup, Seen)>,
-    dispatched: Vec<(Setup, Seen)>,
+    transfer: (f64, f64),
 }
 
-#[derive(Default)]
-struct OnDevice {
-    calls: u64,
-    total_ns: u64,
-    counters: Counters,
+/// The launches of one size.
+pub struct Setup {
+    pub geometry: Geometry,
+    pub local: Local,
+    pub launches: u64,
+    pub times: Moments,
+    untimed: u64,
 }
 
-#[derive(PartialEq)]
-struct Setup {
-    device: usize,
-    geometry: Geometry,
-    lds_and_scratch: Option<(u32, u32)>,
-}
-
-struct Seen {
-    launches: u64,
-    code: Option<wavemeter_metrics::Resources>,
-}
-
-#[derive(Default)]
-struct Counters(BTreeMap<String, CounterTotal>);
-
-#[derive(Default)]
-struct CounterTotal {
-    derived: bool,
-    launches: u64,
-    sum: u128,
-    defined: Moments,
-}
-
-impl Counters {
-    fn add(&mut self, values: &[(&Output, Value)]) {
-        for (output, value) in values {
-            let total = match self.0.get_mut(&output.name) {
-                Some(total) => total,
-                None => self.0.entry(output.name.clone()).or_default(),
-            };
-            total.derived |= output.is_metric() || matches!(value, Value::Real(_));
-            total.launches += 1;
-            match *value {
-                Value::Count(count) => {
-                    total.sum += u128::from(count);
-                    total.defined.add(count as f64);
-                }
-                Value::Real(real) => total.defined.add(real),
-                Value::Undefined => {}
-            }
-        }
-    }
-
-    fn finish(self) -> Values {
-        let mut values = Values::default();
-        for (name, total) in self.0 {
-            let number = match total.derived {
-                _ if total.defined.count == 0 => Number::Undefined,
-                true => Number::Mean(total.defined.mean),
-                false => Number::Sum(total.sum),
-            };
-            values.counters.insert(name.clone(), number);
-            values.counted_launches.insert(name.clone(), total.launches);
-            values.per_launch.insert(name, total.defined);
-        }
-        values
-    }
+/// What a launch says about its local memory.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Local {
+    /// LDS beyond what the kernel declares.
+    Added(u32),
+    Whole {
+        lds: u32,
+        scratch: u32,
+    },
 }
 
 #[inline]
-fn note(list: &mut Vec<(Setup, Seen)>, setup: Setup, code: Option<wavemeter_metrics::Resources>) {
-    match list.iter().position(|(known, _)| *known == setup) {
-        Some(at) => list[at].1.launches += 1,
-        None if list.len() < MAX_CONFIGURATIONS => list.push((setup, Seen { launches: 1, code })),
-        None => {}
+fn setup(list: &mut Vec<Setup>, geometry: Geometry, local: Local) -> Option<&mut Setup> {
+    let same = |known: &Setup| known.geometry == geometry && known.local == local;
+    let at = list.iter().position(same).unwrap_or(list.len());
+    if at == list.len() && at < MAX_CONFIGURATIONS {
+        list.reserve_exact(1);
+        list.push(Setup {
+            geometry,
+            local,
+            launches: 0,
+            times: Moments::default(),
+            untimed: 0,
+        });
     }
+    list.get_mut(at)
 }
 
 impl Totals {
-    /// Adds a command that ran.
+    pub fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    /// Adds `calls` commands that ran. Only a single one can have a time.
     #[inline]
-    pub fn add(&mut self, command: &Command, rank: Option<u32>) {
-        self.calls += 1;
-        self.untimed += u64::from(command.status == Status::Untimed);
-        match command.raw.bytes {
-            Some(bytes) => self.bytes = Some(bytes.saturating_add(self.bytes.unwrap_or(0))),
-            None => self.unknown_sizes += 1,
+    pub fn add(&mut self, command: &Command, calls: u64, rank: Option<u32>) {
+        let time = command.status.duration();
+        let untimed = if command.status == Status::Untimed {
+            calls
+        } else {
+            0
+        };
+        self.sums.add(calls, command.raw.bytes, time);
+        self.sums.untimed += untimed;
+        let local = Local::Added(command.detail.dynamic_lds_bytes);
+        if let Some(setup) = setup(&mut self.enqueued, command.raw.shape.geometry, local) {
+            setup.launches += calls;
+            setup.untimed += untimed;
+            time.inspect(|time| setup.times.add(*time as f64));
         }
-        let mut time = 0;
-        if let Status::Timed { duration, .. } = command.status {
-            time = duration;
-            self.durations.add(duration);
-            if let Some(bytes) = command.raw.bytes {
-                self.transfer.0 += u128::from(bytes);
-                self.transfer.1 += u128::from(duration);
+        let time = time.unwrap_or(0);
+        if let Some(site) = command.site {
+            let known = self.sites.iter().position(|(known, ..)| *known == site);
+            let at = known.unwrap_or(self.sites.len());
+            if known.is_none() && at < MAX_SITES {
+                self.sites.reserve_exact(1);
+                self.sites.push((site, 0, 0));
+            }
+            if let Some((_, its_calls, its_time)) = self.sites.get_mut(at) {
+                *its_calls += calls;
+                *its_time = its_time.saturating_add(time);
             }
         }
         if let Some(rank) = rank {
-            let total = self.ranks.entry(rank).or_default();
+            let total = self.rare().ranks.entry(rank).or_default();
             *total = total.saturating_add(time);
-        }
-        if let Some(device) = command.device {
-            let on_device = self.devices.entry(device).or_default();
-            on_device.calls += 1;
-            on_device.total_ns = on_device.total_ns.saturating_add(time);
-            let setup = Setup {
-                device,
-                geometry: command.raw.shape.geometry,
-                lds_and_scratch: None,
-            };
-            note(&mut self.enqueued, setup, command.code);
         }
     }
 
-    pub fn add_counters(&mut self, first_pass: bool, counted: &CounterRow) {
-        self.counters.add(counted.values);
-        let Some(device) = counted.device else {
-            return;
+    pub fn add_counters(&mut self, first_pass: bool, row: &CounterRow) {
+        let (rare, dispatch) = (self.rare(), row.dispatch);
+        rare.counters.add(row.values);
+        let local = Local::Whole {
+            lds: dispatch.lds_bytes,
+            scratch: dispatch.scratch_bytes,
         };
-        self.devices
-            .entry(device)
-            .or_default()
-            .counters
-            .add(counted.values);
-        if first_pass {
-            let dispatch = counted.dispatch;
-            let setup = Setup {
-                device,
-                geometry: dispatch.geometry,
-                lds_and_scratch: Some((dispatch.lds_bytes, dispatch.scratch_bytes)),
-            };
-            note(&mut self.dispatched, setup, counted.code);
+        if first_pass && let Some(setup) = setup(&mut rare.dispatched, dispatch.geometry, local) {
+            setup.launches += 1;
+            let time = row.command.and_then(|command| command.status.duration());
+            time.inspect(|time| setup.times.add(*time as f64));
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.calls == 0 && self.counters.0.is_empty()
+        self.sums.calls == 0 && self.rare.as_ref().is_none_or(|it| it.counters.is_empty())
     }
 
-    pub fn into_operation(self, subject: &Subject) -> Operation {
+    /// Gives each untimed launch the mean of the timed ones of its size, since short launches are
+    /// sampled more thinly than long ones.
+    pub fn estimate(&mut self) {
+        let all = self.sums.durations.moments;
+        let sized = self.enqueued.iter().filter(|setup| setup.times.count > 0);
+        let sized = sized.map(|setup| (setup.untimed, setup.times));
+        let rest = self.sums.untimed - sized.clone().map(|(untimed, _)| untimed).sum::<u64>();
+        for (untimed, sample) in sized.chain([(rest, all)]) {
+            let (untimed, timed) = (untimed as f64, sample.count.max(1) as f64);
+            let spread = if sample.count > 1 { sample } else { all };
+            self.sums.estimate.0 += untimed * sample.mean;
+            self.sums.estimate.1 += untimed * (untimed + timed) * spread.variance() / timed;
+        }
+    }
+}
+
+impl Sums {
+    #[inline]
+    pub fn add(&mut self, calls: u64, bytes: Option<u64>, time: Option<u64>) {
+        self.calls += calls;
+        match bytes {
+            Some(bytes) => self.bytes = Some(bytes.saturating_add(self.bytes.unwrap_or(0))),
+            None => self.unknown_sizes += calls,
+        }
+        if let Some(time) = time {
+            self.durations.add(time);
+            if let Some(bytes) = bytes {
+                self.transfer.0 += bytes as f64;
+                self.transfer.1 += time as f64;
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.untimed += other.untimed;
+        self.estimate.0 += other.estimate.0;
+        self.estimate.1 += other.estimate.1;
+        self.durations.merge(&other.durations);
+        if let Some(bytes) = other.bytes {
+            self.bytes = Some(bytes.saturating_add(self.bytes.unwrap_or(0)));
+        }
+        self.unknown_sizes += other.unknown_sizes;
+        self.transfer.0 += other.transfer.0;
+        self.transfer.1 += other.transfer.1;
+    }
+
+    pub fn total_ns(&self) -> u64 {
+        self.durations.total
+    }
+
+    /// Drops the times, unless all are too short to hold a wait for a kernel.
+    pub fn forget_waits(&mut self) {
+        if self.durations.max >= 10_000 {
+            self.durations = Durations::default();
+        }
+    }
+
+    pub fn into_timing(self) -> Timing {
+        let mut timing = Timing::new(self.calls, self.durations);
+        if self.untimed > 0 && timing.timed_calls > 0 {
+            let (time, variance) = self.estimate;
+            timing.estimated_total_ns = Some(timing.total_ns.saturating_add(time.round() as u64));
+            timing.estimated_error_ns =
+                (timing.timed_calls > 1).then(|| (2.0 * variance.sqrt()) as u64);
+        }
+        timing
+    }
+
+    pub fn into_operation(self, kind: &str, device: Option<usize>) -> Operation {
         let (bytes, ns) = self.transfer;
         Operation {
-            kind: subject.name.clone(),
+            kind: kind.into(),
+            device,
             bytes: self.bytes,
             calls_of_unknown_size: self.unknown_sizes,
-            bytes_per_second: (ns > 0).then(|| bytes as f64 * 1e9 / ns as f64),
-            timing: Timing::new(self.calls, self.untimed, self.durations),
+            bytes_per_second: (ns > 0.0).then(|| bytes * 1e9 / ns),
+            timing: self.into_timing(),
+            site: None,
+            variants: Vec::new(),
         }
     }
-
-    /// `ranks` is the number of ranks that left a recording.
-    pub fn into_kernel(self, subject: &Subject, index: &Index, ranks: usize) -> Kernel {
-        let mut setups = if self.dispatched.is_empty() {
-            self.enqueued
-        } else {
-            self.dispatched
-        };
-        setups.sort_by_key(|(_, seen)| Reverse(seen.launches));
-        let devices = self
-            .devices
-            .into_iter()
-            .map(|(device, totals)| KernelOnDevice {
-                device,
-                calls: totals.calls,
-                total_ns: totals.total_ns,
-                values: totals.counters.finish(),
-            });
-        Kernel {
-            name: subject.name.clone(),
-            symbol: subject.symbol.clone(),
-            timing: Timing::new(self.calls, self.untimed, self.durations),
-            values: self.counters.finish(),
-            differs_between_passes: false,
-            bound: None,
-            imbalance: imbalance(self.ranks.into_iter(), ranks),
-            devices: devices.collect(),
-            configurations: setups
-                .iter()
-                .map(|(setup, seen)| configuration(setup, seen, index))
-                .collect(),
-        }
-    }
-}
-
-fn configuration(setup: &Setup, seen: &Seen, index: &Index) -> Configuration {
-    let Geometry { grid, workgroup } = setup.geometry;
-    let workgroup = Some(workgroup).filter(|sizes| !sizes.contains(&0));
-    let resources = seen.code.map(Resources::from).map(|mut resources| {
-        if let Some(both) = setup.lds_and_scratch {
-            (resources.lds_bytes, resources.scratch_bytes) = both;
-        }
-        resources
-    });
-    let occupancy = || {
-        let items = workgroup?.into_iter().try_fold(1, u32::checked_mul)?;
-        let properties = &index.devices[setup.device].device.properties;
-        let occupancy = seen
-            .code?
-            .occupancy(properties, items, resources?.lds_bytes)?;
-        Some(Occupancy {
-            percent: occupancy.percent(),
-            waves_per_simd: occupancy.waves_per_simd,
-            max_waves_per_simd: occupancy.max_waves_per_simd,
-            limited_by: occupancy.limiter.to_string(),
-        })
-    };
-    Configuration {
-        device: setup.device,
-        launches: seen.launches,
-        grid: Some(grid).filter(|sizes| !sizes.contains(&0)),
-        workgroup,
-        resources,
-        occupancy: occupancy(),
-    }
-}
-
-/// `times` has the time of each rank that has any; the others, up to `ranks`, count as idle.
-pub fn imbalance(times: impl Iterator<Item = (u32, u64)>, ranks: usize) -> Option<Imbalance> {
-    let mut total = 0.0;
-    let times = times.inspect(|(_, time)| total += *time as f64);
-    let (slowest_rank, most) = times.min_by_key(|(_, time)| Reverse(*time))?;
-    (ranks > 1 && most > 0).then(|| Imbalance {
-        slowest_rank,
-        percent: 100.0 * (most as f64 * ranks as f64 / total - 1.0),
-    })
 }

@@ -1,6 +1,5 @@
 //! Speed of light: one line for each kernel, with its verdict.
 
-use super::kernels::Titles;
 use super::{Page, row};
 use crate::screen::{self, BOLD, Cell, Column, DIM};
 use std::collections::BTreeMap;
@@ -26,11 +25,13 @@ impl Page<'_> {
 
     pub fn bounds(&mut self) {
         let (report, screen) = (self.report, self.screen);
-        let titles = Titles::new(&report.kernels);
-        let kernels = report.kernels.iter().take(self.top);
-        let bounds = Vec::from_iter(kernels.filter_map(|its| Some((its, its.bound.as_ref()?))));
+        let bounds = Vec::from_iter(
+            self.lines
+                .iter()
+                .filter_map(|line| Some((line, line.bound?))),
+        );
         let columns = [
-            Column::new("Kernel"),
+            Column::new("Kernel").whole(),
             Column::new("Bound").left(),
             Column::optional("By", 4).left(),
             Column::new("Memory"),
@@ -41,8 +42,8 @@ impl Page<'_> {
         ];
         let rows = bounds
             .iter()
-            .map(|(kernel, bound)| row(titles.of(kernel), cells(bound)));
-        self.table(&columns, rows);
+            .map(|(line, bound)| row(&line.label, cells(bound)));
+        self.whole_table(&columns, rows);
 
         // Clocks vary, so each device shows the peaks of its longest kernel.
         let by_device = bounds.iter().rev().map(|(_, bound)| (bound.device, *bound));

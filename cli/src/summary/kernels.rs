@@ -1,32 +1,35 @@
 //! The summary's tables about kernels: times, counters and resources.
 
+use super::lines::Line;
 use super::{Page, row, time, timing_cells, timing_columns};
 use crate::screen::{self, Cell, Column, DIM};
-use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
-use wavemeter_analysis::model::{Counter, Kernel, Number};
+use wavemeter_analysis::model::{Counter, Number};
 use wavemeter_analysis::stats::percent;
-use wavemeter_analysis::text::{dimensions, without_signature};
+use wavemeter_analysis::text::{self, dimensions};
 
 /// Up to this many counters share the table of times, if it leaves them room.
 const INLINE_COUNTERS: usize = 2;
 const INLINE_NEEDS: usize = 66;
+/// Smaller counts show every digit. JSON and CSV always do.
+const EXACT: u128 = 10_000_000;
+const CALLS_AND_TOTAL: usize = 26;
 
 impl Page<'_> {
     pub fn kernels(&mut self) {
         let (report, screen) = (self.report, self.screen);
-        let titles = Titles::new(&report.kernels);
-        let shown = &report.kernels[..report.kernels.len().min(self.top)];
-        let counters = self.counter_columns();
-        let blocks = counter_blocks(&counters, shown, screen.width.saturating_sub(INLINE_NEEDS));
+        let (shown, counters) = (self.lines, self.counter_columns());
+        let needs = INLINE_NEEDS.max(longest_label(shown) + CALLS_AND_TOTAL);
+        let blocks = counter_blocks(&counters, shown, screen.width.saturating_sub(needs));
         let inline = match blocks[..] {
-            [only] if only.len() <= INLINE_COUNTERS && INLINE_NEEDS < screen.width => only,
+            [only] if only.len() <= INLINE_COUNTERS && needs < screen.width => only,
             _ => &[],
         };
         let total = report.kernels.iter().fold(0, |sum: u64, kernel| {
             sum.saturating_add(kernel.timing.weight())
         });
         let mut columns = timing_columns("Kernel");
+        columns[0] = Column::new("Kernel").whole();
         columns.extend([
             Column::optional("p50", if inline.is_empty() { 4 } else { 5 }),
             Column::optional("p95", 6),
@@ -38,36 +41,32 @@ impl Page<'_> {
             Column::optional("Share", 1),
             Column::optional("", 2).left(),
         ]);
-        let rows = report.kernels.iter().map(|kernel| {
-            let timing = &kernel.timing;
+        let rows = shown.iter().map(|line| {
+            let timing = line.timing;
             let mut cells = timing_cells(screen, timing);
             cells.extend([timing.p50_ns, timing.p95_ns, timing.p99_ns].map(|ns| time(screen, ns)));
-            cells.extend(inline.iter().map(|counter| counter_cell(kernel, counter)));
-            let imbalance = kernel
+            cells.extend(inline.iter().map(|counter| counter_cell(line, counter)));
+            let imbalance = line
+                .kernel
                 .imbalance
                 .as_ref()
                 .map(|its| format!("+{:.0}%", its.percent));
             cells.push(imbalance.unwrap_or_default().into());
             cells.extend(screen.share(percent(timing.weight(), total)));
-            row(titles.of(kernel), cells)
+            row(&line.label, cells)
         });
-        self.table(&columns, rows);
+        self.whole_table(&columns, rows);
+        self.more(self.more_lines);
         if inline.is_empty() {
             self.counters(&counters, shown);
         }
         self.footnotes(&counters, shown);
     }
 
-    fn counters(&mut self, counters: &[Counter], kernels: &[Kernel]) {
-        let titles = Titles::new(&self.report.kernels);
-        let longest = kernels
-            .iter()
-            .map(|kernel| titles.of(kernel).width())
-            .max()
-            .unwrap_or(0);
-        let room = self.screen.width - longest.clamp(6, self.screen.width / 3);
+    fn counters(&mut self, counters: &[Counter], kernels: &[Line]) {
+        let room = self.screen.width.saturating_sub(longest_label(kernels));
         for block in counter_blocks(counters, kernels, room) {
-            let columns = [Column::new("Kernel")]
+            let columns = [Column::new("Kernel").whole()]
                 .into_iter()
                 .chain(block.iter().map(counter_column));
             let cells = |kernel| {
@@ -78,12 +77,12 @@ impl Page<'_> {
             };
             let rows = kernels
                 .iter()
-                .map(|kernel| row(titles.of(kernel), cells(kernel)));
-            self.table(&columns.collect::<Vec<_>>(), rows);
+                .map(|kernel| row(&kernel.label, cells(kernel)));
+            self.whole_table(&columns.collect::<Vec<_>>(), rows);
         }
     }
 
-    fn footnotes(&mut self, counters: &[Counter], kernels: &[Kernel]) {
+    fn footnotes(&mut self, counters: &[Counter], kernels: &[Line]) {
         let partial = |kernel| {
             counters
                 .iter()
@@ -103,10 +102,13 @@ impl Page<'_> {
             (
                 kernels.iter().any(partial),
                 "(n)",
-                "covers only n of the calls",
+                "covers n launches, which is not the number of calls",
             ),
             (
-                !counters.is_empty() && kernels.iter().any(|kernel| kernel.differs_between_passes),
+                !counters.is_empty()
+                    && kernels
+                        .iter()
+                        .any(|line| line.kernel.differs_between_passes),
                 "!",
                 "this kernel's launches differ between passes",
             ),
@@ -118,9 +120,8 @@ impl Page<'_> {
 
     /// The most frequent configuration of each kernel that has a descriptor.
     pub fn resources(&mut self) {
-        let titles = Titles::new(&self.report.kernels);
         let columns = [
-            Column::new("Kernel"),
+            Column::new("Kernel").whole(),
             Column::optional("Grid", 4),
             Column::optional("Group", 3),
             Column::new("VGPRs"),
@@ -131,57 +132,41 @@ impl Page<'_> {
             Column::new("Occupancy"),
             Column::optional("Limit", 1).left(),
         ];
-        let rows = self
-            .report
-            .kernels
-            .iter()
-            .take(self.top)
-            .filter_map(|kernel| {
-                let setup = kernel.configurations.first()?;
-                let (needs, occupancy) = (setup.resources?, setup.occupancy.as_ref());
-                let cells = vec![
-                    setup.grid.map(dimensions).into(),
-                    setup
-                        .workgroup
-                        .map(|sizes| dimensions(sizes.map(u64::from)))
-                        .into(),
-                    u64::from(needs.vgprs).into(),
-                    if needs.accum_vgprs > 0 {
-                        u64::from(needs.accum_vgprs).into()
-                    } else {
-                        Cell::default()
-                    },
-                    u64::from(needs.sgprs).into(),
-                    screen::bytes(needs.lds_bytes.into()).into(),
-                    screen::bytes(needs.scratch_bytes.into()).into(),
-                    occupancy.map(|its| format!("{:.0}%", its.percent)).into(),
-                    occupancy.map(|its| its.limited_by.clone()).into(),
-                ];
-                Some(row(titles.of(kernel), cells))
-            });
-        self.table(&columns, rows.collect::<Vec<_>>().into_iter());
+        let rows = self.lines.iter().filter_map(|line| {
+            let setup = line.configuration?;
+            let (needs, occupancy) = (setup.resources?, setup.occupancy.as_ref());
+            let cells = vec![
+                setup.grid.map(dimensions).into(),
+                setup
+                    .workgroup
+                    .map(|sizes| dimensions(sizes.map(u64::from)))
+                    .into(),
+                u64::from(needs.vgprs).into(),
+                if needs.accum_vgprs > 0 {
+                    u64::from(needs.accum_vgprs).into()
+                } else {
+                    Cell::default()
+                },
+                u64::from(needs.sgprs).into(),
+                screen::bytes(needs.lds_bytes.into()).into(),
+                screen::bytes(needs.scratch_bytes.into()).into(),
+                occupancy
+                    .map(|its| match its.percent {
+                        ..1.0 => screen::percentage(its.percent),
+                        percent => format!("{percent:.0}%"),
+                    })
+                    .into(),
+                occupancy.map(|its| its.limited_by.clone()).into(),
+            ];
+            Some(row(&line.label, cells))
+        });
+        self.whole_table(&columns, rows);
     }
 }
 
-/// How many kernels share each bare name. Parameters are shown only where they tell overloads apart.
-pub struct Titles<'a>(FxHashMap<&'a str, usize>);
-
-impl<'a> Titles<'a> {
-    pub fn new(kernels: &'a [Kernel]) -> Self {
-        let mut overloads = FxHashMap::default();
-        for kernel in kernels {
-            *overloads
-                .entry(without_signature(&kernel.name))
-                .or_default() += 1;
-        }
-        Self(overloads)
-    }
-
-    pub fn of(&self, kernel: &'a Kernel) -> &'a str {
-        let bare = without_signature(&kernel.name);
-        let alone = kernel.symbol.starts_with("_Z") && self.0[bare] == 1;
-        if alone { bare } else { &kernel.name }
-    }
+fn longest_label(lines: &[Line]) -> usize {
+    let widths = lines.iter().map(|line| line.label.width());
+    widths.fold("Kernel".len(), usize::max)
 }
 
 fn counter_title(counter: &Counter) -> String {
@@ -192,31 +177,60 @@ fn counter_column(counter: &Counter) -> Column {
     Column::new(&counter_title(counter))
 }
 
-/// How many launches a value covers, if that is not all of them.
-fn coverage(kernel: &Kernel, counter: &Counter) -> Option<u64> {
-    let counted = *kernel.values.counted_launches.get(&counter.name)?;
-    (counted < kernel.timing.calls).then_some(counted)
+/// How many launches a value covers, if that is more or fewer than the calls.
+fn coverage(line: &Line, counter: &Counter) -> Option<u64> {
+    let counted = *line.values.counted_launches.get(&counter.name)?;
+    (counted != line.timing.calls).then_some(counted)
 }
 
-fn counter_cell(kernel: &Kernel, counter: &Counter) -> Cell {
-    let mut text = match kernel.values.counters.get(&counter.name) {
+fn counter_cell(line: &Line, counter: &Counter) -> Cell {
+    let mut text = match line.values.counters.get(&counter.name) {
         None => return None.into(),
         Some(Number::Undefined) => return Cell::new(DIM, "undefined"),
-        Some(Number::Sum(sum)) => sum.to_string(),
-        Some(Number::Mean(mean)) => screen::real(*mean),
+        Some(Number::Sum(sum)) => {
+            with_unit(*sum as f64, &counter.unit).unwrap_or_else(|| match sum {
+                ..EXACT => sum.to_string(),
+                _ => large(*sum as f64),
+            })
+        }
+        Some(Number::Mean(mean)) => with_unit(*mean, &counter.unit).unwrap_or_else(|| {
+            let number = if *mean < EXACT as f64 {
+                screen::real(*mean)
+            } else {
+                large(*mean)
+            };
+            let space = if matches!(&*counter.unit, "%" | "") {
+                ""
+            } else {
+                " "
+            };
+            format!("{number}{space}{}", counter.unit)
+        }),
     };
-    if counter.derived && !counter.unit.is_empty() {
-        text.extend([if counter.unit == "%" { "" } else { " " }, &counter.unit]);
-    }
-    text.extend(coverage(kernel, counter).map(|launches| format!(" ({launches})")));
-    text.extend(kernel.differs_between_passes.then_some(" !"));
+    text.extend(coverage(line, counter).map(|launches| format!(" ({launches})")));
+    text.extend(line.kernel.differs_between_passes.then_some(" !"));
     text.into()
+}
+
+/// A size, time or rate in the unit that suits it.
+fn with_unit(value: f64, unit: &str) -> Option<String> {
+    Some(match unit {
+        "bytes" | "byte" => screen::bytes(value),
+        "KiB" => screen::bytes(value * 1024.0),
+        "GB/s" => screen::bandwidth(value * 1e9),
+        "ns" => text::scaled(value, 1000.0, &["ns", "us", "ms", "s"]),
+        _ => return None,
+    })
+}
+
+fn large(value: f64) -> String {
+    text::scaled(value, 1000.0, &["", "k", "M", "G", "T", "P", "E"])
 }
 
 /// Splits `counters` into runs whose columns fit in `room`.
 fn counter_blocks<'a>(
     counters: &'a [Counter],
-    kernels: &[Kernel],
+    kernels: &[Line],
     room: usize,
 ) -> Vec<&'a [Counter]> {
     let mut blocks = Vec::new();

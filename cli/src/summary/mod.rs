@@ -1,44 +1,96 @@
 //! The summary that people read.
 
 mod bound;
+mod host;
 mod kernels;
+mod lines;
 
 use crate::screen::{self, ACCENT, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
+use lines::Line;
 use wavemeter_analysis::model::{Operation, Report, Timing};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count, describe};
 use wavemeter_recording::Exit;
 
+/// The screen that a summary is made to fit, less the line before it and the prompt after it.
+const SCREEN_WIDTH: usize = 100;
+const SCREEN_LINES: usize = 38;
+/// Rows of kernels and of each lesser table, from the most that are shown to the least.
+const ROWS: [(usize, usize); 9] = [
+    (20, 20),
+    (20, 5),
+    (20, 3),
+    (12, 3),
+    (8, 3),
+    (6, 3),
+    (5, 2),
+    (4, 2),
+    (3, 1),
+];
+
 struct Page<'a> {
     report: &'a Report,
     screen: Screen,
+    /// The kernels that are shown, and how many more there are.
+    lines: &'a [Line<'a>],
+    more_lines: usize,
+    /// The rows of the other tables.
     top: usize,
+    /// Whether to leave out what hardly matters.
+    brief: bool,
     out: String,
 }
 
-/// Each table shows its `top` rows.
-pub fn render(report: &Report, screen: Screen, top: usize) -> String {
-    let mut page = Page {
-        report,
-        screen,
-        top,
-        out: String::new(),
+/// Each table shows its `top` rows. Without that, they show as many as fit one screen.
+pub fn render(report: &Report, screen: Screen, top: impl Into<Option<usize>>) -> String {
+    let top = top.into();
+    let (lines, all) = lines::top(report, screen, top.unwrap_or(ROWS[0].0));
+    let render = |screen, (kernels, others): (usize, usize)| {
+        let lines = &lines[..kernels.min(lines.len())];
+        let page = Page {
+            report,
+            screen,
+            lines,
+            more_lines: all - lines.len(),
+            top: others,
+            brief: top.is_none(),
+            out: String::new(),
+        };
+        page.write()
     };
-    page.heading();
-    page.kernels();
-    page.bounds();
-    page.resources();
-    page.operations("Copy", &report.copies);
-    page.operations("Other command", &report.other_commands);
-    page.annotations();
-    page.devices();
-    page.ranks();
-    page.out.push('\n');
-    caveats(report, screen, &mut page.out);
-    page.out
+    let fits = |rows: &(usize, usize)| {
+        render(screen.wrapped(SCREEN_WIDTH), *rows).lines().count() <= SCREEN_LINES
+    };
+    let rows = match top {
+        Some(top) => (top, top),
+        // Whoever collects counters wants to see them.
+        None if !report.counters.is_empty() => ROWS[2],
+        None => ROWS.into_iter().find(fits).unwrap_or(ROWS[ROWS.len() - 1]),
+    };
+    render(screen, rows)
 }
 
 impl Page<'_> {
+    fn write(mut self) -> String {
+        let report = self.report;
+        self.heading();
+        self.time();
+        self.findings();
+        self.kernels();
+        self.bounds();
+        self.resources();
+        self.operations("Copy", &report.copies);
+        self.operations("Other command", &report.other_commands);
+        self.calls();
+        self.annotations();
+        self.devices();
+        self.ranks();
+        self.out.push('\n');
+        self.memory();
+        caveats(report, self.screen, &mut self.out);
+        self.out
+    }
+
     fn heading(&mut self) {
         let (report, run) = (self.report, &self.report.run);
         let command = text::escape(&run.command.join(" "), &[]);
@@ -53,6 +105,7 @@ impl Page<'_> {
         let facts = [
             Some(run.path.clone()),
             run.wall_ns.map(|ns| self.screen.time(ns as f64)),
+            run.slice.clone(),
             several(report.ranks.len(), "rank"),
             several(report.processes.len(), "process"),
             several(run.passes, "pass"),
@@ -75,15 +128,33 @@ impl Page<'_> {
 
     fn table(&mut self, columns: &[Column], rows: impl ExactSizeIterator<Item = Row>) {
         let more = rows.len().saturating_sub(self.top);
-        let rows: Vec<_> = rows.take(self.top).collect();
+        self.whole_table(columns, rows.take(self.top));
+        self.more(more);
+    }
+
+    fn whole_table(&mut self, columns: &[Column], rows: impl Iterator<Item = Row>) {
+        let rows = Vec::from_iter(rows);
         if !rows.is_empty() {
             self.screen.table(&mut self.out, columns, &rows);
         }
-        if more > 0 {
-            let text = format!("and {more} more; see `wavemeter report --top 0`");
+    }
+
+    fn more(&mut self, rows: usize) {
+        if rows > 0 {
+            let text = format!("and {rows} more; see `wavemeter report --top 0`");
             self.screen
                 .paragraph(&mut self.out, DIM, self.screen.glyph("…", "..."), &text);
         }
+    }
+
+    /// Whether `ns` is enough of the run to be shown in a table that is not asked for.
+    fn matters(&self, ns: u64) -> bool {
+        let time = self
+            .report
+            .time
+            .as_ref()
+            .filter(|time| time.idle_ns.is_some());
+        !self.brief || time.is_none_or(|time| ns >= time.wall_ns / 100)
     }
 
     fn operations(&mut self, title: &str, operations: &[Operation]) {
@@ -94,6 +165,16 @@ impl Page<'_> {
             Column::optional("Bandwidth", 1),
         ]);
         let copies = title == "Copy";
+        if !copies && !self.matters(operations.first().map_or(0, |it| it.timing.weight())) {
+            return;
+        }
+        let report = self.report;
+        let split =
+            |whole: &Operation| lines::differ(report, whole.variants.iter().map(|it| it.device));
+        let operations = Vec::from_iter(operations.iter().flat_map(|whole| match split(whole) {
+            true => &whole.variants[..],
+            false => std::slice::from_ref(whole),
+        }));
         let rows = operations.iter().map(|operation| {
             let mut cells = timing_cells(screen, &operation.timing);
             let at_least = if operation.calls_of_unknown_size > 0 {
@@ -112,18 +193,42 @@ impl Page<'_> {
                 ],
                 false => [bytes.unwrap_or_default().into(), Cell::default()],
             });
-            row(&operation.kind, cells)
+            let device = operation
+                .device
+                .map(|it| format!(" [{}]", lines::device(report, it)));
+            row(
+                &(operation.kind.clone() + &device.unwrap_or_default()),
+                cells,
+            )
         });
         self.table(&columns, rows);
     }
 
     fn annotations(&mut self) {
         let (report, screen) = (self.report, self.screen);
-        let ranges = report
-            .ranges
-            .iter()
-            .map(|range| row(&range.name, timing_cells(screen, &range.timing)));
-        self.table(&timing_columns("Range"), ranges);
+        // Launches that were not timed are not known to be in any range.
+        let at_least = if report.untimed > 0 {
+            screen.glyph("≥", ">=")
+        } else {
+            ""
+        };
+        let mut ranges = Vec::from_iter(&report.ranges);
+        ranges.sort_by_key(|range| std::cmp::Reverse(range.device_ns.max(range.timing.total_ns)));
+        let ranges = ranges.into_iter().map(|range| {
+            let mut cells = timing_cells(screen, &range.timing);
+            let device = format!("{at_least}{}", screen.time(range.device_ns as f64));
+            cells.extend([range.commands.into(), device.into()]);
+            row(&range.name, cells)
+        });
+        let columns = [
+            Column::new("Range"),
+            Column::new("Calls"),
+            Column::new("On host"),
+            Column::optional("Mean", 2),
+            Column::optional("Commands", 3),
+            Column::optional("On device", 1),
+        ];
+        self.table(&columns, ranges);
         let marks = report
             .marks
             .iter()
@@ -133,20 +238,31 @@ impl Page<'_> {
 
     fn devices(&mut self) {
         let (devices, screen) = (&self.report.devices, self.screen);
-        let hosts = devices.iter().any(|device| device.host != devices[0].host);
+        // A single device is in the table of where the time went.
+        if self.brief
+            && devices
+                .iter()
+                .filter(|device| device.busy_ns.is_some())
+                .count()
+                < 2
+        {
+            return;
+        }
+        let wall = self.report.time.as_ref().map_or(0, |time| time.wall_ns);
+        let machines = devices.iter().any(|device| device.host != devices[0].host);
         let columns = [
             Column::new("Device"),
-            Column::optional("Host", 3).left(),
+            Column::optional("Machine", 3).left(),
             Column::optional("Node", 4),
             Column::new("Busy"),
             Column::optional("Span", 2),
-            Column::optional("Share", 1),
+            Column::optional("Of the run", 1),
             Column::optional("", 4).left(),
         ];
-        let rows = devices.iter().filter_map(|device| {
+        let rows = devices.iter().enumerate().filter_map(|(number, device)| {
             let (busy, span) = (device.busy_ns?, device.span_ns?);
             let mut cells = vec![
-                if hosts {
+                if machines {
                     device.host.clone().into()
                 } else {
                     Cell::default()
@@ -159,8 +275,8 @@ impl Page<'_> {
                 time(screen, Some(busy)),
                 time(screen, Some(span)),
             ];
-            cells.extend(screen.share(percent(busy, span)));
-            Some(row(&device.name, cells))
+            cells.extend(screen.share(percent(busy, wall.max(busy))));
+            Some(row(&format!("{number}: {}", device.name), cells))
         });
         self.table(&columns, rows.collect::<Vec<_>>().into_iter());
     }
@@ -177,7 +293,7 @@ impl Page<'_> {
         let most = ranks.iter().map(|rank| rank.kernel_ns).max().unwrap_or(0);
         let columns = [
             Column::new("Rank"),
-            Column::optional("Host", 4).left(),
+            Column::optional("Machine", 4).left(),
             Column::new("Launches"),
             Column::new("Kernels"),
             Column::optional("Copies", 3),
@@ -202,8 +318,13 @@ impl Page<'_> {
 /// The ledger and the warnings, which go with every format.
 pub fn caveats(report: &Report, screen: Screen, out: &mut String) {
     let ledger = report.ledger;
+    let sign = if ledger.enqueued == ledger.accounted() {
+        "="
+    } else {
+        screen.glyph("≠", "!=")
+    };
     let text = format!(
-        "{} enqueued = {} recorded + {} failed + {} unfinished + {} dropped",
+        "{} enqueued {sign} {} recorded + {} failed + {} unfinished + {} dropped",
         ledger.enqueued, ledger.recorded, ledger.failed, ledger.unfinished, ledger.dropped
     );
     let style = if ledger.enqueued == ledger.recorded {
@@ -238,17 +359,20 @@ fn timing_columns(title: &str) -> Vec<Column> {
 }
 
 fn timing_cells(screen: Screen, timing: &Timing) -> Vec<Cell> {
-    let about = if timing.estimated_total_ns.is_some() {
-        "~"
-    } else {
-        ""
+    let Some(mean) = timing.mean_ns else {
+        return vec![timing.calls.into(), None.into(), None.into()];
     };
-    let total = timing
-        .mean_ns
-        .map(|_| format!("{about}{}", screen.time(timing.weight() as f64)));
-    vec![
-        timing.calls.into(),
-        total.into(),
-        timing.mean_ns.map(|ns| screen.time(ns)).into(),
-    ]
+    let mut total = screen.time(timing.weight() as f64);
+    if timing.estimated_total_ns.is_some() {
+        total.insert(0, '~');
+    }
+    if let Some(error) = timing.estimated_error_ns {
+        let error = percent(error, timing.weight()).ceil();
+        total += &format!(" {}{error:.0}%", screen.glyph("±", "+-"));
+    }
+    // Long launches are timed more often than short ones, so the sample's own mean is too high.
+    let mean = timing
+        .estimated_total_ns
+        .map_or(mean, |all| all as f64 / timing.calls as f64);
+    vec![timing.calls.into(), total.into(), screen.time(mean).into()]
 }

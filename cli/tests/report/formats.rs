@@ -47,11 +47,14 @@ fn json_has_every_figure() {
     );
     assert_eq!(
         json!([
-            setup["occupancy"]["percent"],
-            setup["occupancy"]["limited_by"]
+            setup["occupancy"]["allowed_waves_per_simd"],
+            setup["occupancy"]["allowed_by"]
         ]),
-        json!([50.0, "VGPRs"])
+        json!([4.0, "VGPRs"])
     );
+    // Its 32 waves cannot fill 416 SIMDs.
+    assert_eq!(setup["occupancy"]["waves_per_simd"], 32.0 / 416.0);
+    assert_eq!(setup["occupancy"]["limited_by"], "grid");
 
     let sampled = &report["kernels"][1];
     assert_eq!(sampled["name"], "=1+2,\"x\"\n\x1b[31m\\xff\u{9b}");
@@ -218,11 +221,11 @@ fn the_table_shows_the_top_kernels_and_keeps_look_alikes_apart() {
     let table = succeed(&["report", made.path()]).stdout;
     assert_has(&table, "and 5 more");
     assert!(
-        table.contains("x #20 ") && !table.contains("#21"),
+        table.contains("x25x") && table.contains("x6x") && !table.contains("x5x"),
         "{table}"
     );
     assert_has(
         succeed(&["report", made.path(), "--top", "0"]).stdout,
-        "x #25 ",
+        "x1x",
     );
 }

@@ -85,8 +85,8 @@ fn a_damaged_file_costs_only_its_own_records() {
         .write(true)
         .open(cut.recorder.path())
         .unwrap();
-    // Header, definitions, the chunk's first word, and five launches and a half.
-    file.set_len(128 + 4096 + 8 + 220).unwrap();
+    // Header, definitions, the chunk's first word and its span, and five launches and a half.
+    file.set_len(128 + 4096 + 8 + 24 + 220).unwrap();
     std::fs::write(made.run.pass(1).unwrap().join("empty.wmr"), "").unwrap();
     let report = json(made.path());
     assert_eq!(report["ledger"]["recorded"], 15);

@@ -357,15 +357,17 @@ fn resources_and_occupancy_come_with_every_trace() {
             .map(|name| &report.kernel(name).json["configurations"][0]);
         let occupancy = |kernel: &Value| {
             json!([
-                kernel["occupancy"]["waves_per_simd"],
-                kernel["occupancy"]["limited_by"]
+                kernel["occupancy"]["allowed_waves_per_simd"],
+                kernel["occupancy"]["allowed_by"]
             ])
         };
         assert_eq!(
             (&light["grid"], &light["workgroup"]),
             (&json!([1024, 1, 1]), &json!([256, 1, 1]))
         );
-        assert_eq!(light["occupancy"]["percent"], 100.0);
+        let most = light["occupancy"]["max_waves_per_simd"].as_f64();
+        assert_eq!(occupancy(light), json!([most, "none"]));
+        assert_eq!(light["occupancy"]["limited_by"], "grid");
         assert_eq!(shares["resources"]["lds_bytes"], 20480);
         assert!(shares["resources"]["scratch_bytes"].as_u64().unwrap() >= 400);
         assert_eq!(occupancy(shares), json!([by_lds, "LDS"]));

@@ -11,12 +11,13 @@ use super::Study;
 use crate::{Context, Event, Report};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use wavemeter_metrics::Value;
 
 #[derive(Default)]
 pub struct Limits {
-    /// By subject and device.
-    kernels: BTreeMap<(usize, Option<usize>), Measured>,
+    /// By variant.
+    kernels: FxHashMap<usize, Measured>,
 }
 
 /// The counted launches of one kernel on one device.
@@ -63,10 +64,6 @@ impl Measured {
     fn share(&self, name: &str) -> Option<f64> {
         Some(self.over_time(name)? / 100.0)
     }
-
-    fn counted_ns(&self) -> f64 {
-        self.sums.values().map(|sum| sum.ns).fold(0.0, f64::max)
-    }
 }
 
 impl Study for Limits {
@@ -76,7 +73,7 @@ impl Study for Limits {
         let Some((first, _)) = row.values.first().filter(|_| ns > 0.0) else {
             return;
         };
-        let measured = self.kernels.entry((row.subject, row.device));
+        let measured = self.kernels.entry(row.variant);
         let measured = measured.or_insert_with(|| Measured {
             arch: first.arch.clone(),
             ..Measured::default()
@@ -91,28 +88,22 @@ impl Study for Limits {
     }
 
     fn finish(self: Box<Self>, report: &mut Report) {
-        // Devices have different peaks, so a kernel is judged on the one where it ran longest.
-        let mut main = FxHashMap::<&str, (Option<usize>, &Measured)>::default();
-        for (&(subject, device), measured) in &self.kernels {
-            let best = main.entry(&report.index.subjects[subject].name);
-            let best = best.or_insert((device, measured));
-            if measured.counted_ns() > best.1.counted_ns() {
-                *best = (device, measured);
-            }
-        }
         for kernel in &mut report.kernels {
-            let Some(&(device, measured)) = main.get(kernel.name.as_str()) else {
-                continue;
-            };
-            kernel.bound = Bound::of(measured, device);
-            let there = kernel.devices.iter().find(|its| Some(its.device) == device);
-            let share = there.map_or(1.0, |its| {
-                its.calls as f64 / kernel.timing.calls.max(1) as f64
-            });
-            let ns = kernel.timing.weight() as f64 * share;
-            report
-                .findings
-                .extend(waste::findings(&kernel.name, ns, measured));
+            // Devices and programs differ, so the kernel is judged by its longest counted variant.
+            let mut is_longest = true;
+            for variant in &mut kernel.variants {
+                let Some(measured) = self.kernels.get(&variant.id) else {
+                    continue;
+                };
+                variant.bound = Bound::of(measured, variant.device).map(Arc::new);
+                if std::mem::take(&mut is_longest) {
+                    kernel.bound.clone_from(&variant.bound);
+                    let ns = variant.timing.weight() as f64;
+                    report
+                        .findings
+                        .extend(waste::findings(&kernel.name, ns, measured));
+                }
+            }
         }
     }
 }

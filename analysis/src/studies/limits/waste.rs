@@ -29,9 +29,9 @@ pub(super) fn findings(kernel: &str, ns: f64, measured: &Measured) -> Vec<Findin
             code,
             subject: kernel.into(),
             gain_ns: (ns * gain) as u64,
-            site: None,
             message,
             remedy: remedy.into(),
+            ..Finding::default()
         }
     };
     let memory = measured.memory().map(|(share, _)| share);

@@ -1,7 +1,9 @@
 //! Everything that a reader should know before trusting the numbers, each with its cause.
 
+mod uncounted;
+
 use crate::model::{Occurrences, Report};
-use crate::text::{count, describe, some_of};
+use crate::text::{count, describe, some_of, time};
 use crate::{Run, Source};
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,11 +16,27 @@ pub struct Caveats {
     headers: Vec<Header>,
     warnings: Vec<String>,
     counters_refused: bool,
+    has_holes: bool,
+    /// The passes that have a counter row.
+    counted: BTreeSet<usize>,
     /// By cause: how many launches have no values, and of which kernels.
     uncounted: BTreeMap<String, (u64, BTreeSet<String>)>,
 }
 
 impl Caveats {
+    pub fn add(&mut self, warning: String) {
+        self.warnings.push(warning);
+    }
+
+    pub fn counted(&mut self, pass: usize) {
+        self.counted.insert(pass);
+    }
+
+    /// Whether any record was dropped or could not be read.
+    pub fn has_holes(&self) -> bool {
+        self.has_holes
+    }
+
     pub fn uncounted(&mut self, cause: String, kernel: &str) {
         let (launches, kernels) = self.uncounted.entry(cause).or_default();
         *launches += 1;
@@ -35,6 +53,7 @@ impl Caveats {
         if source.file.pass == 0 {
             self.headers.push(header);
         }
+        self.has_holes |= header.dropped_other > 0 || damage != Damage::default();
         let dropped = [
             (header.dropped_commands, "command"),
             (header.dropped_dispatches, "counter reading"),
@@ -53,13 +72,13 @@ impl Caveats {
         }
         if damage.missing_bytes > 0 {
             self.warnings.push(format!(
-                "{path} is truncated by {}; commands in the missing part are not in the ledger",
+                "{path} is truncated by {}; the records of that part are missing",
                 count(damage.missing_bytes, "byte")
             ));
         }
         if damage.corrupt > 0 {
             self.warnings.push(format!(
-                "{path} is damaged in {}; what could not be read is not in the ledger",
+                "{path} is damaged in {}; what could not be read is missing",
                 count(damage.corrupt, "place")
             ));
         }
@@ -79,11 +98,12 @@ impl Caveats {
         });
         let mut warnings = Vec::from_iter(report.empty.clone());
         warnings.extend(about_the_run(run));
+        warnings.extend(about_open_calls(report));
         warnings.extend(about_the_ledger(report));
+        warnings.extend(about_the_cost(report));
         let asked = run.selection.outputs().next().is_some();
-        let explained = self.counters_refused || !self.uncounted.is_empty();
-        if asked && !nothing && report.counters.is_empty() && !explained {
-            warnings.push(why_nothing_was_counted(report).into());
+        if asked && !nothing && !self.counters_refused && run.slice().is_none() {
+            warnings.extend(uncounted::explain(run, report, &self.counted));
         }
         warnings.extend(
             self.uncounted
@@ -120,6 +140,11 @@ impl Caveats {
             )
         } else if any(Fact::HipRefused) {
             "the program's HIP runtime could not be traced".into()
+        } else if let Some(failed) = report.failures().last() {
+            let note = failed.note.as_ref().map(|note| format!(" ({note})"));
+            let times = (failed.count > 1).then(|| format!(" {} times", failed.count));
+            let (times, note) = (times.unwrap_or_default(), note.unwrap_or_default());
+            format!("{} failed{times} with {}{note}", failed.name, failed.error)
         } else if any(Fact::NoDevice) {
             "the program found no OpenCL platform or device; `wavemeter doctor` shows why".into()
         } else if any(Fact::Paused) && !any(Fact::Resumed) {
@@ -144,11 +169,56 @@ impl Caveats {
     }
 }
 
-fn why_nothing_was_counted(report: &Report) -> &'static str {
-    if report.kernels.is_empty() {
-        return "there are no counter values, because no kernel ran to its end";
+/// Threads that are in the same call share a line.
+fn about_open_calls(report: &Report) -> Vec<String> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for call in &report.open_calls {
+        groups
+            .entry((&call.name, &call.site))
+            .or_default()
+            .push(call);
     }
-    "no launch was counted: the filters match none, or the counters asked for are not this device's"
+    let describe =
+        |((name, site), calls): ((_, &Option<crate::Site>), Vec<&crate::model::OpenCall>)| {
+            let threads = some_of(calls.iter().map(|call| {
+                let label = call.thread_name.as_ref().map(|name| format!(" ({name})"));
+                let rank = call.rank.map(|rank| format!(" of rank {rank}"));
+                format!(
+                    "{}{}{}",
+                    call.thread,
+                    label.unwrap_or_default(),
+                    rank.unwrap_or_default()
+                )
+            }));
+            let who = if calls.len() > 1 {
+                format!("threads {threads} were")
+            } else {
+                format!("thread {threads} was")
+            };
+            let site = site.as_ref().map(|site| format!(", called from {site}"));
+            let since = calls.iter().filter_map(|call| call.before_end_ns).max();
+            let since = since.map(|ns| format!(", since {} before the end of the run", time(ns)));
+            format!(
+                "{who} last in {name}{}{}",
+                site.unwrap_or_default(),
+                since.unwrap_or_default()
+            )
+        };
+    groups.into_iter().map(describe).collect()
+}
+
+fn about_the_cost(report: &Report) -> Option<String> {
+    let run = report
+        .time
+        .as_ref()
+        .filter(|it| it.idle_ns.is_some() && !it.estimated)?;
+    let percent = crate::stats::percent(run.tracing_ns, run.wall_ns.saturating_sub(run.tracing_ns));
+    (percent > 10.0 && !report.serialized).then(|| {
+        format!(
+            "timing so many short commands made the run about {percent:.0}% longer, by estimate; \
+             `--overhead 5` counts them all and times a sample"
+        )
+    })
 }
 
 fn about_the_run(run: &Run) -> Vec<String> {
@@ -219,6 +289,13 @@ fn about_the_ledger(report: &Report) -> Vec<String> {
     let commands = |number| count(number, "command");
     let ledger = report.ledger;
     let mut warnings = Vec::new();
+    if ledger.enqueued != ledger.accounted() || ledger.missing > 0 {
+        warnings.push(format!(
+            "the ledger does not balance: the program enqueued {}, and the recording has {}",
+            commands(ledger.enqueued),
+            ledger.accounted()
+        ));
+    }
     if ledger.unfinished > 0 {
         let (number, names) = (commands(ledger.unfinished), names(&report.unfinished));
         warnings.push(format!(

@@ -1,0 +1,219 @@
+//! Short names for kernels. A label depends only on which names the run has, not on their times or
+//! on the table that shows it, and it keeps the parts in which similar names differ.
+
+use crate::text::{self, ELLIPSIS};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
+use unicode_width::UnicodeWidthStr;
+
+/// What a name is shortened to, and what it may take where similar names must be told apart.
+const SHORT: usize = 40;
+const LONGEST: usize = 52;
+/// Of a longer word, only this much around the difference is kept.
+const WORD: usize = 24;
+
+/// `names` are distinct, each with whether it is a C++ name. `None` stands for the name itself.
+pub fn labels(names: &[(&str, bool)]) -> Vec<Option<String>> {
+    let mut labels = vec![None; names.len()];
+    let mut families = FxHashMap::<String, Vec<usize>>::default();
+    for (at, (name, is_cpp)) in names.iter().enumerate() {
+        if *is_cpp || name.width() > SHORT {
+            families.entry(stem(name, *is_cpp)).or_default().push(at);
+        }
+    }
+    for (stem, members) in families {
+        let family = Vec::from_iter(members.iter().map(|at| names[*at].0));
+        for (at, label) in members
+            .iter()
+            .zip(label_family(&stem, &family, names[members[0]].1))
+        {
+            labels[*at] = Some(label).filter(|label| label != names[*at].0);
+        }
+    }
+    separate_the_rest(names, &mut labels);
+    labels
+}
+
+/// What the members of a family share: a function's own name, or the start of a plain one.
+fn stem(name: &str, is_cpp: bool) -> String {
+    if !is_cpp {
+        return name.chars().take(12).collect();
+    }
+    let bare = text::without_signature(name).replace("(anonymous namespace)::", "");
+    let function = bare.split('<').next().unwrap_or_default();
+    function
+        .rsplit([':', ' '])
+        .next()
+        .unwrap_or_default()
+        .into()
+}
+
+fn label_family(stem: &str, family: &[&str], is_cpp: bool) -> Vec<String> {
+    let each = |form: &dyn Fn(&str) -> String| Vec::from_iter(family.iter().map(|name| form(name)));
+    let distinct = |labels: &[String]| FxHashSet::from_iter(labels).len() == labels.len();
+    let whole = each(&|name| name.strip_prefix("void ").unwrap_or(name).into());
+    let short = match is_cpp {
+        true => each(&|name| text::shorten(text::without_signature(name), SHORT, ELLIPSIS)),
+        false => each(&|name| text::cut(name, SHORT, ELLIPSIS)),
+    };
+    if distinct(&short) {
+        return short;
+    }
+    if distinct(&whole) && whole.iter().all(|name| name.width() <= SHORT) {
+        return whole;
+    }
+    let unqualified = Vec::from_iter(whole.iter().map(|it| text::without_namespaces(it, 0)));
+    let texts = if distinct(&unqualified) {
+        &unqualified
+    } else {
+        &whole
+    };
+    let forks = forks(texts);
+    let labels = texts.iter().zip(forks);
+    labels
+        .map(|(text, forks)| label(stem, text, &forks, is_cpp))
+        .collect()
+}
+
+/// For each text, the offsets at which it parts from other texts that were equal up to there.
+fn forks(texts: &[String]) -> Vec<Vec<usize>> {
+    let mut order = Vec::from_iter(0..texts.len());
+    order.sort_by_key(|at| &texts[*at]);
+    let mut forks = vec![Vec::new(); texts.len()];
+    let mut groups = vec![&order[..]];
+    while let Some(group) = groups.pop() {
+        let [first, .., last] = group else { continue };
+        let (first, last) = (texts[*first].as_bytes(), texts[*last].as_bytes());
+        let shared = first.iter().zip(last).take_while(|(a, b)| a == b).count();
+        if first != last {
+            group.iter().for_each(|at| forks[*at].push(shared));
+            let byte = |at: &usize| texts[*at].as_bytes().get(shared);
+            groups.extend(group.chunk_by(|a, b| byte(a) == byte(b)));
+        }
+    }
+    forks
+}
+
+/// The stem, and the words of `text` at its `forks`.
+fn label(stem: &str, text: &str, forks: &[usize], is_cpp: bool) -> String {
+    let mut words: Vec<Range<usize>> = Vec::new();
+    for word in forks.iter().map(|fork| word_at(text, *fork, is_cpp)) {
+        match words.last_mut().filter(|last| word.start <= last.end) {
+            Some(last) => last.end = last.end.max(word.end),
+            None => words.push(word),
+        }
+    }
+    let in_parameters = forks.first() >= Some(&text::without_signature(text).len());
+    let (open, between, close) = match (is_cpp, in_parameters) {
+        (false, _) => (ELLIPSIS, ELLIPSIS, ELLIPSIS),
+        (true, true) => ("(", ", ", ", …)"),
+        (true, false) => ("<", ", ", ", …>"),
+    };
+    let words = words.into_iter().map(|word| text[word].trim());
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty())).join(between);
+    let room = LONGEST.saturating_sub(words.width() + 5).max(14);
+    let label = [&text::cut(stem, room, ELLIPSIS), open, &words, close].concat();
+    text::cut(&label, LONGEST, ELLIPSIS)
+}
+
+fn word_at(text: &str, offset: usize, is_cpp: bool) -> Range<usize> {
+    let at = text.floor_char_boundary(offset);
+    let ends_word = |c| matches!(c, '<' | '>' | '(' | ')' | ',') || (!is_cpp && c == '_');
+    let start = text[..at].rfind(ends_word).map_or(0, |before| before + 1);
+    let end = text[at..]
+        .find(ends_word)
+        .map_or(text.len(), |after| at + after);
+    if end - start <= WORD {
+        return start..end;
+    }
+    // A long identifier is cut at an underscore, if it has one near.
+    let earliest = text.ceil_char_boundary(start.max(at.saturating_sub(WORD / 2)));
+    let start = text[earliest..at]
+        .rfind('_')
+        .map_or(earliest, |before| earliest + before + 1);
+    start..text.floor_char_boundary(end.min(start + WORD))
+}
+
+/// Labels that still coincide get a checksum of the whole name.
+fn separate_the_rest(names: &[(&str, bool)], labels: &mut [Option<String>]) {
+    let mut uses = FxHashMap::<String, u32>::default();
+    for label in labels.iter().flatten() {
+        *uses.entry(label.clone()).or_default() += 1;
+    }
+    for ((name, _), _) in names
+        .iter()
+        .zip(&*labels)
+        .filter(|(_, label)| label.is_none())
+    {
+        uses.get_mut(*name).into_iter().for_each(|uses| *uses += 1);
+    }
+    for ((name, _), label) in names.iter().zip(labels) {
+        if let Some(label) = label.as_mut().filter(|label| uses[*label] > 1) {
+            *label = text::with_checksum(label, name, LONGEST, ELLIPSIS);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labelled(names: &[&str], is_cpp: bool) -> Vec<String> {
+        let given = Vec::from_iter(names.iter().map(|name| (*name, is_cpp)));
+        let labels = labels(&given).into_iter().zip(names);
+        labels
+            .map(|(label, name)| label.unwrap_or(name.to_string()))
+            .collect()
+    }
+
+    #[test]
+    fn overloads_keep_the_parameter_that_differs_in_any_order() {
+        let rest = ", unsigned long long".repeat(4);
+        let [float, double] = ["float", "double"].map(|it| format!("ns::init({it}*{rest})"));
+        let expected = ["init(float*, …)", "init(double*, …)"];
+        assert_eq!(labelled(&[&float, &double], true), expected);
+        assert_eq!(
+            labelled(&[&double, &float], true),
+            [expected[1], expected[0]]
+        );
+    }
+
+    #[test]
+    fn deep_templates_keep_each_argument_that_differs() {
+        let name = |(engine, value)| {
+            format!(
+                "void lib::detail::kernel_wrapper<&(void lib::generate<lib::default_config_provider\
+                 <lib::settings>, lib::{engine}, {value}, lib::uniform<{value}> >(int))>(dim3)"
+            )
+        };
+        let names = [
+            ("xorwow", "float"),
+            ("xorwow", "unsigned int"),
+            ("philox", "float"),
+        ]
+        .map(name);
+        assert_eq!(
+            labelled(&names.each_ref().map(String::as_str), true),
+            [
+                "kernel_wrapper<xorwow, float, …>",
+                "kernel_wrapper<xorwow, unsigned int, …>",
+                "kernel_wrapper<philox, …>"
+            ]
+        );
+    }
+
+    #[test]
+    fn any_names_get_distinct_labels_that_fit() {
+        let parts = ["a<", ">", "(", "核", "::", "x_", &"long".repeat(20)];
+        let pick = |n: usize| {
+            String::from_iter([n % 7, n / 7 % 7, n / 49 % 7, n / 343].map(|at| parts[at]))
+        };
+        let names = FxHashSet::from_iter((0..2401).map(pick));
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        for is_cpp in [false, true] {
+            let labels = labelled(&names, is_cpp);
+            assert!(labels.iter().all(|label| label.width() <= LONGEST));
+            assert_eq!(FxHashSet::from_iter(&labels).len(), names.len());
+        }
+    }
+}

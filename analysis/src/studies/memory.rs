@@ -1,0 +1,206 @@
+//! Device memory: its peak over all processes, and what each call site allocated and left.
+
+use super::Study;
+use crate::model::{self, MemorySite};
+use crate::sorter::{self, Sorter};
+use crate::{Change, Class, Context, Event, Memory, Report, Run, Span};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// What the findings need to know of one site.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Habits {
+    /// Allocations that followed a free of the same site's, their bytes, and both calls' time.
+    pub cycles: u64,
+    pub cycled_bytes: u64,
+    pub cycled_ns: u64,
+    /// The most that one process left, of those allocated once it had begun to launch kernels, and
+    /// only if it went on allocating for most of that time.
+    pub left_while_working: u64,
+    /// The most that one process left, if it hardly launched kernels at all.
+    pub left_without_work: u64,
+}
+
+pub type Evidence = BTreeMap<Option<usize>, Habits>;
+
+/// Fewer launches than this are no main loop.
+const FEW_LAUNCHES: u64 = 10;
+
+pub struct DeviceMemory {
+    window: Span,
+    /// Each change in bytes, with its site.
+    changes: Sorter<(i64, Option<usize>)>,
+    sites: BTreeMap<Option<usize>, (MemorySite, Habits)>,
+    process: Process,
+}
+
+#[derive(Default)]
+struct Process {
+    latest: u64,
+    launches: u64,
+    launching: Option<Span>,
+    sites: FxHashMap<Option<usize>, InProcess>,
+}
+
+#[derive(Default)]
+struct InProcess {
+    /// Frees that no allocation has followed yet, and their time.
+    freed: u64,
+    freed_ns: u64,
+    left: u64,
+    left_bytes: u64,
+    left_after_launch: u64,
+    last_left: u64,
+}
+
+fn signed(bytes: u64) -> i64 {
+    bytes.min(1 << 48) as i64
+}
+
+impl DeviceMemory {
+    pub fn new(run: &Run) -> Self {
+        Self {
+            window: run.window(),
+            changes: Sorter::default(),
+            sites: BTreeMap::new(),
+            process: Process::default(),
+        }
+    }
+
+    fn memory(&mut self, memory: &Memory) {
+        let (site, habits) = self.sites.entry(memory.site).or_default();
+        let own = self.process.sites.entry(memory.site).or_default();
+        let in_window = (self.window.start..self.window.end).contains(&memory.time);
+        self.process.latest = self.process.latest.max(memory.time);
+        match memory.change {
+            Change::Allocated => {
+                self.changes
+                    .add(memory.time, (signed(memory.bytes), memory.site));
+                site.allocations += u64::from(in_window);
+                site.bytes = site
+                    .bytes
+                    .saturating_add(memory.bytes * u64::from(in_window));
+                if own.freed > 0 && in_window {
+                    let ns = std::mem::take(&mut own.freed_ns).saturating_add(memory.call_ns);
+                    own.freed -= 1;
+                    habits.cycles += 1;
+                    habits.cycled_bytes = habits.cycled_bytes.saturating_add(memory.bytes);
+                    habits.cycled_ns = habits.cycled_ns.saturating_add(ns);
+                }
+            }
+            Change::Freed => {
+                self.changes
+                    .add(memory.time, (-signed(memory.bytes), memory.site));
+                if in_window {
+                    own.freed += 1;
+                    own.freed_ns = own.freed_ns.saturating_add(memory.call_ns);
+                }
+            }
+            Change::Left => {
+                site.live_at_exit += 1;
+                site.live_at_exit_bytes = site.live_at_exit_bytes.saturating_add(memory.bytes);
+                own.left += 1;
+                own.left_bytes = own.left_bytes.saturating_add(memory.bytes);
+                own.last_left = memory.time;
+                let launching = self.process.launching;
+                own.left_after_launch +=
+                    u64::from(launching.is_some_and(|it| it.start < memory.time));
+            }
+        }
+    }
+
+    fn end(&mut self) {
+        let process = std::mem::take(&mut self.process);
+        let midway = process.launching.map_or(0, |it| it.start + it.length() / 2);
+        for (site, own) in process.sites.into_iter().filter(|(_, own)| own.left > 0) {
+            // The driver takes back what a process leaves.
+            self.changes
+                .add(process.latest, (-signed(own.left_bytes), site));
+            let (_, habits) = self.sites.entry(site).or_default();
+            if own.last_left >= midway {
+                habits.left_while_working = habits.left_while_working.max(own.left_after_launch);
+            }
+            if process.launches < FEW_LAUNCHES {
+                habits.left_without_work = habits.left_without_work.max(own.left);
+            }
+        }
+    }
+}
+
+/// For each site, the bytes in use and their peak.
+type Levels = FxHashMap<Option<usize>, (u64, u64)>;
+
+/// The most that was in use within `window`: in all, and for each site.
+fn peaks(changes: Sorter<(i64, Option<usize>)>, window: Span) -> std::io::Result<(u64, Levels)> {
+    let mut changes = changes.finish()?;
+    let (mut all, mut sites) = ((0u64, 0), Levels::default());
+    while let Some((time, (bytes, site))) = changes.take()?.filter(|(time, _)| *time < window.end) {
+        for (now, peak) in [&mut all, sites.entry(site).or_default()] {
+            *now = now.saturating_add_signed(bytes);
+            *peak = if time < window.start {
+                *now
+            } else {
+                *now.max(peak)
+            };
+        }
+    }
+    Ok((all.1, sites))
+}
+
+impl Study for DeviceMemory {
+    #[inline]
+    fn event(&mut self, context: Context, event: Event) {
+        let process = &mut self.process;
+        match event {
+            Event::Command(command) => {
+                let Some(time) = command.enqueued else { return };
+                process.latest = process.latest.max(time);
+                if context.index.subjects[command.subject].class == Class::Kernel {
+                    let span = process.launching.get_or_insert(Span {
+                        start: time,
+                        end: time,
+                    });
+                    (span.start, span.end) = (span.start.min(time), span.end.max(time));
+                    process.launches += 1;
+                }
+            }
+            Event::Untimed(_, launches) => process.launches += launches,
+            Event::Call(call) => process.latest = process.latest.max(call.span.end),
+            Event::Memory(memory) => self.memory(memory),
+            Event::End => self.end(),
+            _ => {}
+        }
+    }
+
+    fn finish(self: Box<Self>, report: &mut Report) {
+        if report.calls.is_empty() && self.sites.is_empty() {
+            return;
+        }
+        let (peak_bytes, by_site) = match peaks(self.changes, self.window) {
+            Ok(peaks) => peaks,
+            Err(error) => {
+                return report
+                    .warnings
+                    .push(sorter::explain("device memory", &error));
+            }
+        };
+        let mut sites = Vec::new();
+        for (site, (totals, habits)) in self.sites {
+            report.evidence.memory.insert(site, habits);
+            sites.push(MemorySite {
+                id: site,
+                site: report.index.site(site),
+                peak_bytes: by_site.get(&site).map_or(0, |(_, peak)| *peak),
+                ..totals
+            });
+        }
+        sites.sort_by_key(|site| Reverse(site.peak_bytes));
+        let left = sites.iter().map(|site| site.live_at_exit_bytes);
+        report.memory = Some(model::Memory {
+            peak_bytes,
+            live_at_exit_bytes: left.fold(0, u64::saturating_add),
+            sites,
+        });
+    }
+}

@@ -1,0 +1,198 @@
+//! Makes one kernel of the report from the totals of its variants.
+
+use super::counters::Counters;
+use super::totals::{Local, MAX_CONFIGURATIONS, Setup, Sums, Totals};
+use crate::model::{self, Configuration, Imbalance, Kernel, KernelOnDevice, KernelSite};
+use crate::model::{Occupancy, Resources};
+use crate::{Index, Variant};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use wavemeter_recording::Geometry;
+
+/// A variant's position in the index, and its totals.
+pub type Part = (usize, Box<Totals>);
+
+/// `parts` is not empty. `ranks` is the number of ranks that left a recording.
+pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
+    let subject = &index.subjects[index.variants[parts[0].0].subject];
+    let (sums, values) = merged(parts);
+    let timing = Arc::new(sums.into_timing());
+    let variant = |part: &Part| {
+        let (timing, values) = match parts {
+            [_] => (timing.clone(), values.clone()),
+            _ => {
+                let (sums, values) = merged([part]);
+                (Arc::new(sums.into_timing()), values)
+            }
+        };
+        let Variant {
+            device, program, ..
+        } = index.variants[part.0];
+        model::Variant {
+            id: part.0,
+            device,
+            program,
+            timing,
+            values,
+            bound: None,
+        }
+    };
+    let mut variants = Vec::from_iter(parts.iter().map(variant));
+    variants.sort_by_key(|it| (Reverse(it.timing.weight()), it.device, it.program));
+
+    let mut by_device = BTreeMap::<usize, Vec<&Part>>::new();
+    let mut by_rank = BTreeMap::<u32, u64>::new();
+    for part in parts {
+        if let Some(device) = index.variants[part.0].device {
+            by_device.entry(device).or_default().push(part);
+        }
+        for (rank, time) in part.1.rare.iter().flat_map(|rare| &rare.ranks) {
+            let total = by_rank.entry(*rank).or_default();
+            *total = total.saturating_add(*time);
+        }
+    }
+    let mut devices = Vec::with_capacity(by_device.len());
+    devices.extend(by_device.into_iter().map(|(device, parts)| {
+        let (sums, values) = merged(parts);
+        KernelOnDevice {
+            device,
+            calls: sums.calls,
+            total_ns: sums.total_ns(),
+            values,
+        }
+    }));
+    Kernel {
+        name: subject.name.clone(),
+        symbol: subject.symbol.clone(),
+        label: None,
+        timing,
+        values,
+        differs_between_passes: false,
+        imbalance: imbalance(by_rank.into_iter(), ranks),
+        devices,
+        configurations: configurations(parts, index),
+        variants,
+        sites: sites(parts, index),
+        bound: None,
+    }
+}
+
+pub fn merged<'a>(parts: impl IntoIterator<Item = &'a Part>) -> (Sums, Arc<model::Values>) {
+    let (mut sums, mut counters) = (Sums::default(), Counters::default());
+    for (_, totals) in parts {
+        sums.merge(&totals.sums);
+        totals
+            .rare
+            .iter()
+            .for_each(|rare| counters.merge(&rare.counters));
+    }
+    (sums, counters.values())
+}
+
+pub fn sites(parts: &[Part], index: &Index) -> Vec<KernelSite> {
+    let mut totals = BTreeMap::<usize, (u64, u64)>::new();
+    for (site, calls, time) in parts.iter().flat_map(|(_, totals)| &totals.sites) {
+        let total = totals.entry(*site).or_default();
+        *total = (total.0 + calls, total.1.saturating_add(*time));
+    }
+    let mut sites = Vec::with_capacity(totals.len());
+    sites.extend(
+        totals
+            .into_iter()
+            .map(|(site, (calls, total_ns))| KernelSite {
+                site: index.sites[site].clone(),
+                calls,
+                total_ns,
+            }),
+    );
+    sites.sort_by_key(|site| Reverse((site.total_ns, site.calls)));
+    sites
+}
+
+fn configurations(parts: &[Part], index: &Index) -> Vec<Configuration> {
+    let mut all = Vec::new();
+    for (variant, totals) in parts {
+        let dispatched = totals.rare.as_ref().map(|rare| &rare.dispatched);
+        let setups = dispatched
+            .filter(|it| !it.is_empty())
+            .unwrap_or(&totals.enqueued);
+        all.extend(
+            setups
+                .iter()
+                .filter_map(|it| configuration(it, *variant, index)),
+        );
+    }
+    all.sort_by_key(|configuration| Reverse(configuration.launches));
+    // Beyond the limit, a variant still keeps its most frequent.
+    let mut shown = rustc_hash::FxHashSet::default();
+    let mut position = 0..;
+    all.retain(|it| shown.insert(it.variant) | (position.next() < Some(MAX_CONFIGURATIONS)));
+    all.shrink_to_fit();
+    all
+}
+
+fn configuration(setup: &Setup, variant: usize, index: &Index) -> Option<Configuration> {
+    let Variant { device, code, .. } = &index.variants[variant];
+    let (device, code) = ((*device)?, code.as_deref());
+    let Geometry { grid, workgroup } = setup.geometry;
+    let resources = code.map(|code| {
+        let mut resources = Resources::from(*code);
+        match setup.local {
+            Local::Added(lds) => resources.lds_bytes = resources.lds_bytes.saturating_add(lds),
+            Local::Whole { lds, scratch } => {
+                (resources.lds_bytes, resources.scratch_bytes) = (lds, scratch)
+            }
+        }
+        resources
+    });
+    let mut configuration = Configuration {
+        device,
+        variant,
+        launches: setup.launches,
+        total_ns: (setup.times.mean * setup.launches as f64).round() as u64,
+        grid: Some(grid).filter(|sizes| !sizes.contains(&0)),
+        workgroup: Some(workgroup).filter(|sizes| !sizes.contains(&0)),
+        resources,
+        occupancy: None,
+    };
+    configuration.occupancy = code.and_then(|code| occupancy(&configuration, code, index));
+    Some(configuration)
+}
+
+fn occupancy(
+    launch: &Configuration,
+    code: &wavemeter_metrics::Resources,
+    index: &Index,
+) -> Option<Box<Occupancy>> {
+    let device = &index.devices[launch.device].device;
+    let items = launch.group_items()?;
+    let allowed = code.occupancy(&device.properties, items, launch.resources?.lds_bytes)?;
+    let simds = device.property("simd_count").filter(|simds| *simds > 0);
+    let supplied = launch.groups().zip(simds).map(|(groups, simds)| {
+        groups as f64 * f64::from(items.div_ceil(code.wave_size)) / simds as f64
+    });
+    let (waves_per_simd, limited_by) = match supplied {
+        Some(waves) if waves < allowed.waves_per_simd => (waves, Occupancy::GRID.into()),
+        _ => (allowed.waves_per_simd, allowed.limiter.to_string()),
+    };
+    Some(Box::new(Occupancy {
+        percent: 100.0 * waves_per_simd / f64::from(allowed.max_waves_per_simd),
+        waves_per_simd,
+        max_waves_per_simd: allowed.max_waves_per_simd,
+        limited_by,
+        allowed_waves_per_simd: allowed.waves_per_simd,
+        allowed_by: allowed.limiter.to_string(),
+    }))
+}
+
+/// `times` has the time of each rank that has any; the others, up to `ranks`, count as idle.
+pub fn imbalance(times: impl Iterator<Item = (u32, u64)>, ranks: usize) -> Option<Imbalance> {
+    let mut total = 0.0;
+    let times = times.inspect(|(_, time)| total += *time as f64);
+    let (slowest_rank, most) = times.min_by_key(|(_, time)| Reverse(*time))?;
+    (ranks > 1 && most > 0).then(|| Imbalance {
+        slowest_rank,
+        percent: 100.0 * (most as f64 * ranks as f64 / total - 1.0),
+    })
+}

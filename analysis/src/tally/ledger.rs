@@ -1,0 +1,46 @@
+//! Holds a process's records against the count that its threads kept apart from them.
+
+use crate::Source;
+use crate::model::Ledger;
+use wavemeter_recording::Fact;
+
+/// A damaged count must not make sums overflow.
+pub const MOST: u64 = 1 << 40;
+
+/// `ledger` has what the records say, with `enqueued` as their sum.
+pub fn settle(ledger: &mut Ledger, source: &Source) {
+    let Some(counted) = source.header.enqueued.filter(|count| *count <= MOST) else {
+        return;
+    };
+    let records = ledger.enqueued;
+    // A record and its count are two writes, and a thread may have been stopped between them. A
+    // process that is still running has gone on since its count was read.
+    let in_calls = source.definitions.open_calls.len() as u64;
+    let has_gone_on = records > counted && !source.header.has(Fact::Finished);
+    if records.abs_diff(counted) > in_calls && !has_gone_on {
+        ledger.enqueued = counted;
+        ledger.missing = counted.saturating_sub(records);
+    }
+}
+
+impl Ledger {
+    /// The commands whose fate is known. It is `enqueued` if the ledger balances.
+    pub fn accounted(&self) -> u64 {
+        self.recorded + self.failed + self.unfinished + self.dropped
+    }
+}
+
+impl std::ops::Add for Ledger {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            enqueued: self.enqueued + other.enqueued,
+            recorded: self.recorded + other.recorded,
+            failed: self.failed + other.failed,
+            unfinished: self.unfinished + other.unfinished,
+            dropped: self.dropped + other.dropped,
+            missing: self.missing + other.missing,
+        }
+    }
+}

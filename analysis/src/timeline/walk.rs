@@ -1,0 +1,177 @@
+//! Takes the beginnings and ends of everything in order of time, and tells those who follow them.
+
+use super::gaps::{Gaps, Watcher};
+use super::ranges::Ranges;
+use super::rounds::Rounds;
+use super::sweep::{State, Sweep, Totals};
+use super::{Cause, Evidence, Step, StepKind, Work, WorkKind};
+use crate::sorter::Sorter;
+use crate::{Index, Report, Span};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum End {
+    State(State),
+    Range { thread: u32, name: u32 },
+}
+
+#[derive(Clone, Copy)]
+struct Usage {
+    busy: u64,
+    kernels: u64,
+    span: Span,
+}
+
+pub struct Walk {
+    window: Span,
+    sweep: Sweep,
+    ends: BinaryHeap<Reverse<(u64, End)>>,
+    devices: Vec<Option<Usage>>,
+    launch_ns: u64,
+    gaps: Watcher,
+    rounds: Rounds,
+    ranges: Ranges,
+}
+
+impl Walk {
+    pub fn new(window: Span, from_the_start: bool, launch_ns: u64, index: &Index) -> Self {
+        Self {
+            window,
+            sweep: Sweep::new(window, from_the_start),
+            ends: BinaryHeap::new(),
+            devices: vec![None; index.devices.len()],
+            launch_ns,
+            gaps: Watcher::new(window.start, launch_ns, index),
+            rounds: Rounds::default(),
+            ranges: Ranges::new(index.annotations.len()),
+        }
+    }
+
+    pub fn all(&mut self, work: Sorter<Work>, steps: Sorter<Step>) -> io::Result<()> {
+        let (mut work, mut steps) = (work.finish()?, steps.finish()?);
+        loop {
+            let step_is_next = steps
+                .peek()
+                .is_some_and(|it| work.peek().is_none_or(|at| it <= at));
+            if step_is_next && let Some((time, step)) = steps.take()? {
+                self.advance(time);
+                self.step(time, step);
+            } else if let Some((time, work)) = work.take()? {
+                self.advance(time);
+                self.work(time, work);
+            } else {
+                self.advance(u64::MAX);
+                return Ok(());
+            }
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, time: u64) {
+        while self.ends.peek().is_some_and(|Reverse((at, _))| *at <= time)
+            && let Some(Reverse((at, end))) = self.ends.pop()
+        {
+            self.sweep.advance(at);
+            match end {
+                End::State(state) => self.sweep.end(state),
+                End::Range { thread, name } => self.ranges.close(thread, name),
+            }
+        }
+        self.sweep.advance(time);
+    }
+
+    #[inline]
+    fn lasts(&mut self, state: State, start: u64, ns: u64) {
+        self.sweep.begin(state);
+        self.ends
+            .push(Reverse((start.saturating_add(ns), End::State(state))));
+    }
+
+    #[inline]
+    fn work(&mut self, start: u64, work: Work) {
+        let end = start.saturating_add(work.ns);
+        self.gaps
+            .work(Span { start, end }, work, &self.sweep.totals.idle);
+        let state = match work.kind {
+            WorkKind::Kernel => State::Kernel,
+            WorkKind::Fill => State::Fill,
+            WorkKind::Copy | WorkKind::TinyCopy(_) => State::Copy,
+        };
+        self.lasts(state, start, work.ns);
+        let usage = self.devices[work.device as usize].get_or_insert(Usage {
+            busy: 0,
+            kernels: 0,
+            span: Span { start, end: start },
+        });
+        usage.busy += end.saturating_sub(start.max(usage.span.end));
+        usage.span.end = usage.span.end.max(end);
+        if state == State::Kernel {
+            usage.kernels = usage.kernels.saturating_add(work.ns);
+        }
+    }
+
+    #[inline]
+    fn step(&mut self, start: u64, Step { ns, thread, kind }: Step) {
+        let state = match kind {
+            StepKind::Launch { subject, device_ns } => {
+                self.rounds
+                    .launch(thread, subject, device_ns, &self.sweep.totals.idle);
+                self.ranges.command(thread, device_ns);
+                State::Call(Cause::Launch)
+            }
+            StepKind::Copy { device_ns } => {
+                self.ranges.command(thread, device_ns);
+                State::Call(Cause::Transfer)
+            }
+            StepKind::Wait {
+                cause,
+                function,
+                site,
+            } => {
+                self.rounds.wait(thread, function, site);
+                State::Call(cause)
+            }
+            StepKind::Call(cause) => State::Call(cause),
+            StepKind::Late => State::Late,
+            StepKind::Release => {
+                self.sweep.release();
+                State::Call(Cause::OtherCalls)
+            }
+            StepKind::Range { name } => {
+                self.ranges.open(thread, name);
+                let end = End::Range { thread, name };
+                return self.ends.push(Reverse((start.saturating_add(ns), end)));
+            }
+            StepKind::Pause { paused } => {
+                self.gaps.pause();
+                let change = if paused { 1 } else { -1 };
+                return self.sweep.paused = self.sweep.paused.saturating_add_signed(change);
+            }
+        };
+        self.lasts(state, start, ns);
+    }
+
+    pub fn finish(self, report: &mut Report) -> Totals {
+        let totals = self.sweep.totals;
+        for (device, usage) in report.devices.iter_mut().zip(&self.devices) {
+            device.busy_ns = usage.map(|usage| usage.busy);
+            device.span_ns = usage.map(|usage| usage.span.length());
+        }
+        self.ranges.finish(report);
+        let gaps: Gaps = self.gaps.finish(self.window.end, &totals.idle);
+        report.evidence.timeline = Evidence {
+            covered: totals.covered,
+            kernel_ns: totals.kernel,
+            copy_ns: totals.copy,
+            overlap_ns: totals.overlap,
+            deferred_ns: totals.deferred,
+            launch_ns: self.launch_ns,
+            work_ns: Vec::from_iter(self.devices.iter().map(|it| it.map_or(0, |it| it.kernels))),
+            gaps,
+            rounds: self.rounds.finish(&totals.idle),
+        };
+        totals
+    }
+}
