@@ -3,9 +3,6 @@
 //! Locks of the runtimes come before all of ours: ROCr calls us with a queue's lock held.
 
 crate::order::ranks! {
-    /// Serializes pauses and resumes, so that the parts of a session see them in order.
-    PauseChange;
-
     // Tracing OpenCL. No event is released and no plugin is called under any of these.
     /// The devices that have been described.
     OpenClDevices;
@@ -113,6 +110,10 @@ crate::order::ranks! {
     Lane;
     /// Names, shapes and the other records that are written once.
     Definitions;
+    /// The totals of commands that were written over.
+    Discards;
     /// The file's length.
     Growth;
+    /// The chunks that may be written over. Finishing a command can take it.
+    ClosedChunks;
 }

@@ -31,6 +31,18 @@ impl NewRun {
     /// Makes the next run in `folder`, or joins the one that another rank of `job` has made.
     /// Success shows that the folder is writable.
     pub fn create(folder: &Path, job: Option<&Job>) -> io::Result<Self> {
+        Self::join(folder, job, |key, _| {
+            job.is_some_and(|job| job.key == key).then_some(0)
+        })
+    }
+
+    /// Like [`Self::create`], for keys that need not be equal. Given a run's key and folder,
+    /// `distance` says whether it may be `job`'s. The nearest is joined, and of those the oldest.
+    pub fn join(
+        folder: &Path,
+        job: Option<&Job>,
+        distance: impl Fn(&str, &Path) -> Option<u32>,
+    ) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         let folder = folder.canonicalize()?;
         let manifest = match job {
@@ -40,10 +52,12 @@ impl NewRun {
         let key = job.map_or("", |job| &job.key);
         loop {
             let runs = numbered(&folder, RUN_PREFIX)?;
-            let ours = |path: &Path| {
-                job.is_some() && fs::read_to_string(path.join(JOB_FILE)).is_ok_and(|its| its == key)
-            };
-            for (_, path) in runs.iter().filter(|(_, path)| ours(path)) {
+            let mut ours = Vec::from_iter(runs.iter().filter_map(|(_, path)| {
+                let its = job.and_then(|_| fs::read_to_string(path.join(JOB_FILE)).ok())?;
+                Some((distance(&its, path)?, path))
+            }));
+            ours.sort_by_key(|(distance, _)| *distance);
+            for (_, path) in ours {
                 // If this rank has been here already, it is now running a later command.
                 match fs::File::create_new(path.join(&manifest)) {
                     Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -62,6 +76,12 @@ impl NewRun {
     fn at(path: PathBuf, manifest: &str) -> Self {
         let manifest = path.join(manifest);
         Self { path, manifest }
+    }
+
+    /// Whether `path`, in a run's folder, is a manifest.
+    pub fn is_manifest(path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("manifest") && name.ends_with(".json")
     }
 
     /// The run's folder, as an absolute path.
@@ -183,6 +203,12 @@ impl Run {
         Ok(run)
     }
 
+    /// The [`crate::switch`] of each rank.
+    pub fn switches(&self) -> Vec<PathBuf> {
+        let switches = numbered(&self.path, crate::switch::PREFIX).unwrap_or_default();
+        switches.into_iter().map(|(_, path)| path).collect()
+    }
+
     fn load(mut self) -> io::Result<Self> {
         for (number, folder) in numbered(&self.path, PASS_PREFIX)? {
             // A pass that is missing keeps its place, since counters are planned by position.
@@ -192,8 +218,7 @@ impl Run {
             }
         }
         for path in with_extension(&self.path, "json")? {
-            let name = path.file_stem().unwrap_or_default().to_string_lossy();
-            if !name.starts_with("manifest") {
+            if !NewRun::is_manifest(&path) {
                 continue;
             }
             let read = fs::read(&path).and_then(|bytes| match bytes.is_empty() {

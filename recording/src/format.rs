@@ -29,6 +29,8 @@ pub mod header {
     /// One more than the enqueues that the threads had counted when the file last grew or was
     /// finished, or 0 if nobody counts. It outlasts a cut that takes the threads' tallies.
     pub const ENQUEUED: usize = 8;
+    /// 0, or the host time from which no record has been written over to keep the file small.
+    pub const KEPT_FROM: usize = 9;
     pub const WORDS: usize = 16;
 }
 
@@ -61,6 +63,7 @@ pub mod tag {
     pub const CALL_TALLY: u8 = 32;
     pub const THREAD_TALLY: u8 = 33;
     pub const UNTIMED_TALLY: u8 = 34;
+    pub const DISCARDED: u8 = 35;
 
     pub const COMMAND: u8 = 64;
     pub const DISPATCH: u8 = 65;
@@ -149,6 +152,25 @@ pub mod tally {
     pub const WORDS: usize = 5;
     /// Unused words, which keep the next tally off this one's cache lines.
     pub const PADDING: usize = 7;
+}
+
+/// Positions of the totals of a shape's commands that were written over, from after the head.
+pub mod discarded {
+    pub const TIMED: usize = 0;
+    pub const UNTIMED: usize = 1;
+    pub const FAILED: usize = 2;
+    pub const LOST: usize = 3;
+    pub const TOTAL_NS: usize = 4;
+    pub const MIN_NS: usize = 5;
+    pub const MAX_NS: usize = 6;
+    /// The sum of the squared durations, as a double.
+    pub const SQUARES: usize = 7;
+    pub const BYTES: usize = 8;
+    pub const UNSIZED: usize = 9;
+    pub const WORDS: usize = 10;
+
+    /// Each command is in exactly one of these.
+    pub const COUNTS: [usize; 4] = [TIMED, UNTIMED, FAILED, LOST];
 }
 
 /// A record's first word. It is stored last, so a record is either whole or not there.

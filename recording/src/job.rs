@@ -19,13 +19,17 @@ const MPI_RANK_AND_SIZE: [(&str, &str); 3] = [
 ];
 
 /// Variables that all ranks of one launch share, and that tend to differ between launches.
-const JOB_IDENTITY: [&str; 6] = [
-    "SLURM_JOB_ID",
+const JOB_IDENTITY: [&str; 3] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"];
+/// Those that are sure to.
+const LAUNCH_IDENTITY: [&str; 8] = [
     "SLURM_STEP_ID",
     "PMIX_NAMESPACE",
     "OMPI_MCA_orte_precondition_transports",
-    "PBS_JOBID",
-    "LSB_JOBID",
+    "PMI_JOBID",
+    "PALS_APID",
+    "ALPS_APP_ID",
+    "FLUX_JOB_ID",
+    "MPIRUN_ID",
 ];
 
 impl Rank {
@@ -33,7 +37,8 @@ impl Rank {
         Self::from_variables(|name| std::env::var(name).ok())
     }
 
-    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
+    /// The rank that these variables give a process.
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let number = |name| variable(name)?.trim().parse().ok();
         let pair = |(rank, size)| {
             Some(Self {
@@ -71,11 +76,18 @@ impl Job {
         let rank = Rank::from_env()?;
         // Hashed, because Open MPI's value is the job's transport key and recordings get shared.
         let mut hasher = rustc_hash::FxHasher::default();
-        for name in JOB_IDENTITY {
+        for name in JOB_IDENTITY.into_iter().chain(LAUNCH_IDENTITY) {
             hasher.write(std::env::var(name).unwrap_or_default().as_bytes());
         }
         let key = format!("{:016x}-{}", hasher.finish(), rank.size);
         Some(Self { key, rank })
+    }
+
+    /// Whether the launcher has given this launch a name, so that no other has its key.
+    pub fn is_named() -> bool {
+        LAUNCH_IDENTITY
+            .iter()
+            .any(|name| std::env::var_os(name).is_some())
     }
 }
 

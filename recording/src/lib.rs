@@ -22,13 +22,16 @@ pub mod folder;
 mod format;
 mod job;
 mod manifest;
+pub mod notice;
 pub mod plan;
 pub mod reader;
 mod records;
 mod sites;
 mod stderr;
+pub mod switch;
 pub mod variables;
 mod writer;
+mod writers;
 
 pub use calls::*;
 pub use clock::{BootTime, Clock, ClockPair, DeviceTime, HostTime, unix_ns};
@@ -37,8 +40,9 @@ pub use job::{Job, Rank, host_name};
 pub use manifest::{Exit, Manifest, Pass};
 pub use records::*;
 pub use sites::{Module, Site};
-pub use stderr::say;
+pub use stderr::{remember_stderr, say};
 pub use writer::{CallTally, OpenRange, Recorder, Slot, ThreadTally, UntimedTally};
+pub use writers::{has_file_of, is_being_written};
 
 /// The cause and the remedy of an `errno` from growing a recording.
 pub fn explain_write_error(code: i32) -> String {

@@ -253,6 +253,24 @@ pub struct Interval<'a> {
     pub samples: Cow<'a, [u64]>,
 }
 
+/// The commands of one shape whose records were written over, to keep a file at its size.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Discarded {
+    pub timed: u64,
+    pub untimed: u64,
+    pub failed: u64,
+    pub lost: u64,
+    /// Of those that were timed.
+    pub total_ns: u64,
+    pub min_ns: u64,
+    pub max_ns: u64,
+    pub sum_of_squares: f64,
+    /// Of those that ran; `of_unknown_size` counts the ones that add nothing to it.
+    pub bytes: u64,
+    pub of_unknown_size: u64,
+}
+
 /// What a label names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Labelled {

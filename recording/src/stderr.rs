@@ -1,13 +1,35 @@
 //! Speaking up inside someone else's process.
 
+use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+static ORIGINAL: OnceLock<Option<(u64, u64)>> = OnceLock::new();
+
+/// The device and inode behind descriptor 2.
+fn identity() -> Option<(u64, u64)> {
+    let file = rustix::fs::fstat(io::stderr()).ok()?;
+    Some((file.st_dev, file.st_ino))
+}
+
+/// From now on [`say`] writes only to what stderr is at this moment. A program may close it, and
+/// its next file then gets the same number.
+pub fn remember_stderr() {
+    ORIGINAL.get_or_init(identity);
+}
 
 /// Prints `wavemeter: TEXT` on stderr with one `write`.
 ///
 /// It takes no lock, which a forked child could inherit held. And it cannot kill the program: the
 /// signal of a closed pipe or of a file at its size limit is taken back.
 pub fn say(text: &str) {
+    if ORIGINAL
+        .get()
+        .is_some_and(|original| *original != identity())
+    {
+        return;
+    }
     let line = format!("wavemeter: {text}\n");
     let (mut signals, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (signals, before) = (signals.as_mut_ptr(), before.as_mut_ptr());
@@ -18,7 +40,7 @@ pub fn say(text: &str) {
         libc::sigaddset(signals, libc::SIGXFSZ);
         libc::pthread_sigmask(libc::SIG_BLOCK, signals, before);
         let failed = libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) < 0;
-        let error = std::io::Error::last_os_error().raw_os_error();
+        let error = io::Error::last_os_error().raw_os_error();
         if failed && matches!(error, Some(libc::EPIPE | libc::EFBIG)) {
             libc::sigtimedwait(signals, null_mut(), &std::mem::zeroed());
         }

@@ -6,6 +6,12 @@ pub const OUTPUT: &str = "WAVEMETER_OUTPUT";
 pub const PLAN: &str = "WAVEMETER_PLAN";
 /// The plan's counters are read every so many nanoseconds, and not for each launch.
 pub const INTERVAL: &str = "WAVEMETER_INTERVAL_NS";
+/// The address of the [`crate::notice::Inbox`] of the `wavemeter run` that will sum up.
+pub const LAUNCHER: &str = "WAVEMETER_LAUNCHER";
+/// The file of the [`crate::switch`] by which recording is paused from outside.
+pub const SWITCH: &str = "WAVEMETER_SWITCH";
+/// How many bytes a process's file may have.
+pub const MAX_SIZE: &str = "WAVEMETER_MAX_SIZE";
 /// Plugins to load, separated as in `PATH`.
 pub const PLUGINS: &str = "WAVEMETER_PLUGINS";
 /// `1` starts with recording paused.

@@ -16,6 +16,8 @@ pub struct Chunks<R> {
     cut_short: bool,
     /// Chunks of events that were closed before this host time are passed over.
     pub closed_from: u64,
+    /// Where the chunks still to come lie, the next one last, if that is not the order of the file.
+    order: Option<Vec<u64>>,
 }
 
 impl<R: Read + Seek> Chunks<R> {
@@ -28,6 +30,7 @@ impl<R: Read + Seek> Chunks<R> {
             consumed: 0,
             cut_short: false,
             closed_from: 0,
+            order: None,
         }
     }
 
@@ -35,13 +38,43 @@ impl<R: Read + Seek> Chunks<R> {
         self.position = self.extent.start;
     }
 
+    /// For a file whose chunks were used again: goes on in the order in which they were opened.
+    pub fn sort_by_age(&mut self) -> io::Result<()> {
+        let mut opened = Vec::new();
+        while self.advance(chunk::EVENTS, &mut Damage::default())? {
+            let start = self.end_of_chunk() - (WORD + self.buffer.len()) as u64;
+            let first = self.next_record(&mut Damage::default());
+            opened.push((first.and_then(|span| span.optional(span::OPENED)), start));
+        }
+        opened.sort_unstable();
+        self.order = Some(opened.into_iter().rev().map(|(_, start)| start).collect());
+        Ok(())
+    }
+
+    /// How many bytes lie behind us, or are as good as that.
     pub fn position(&self) -> u64 {
+        let left = |order: &Vec<u64>| (order.len() * self.buffer.len()) as u64;
+        let sorted = self
+            .order
+            .as_ref()
+            .map(|order| self.extent.end.saturating_sub(left(order)));
+        sorted.unwrap_or(self.end_of_chunk())
+    }
+
+    fn end_of_chunk(&self) -> u64 {
         self.position.min(self.extent.end)
+    }
+
+    fn has_next(&mut self) -> bool {
+        if let Some(order) = &mut self.order {
+            self.position = order.pop().unwrap_or(self.extent.end);
+        }
+        self.position + WORD as u64 <= self.extent.end
     }
 
     /// Loads the next chunk of type `wanted`, or as much of it as the file has.
     pub fn advance(&mut self, wanted: u32, damage: &mut Damage) -> io::Result<bool> {
-        while self.position + WORD as u64 <= self.extent.end {
+        while self.has_next() {
             let mut first = [0; WORD];
             self.source.seek(SeekFrom::Start(self.position))?;
             self.source.read_exact(&mut first)?;
@@ -55,7 +88,7 @@ impl<R: Read + Seek> Chunks<R> {
             self.position += u64::from(words) * WORD as u64;
             if kind == wanted && !self.is_too_early(body)? {
                 self.cut_short = self.position > self.extent.end;
-                self.buffer.resize((self.position() - body) as usize, 0);
+                self.buffer.resize((self.end_of_chunk() - body) as usize, 0);
                 self.consumed = 0;
                 self.source.read_exact(&mut self.buffer)?;
                 return Ok(true);
@@ -70,7 +103,7 @@ impl<R: Read + Seek> Chunks<R> {
     /// Looks at the record at `body`, where the source stands, and leaves the source there.
     fn is_too_early(&mut self, body: u64) -> io::Result<bool> {
         let mut words = [[0; WORD]; span::WORDS];
-        if self.closed_from == 0 || body + size_of_val(&words) as u64 > self.position() {
+        if self.closed_from == 0 || body + size_of_val(&words) as u64 > self.end_of_chunk() {
             return Ok(false);
         }
         self.source.read_exact(words.as_flattened_mut())?;

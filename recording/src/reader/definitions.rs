@@ -2,11 +2,11 @@
 
 use super::chunks::Record;
 use super::{Skipped, Timeline};
-use crate::format::{self, tag, tally};
+use crate::format::{self, discarded, tag, tally};
 use crate::{
-    Api, CallTotals, Clock, ClockPair, Detail, Device, DeviceId, Function, FunctionId, HostTime,
-    Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId, OpenCall,
-    Process, Queue, QueueId, Shape, Site, SiteId,
+    Api, CallTotals, Clock, ClockPair, Detail, Device, DeviceId, Discarded, Function, FunctionId,
+    HostTime, Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId,
+    OpenCall, Process, Queue, QueueId, Shape, Site, SiteId,
 };
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +32,7 @@ pub struct Definitions {
     pub open_calls: Vec<OpenCall>,
     /// Launches without a record, by shape.
     untimed: BTreeMap<u32, u64>,
+    discarded: BTreeMap<u32, Discarded>,
     /// The sum of the threads' counts of their enqueues.
     pub(super) enqueued: Option<u64>,
     queues_of_later_apis: BTreeSet<QueueId>,
@@ -66,6 +67,14 @@ impl Definitions {
         })
     }
 
+    /// The commands whose records were written over. A shape that was lost is the default.
+    pub fn discarded(&self) -> impl Iterator<Item = (Shape, Detail, &Discarded)> {
+        self.discarded.iter().map(|(shape, totals)| {
+            let (shape, detail) = self.shapes.get(shape).copied().unwrap_or_default();
+            (shape, detail, totals)
+        })
+    }
+
     pub fn first_pair(&self, clock: Clock) -> Option<&ClockPair> {
         self.pairs.get(&clock)?.first()
     }
@@ -93,6 +102,9 @@ impl Definitions {
             tag::SITE => self.sites.extend([record.value::<(SiteId, Site)>()?]),
             tag::RUNTIME_FILE => self.runtime_files.extend([record.value::<String>()?]),
             tag::CALL_TALLY | tag::THREAD_TALLY | tag::UNTIMED_TALLY => self.add_tally(record)?,
+            tag::DISCARDED => self
+                .discarded
+                .extend([(record.head.value, totals(record)?)]),
             tag::KERNEL_PROPERTIES => {
                 let kernel: KernelProperties = record.value()?;
                 let key = (kernel.name, kernel.device, kernel.program);
@@ -167,6 +179,22 @@ impl Definitions {
             ),
         }
     }
+}
+
+fn totals(record: &Record<'_>) -> Result<Discarded, Skipped> {
+    let word = |index: usize| record.word(1 + index);
+    Ok(Discarded {
+        timed: word(discarded::TIMED)?,
+        untimed: word(discarded::UNTIMED)?,
+        failed: word(discarded::FAILED)?,
+        lost: word(discarded::LOST)?,
+        total_ns: word(discarded::TOTAL_NS)?,
+        min_ns: word(discarded::MIN_NS)?,
+        max_ns: word(discarded::MAX_NS)?,
+        sum_of_squares: f64::from_bits(word(discarded::SQUARES)?),
+        bytes: word(discarded::BYTES)?,
+        of_unknown_size: word(discarded::UNSIZED)?,
+    })
 }
 
 fn fill_gaps(known: &mut Device, more: Device) {

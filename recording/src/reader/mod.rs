@@ -48,6 +48,9 @@ pub struct Header {
     /// `None` if they did not. A thread that was in a call at the end may be one behind its
     /// records, and a file that is both unfinished and cut may be further behind.
     pub enqueued: Option<u64>,
+    /// If old records were written over: all that ended after this time is still there.
+    /// [`Definitions::discarded`] has the totals of the commands that are not.
+    pub kept_from: Option<HostTime>,
 }
 
 impl Header {
@@ -104,6 +107,7 @@ impl<R: Read + Seek> Reader<R> {
             dropped_other: word(header::DROPPED_OTHER),
             error: Some(word(header::ERROR) as i32).filter(|code| *code != 0),
             enqueued: word(header::ENQUEUED).checked_sub(1),
+            kept_from: Some(HostTime(word(header::KEPT_FROM))).filter(|time| time.0 != 0),
         };
         let mut damage = Damage {
             missing_bytes: word(header::LENGTH).saturating_sub(length),
@@ -121,6 +125,9 @@ impl<R: Read + Seek> Reader<R> {
             }
         }
         chunks.rewind();
+        if header.kept_from.is_some() {
+            chunks.sort_by_age()?;
+        }
         // The threads' own counts are the newer, but damage may have taken some of them.
         header.enqueued = match (damage.missing_bytes, damage.corrupt) {
             (0, 0) if header.dropped_other == 0 => definitions.enqueued,

@@ -3,6 +3,7 @@
 //! A program may close every descriptor it does not know and reuse the numbers, so the file is
 //! opened afresh, and checked to be the same file, each time it grows.
 
+use super::ring::{Closed, Ring};
 use crate::HostTime;
 use crate::format::{self, WORD, chunk, header, span};
 use memmap2::{MmapOptions, MmapRaw};
@@ -11,16 +12,21 @@ use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use wavemeter_locks::{Mutex, fork, rank};
 
 /// A mapped part of the file. It is unmapped when its last user lets go.
 pub struct Mapping {
     map: MmapRaw,
     forks: u32,
+    offset: u64,
     holds_events: bool,
+    /// The list to join when it is unmapped, so as to be used again.
+    pub when_closed: Option<Closed>,
 }
 
 impl Mapping {
@@ -43,6 +49,9 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         if self.holds_events && !self.inherited() {
             self.words()[1 + span::CLOSED].store(HostTime::now().0, Ordering::Relaxed);
+            if let Some(closed) = &self.when_closed {
+                closed.lock().push_back((self.offset, self.words().len()));
+            }
         }
     }
 }
@@ -58,6 +67,8 @@ struct Growth {
 pub struct Storage {
     pub path: PathBuf,
     pub header: Mapping,
+    pub ring: OnceLock<Box<Ring>>,
+    pub is_quiet: AtomicBool,
     identity: (u64, u64),
     growth: Mutex<rank::Growth, Growth>,
 }
@@ -70,10 +81,10 @@ impl Storage {
         std::fs::create_dir_all(&folder)?;
         let mut attempt = 0;
         let (path, file) = loop {
-            let path = folder.join(format!("{stem}-{attempt}.{}", crate::folder::EXTENSION));
+            let path = folder.join(format!("{stem}{attempt}.{}", crate::folder::EXTENSION));
             match read_write().create_new(true).open(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-                opened => break (path, opened?),
+                opened => break (path, off_the_streams(opened?)?),
             }
         };
         let header = allocate(&file, 0, &[0; header::WORDS * WORD])?;
@@ -85,6 +96,8 @@ impl Storage {
         Ok(Self {
             path,
             header,
+            ring: OnceLock::new(),
+            is_quiet: AtomicBool::new(false),
             identity: identity(&file)?,
             growth: Mutex::default(),
         })
@@ -97,16 +110,29 @@ impl Storage {
         self.store_sum(&growth);
         let zeros = &mut growth.zeros;
         zeros.resize(words * WORD, 0);
-        let file = read_write().open(&self.path)?;
-        if identity(&file)? != self.identity {
-            return Err(Errno::STALE.into());
-        }
+        let file = self.open()?;
         let length = &self.header.words()[header::LENGTH];
         let mut chunk = allocate(&file, length.load(Ordering::Relaxed), zeros)?;
         chunk.holds_events = kind == chunk::EVENTS;
         chunk.words()[0].store(format::halves(kind, words as u32), Ordering::Release);
         length.fetch_add((words * WORD) as u64, Ordering::Release);
         Ok(chunk)
+    }
+
+    /// Maps a chunk of events that the file already has.
+    pub fn map_again(&self, offset: u64, words: usize) -> io::Result<Mapping> {
+        self.update_sum();
+        let mut chunk = map(&self.open()?, offset, words * WORD)?;
+        chunk.holds_events = true;
+        Ok(chunk)
+    }
+
+    fn open(&self) -> io::Result<File> {
+        let file = off_the_streams(read_write().open(&self.path)?)?;
+        match identity(&file)? == self.identity {
+            true => Ok(file),
+            false => Err(Errno::STALE.into()),
+        }
     }
 
     /// Makes `count` a part of [`header::ENQUEUED`].
@@ -137,6 +163,14 @@ fn read_write() -> OpenOptions {
     options
 }
 
+/// If the program has closed a standard stream, what it writes there must not end up in our file.
+fn off_the_streams(file: File) -> io::Result<File> {
+    match file.as_raw_fd() {
+        0..=2 => file.try_clone(),
+        _ => Ok(file),
+    }
+}
+
 fn identity(file: &File) -> io::Result<(u64, u64)> {
     let metadata = file.metadata()?;
     Ok((metadata.dev(), metadata.ino()))
@@ -160,9 +194,15 @@ fn allocate(file: &File, offset: u64, zeros: &[u8]) -> io::Result<Mapping> {
     // This allocates where `fallocate` cannot. It also fills the page cache in one go, at a fifth
     // of the cost of a fault for each page.
     file.write_all_at(zeros, offset)?;
+    map(file, offset, bytes)
+}
+
+fn map(file: &File, offset: u64, bytes: usize) -> io::Result<Mapping> {
     Ok(Mapping {
         map: MmapOptions::new().offset(offset).len(bytes).map_raw(file)?,
         forks: fork::generation(),
+        offset,
         holds_events: false,
+        when_closed: None,
     })
 }

@@ -104,7 +104,10 @@ impl Lane {
         }
         let needed = 1 + span::WORDS + record;
         let wanted = (self.allocated / GROWTH_DIVISOR).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
-        let grown = storage.grow(self.kind, wanted.max(needed).min(chunk::MAX_WORDS));
+        let grown = match storage.ring.get() {
+            Some(ring) if self.kind == chunk::EVENTS => ring.next(storage, wanted, needed),
+            _ => storage.grow(self.kind, wanted.max(needed)),
+        };
         let chunk = match grown {
             Ok(chunk) => chunk,
             Err(error) => {
@@ -149,7 +152,7 @@ fn report_once(storage: &Storage, error: &std::io::Error) {
     let code = error.raw_os_error().unwrap_or(libc::EIO);
     let first = &storage.header.words()[header::ERROR];
     let noted = first.compare_exchange(0, code as u64, Ordering::Relaxed, Ordering::Relaxed);
-    if noted.is_ok() {
+    if noted.is_ok() && !storage.is_quiet.load(Ordering::Relaxed) {
         crate::say(&format!(
             "cannot grow {}: {}. The program runs on, and dropped records are counted.",
             storage.path.display(),

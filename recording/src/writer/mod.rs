@@ -5,6 +5,7 @@ mod commands;
 mod definitions;
 mod file;
 mod lane;
+mod ring;
 mod slot;
 mod tally;
 
@@ -70,7 +71,7 @@ impl Recorder {
 
     /// Starts a new file in `folder` on behalf of `process`.
     pub fn create_for(folder: &Path, process: &Process) -> io::Result<Self> {
-        let stem = format!("{}-{}", process.host.replace('/', "_"), process.pid);
+        let stem = crate::writers::stem(&process.host, process.pid);
         let recorder = Self {
             storage: Storage::create(folder, &stem)?,
             definitions: Mutex::new(Definitions::new()),
@@ -85,6 +86,18 @@ impl Recorder {
         recorder.write_definition(tag::PROCESS, process);
         recorder.pair_system_clocks();
         Ok(recorder)
+    }
+
+    /// Keeps the file at about `bytes` by writing over the oldest events. Call it before any.
+    pub fn limit_size(&self, bytes: u64) {
+        self.storage
+            .ring
+            .get_or_init(|| Box::new(ring::Ring::new(bytes)));
+    }
+
+    /// Leaves it to the report to say that the file could not grow.
+    pub fn keep_quiet(&self) {
+        self.storage.is_quiet.store(true, Ordering::Relaxed);
     }
 
     pub fn path(&self) -> &Path {
@@ -110,11 +123,15 @@ impl Recorder {
 
     /// Records a pause or a resume of `thread`, or of the process if that is 0.
     pub fn pause(&self, paused: bool, thread: u32) {
+        self.pause_at(paused, thread, HostTime::now());
+    }
+
+    pub fn pause_at(&self, paused: bool, thread: u32, time: HostTime) {
         self.note(if paused { Fact::Paused } else { Fact::Resumed });
         let pause = Pause {
             paused,
             thread,
-            time: HostTime::now(),
+            time,
         };
         self.write_event(tag::PAUSE, &pause, header::DROPPED_OTHER);
     }

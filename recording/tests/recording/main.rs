@@ -6,6 +6,7 @@ mod damage;
 mod folders;
 mod growth;
 mod guest;
+mod ring;
 mod sample;
 
 use std::io::{self, Cursor};
