@@ -51,6 +51,7 @@ impl Session {
     /// Call it just before the runtime gets the call. `None` while nobody wants calls.
     #[inline]
     pub fn enter(&'static self, function: &'static ApiFunction) -> Option<InCall> {
+        self.follow_switch();
         if self.paused() {
             return None;
         }

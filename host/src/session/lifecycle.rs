@@ -1,7 +1,7 @@
 //! The session of this process: made late, swapped by `fork`, finished at exit.
 //!
-//! The library is preloaded into every child of the profiled command, shells included, so it has
-//! no constructor. Nothing happens until an entry point asks for the session.
+//! The library is preloaded into every child of the profiled command, shells included, so its
+//! constructor only looks at stderr. Nothing else happens until an entry point asks for the session.
 
 use super::{Session, Settings};
 use crate::os::{self, guard};
@@ -9,6 +9,14 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 static CURRENT: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    wavemeter_recording::remember_stderr();
+}
 
 /// This process's session. Asking for it creates no file and loads no plugin.
 #[inline]

@@ -31,7 +31,7 @@ pub(crate) use part::parts;
 pub use part::{Part, Placed};
 pub use settings::Settings;
 
-use crate::os::{guard, say};
+use crate::os::guard;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -97,6 +97,7 @@ impl Session {
                 .iter()
                 .for_each(|text| self.warn(text));
         }
+        self.follow_switch();
         self.load_plugins();
         self
     }
@@ -124,14 +125,14 @@ impl Session {
     fn create_recorder(&self) -> Option<Recorder> {
         let folder = self.settings.output.as_ref()?;
         let recorder = Recorder::create(folder)
-            .inspect_err(|error| {
-                say(&format!(
-                    "this process is not recorded: cannot create a file in {} ({error}). \
-                     Choose a writable folder with free space.",
-                    folder.display()
-                ));
-            })
+            .inspect_err(|error| self.say_not_recorded(folder, error))
             .ok()?;
+        if let Some(bytes) = self.settings.max_bytes {
+            recorder.limit_size(bytes);
+        }
+        if self.settings.launcher.is_some() {
+            recorder.keep_quiet();
+        }
         if self.paused() {
             recorder.pause(true, 0);
         }

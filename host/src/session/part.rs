@@ -17,8 +17,6 @@ pub trait Part: Any + Send + Sync {
 
     /// At a normal exit, while the runtimes still work, and before plugins finish.
     fn exit(&'static self) {}
-
-    fn pause_changed(&'static self, _paused: bool) {}
 }
 
 /// Implemented by [`parts!`].
@@ -30,7 +28,7 @@ pub unsafe trait Placed: Part {
     const PLACE: usize;
 }
 
-/// Lists every part, in the order in which they hear of exits and pauses.
+/// Lists every part, in the order in which they finish at exit.
 macro_rules! parts {
     ($($part:ty),* $(,)?) => { $crate::session::parts!(@ 0; $($part,)*); };
     (@ $place:expr;) => {};

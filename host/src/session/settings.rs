@@ -4,17 +4,23 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 use wavemeter_recording::plan::Plan;
+use wavemeter_recording::switch::Switch;
 use wavemeter_recording::variables;
 
 pub struct Settings {
     /// The folder to record into.
     pub output: Option<PathBuf>,
+    /// How large the recording may grow.
+    pub max_bytes: Option<u64>,
+    /// The address of the `wavemeter run` that will sum up.
+    pub launcher: Option<OsString>,
     /// The counters to collect on each dispatch.
     pub plan: Option<Plan>,
     /// If set, they are read at this pace instead.
     pub interval: Option<Duration>,
     pub plugins: Vec<PathBuf>,
     pub starts_paused: bool,
+    pub switch: Switch,
     /// Whether every call gets a record.
     pub api_trace: bool,
     /// One launch in this many is timed.
@@ -53,10 +59,16 @@ impl Settings {
             };
             Some(percent.map_err(complain).ok()? / 100.0)
         });
+        let max_bytes = variable(variables::MAX_SIZE).and_then(|text| text.to_str()?.parse().ok());
+        // A process that cannot read the switch cannot write beside it either, and says that.
+        let switch = variable(variables::SWITCH).and_then(|path| Switch::open(path.as_ref()).ok());
         let plan = variable(variables::PLAN).map(read_plan);
         let plugins = variable(variables::PLUGINS).unwrap_or_default();
         Self {
             output: variable(variables::OUTPUT).map(PathBuf::from),
+            max_bytes,
+            launcher: variable(variables::LAUNCHER),
+            switch: switch.unwrap_or_default(),
             plan: plan.and_then(|plan| plan.map_err(|text| complaints.push(text)).ok()),
             interval: (variable(variables::INTERVAL).and_then(|text| text.to_str()?.parse().ok()))
                 .filter(|&nanoseconds| nanoseconds > 0)
