@@ -10,6 +10,7 @@ mod gpus;
 mod library;
 mod list;
 mod manual;
+mod pause;
 mod report;
 mod run;
 mod screen;
@@ -47,6 +48,10 @@ enum Command {
     /// Print the variables that attach wavemeter to programs: eval "$(wavemeter env -d DIR)"
     #[command(args_override_self = true)]
     Env(run::env::Args),
+    /// Pause the recording of a running program
+    Pause(pause::Args),
+    /// Resume it
+    Resume(pause::Args),
     /// Print the script that completes commands and flags in a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -62,6 +67,8 @@ impl Command {
             Self::List(args) => list::execute(args),
             Self::Doctor(args) => doctor::execute(args),
             Self::Env(args) => run::env::execute(args),
+            Self::Pause(args) => pause::execute(args, true),
+            Self::Resume(args) => pause::execute(args, false),
             Self::Completions { shell } => manual::completions(shell),
             Self::Man { folder } => manual::man_pages(&folder),
         }

@@ -8,6 +8,7 @@ use crate::summary;
 use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 use std::path::{Path, PathBuf};
+use wavemeter_analysis::text::count;
 use wavemeter_analysis::{Report, Run};
 use wavemeter_export::Exporter;
 use wavemeter_recording::Rank;
@@ -121,12 +122,40 @@ struct Folder<'a> {
     prefix: PathBuf,
 }
 
-/// Prints the summary of `run` on stderr and writes `exports` under `folder`.
+/// What the launcher knows of the run's warnings.
+#[derive(Default)]
+pub struct Remarks {
+    /// The user has seen these.
+    pub said: Vec<String>,
+    /// These hold only at this moment, and so are in no file.
+    pub unsaid: Vec<String>,
+}
+
+impl Remarks {
+    fn amend(&self, report: &mut Report) {
+        // The cause that the recordings suggest for their emptiness may not be the true one.
+        let guess = report.empty.take_if(|_| !self.unsaid.is_empty());
+        let warnings = &mut report.warnings;
+        warnings.retain(|text| !self.said.contains(text) && Some(text) != guess.as_ref());
+        warnings.extend_from_slice(&self.unsaid);
+        if !self.said.is_empty() {
+            let said = count(self.said.len() as u64, "more warning");
+            warnings.push(format!("see {said} above, from while the program ran"));
+        }
+    }
+}
+
+/// Writes `exports` under `folder`, and with `remarks` prints the summary of `run` on stderr.
 ///
-/// In a parallel job, the rank that ends last does this for all. If the files' prefix differs from
-/// rank to rank, each rank exports its own part instead.
-pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[String]) -> Result<()> {
-    super::survive_file_limit();
+/// In a parallel job, one rank does this for all. If the files' prefix differs from rank to rank,
+/// each rank exports its own part instead.
+pub fn after_run(
+    run: &NewRun,
+    exports: &Exports,
+    folder: &Path,
+    command: &[String],
+    remarks: Option<&Remarks>,
+) -> Result<()> {
     let given = exports.template();
     let template = given.clone().unwrap_or(DEFAULT_PREFIX.into());
     let to = Folder {
@@ -136,8 +165,7 @@ pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[Stri
     };
     let mut failures = Vec::new();
     let mut exports = Some(exports);
-    let mut summarizes = true;
-    if let Some(Rank { rank, size }) = Rank::from_env().filter(|rank| rank.size != 1) {
+    if let Some(Rank { rank, .. }) = Rank::from_env().filter(|rank| rank.size != 1) {
         let per_rank = given.is_some_and(|template| placeholders::is_per_rank(&template, command));
         if let Some(exports) = exports.take_if(|_| per_rank) {
             let written = Run::open(run.path())
@@ -148,9 +176,8 @@ pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[Stri
                 });
             failures.extend(written.err().map(|error| format!("{error:#}")));
         }
-        summarizes = is_last(run, size)?;
     }
-    if summarizes {
+    if let Some(remarks) = remarks {
         let mut recorded = Run::open(run.path())?;
         progress::watch(&mut recorded);
         if let Ok(here) = std::env::current_dir()
@@ -158,10 +185,11 @@ pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[Stri
         {
             recorded.folder.path = relative.into();
         }
-        let report = match exports {
+        let mut report = match exports {
             Some(exports) => exports.write(&recorded, &to, &mut failures)?,
             None => recorded.report()?,
         };
+        remarks.amend(&mut report);
         let stderr = std::io::stderr();
         let summary = summary::render(&report, Screen::of(&stderr), DEFAULT_TOP);
         super::finish(stderr, &format!("\n{summary}"))?;
@@ -173,14 +201,4 @@ pub fn after_run(run: &NewRun, exports: &Exports, folder: &Path, command: &[Stri
         );
     }
     Ok(())
-}
-
-/// Whether every rank has ended, and no other has taken on the summary.
-fn is_last(run: &NewRun, size: u32) -> Result<bool> {
-    let ended = run.mark_ended()?;
-    Ok(match size {
-        // Nobody can know who is last, so each rank reports what there is.
-        0 => true,
-        _ => ended >= size as usize && run.claim_summary()?,
-    })
 }

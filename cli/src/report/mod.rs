@@ -8,7 +8,7 @@ pub mod placeholders;
 mod progress;
 mod slice;
 
-pub use after_run::{Exports, after_run};
+pub use after_run::{Exports, Remarks, after_run};
 
 use crate::screen::Screen;
 use crate::summary;
@@ -66,7 +66,6 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         top: rows(args.top),
         names: args.names.names(),
     };
-    survive_file_limit();
     let exporter = args.format.exporter(&target, style)?;
     run.narrow(args.slice.slice())?;
     let report = wavemeter_export::write(&run, exporter)?;
@@ -125,13 +124,6 @@ pub fn default_folder() -> PathBuf {
 /// The value of `--top` as a number of rows.
 fn rows(top: usize) -> usize {
     if top == 0 { usize::MAX } else { top }
-}
-
-/// Turns a file beyond `ulimit -f` into an error, where it would end us. No program is started
-/// after this, so none inherits it.
-fn survive_file_limit() {
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }
 
 fn finish(mut out: impl Write, text: &str) -> io::Result<()> {

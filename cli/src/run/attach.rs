@@ -3,11 +3,12 @@
 use anyhow::{Context, Result};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 use wavemeter_recording::folder::{NewRun, OUTPUT_VARIABLE};
 use wavemeter_recording::plan::{PLAN_VARIABLE, Plan};
 use wavemeter_recording::say;
+use wavemeter_recording::{Rank, switch, variables};
 
 /// Variables to set, or with `None` to remove.
 pub type Variables = Vec<(&'static str, Option<OsString>)>;
@@ -59,15 +60,25 @@ pub fn prepare_pass(run: &NewRun, number: usize, plan: Option<&Plan>) -> Result<
     let cannot_write = || format!("cannot write to {}", run.path().display());
     let folder = run.pass(number).with_context(cannot_write)?;
     // The ranks of a job share the folder, and their machines may differ.
-    let rank = wavemeter_recording::Rank::from_env().map_or(0, |rank| rank.rank);
-    let file = folder.join(format!("plan-{rank}"));
+    let file = folder.join(format!("plan-{}", rank()));
+    let switch = switch_of(run);
+    switch::create(&switch).with_context(cannot_write)?;
     if let Some(plan) = plan {
         fs::write(&file, plan.to_bytes()).with_context(cannot_write)?;
     }
     Ok(vec![
         (OUTPUT_VARIABLE, Some(folder.into())),
         (PLAN_VARIABLE, plan.map(|_| file.into())),
+        (variables::SWITCH, Some(switch.into())),
     ])
+}
+
+pub fn switch_of(run: &NewRun) -> PathBuf {
+    run.path().join(format!("{}{}", switch::PREFIX, rank()))
+}
+
+fn rank() -> u32 {
+    Rank::from_env().map_or(0, |rank| rank.rank)
 }
 
 /// The list in variable `name`, with those of `entries` appended that it lacks.

@@ -1,17 +1,26 @@
 //! Runs the program so that signals mean what they would without us, and we outlive it to report.
 //!
-//! Signals are blocked and taken with `sigwaitinfo`. No handler is installed, so the program
+//! Signals are blocked and taken with `sigtimedwait`. No handler is installed, so the program
 //! inherits the dispositions that we were started with, as under `nohup`.
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, sigset_t};
+use super::inherited;
+use super::processes::Pid;
+use libc::{
+    SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGPROF, SIGPWR, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+    SIGVTALRM, SIGXCPU, c_int, sigset_t,
+};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 use std::{io, mem, ptr};
 use wavemeter_recording::Exit;
 
-/// These ask the whole job to end. Batch systems use the others to ask for a checkpoint.
+/// These ask the whole job to end.
 const ENDING: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-const PASSED_ON: [c_int; 2] = [SIGUSR1, SIGUSR2];
+/// These would end us, and are meant for the program, as are the real-time signals.
+const PASSED_ON: [c_int; 8] = [
+    SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGPWR, SIGABRT,
+];
 
 /// Holds the signals back for as long as it lives. The process must have no other thread.
 pub struct Supervisor {
@@ -28,7 +37,13 @@ impl Supervisor {
             let (mut watched, mut original_mask) = (mem::zeroed(), mem::zeroed());
             // If it were ignored, the kernel would discard the program's status.
             let original_sigchld = libc::signal(SIGCHLD, libc::SIG_DFL);
-            for signal in ENDING.into_iter().chain(PASSED_ON).chain([SIGCHLD]) {
+            let real_time = libc::SIGRTMIN()..=libc::SIGRTMAX();
+            for signal in ENDING
+                .into_iter()
+                .chain(PASSED_ON)
+                .chain(real_time)
+                .chain([SIGCHLD])
+            {
                 let mut action: libc::sigaction = mem::zeroed();
                 libc::sigaction(signal, ptr::null(), &mut action);
                 if action.sa_sigaction != libc::SIG_IGN {
@@ -50,12 +65,18 @@ impl Supervisor {
         self.interrupted
     }
 
+    /// While the program runs, `tick` is called whenever the time that it last gave has passed.
     /// An error means that the program could not be started.
-    pub fn run(&mut self, mut command: Command) -> io::Result<Exit> {
+    pub fn run(
+        &mut self,
+        mut command: Command,
+        mut tick: impl FnMut(Pid) -> Duration,
+    ) -> io::Result<Exit> {
         let (mask, sigchld) = (self.original_mask, self.original_sigchld);
         // SAFETY: the closure makes only calls that are safe between fork and exec.
         unsafe {
             command.pre_exec(move || {
+                inherited::restore();
                 libc::signal(SIGCHLD, sigchld);
                 libc::sigprocmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
                 Ok(())
@@ -63,7 +84,7 @@ impl Supervisor {
         }
         let mut child = command.spawn()?;
         loop {
-            self.relay_one_signal(child.id() as libc::pid_t);
+            self.relay_one_signal(child.id() as libc::pid_t, tick(Pid(child.id())));
             if let Some(status) = child.try_wait()? {
                 let code = || Exit::Code(status.code().unwrap_or_default());
                 return Ok(status.signal().map_or_else(code, Exit::Signal));
@@ -71,14 +92,19 @@ impl Supervisor {
         }
     }
 
-    fn relay_one_signal(&mut self, child: libc::pid_t) {
+    fn relay_one_signal(&mut self, child: libc::pid_t, limit: Duration) {
+        let limit = libc::timespec {
+            tv_sec: limit.as_secs() as _,
+            tv_nsec: limit.subsec_nanos().into(),
+        };
         // SAFETY: the pointers are to live values. The child is not reaped yet, so its id is its own.
         unsafe {
             let mut about: libc::siginfo_t = mem::zeroed();
-            let signal = libc::sigwaitinfo(&self.watched, &mut about);
+            let signal = libc::sigtimedwait(&self.watched, &mut about, &limit);
             self.interrupted |= ENDING.contains(&signal);
             // The terminal signals the whole group, and a second Ctrl-C often means "abort".
-            let from_keyboard = about.si_code == libc::SI_KERNEL && signal != SIGHUP;
+            let from_keyboard =
+                about.si_code == libc::SI_KERNEL && matches!(signal, SIGINT | SIGQUIT);
             if signal > 0 && signal != SIGCHLD && !from_keyboard && about.si_pid() != child {
                 libc::kill(child, signal);
             }
@@ -110,6 +136,9 @@ pub fn imitate(exit: Exit) -> ExitCode {
             unsafe {
                 libc::prctl(libc::PR_SET_DUMPABLE, 0);
                 libc::signal(signal, libc::SIG_DFL);
+                let mut only = mem::zeroed();
+                libc::sigaddset(&mut only, signal);
+                libc::sigprocmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
                 libc::raise(signal);
             }
             ExitCode::from(128 + signal as u8)

@@ -31,11 +31,15 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         "these counters need {passes} runs; add --rotate, or use `wavemeter run`"
     );
     args.flags.window.selected_regions |= input.selected_regions;
+    ensure!(
+        args.flags.window.timetable().is_none(),
+        "--delay, --duration and -P need `wavemeter run`; here, use `wavemeter pause` and `wavemeter resume`"
+    );
     let mut variables = args.flags.variables()?;
     if passes > 0 || args.output_directory.is_some() || input.output_directory.is_some() {
         let folder = output_folder(args.output_directory.as_deref(), &input, &[])?;
         // Nobody will see the programs end, so the manifest promises no pass.
-        let (run, _) = begin(&folder, &[], 0, &input, &schedule)?;
+        let (run, ..) = begin(&folder, &[], 0, &input, &schedule)?;
         variables.extend(attach::prepare_pass(&run, 1, schedule.passes.first())?);
     }
 

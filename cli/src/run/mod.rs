@@ -4,21 +4,26 @@ mod attach;
 mod child;
 pub mod env;
 mod flags;
+mod inherited;
+mod job;
+mod passes;
+mod processes;
 pub mod rocprof;
+mod timetable;
+mod watch;
 
 use crate::{report, say};
-use anyhow::{Context, Result};
-use child::Supervisor;
+use anyhow::Result;
+use passes::Passes;
+use report::Remarks;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
-use std::time::Instant;
+use std::process::ExitCode;
+use wavemeter_analysis::text::describe;
 use wavemeter_metrics::Schedule;
 use wavemeter_metrics::input::Input;
 use wavemeter_recording::folder::NewRun;
-use wavemeter_recording::plan::Plan;
-use wavemeter_recording::{Exit, Job, Manifest, Pass};
+use wavemeter_recording::{Exit, Manifest, Pass};
 
 const DEFAULT_FOLDER: &str = "wavemeter-out";
 
@@ -60,67 +65,40 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     let folder = output_folder(args.output_directory.as_deref(), &input, &command)?;
 
     let passes = schedule.passes.len().max(1);
-    let (run, mut manifest) = begin(&folder, &command, passes, &input, &schedule)?;
-    let stdin = Stdin::remember();
-    if passes > 1 {
-        announce_replay(
-            &schedule.passes,
-            &stdin,
-            manifest.rank.is_some_and(|rank| rank.size != 1),
-        );
+    let (run, member, manifest) = begin(&folder, &command, passes, &input, &schedule)?;
+    watch::tell_outer_run(&command, run.path());
+    let after_run = |remarks: Option<&Remarks>| {
+        let reported = report::after_run(&run, &args.exports, &folder, &command, remarks);
+        reported
+            .inspect_err(|error| say(format_args!("{error:#}")))
+            .is_ok()
+    };
+    if let Some(member) = &member {
+        member.post_deputy(|| _ = after_run(Some(&Remarks::default())));
     }
-    let mut supervisor = Supervisor::new();
-    let mut outcome = Exit::Code(0);
-    for index in 0..passes {
-        let plan = schedule.passes.get(index);
-        if passes > 1 {
-            say(format_args!(
-                "pass {} of {passes}: {}",
-                index + 1,
-                describe(&schedule, index)
-            ));
-            stdin.rewind();
+    let passes = Passes {
+        program: &args.program,
+        variables,
+        schedule: &schedule,
+        timetable: args.flags.window.timetable(),
+        run: &run,
+        manifest,
+    };
+    let ending = passes.execute()?;
+    let sums_up = member
+        .as_ref()
+        .is_none_or(|member| member.sums_up(&run, &ending).unwrap_or(true));
+    if ending.has_started || member.is_some() {
+        let failed = !after_run(sums_up.then_some(&ending.remarks));
+        if failed && matches!(ending.exit, Exit::Signal(_)) {
+            say(format_args!("the program {}", describe(ending.exit)));
         }
-        let mut program = Command::new(&args.program[0]);
-        program.args(&args.program[1..]);
-        for (name, value) in variables
-            .iter()
-            .chain(&attach::prepare_pass(&run, index + 1, plan)?)
-        {
-            match value {
-                Some(value) => program.env(name, value),
-                None => program.env_remove(name),
-            };
-        }
-        let started = Instant::now();
-        let exit = match supervisor.run(program) {
-            Ok(exit) => exit,
-            Err(error) if index == 0 => return Ok(never_started(&run, &manifest, &error)),
-            Err(error) => return Err(error).context(format!("cannot run {} again", command[0])),
-        };
-        let wall_ns = started.elapsed().as_nanos() as u64;
-        manifest.passes[index] = Pass {
-            exit: Some(exit),
-            wall_ns,
-        };
-        if let Err(error) = run.write_manifest(&manifest) {
-            say(format_args!(
-                "cannot note the program's exit in {}: {error}",
-                run.path().display()
-            ));
-        }
-        if exit != Exit::Code(0) {
-            outcome = exit;
-        }
-        if supervisor.interrupted() || matches!(exit, Exit::Signal(_)) {
-            break;
-        }
+    } else {
+        // An empty run would hide the one before it from `report`.
+        _ = std::fs::remove_dir_all(run.path());
     }
-    drop(supervisor);
-    if let Err(error) = report::after_run(&run, &args.exports, &folder, &command) {
-        say(format_args!("{error:#}"));
-    }
-    Ok(child::imitate(outcome))
+    member.into_iter().for_each(|member| member.leave(sums_up));
+    Ok(child::imitate(ending.exit))
 }
 
 /// The folder of runs: from the command line, the job file or rocprofv3's variable.
@@ -146,15 +124,15 @@ fn begin(
     passes: usize,
     input: &Input,
     schedule: &Schedule,
-) -> Result<(NewRun, Manifest)> {
+) -> Result<(NewRun, Option<job::Member>, Manifest)> {
     let mut manifest = Manifest::new(command.to_vec());
     manifest.passes = vec![Pass::default(); passes];
     if !schedule.passes.is_empty() {
         manifest.counters = serde_json::to_value(&schedule.selection)?;
     }
-    let run = NewRun::create(folder, Job::from_env().as_ref());
-    let run = run.and_then(|run| run.write_manifest(&manifest).map(|()| run));
-    let run = run.map_err(|error| {
+    let run = job::begin(folder, command);
+    let run = run.and_then(|run| run.0.write_manifest(&manifest).map(|()| run));
+    let (run, member) = run.map_err(|error| {
         anyhow::anyhow!(
             "cannot record in {}: {error}. Choose a writable folder with -d",
             folder.display()
@@ -165,84 +143,5 @@ fn begin(
         .iter()
         .chain(&schedule.selection.notes)
         .for_each(say);
-    Ok((run, manifest))
-}
-
-/// The statuses are a shell's. An empty run is removed, lest `report` take it for the newest.
-fn never_started(run: &NewRun, manifest: &Manifest, error: &io::Error) -> ExitCode {
-    say(format_args!(
-        "cannot start {}: {error}",
-        manifest.command[0]
-    ));
-    if manifest.rank.is_none() {
-        _ = std::fs::remove_dir_all(run.path());
-    }
-    ExitCode::from(if error.kind() == ErrorKind::NotFound {
-        127
-    } else {
-        126
-    })
-}
-
-fn announce_replay(passes: &[Plan], stdin: &Stdin, is_parallel: bool) {
-    let reason = match passes.iter().all(|plan| plan.filter == passes[0].filter) {
-        true => "--rotate collects them in one",
-        false => "jobs with different filters cannot share one",
-    };
-    say(format_args!(
-        "these counters need {} runs of the program ({reason})",
-        passes.len()
-    ));
-    if matches!(stdin, Stdin::Pipe) {
-        say("standard input is a pipe, so what one run reads the next will not see");
-    }
-    if is_parallel {
-        say("most MPI libraries cannot start twice in one launch; if pass 2 fails, use --rotate");
-    }
-}
-
-/// What pass `index` is for.
-fn describe(schedule: &Schedule, index: usize) -> String {
-    const SHOWN: usize = 4;
-    let outputs = schedule
-        .selection
-        .outputs()
-        .filter(|o| o.passes.contains(&(index as u32)));
-    let names: std::collections::BTreeSet<_> = outputs.map(|output| output.name.as_str()).collect();
-    let shown = names
-        .iter()
-        .copied()
-        .take(SHOWN)
-        .collect::<Vec<_>>()
-        .join(" ");
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
-/// Our standard input, which every pass should find as the first did.
-enum Stdin {
-    File { position: u64 },
-    Pipe,
-    Other,
-}
-
-impl Stdin {
-    fn remember() -> Self {
-        use rustix::fs::{FileType, fstat, tell};
-        match fstat(io::stdin()).map(|about| FileType::from_raw_mode(about.st_mode)) {
-            Ok(FileType::RegularFile) => {
-                tell(io::stdin()).map_or(Self::Other, |position| Self::File { position })
-            }
-            Ok(FileType::Fifo) => Self::Pipe,
-            _ => Self::Other,
-        }
-    }
-
-    fn rewind(&self) {
-        if let Self::File { position } = *self {
-            _ = rustix::fs::seek(io::stdin(), rustix::fs::SeekFrom::Start(position));
-        }
-    }
+    Ok((run, member, manifest))
 }

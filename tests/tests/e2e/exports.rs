@@ -213,8 +213,14 @@ fn slurm_tasks_share_a_run_for_each_step_and_may_export_their_own_part() {
         .env("SLURM_NTASKS", "2")
         .in_folder(&folder)
         .succeed();
+        // A task that is alone cannot know that the other will still come, and sums up too.
         let completes_the_step = (step, task) == ("0", "0");
-        assert_eq!(out.stderr.contains("ledger:"), completes_the_step, "{out}");
+        out.assert_stderr("ledger:");
+        assert_eq!(
+            out.stderr.contains("recorded nothing"),
+            !completes_the_step,
+            "{out}"
+        );
     }
     assert_eq!(folder.report("job77/run-0001").kernel("tick").calls, 302);
     folder
