@@ -2,9 +2,11 @@
 
 use crate::calls::{self, Output};
 use crate::types::*;
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 /// One function of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,11 +54,35 @@ impl Function {
 #[repr(transparent)]
 pub struct Dispatch([AtomicPtr<c_void>; Function::SLOTS]);
 
-/// The runtime underneath us. Calls made through it are not traced.
+/// The first runtime that was [added](Dispatch::add).
+static FIRST: AtomicPtr<Dispatch> = AtomicPtr::new((&raw const NONE).cast_mut());
+static NONE: Dispatch = Dispatch::new();
+static SEVERAL: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static CHOSEN: Cell<Option<&'static Dispatch>> = const { Cell::new(None) };
+}
+
+/// The runtime underneath us: the one that this thread has [chosen](Dispatch::choose), or else the
+/// first. Calls made through it are not traced.
 #[inline]
 pub fn next() -> &'static Dispatch {
-    static NEXT: Dispatch = Dispatch::new();
-    &NEXT
+    #[cold]
+    fn chosen() -> Option<&'static Dispatch> {
+        CHOSEN.get()
+    }
+    let chosen = SEVERAL.load(Relaxed).then(chosen).flatten();
+    // SAFETY: it is only ever set to a static table.
+    chosen.unwrap_or_else(|| unsafe { &*FIRST.load(Acquire) })
+}
+
+/// Ends a [`Dispatch::choose`] when dropped.
+pub struct Choice(Option<&'static Dispatch>);
+
+impl Drop for Choice {
+    fn drop(&mut self) {
+        CHOSEN.set(self.0);
+    }
 }
 
 impl Default for Dispatch {
@@ -91,6 +117,29 @@ impl Dispatch {
         stored
             .err()
             .is_none_or(|other| other.cast_const() == address)
+    }
+
+    /// Makes it one of the process's runtimes.
+    pub fn add(&'static self) {
+        let (none, this) = (
+            (&raw const NONE).cast_mut(),
+            std::ptr::from_ref(self).cast_mut(),
+        );
+        if FIRST
+            .compare_exchange(none, this, AcqRel, Acquire)
+            .is_err_and(|first| first != this)
+        {
+            SEVERAL.store(true, Relaxed);
+        }
+    }
+
+    /// Makes it this thread's [`next`]. Any ICD loader serves for the objects of another, but a
+    /// runtime that is linked directly knows only its own.
+    #[inline]
+    pub fn choose(&'static self) -> Option<Choice> {
+        SEVERAL
+            .load(Relaxed)
+            .then(|| Choice(CHOSEN.replace(Some(self))))
     }
 
     pub fn as_ptr(&self) -> *const Opaque {

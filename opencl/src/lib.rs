@@ -1,7 +1,7 @@
 //! A safe layer over the OpenCL runtime that a profiled program has loaded.
 //!
 //! - **It links no loader.** Every call goes through [`next`], a table that whoever attaches to the
-//!   program fills in. A function that is missing from it fails with `CL_INVALID_OPERATION`.
+//!   program supplies. A function that is missing from it fails with `CL_INVALID_OPERATION`.
 //! - **One table** lists the API: [`with_functions!`]. From it come the methods of [`Dispatch`] and
 //!   the types in [`calls`], which hold one call's arguments for code that intercepts it.
 //! - **Handles have types.** A [`Queue`] or an [`Event`] is borrowed, and is null or alive. An
@@ -18,7 +18,7 @@ mod queries;
 mod status;
 mod table;
 
-pub use dispatch::{Dispatch, Function, next};
+pub use dispatch::{Choice, Dispatch, Function, next};
 pub use handle::{Counted, Handle, Owned, kind};
 pub use opencl_sys as sys;
 pub use operations::{list, wait_list};

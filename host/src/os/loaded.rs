@@ -1,7 +1,8 @@
 //! Finds libraries that the program has loaded, including those opened with `RTLD_LOCAL`.
 
+use super::{Object, find_object, with_objects};
 use libloading::os::unix::{Library, RTLD_LAZY};
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -14,16 +15,39 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    fn of(object: &Object<'_>) -> Self {
+        let loaded = object.segments(libc::PT_LOAD);
+        let zeroed = loaded.filter(|(segment, _)| segment.p_memsz > segment.p_filesz);
+        let bss = zeroed.last().map(|(segment, range)| {
+            let first = range.start + segment.p_filesz as usize;
+            first.next_multiple_of(size_of::<usize>())..range.end
+        });
+        Self {
+            path: OsStr::from_bytes(object.path.to_bytes()).into(),
+            bss: bss.unwrap_or_default(),
+        }
+    }
+
     /// Those whose file name begins with `prefix`, in load order. Nothing new is loaded.
     pub fn named(prefix: &str) -> Vec<Loaded> {
-        let mut all = Vec::<Loaded>::new();
-        // SAFETY: `collect` takes its data for this vector.
-        unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut all).cast()) };
-        all.retain(|object| {
-            let name = object.path.file_name().unwrap_or_default();
-            name.as_bytes().starts_with(prefix.as_bytes())
-        });
-        all
+        let is_named = |object: &&Object<'_>| object.file_name().starts_with(prefix.as_bytes());
+        with_objects(|all| Some(all.iter().filter(is_named).map(Self::of).collect()))
+            .unwrap_or_default()
+    }
+
+    pub fn containing(address: usize) -> Option<Loaded> {
+        find_object(|object| object.contains(address).then(|| Self::of(&object)))
+    }
+
+    /// Keeps it loaded, whatever the program closes.
+    pub fn pin(&self) {
+        drop(self.open());
+    }
+
+    fn open(&self) -> Option<Library> {
+        let flags = RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: already loaded, so no constructor runs.
+        unsafe { Library::open(Some(&self.path), flags) }.ok()
     }
 
     /// The object's own definition of `name`, even where we interpose it. The object is pinned, so
@@ -32,55 +56,48 @@ impl Loaded {
     /// # Safety
     /// `F` is the symbol's type, a function pointer.
     pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
-        let flags = RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-        // SAFETY: already loaded, so no constructor runs; the caller vouches for `F`.
-        unsafe {
-            let library = Library::open(Some(&self.path), flags).ok()?;
-            library.get::<F>(name).ok().map(|symbol| *symbol)
-        }
+        // SAFETY: the caller vouches for `F`.
+        unsafe { self.open()?.get::<F>(name).ok().map(|symbol| *symbol) }
     }
+}
+
+/// What `RTLD_DEFAULT` or `RTLD_NEXT` finds for us. It leaves the program no error in `dlerror`.
+pub fn global_definition(from: *mut c_void, name: &CStr) -> Option<usize> {
+    assert!(from == libc::RTLD_DEFAULT || from == libc::RTLD_NEXT);
+    // SAFETY: both are valid handles, and the name is a C string.
+    let address = unsafe {
+        let address = libc::dlsym(from, name.as_ptr());
+        libc::dlerror();
+        address.expose_provenance()
+    };
+    (address != 0).then_some(address)
 }
 
 /// The function that our definition of `name` hides: the next in the global scope, or else that of
-/// a library, named as in [`Loaded::named`], which was opened privately.
+/// a library which was opened privately. Those named in `libraries`, as in [`Loaded::named`], come
+/// before others, which may have a static copy.
 ///
 /// # Safety
-/// `F` is the symbol's type, a function pointer.
+/// `F` is the symbol's type as a function pointer, or `usize` for its address.
 pub unsafe fn next_definition<F: Copy>(name: &CStr, libraries: &[&str]) -> Option<F> {
-    const { assert!(size_of::<F>() == size_of::<*mut c_void>()) };
-    // SAFETY: the caller vouches for `F`.
-    unsafe {
-        let next = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
-        if !next.is_null() {
-            return Some(std::mem::transmute_copy(&next));
-        }
-        let mut candidates = libraries.iter().flat_map(|prefix| Loaded::named(prefix));
-        candidates.find_map(|library| library.function(name))
-    }
-}
-
-unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-    // SAFETY: the loader describes one object; `all` is the vector in `Loaded::named`.
-    let (base, name, segments, all) = unsafe {
-        let info = &*info;
-        (
-            info.dlpi_addr as usize,
-            CStr::from_ptr(info.dlpi_name),
-            std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-            &mut *all.cast::<Vec<Loaded>>(),
-        )
+    const { assert!(size_of::<F>() == size_of::<usize>()) };
+    let private = |all: &[Object<'_>]| {
+        // One that comes before us and has the name is a wrapper, which would call us again.
+        let later = all.iter().skip_while(|object| !object.is_ours()).skip(1);
+        let rank = |object: &Object<'_>| {
+            let is_it = |prefix: &&str| object.file_name().starts_with(prefix.as_bytes());
+            libraries.iter().position(is_it).unwrap_or(usize::MAX)
+        };
+        let definitions = later.filter_map(|object| Some((rank(object), object.function(name)?)));
+        definitions
+            .min_by_key(|(rank, _)| *rank)
+            .map(|(_, address)| address)
     };
-    let bss = segments
-        .iter()
-        .rfind(|segment| segment.p_type == libc::PT_LOAD && segment.p_memsz > segment.p_filesz)
-        .map(|segment| {
-            let start = base + segment.p_vaddr as usize;
-            let first = start + segment.p_filesz as usize;
-            first.next_multiple_of(size_of::<usize>())..start + segment.p_memsz as usize
-        });
-    all.push(Loaded {
-        path: OsStr::from_bytes(name.to_bytes()).into(),
-        bss: bss.unwrap_or_default(),
-    });
-    0
+    let address = global_definition(libc::RTLD_NEXT, name).or_else(|| {
+        let address = with_objects(private)?;
+        Loaded::containing(address)?.pin();
+        Some(address)
+    })?;
+    // SAFETY: the caller vouches for `F`.
+    Some(unsafe { std::mem::transmute_copy(&address) })
 }

@@ -3,13 +3,15 @@
 mod guard;
 mod loaded;
 mod module;
+mod object;
 pub mod python;
 mod sanitizer;
 pub mod stack;
 mod thread;
 
 pub use guard::{guard, prepare_guards};
-pub use loaded::{Loaded, next_definition};
+pub use loaded::{Loaded, global_definition, next_definition};
 pub use module::{Mapped, global_symbol};
+pub use object::{Object, Reference, find_object, with_objects};
 pub use thread::{forget_threads, outlived_the_program, spawn, thread_id};
 pub use wavemeter_recording::say;

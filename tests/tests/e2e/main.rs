@@ -15,6 +15,7 @@ mod hip_releases;
 mod install;
 mod jobs;
 mod long_runs;
+mod lookups;
 mod ocltst;
 mod omissions;
 mod opencl;

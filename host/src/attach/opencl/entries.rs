@@ -37,6 +37,8 @@ macro_rules! entries {
                     on_route::$name::<1> as _,
                     on_route::$name::<2> as _,
                     on_route::$name::<3> as _,
+                    on_route::$name::<4> as _,
+                    on_route::$name::<5> as _,
                 ],)*)*
                 _ => return std::ptr::null(),
             };

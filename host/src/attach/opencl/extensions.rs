@@ -1,12 +1,12 @@
 //! Functions that programs look up by name, and would otherwise call behind the loader's back.
 
 use super::entries::entry;
-use super::route::{self, PROBE};
+use super::route::{self, PROBE, ROUTES};
 use crate::os::guard;
 use crate::session::{self, Session};
 use crate::trace::opencl::commands_are_wanted;
 use std::ffi::CStr;
-use wavemeter_opencl::{Function, Opaque, Text, next};
+use wavemeter_opencl::{Function, Opaque, Text};
 
 /// What the program gets when it asks on `route` for `name`, and the runtime's answer is `real`.
 pub fn front(route: usize, name: Text<'_>, real: Opaque) -> Opaque {
@@ -37,9 +37,8 @@ fn ours(route: usize, name: &CStr, real: Opaque) -> Option<Opaque> {
         // Each vendor's function needs an entry point of its own.
         // SAFETY: the runtime gave it for this name, and loaders do not unload their drivers.
         Some(function) => unsafe {
-            next().fill(function, real);
-            let mut routes = route::ALL.iter();
-            let free = routes.position(|route| route.real.fill(function, real));
+            let mut routes = [route].into_iter().chain(0..ROUTES);
+            let free = routes.find(|route| route::ALL[*route].real.fill(function, real));
             free.map(|route| entry(route, function))
         },
         None => None,

@@ -1,14 +1,14 @@
 //! The functions by which an ICD loader takes us as a layer.
 
 use super::entries::entry;
-use super::route::{self, LOADERS};
-use crate::os::{Loaded, guard};
+use super::route;
+use crate::os::guard;
 use crate::trace::opencl::finish_polling;
 use std::ffi::c_void;
 use wavemeter_opencl::sys::cl_layer::{
     CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME,
 };
-use wavemeter_opencl::{Function, Opaque, Status, answer, next};
+use wavemeter_opencl::{Function, Opaque, Status, answer};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetLayerInfo(
@@ -39,11 +39,6 @@ unsafe extern "C" fn clInitLayer(
         return Status::CL_INVALID_VALUE;
     };
     guard(Status::CL_INVALID_VALUE, || {
-        // This pins the loader, which our thread may call after the program has closed it.
-        Loaded::named(LOADERS).iter().for_each(|loader| {
-            // SAFETY: the result is not used.
-            unsafe { loader.function::<*mut c_void>(c"clFlush") };
-        });
         let entries = Function::CORE_SLOTS.min(entries as usize);
         let index = route::for_layer(below as usize);
         let route = &route::ALL[index];
@@ -54,10 +49,10 @@ unsafe extern "C" fn clInitLayer(
                 let real = below.add(function.slot).read();
                 route.real.set(function, real);
                 route.entries.set(function, entry(index, function));
-                // For our own calls any loader serves, as objects carry their own dispatch.
-                next().set(function, real);
             }
         }
+        route.pin();
+        route.real.add();
         (*entries_out, *table_out) = (entries as u32, route.entries.as_ptr());
         Status::CL_SUCCESS
     })

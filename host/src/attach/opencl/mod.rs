@@ -9,4 +9,4 @@ mod extensions;
 mod layer;
 mod route;
 
-pub use route::front;
+pub use route::{export, is_loader, private_entry};

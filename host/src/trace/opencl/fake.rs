@@ -4,7 +4,7 @@ use super::backlog::Pending;
 use super::device::KnownDevice;
 use std::cell::Cell;
 use wavemeter_opencl::sys::CL_EVENT_REFERENCE_COUNT;
-use wavemeter_opencl::{Event, Function, Opaque, Status, next};
+use wavemeter_opencl::{Dispatch, Event, Function, Opaque, Status};
 
 pub struct FakeEvent {
     pub status: Cell<i32>,
@@ -17,13 +17,15 @@ pub struct FakeEvent {
 
 /// Each has one reference, as if the program held it.
 pub fn events(count: usize, status: i32) -> Vec<&'static FakeEvent> {
+    static FAKE: Dispatch = Dispatch::new();
+    FAKE.add();
     for (name, function) in [
         (c"clGetEventInfo", info as Opaque),
         (c"clRetainEvent", retain as Opaque),
         (c"clReleaseEvent", release as Opaque),
     ] {
         // SAFETY: all events in unit tests are fake ones.
-        unsafe { next().set(Function::named(name).unwrap(), function) };
+        unsafe { FAKE.set(Function::named(name).unwrap(), function) };
     }
     let device = KnownDevice::for_test();
     let event = |_| FakeEvent {

@@ -1,6 +1,7 @@
 //! The shape of every intercepted call: our work before it, the real call, our work after it.
 
 use super::Tracer;
+use super::startup::include_loader_start;
 use crate::os::guard;
 use crate::session::{ApiFunction, InCall};
 use wavemeter_opencl::calls::{Call, Outcome};
@@ -56,12 +57,15 @@ impl<'a> Around<'a> {
     #[inline]
     fn enter(place: &mut Option<Self>, function: &'static ApiFunction, real: &'a Dispatch) {
         let tracer = Tracer::current();
-        *place = Some(Self {
+        let around = place.insert(Self {
             tracer,
             real,
             record: tracer.session.enter(function),
             end: HostTime(0),
         });
+        if function.class == Class::Startup {
+            around.record.iter_mut().for_each(include_loader_start);
+        }
     }
 
     /// Whether the call gets a record of its own even if it is quick and succeeds.

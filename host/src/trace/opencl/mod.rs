@@ -32,6 +32,7 @@ mod startup;
 mod unfinished;
 
 pub use hook::{Hook, intercept};
+pub use startup::loader_started;
 
 use crate::session::{self, Part, Session};
 use std::sync::atomic::AtomicBool;

@@ -2,18 +2,23 @@
 
 use super::hook::hook;
 
+// Any of these may be the first call, in which the loader starts.
+hook!(clGetPlatformInfo, clGetExtensionFunctionAddress => {
+    class: Startup,
+});
+
 hook!(
     clFlush, clSetKernelArgSVMPointer, clSetKernelArgMemPointerINTEL, clSetKernelExecInfo => {
     class: Launch,
 });
 
 hook!(
-    clGetPlatformInfo, clGetDeviceInfo, clRetainContext, clReleaseContext, clGetContextInfo,
+    clGetDeviceInfo, clRetainContext, clReleaseContext, clGetContextInfo,
     clGetSupportedImageFormats, clGetMemObjectInfo, clGetImageInfo, clCreateSampler,
     clRetainSampler, clReleaseSampler, clGetSamplerInfo, clRetainProgram, clReleaseProgram,
     clUnloadCompiler, clGetProgramInfo, clGetProgramBuildInfo, clRetainKernel, clReleaseKernel,
     clGetKernelInfo, clGetKernelWorkGroupInfo, clRetainEvent, clReleaseEvent,
-    clGetExtensionFunctionAddress, clGetGLObjectInfo, clGetGLTextureInfo, clGetGLContextInfoKHR,
+    clGetGLObjectInfo, clGetGLTextureInfo, clGetGLContextInfoKHR,
     clSetEventCallback, clSetMemObjectDestructorCallback, clCreateUserEvent, clRetainDeviceEXT,
     clReleaseDeviceEXT, clCreateEventFromGLsyncKHR, clRetainDevice, clReleaseDevice,
     clUnloadPlatformCompiler, clGetKernelArgInfo, clGetExtensionFunctionAddressForPlatform,

@@ -118,6 +118,8 @@ impl Tracer {
         let overdue = HostTime(HostTime::now().0.saturating_sub(patience.as_nanos() as u64));
         let (mut left, mut asked) = (false, 0);
         for queue in self.queues.all() {
+            let identity = queue.intake.lock().identity;
+            let _chosen = identity.map(|identity| identity.runtime.choose());
             asked += queue.try_collect(Reach::EnqueuedBy(overdue));
             left |= queue.has_commands();
         }

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::sys::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE};
-use wavemeter_opencl::{Event, Queue};
+use wavemeter_opencl::{Dispatch, Event, Queue, next};
 use wavemeter_recording::{self as recording, Api, Clock, HostTime, QueueId};
 
 const BUCKET_BITS: u32 = 8;
@@ -61,6 +61,7 @@ pub struct Identity {
     /// For activity records: the order of creation, from 0.
     pub index: u64,
     pub device: &'static KnownDevice,
+    pub runtime: &'static Dispatch,
 }
 
 impl Identity {
@@ -172,7 +173,12 @@ impl Tracer {
             })
         });
         let id = id.unwrap_or_default();
-        let identity = Identity { id, index, device };
+        let identity = Identity {
+            id,
+            index,
+            device,
+            runtime: next(),
+        };
 
         let known = self.queues.find_or_add(queue.id());
         let leftovers = known.has_commands();

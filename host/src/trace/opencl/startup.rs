@@ -1,9 +1,31 @@
 //! Finding platforms and devices, and making contexts.
 
 use super::hook::{Around, hook};
+use crate::session::InCall;
+use std::cell::Cell;
 use wavemeter_opencl::sys::*;
 use wavemeter_opencl::{Platform, Status, list};
-use wavemeter_recording::{Fact, Traits};
+use wavemeter_recording::{Fact, HostTime, Traits};
+
+/// A loader's start that ended this long before a call began belongs to an earlier call.
+const SAME_CALL_NS: u64 = 50_000_000;
+
+thread_local! {
+    static LOADER_START: Cell<Option<(HostTime, HostTime)>> = const { Cell::new(None) };
+}
+
+/// Says that this thread has been starting a loader and its drivers since `start`. Our probe sets
+/// that off, but the time belongs to the program's first call, which would have done it alone.
+pub fn loader_started(start: HostTime) {
+    LOADER_START.set(Some((start, HostTime::now())));
+}
+
+pub fn include_loader_start(call: &mut InCall) {
+    let is_recent = |(_, end): &(_, HostTime)| call.start.0.saturating_sub(end.0) < SAME_CALL_NS;
+    if let Some((start, _)) = LOADER_START.take().filter(is_recent) {
+        call.start = start;
+    }
+}
 
 hook!(clGetPlatformIDs => {
     class: Startup,
