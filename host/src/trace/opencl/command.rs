@@ -169,7 +169,6 @@ impl<'a> Enqueuing<'a> {
             (detail.dynamic_lds_bytes, detail.period) = (lds, turn.period);
             // Counter values and call records are tied to a command's record.
             if !turn.timed
-                && turn.period != 0
                 && !session.settings.api_trace
                 && !session.launches_are_observed()
                 && let Some(tally) = recorder.and_then(|it| kernel.tally(it, &shape, &detail))
