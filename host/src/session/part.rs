@@ -8,7 +8,6 @@ use std::sync::OnceLock;
 const PLACES: usize = 16;
 
 /// State that lives as long as a session. A forked child starts without any.
-#[allow(dead_code)]
 pub trait Part: Any + Send + Sync {
     /// Runs when the part is first asked for. It must not ask for itself.
     fn new(session: &'static Session) -> Self
@@ -23,7 +22,6 @@ pub trait Part: Any + Send + Sync {
 ///
 /// # Safety
 /// No two types have the same place.
-#[allow(dead_code)]
 pub unsafe trait Placed: Part {
     const PLACE: usize;
 }
@@ -51,7 +49,6 @@ impl Parts {
     }
 }
 
-#[allow(dead_code)]
 impl Session {
     /// The part `P`, made on first use.
     #[inline]
@@ -68,7 +65,6 @@ impl Session {
 }
 
 #[inline]
-#[allow(dead_code)]
 fn downcast<P: Placed>(part: &'static dyn Part) -> &'static P {
     debug_assert!((part as &dyn Any).is::<P>());
     // SAFETY: only a `P` is ever stored at its place.

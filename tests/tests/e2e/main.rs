@@ -24,5 +24,6 @@ mod plugins;
 mod release;
 mod serializer;
 mod simulator;
+mod sites;
 mod stress;
 mod windows;
