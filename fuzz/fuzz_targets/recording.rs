@@ -2,7 +2,7 @@
 #![no_main]
 
 use std::io::{self, Cursor};
-use wavemeter_recording::reader::{Event, Outcome, Reader};
+use wavemeter_recording::reader::{Entry, Outcome, Reader};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(mut reader) = Reader::new(Cursor::new(bytes)) else {
@@ -10,9 +10,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     let definitions = &reader.definitions;
     let mut events = 0;
-    let mut visit = |event: Event<'_>| {
+    let mut visit = |entry: Entry<'_>| {
         events += 1;
-        if let Event::Command(command, Outcome::Ran { start, end }) = event
+        if let Entry::Command(command, _, Outcome::Ran { start, end }) = entry
             && let Some(queue) = definitions.queues.get(&command.shape.queue)
         {
             let timeline = definitions.timeline(queue.clock);
@@ -20,6 +20,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         io::Result::Ok(())
     };
-    while reader.events.next_chunk(definitions, &mut visit).unwrap() {}
+    while reader.events.next_entries(definitions, &mut visit).unwrap() {}
     assert!(events * 8 <= bytes.len());
 });

@@ -79,7 +79,8 @@ impl Discards {
         let totals = add_up(&words[1..]);
         let header = storage.header.words();
         header[header::KEPT_FROM].fetch_max(words[1 + span::CLOSED].load(Relaxed), Relaxed);
-        words[1..].iter().for_each(|word| word.store(0, Relaxed));
+        // This alone empties the chunk for a reader, and keeps that moment short.
+        words[1].store(0, Relaxed);
         for (shape, more) in totals {
             let Some(known) = self.totals_of(storage, shape) else {
                 let commands = discarded::COUNTS.iter().map(|count| more[*count]).sum();
@@ -93,6 +94,7 @@ impl Discards {
                 .zip(sum)
                 .for_each(|(word, value)| word.store(value, Relaxed));
         }
+        words[1..].iter().for_each(|word| word.store(0, Relaxed));
     }
 
     fn totals_of(&mut self, storage: &Storage, shape: u32) -> Option<&[AtomicU64]> {
