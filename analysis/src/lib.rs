@@ -47,3 +47,4 @@ pub use stream::event::*;
 pub use stream::index::{Class, Index, KnownDevice, Subject, Variant};
 pub use stream::source::Source;
 pub use studies::limits::{Bound, Rate, Verdict};
+pub use studies::series::{Point, Series};

@@ -64,6 +64,7 @@ fn extent(event: Event) -> Option<Span> {
         },
         Event::Call(call) => Some(call.span),
         Event::Counters(row) => row.launch.span,
+        Event::Sample(sample) => Some(sample.span),
         Event::Annotation(annotation) => match annotation.extent {
             Extent::Mark => between(annotation.start, annotation.start),
             Extent::Until(end) => between(annotation.start, end),
@@ -78,7 +79,8 @@ impl Slice {
         self.from.is_none() && self.to.is_none() && !self.selects()
     }
 
-    fn selects(&self) -> bool {
+    /// Whether it leaves out anything within its stretch of time.
+    pub(crate) fn selects(&self) -> bool {
         self.kernel.is_some() || self.range.is_some() || self.skip_launches > 0
     }
 }
@@ -210,6 +212,8 @@ pub(crate) struct Filter<'a> {
     bounds: &'a Bounds,
     /// Whether each subject's name matches, as far as that has been asked.
     matches: Vec<Option<bool>>,
+    /// Each thread's latest command by its correlation, and its fate, which its call shares.
+    latest: FxHashMap<u32, (u64, bool)>,
     /// What was decided for the first pass's counted launches, if later passes must follow it.
     decided: Option<FxHashMap<(usize, usize, u64), bool>>,
 }
@@ -219,6 +223,7 @@ impl<'a> Filter<'a> {
         Some(Self {
             bounds: run.bounds.as_ref()?,
             matches: Vec::new(),
+            latest: FxHashMap::default(),
             decided: (run.folder.passes.len() > 1).then(FxHashMap::default),
         })
     }
@@ -229,7 +234,14 @@ impl<'a> Filter<'a> {
         let in_time =
             extent(event).is_none_or(|it| it.start < window.end && it.end >= window.start);
         let selected = match event {
-            Event::Command(command) => self.command(context, command),
+            Event::Command(command) => {
+                let selected = self.command(context, command);
+                let raw = &command.raw;
+                self.latest.insert(raw.thread, (raw.correlation, selected));
+                selected
+            }
+            // What is in use at any time depends on all that went before.
+            Event::Memory(memory) => (window.start..window.end).contains(&memory.time),
             Event::Counters(row) => {
                 let selected = self.row(context, row);
                 return (selected, selected);
@@ -237,11 +249,14 @@ impl<'a> Filter<'a> {
             Event::Annotation(annotation) => {
                 in_time && self.in_range(context, annotation.thread, annotation.start)
             }
-            Event::Call(call) => {
-                in_time
-                    && self.bounds.slice.kernel.is_none()
-                    && self.in_range(context, call.raw.thread, call.span.start)
-            }
+            Event::Call(call) => match self.latest.get(&call.raw.thread) {
+                Some(&(its, selected)) if its == call.raw.correlation && its != 0 => selected,
+                _ => {
+                    in_time
+                        && self.bounds.slice.kernel.is_none()
+                        && self.in_range(context, call.raw.thread, call.span.start)
+                }
+            },
             // These have no times, so only a slice by name can hold them.
             Event::Untimed(command, _) => {
                 let slice = &self.bounds.slice;

@@ -37,7 +37,7 @@ enum Command {
     #[command(override_usage = "wavemeter run [OPTIONS] -- <PROGRAM>...")]
     #[command(args_override_self = true)]
     Run(run::Args),
-    /// Show a recording as a table, or write it as JSON, CSV or a Perfetto trace
+    /// Show a recording as a table, or write it as HTML, JSON, CSV, rocpd or a Perfetto trace
     Report(report::Args),
     /// Say whether a change helped: compare two runs, or two folders of runs
     Diff(report::diff::Args),

@@ -18,15 +18,20 @@
 //! - **The program's text stays text** in a spreadsheet, a page, a query and a terminal.
 
 pub mod csv;
+mod html;
 mod json;
 mod output;
 mod pftrace;
+mod rocpd;
 mod rocprof;
+mod titles;
 
 pub use csv::Csv;
+pub use html::Html;
 pub use json::{Json, to_json};
 pub use output::{Output, with_suffix};
 pub use pftrace::Pftrace;
+pub use rocpd::Rocpd;
 pub use rocprof::Names;
 
 use std::io;

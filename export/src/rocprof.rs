@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 use wavemeter_activity::{Direction, Kind};
-use wavemeter_analysis::{Command, CounterRow, Source, Subject, text};
+use wavemeter_analysis::{
+    Call, Class, Command, Context, CounterRow, Event, Source, Span, Status, Subject, text,
+};
 use wavemeter_metrics::{Output, Value};
+use wavemeter_recording::{Api, Function, QueueId, Traits};
 
 /// How kernels are named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,13 +54,111 @@ pub fn agent(device: Option<usize>) -> Option<usize> {
     device.map(|device| device + 1)
 }
 
-/// A copy's direction by name, and the agents that it went from and to.
-pub fn route(copy: &Command) -> (&'static str, [Option<usize>; 2]) {
-    let (host, device) = (Some(HOST_AGENT), agent(copy.device));
-    match Kind(copy.raw.shape.kind.0).direction() {
+/// Scripts subtract the two times, and must get the duration that the statistics have.
+#[inline]
+pub fn span(command: &Command) -> Option<Span> {
+    let Status::Timed { span, duration } = command.status else {
+        return None;
+    };
+    let end = span.start.saturating_add(duration);
+    Some(Span { end, ..span })
+}
+
+pub fn domain(function: &Function) -> &'static str {
+    match function.api {
+        Api::Hip if function.name.starts_with("__hip") => "HIP_COMPILER_API",
+        Api::Hip => "HIP_RUNTIME_API",
+        _ => "OPENCL_API",
+    }
+}
+
+/// A copy command, or a call that uploaded without one.
+pub struct Transfer<'a> {
+    pub direction: &'static str,
+    /// The agents that it went from and to.
+    pub agents: [Option<usize>; 2],
+    /// Of the command or function.
+    pub name: &'a str,
+    pub queue: QueueId,
+    pub thread: u32,
+    pub correlation: u64,
+    pub span: Span,
+    pub bytes: Option<u64>,
+}
+
+fn route(
+    direction: Option<Direction>,
+    device: Option<usize>,
+) -> (&'static str, [Option<usize>; 2]) {
+    let (host, device) = (Some(HOST_AGENT), agent(device));
+    match direction {
         Some(Direction::HostToDevice) => ("MEMORY_COPY_HOST_TO_DEVICE", [host, device]),
         Some(Direction::DeviceToHost) => ("MEMORY_COPY_DEVICE_TO_HOST", [device, host]),
         _ => ("MEMORY_COPY_DEVICE_TO_DEVICE", [device, device]),
+    }
+}
+
+impl<'a> Transfer<'a> {
+    #[inline]
+    pub fn of(context: Context<'a>, event: Event) -> Option<Self> {
+        match event {
+            Event::Command(copy) if context.index.subjects[copy.subject].class == Class::Copy => {
+                let raw = &copy.raw;
+                let (direction, agents) = route(Kind(raw.shape.kind.0).direction(), copy.device);
+                Some(Self {
+                    direction,
+                    agents,
+                    name: context.name(copy.subject),
+                    queue: raw.shape.queue,
+                    thread: raw.thread,
+                    correlation: raw.correlation,
+                    span: span(copy)?,
+                    bytes: raw.bytes,
+                })
+            }
+            Event::Call(call) if call.has(Traits::UPLOADS) && call.raw.detail.status == 0 => {
+                let (direction, agents) = route(Some(Direction::HostToDevice), call.device);
+                Some(Self {
+                    direction,
+                    agents,
+                    name: &context.index.functions[call.function].name,
+                    queue: call.raw.detail.queue,
+                    thread: call.raw.thread,
+                    correlation: call.raw.correlation,
+                    span: call.span,
+                    bytes: Some(call.raw.detail.bytes),
+                })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What a call did to memory.
+pub struct Allocation {
+    pub frees: bool,
+    /// A free has none.
+    pub agent: Option<usize>,
+}
+
+impl Allocation {
+    pub fn of(call: &Call) -> Option<Self> {
+        let frees = call.has(Traits::FREES);
+        let agent = match call.has(Traits::ON_HOST) {
+            _ if frees => None,
+            true => Some(HOST_AGENT),
+            false => agent(call.device),
+        };
+        let happened = call.raw.detail.status == 0 && (frees || call.has(Traits::ALLOCATES));
+        happened.then_some(Self { frees, agent })
+    }
+}
+
+pub fn real(value: Value) -> Option<f64> {
+    match value {
+        Value::Count(count) => Some(count as f64),
+        Value::Real(real) => Some(real),
+        Value::Undefined => None,
     }
 }
 

@@ -31,6 +31,8 @@ def track_path(track: Message, paths: dict[int, str], processes: dict[int, str])
         return processes[track.process.pid]
     if track.HasField("thread"):
         return f"{processes[track.thread.pid]}/thread"
+    if not track.parent_uuid:
+        return track.name
     return f"{paths[track.parent_uuid]}/{track.name}"
 
 

@@ -31,6 +31,9 @@ pub fn run() -> Result {
         }
     }
 
+    step("Linting the HTML report's script");
+    setup::npm("run --silent lint")?.run()?;
+
     step("Linting Rust");
     cargo("clippy --locked --workspace --all-targets -- --deny warnings").run()?;
     cargo(

@@ -22,7 +22,10 @@ fn packages_up_to(section: &str) -> Vec<&'static str> {
 
 /// Installs the Debian packages that the task `section` needs.
 pub fn packages(section: &str) -> Result {
-    let mut missing = packages_up_to(section);
+    install(packages_up_to(section))
+}
+
+fn install(mut missing: Vec<&str>) -> Result {
     let format = "${Package} ${db:Status-Status}\n";
     let Ok(known) = command("dpkg-query").args(["-W", "-f", format]).read() else {
         let names = missing.join(" ");
@@ -69,6 +72,29 @@ pub fn python() -> Result<PathBuf> {
         fs::copy(requirements, installed)?;
     }
     Ok(python)
+}
+
+/// A command of npm for the HTML report's script, once its linters are installed.
+pub fn npm(arguments: &str) -> Result<std::process::Command> {
+    let page = root().join("export/page");
+    let npm = |arguments: &str| {
+        let mut npm = command("npm");
+        npm.args(arguments.split(' ')).current_dir(&page);
+        npm
+    };
+    // Debian's package would conflict with a Node.js from elsewhere, so it is not in the list.
+    if npm("--version").read().is_err() {
+        install(vec!["npm"])?;
+    }
+    let (lock, installed) = (
+        page.join("package-lock.json"),
+        page.join("node_modules/installed.json"),
+    );
+    if fs::read(&installed).ok() != Some(fs::read(&lock)?) {
+        npm("ci --no-audit --no-fund").run()?;
+        fs::copy(lock, installed)?;
+    }
+    Ok(npm(arguments))
 }
 
 /// Has the simulator fetch Debian's ROCm packages now, where the user sees the progress, and gives

@@ -18,6 +18,8 @@ const SAME_SIZE: f64 = 0.02;
 #[non_exhaustive]
 pub struct KernelDiff {
     pub name: String,
+    /// As in the summary.
+    pub label: String,
     pub old_calls: u64,
     pub new_calls: u64,
     pub verdict: Verdict,
@@ -109,6 +111,13 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
     });
     let mut diff = KernelDiff {
         name: name.into(),
+        label: sides
+            .iter()
+            .rev()
+            .flatten()
+            .next()
+            .map_or(name, |(it, _)| it.label())
+            .into(),
         old_calls,
         new_calls,
         verdict: match sides[0].is_empty() {

@@ -6,9 +6,9 @@ mod kernels;
 pub use change::Change;
 pub use kernels::KernelDiff;
 
-use crate::model::Timing;
+use crate::model::{Idle, Timing};
 use crate::text::some_of;
-use crate::{Class, Error, Event, Report, Run};
+use crate::{Class, Error, Event, Report, Run, Slice};
 use change::Confidence;
 use kernels::Grids;
 use rustc_hash::FxHashMap;
@@ -25,6 +25,7 @@ pub struct Measured {
     report: Report,
     grids: FxHashMap<String, Grids>,
     no_grids: Grids,
+    selected: bool,
 }
 
 impl Measured {
@@ -43,6 +44,7 @@ impl Measured {
         Ok(Self {
             grids: grids.into_iter().map(|(it, its)| (name(it), its)).collect(),
             no_grids: Grids::default(),
+            selected: run.slice().is_some_and(Slice::selects),
             report,
         })
     }
@@ -190,10 +192,20 @@ impl<'a> Sides<'a> {
     }
 
     fn time(&self) -> Time {
+        let causes = Idle::default().parts().into_iter().enumerate();
+        let idle = causes.filter_map(|(at, (cause, ..))| {
+            let part = |report: &Report| Some(report.time.as_ref()?.idle_ns?.parts()[at].2);
+            Some((cause, self.measured(part)?))
+        });
+        // A run that was not started by us, or a stretch of one, has no wall time but this.
+        let wall = |report: &Report| match &report.time {
+            Some(time) if report.run.slice.is_some() => Some(time.wall_ns),
+            time => report.run.wall_ns.or(time.as_ref().map(|it| it.wall_ns)),
+        };
         Time {
-            wall_ns: self.measured(|report| report.run.wall_ns),
-            device_busy_ns: None,
-            idle_ns: BTreeMap::new(),
+            wall_ns: self.measured(wall),
+            device_busy_ns: self.measured(|it| Some(it.time.as_ref()?.device_busy_ns)),
+            idle_ns: idle.collect(),
         }
     }
 
@@ -303,7 +315,9 @@ impl Diff {
         };
         let (time, totals) = (sides.time(), sides.totals());
         let other_work = kernels.iter().any(KernelDiff::does_other_work);
-        let decisive = time.wall_ns.filter(|wall| wall.significant);
+        // Whoever chose some kernels asks about those, and the wall time is not theirs.
+        let whole = new.iter().all(|run| !run.selected);
+        let decisive = time.wall_ns.filter(|wall| wall.significant && whole);
         let [old_path, new_path] = paths;
         let mut diff = Self {
             old: old_path,
@@ -318,8 +332,9 @@ impl Diff {
             totals,
             copies: sides.copies(),
             memory: Memory {
-                peak_bytes: None,
-                live_at_exit_bytes: None,
+                peak_bytes: sides.counted(|it| Some(it.memory.as_ref()?.peak_bytes)),
+                live_at_exit_bytes: sides
+                    .counted(|it| Some(it.memory.as_ref()?.live_at_exit_bytes)),
             },
             findings: sides.findings(),
             kernels,
@@ -328,13 +343,13 @@ impl Diff {
             warnings: sides.warnings(),
         };
         if let Some(limit) = limit {
-            diff.judge(limit, other_work);
+            diff.judge(limit, other_work, whole);
         }
         Some(diff)
     }
 
     /// A program that does `other_work` than before may well take longer and copy more.
-    fn judge(&mut self, limit: f64, other_work: bool) {
+    fn judge(&mut self, limit: f64, other_work: bool, whole: bool) {
         let alike = self.kernels.iter().filter(|it| it.statistic != "total");
         let mut tested = Vec::from_iter(alike.filter_map(|it| Some((&*it.name, it.time?))));
         if !other_work {
@@ -342,7 +357,12 @@ impl Diff {
             let (copies, device) = (self.totals.copy_ns, self.totals.device_ns);
             let matter = 100.0 * (copies.new - copies.old) > limit * device.old;
             tested.extend(matter.then_some((COPIES, copies)));
-            tested.extend(self.time.wall_ns.map(|wall| (WALL_TIME, wall)));
+            tested.extend(
+                self.time
+                    .wall_ns
+                    .filter(|_| whole)
+                    .map(|wall| (WALL_TIME, wall)),
+            );
         }
         for (name, time) in tested {
             let over = time.new > time.old && time.change_percent.is_none_or(|it| it > limit);

@@ -48,6 +48,8 @@ pub struct Report {
     pub failed: Vec<Occurrences>,
     /// What the keys of each kernel's `counters` are, in the order they were asked for.
     pub counters: Vec<Counter>,
+    /// Counters over time.
+    pub series: Vec<crate::Series>,
     pub devices: Vec<Device>,
     pub processes: Vec<Process>,
     pub ranks: Vec<Rank>,

@@ -20,6 +20,7 @@ pub enum Event<'a> {
     /// These come last in their process, in order of time.
     Memory(&'a Memory),
     Counters(&'a CounterRow<'a>),
+    Sample(&'a Sample<'a>),
     Annotation(&'a Annotation<'a>),
     Pause(Pause),
     End,
@@ -174,6 +175,14 @@ pub struct CounterRow<'a> {
     pub variant: usize,
     pub device: Option<usize>,
     pub code: Option<wavemeter_metrics::Resources>,
+    pub values: &'a [(&'a Output, Value)],
+}
+
+/// What a device's counters gained over a stretch of time, whatever ran in it.
+#[non_exhaustive]
+pub struct Sample<'a> {
+    pub device: Option<usize>,
+    pub span: Span,
     pub values: &'a [(&'a Output, Value)],
 }
 

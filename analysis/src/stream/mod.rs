@@ -15,6 +15,7 @@ use crate::tally::Tally;
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
 use crate::{Run, RunFile, Source, findings, text};
+use crate::{Sample, Span};
 use allocations::Allocations;
 use join::{Join, WaitingRow};
 use passes::{FirstLaunches, Passes};
@@ -24,8 +25,11 @@ use source::MachineClocks;
 use std::fs::File;
 use std::io;
 use wavemeter_metrics::{Column, Evaluator};
+use wavemeter_recording::Interval;
 use wavemeter_recording::reader::{Entry, Outcome, Reader};
 use wavemeter_recording::{Kind, LayoutId};
+
+const WORTH_SKIPPING: u64 = 32 << 20;
 
 /// A launch, in terms that hold in every pass: the process's role, the kernel, the launch number.
 type LaunchKey = (usize, usize, u64);
@@ -159,10 +163,14 @@ impl<E> Stream<'_, E> {
         let layouts = self.layouts(source);
         source.renaming = self.run.kernel_rename.then(Renaming::default);
         let mut pending = Pending::default();
+        if self.skips(file) {
+            events.skip_before(source.own_time(self.run.window().start));
+        }
         self.audience.tell(&self.index, source, Event::Begin)?;
         loop {
-            let more = events.next_entries(&definitions, |entry| {
-                self.record(source, &mut pending, entry)
+            let more = events.next_entries(&definitions, |entry| match entry {
+                Entry::Interval(interval) => self.sample(source, &layouts, &interval),
+                entry => self.record(source, &mut pending, entry),
             })?;
             for (row, command) in pending.join.ready(!more) {
                 self.counters(source, &layouts, &row, command)?;
@@ -173,6 +181,9 @@ impl<E> Stream<'_, E> {
             progress(events.position().min(file.bytes.saturating_sub(1)));
         }
         self.untimed(source)?;
+        if self.skips(file) {
+            pending.allocations = Default::default();
+        }
         let tell = |memory: &_| {
             self.audience
                 .tell(&self.index, source, Event::Memory(memory))
@@ -235,6 +246,45 @@ impl<E> Stream<'_, E> {
             true => self.audience.tell(&self.index, source, event),
             false => Ok(()),
         }
+    }
+
+    fn sample(
+        &mut self,
+        source: &Source,
+        layouts: &Layouts,
+        interval: &Interval,
+    ) -> Result<(), Stop<E>> {
+        let Some(layout) = layouts
+            .get(&interval.layout)
+            .filter(|_| source.file.pass == 0)
+        else {
+            return Ok(());
+        };
+        let [start, end] = [interval.start, interval.end].map(|time| source.time(time));
+        let span = Span {
+            start,
+            end: end.max(start),
+        };
+        let no_launch = (source.file.role, usize::MAX, 0);
+        let values =
+            (self.evaluator).evaluate(*layout, &no_launch, &interval.samples, Some(span.length()));
+        let device = source.definitions.layouts[&interval.layout].device;
+        let sample = Sample {
+            device: source.devices.get(&device).copied(),
+            span,
+            values: &values,
+        };
+        self.caveats.counted(0);
+        self.audience
+            .tell(&self.index, source, Event::Sample(&sample))
+    }
+
+    /// Whether to pass over what had ended before the slice. It is worth that only in a large
+    /// file, as the allocations in it go unseen. Passes could then not be compared, either.
+    fn skips(&self, file: &RunFile) -> bool {
+        file.bytes > WORTH_SKIPPING
+            && self.run.folder.passes.len() == 1
+            && self.run.window().start > 0
     }
 
     fn untimed(&mut self, source: &mut Source) -> Result<(), Stop<E>> {
@@ -335,12 +385,18 @@ impl<E> Stream<'_, E> {
 
     fn finish(mut self) -> Report {
         self.index.close();
+        let skipped = self.run.files.iter().any(|file| self.skips(file));
         let mut report = self.audience.tally.finish(self.run, &self.index);
         self.passes.compare(&self.index, &mut report);
         report.index = self.index;
         report.warnings.extend(self.evaluator.warnings());
         for study in self.audience.studies {
             study.finish(&mut report);
+        }
+        if skipped && report.memory.take().is_some() {
+            let cause =
+                "device memory is left out: in so large a run, what precedes --from is not read";
+            self.caveats.add(cause.into());
         }
         report.evidence.has_holes = self.caveats.has_holes();
         findings::conclude(&mut report);

@@ -114,6 +114,11 @@ impl<'a> Source<'a> {
         *site.or_insert_with(|| index.add_site(self.definitions, id))
     }
 
+    /// The reverse of [`Self::time`].
+    pub(super) fn own_time(&self, time: u64) -> HostTime {
+        HostTime(time.saturating_sub_signed(self.shift))
+    }
+
     /// A time of this process, on the run's clock.
     pub fn time(&self, host: HostTime) -> u64 {
         host.0.saturating_add_signed(self.shift)

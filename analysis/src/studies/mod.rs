@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod limits;
 pub mod memory;
+pub mod series;
 
 use crate::timeline::Timeline;
 use crate::{Context, Event, Report, Run};
@@ -22,5 +23,6 @@ pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
         Box::new(calls::Calls::new(run)),
         Box::new(memory::DeviceMemory::new(run)),
         Box::<limits::Limits>::default(),
+        Box::<series::OverTime>::default(),
     ]
 }

@@ -40,7 +40,9 @@ impl Exports {
     pub fn or_from_job(&mut self, formats: &[String], output_file: Option<&str>) -> Result<()> {
         let parse = |name: &String| {
             Format::from_str(name, true).map_err(|_| {
-                anyhow!("unknown output format `{name}`; use csv, json, pftrace or table")
+                anyhow!(
+                    "unknown output format `{name}`; use csv, html, json, pftrace, rocpd or table"
+                )
             })
         };
         if self.output_format.is_empty() {
@@ -77,16 +79,28 @@ impl Exports {
     /// The writers of `format`: one, or in rocprofv3's layout one for each job's folder.
     fn exporters(&self, format: Format, run: &Run, to: &Folder) -> Result<Vec<Box<dyn Exporter>>> {
         let (top, names) = (usize::MAX, self.names.names());
-        let at = |prefix| format.exporter(&Target::Prefix(prefix), Style { top, names });
+        let at = |prefix, counters| {
+            format.exporter(
+                &Target::Prefix(prefix),
+                Style {
+                    top,
+                    names,
+                    counters,
+                },
+            )
+        };
         match run.files.first().filter(|_| self.layout.is_rocprofv3()) {
-            None => Ok(vec![at(to.prefix.clone())?]),
+            None => Ok(vec![at(to.prefix.clone(), None)?]),
             Some(_) if format == Format::Csv => {
                 let csv = self.layout.csv(run, to.path, &to.template, names)?;
                 Ok(vec![Box::new(csv)])
             }
             Some(first) => {
                 let places = self.layout.places(to.path, &to.template, first)?;
-                places.into_iter().map(|place| at(place.prefix)).collect()
+                places
+                    .into_iter()
+                    .map(|place| at(place.prefix, place.counters))
+                    .collect()
             }
         }
     }

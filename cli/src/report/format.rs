@@ -2,11 +2,11 @@
 
 use crate::screen::Screen;
 use crate::summary;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use wavemeter_analysis::{Report, Run};
-use wavemeter_export::{Csv, Exporter, Json, Names, Output, Pftrace, with_suffix};
+use wavemeter_export::{Csv, Exporter, Html, Json, Names, Output, Pftrace, Rocpd, with_suffix};
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -18,6 +18,10 @@ pub enum Format {
     Csv,
     /// A trace for the Perfetto viewer
     Pftrace,
+    /// One page for a browser, with the findings, a timeline and the kernels
+    Html,
+    /// rocprofv3's SQLite database
+    Rocpd,
 }
 
 /// Where a format goes.
@@ -29,11 +33,12 @@ pub enum Target {
 }
 
 /// What the flags say about a format's contents.
-#[derive(Clone, Copy)]
 pub struct Style {
     /// How many rows a table shows.
     pub top: usize,
     pub names: Names,
+    /// The counters and metrics that a database gets, if not all.
+    pub counters: Option<Vec<String>>,
 }
 
 impl Format {
@@ -48,6 +53,8 @@ impl Format {
             Self::Json => "json",
             Self::Csv => "csv",
             Self::Pftrace => "pftrace",
+            Self::Html => "html",
+            Self::Rocpd => "db",
         }
     }
 
@@ -77,6 +84,11 @@ impl Format {
             (Self::Csv, Target::Prefix(prefix)) => Box::new(Csv::new(prefix, style.names)),
             (Self::Csv, _) => bail!("csv is several files; give -o a folder"),
             (Self::Pftrace, _) => Box::new(Pftrace::new(output()?)),
+            (Self::Html, _) => Box::new(Html::new(output()?)),
+            (Self::Rocpd, _) => {
+                let path = path.context("rocpd is a database; give -o a file")?;
+                Box::new(Rocpd::create(&path, style.names, style.counters)?)
+            }
         })
     }
 }

@@ -65,6 +65,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let style = Style {
         top: rows(args.top),
         names: args.names.names(),
+        counters: None,
     };
     let exporter = args.format.exporter(&target, style)?;
     run.narrow(args.slice.slice())?;

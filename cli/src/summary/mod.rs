@@ -4,6 +4,7 @@ mod bound;
 mod host;
 mod kernels;
 mod lines;
+mod series;
 
 use crate::screen::{self, ACCENT, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
 use lines::Line;
@@ -78,6 +79,7 @@ impl Page<'_> {
         self.findings();
         self.kernels();
         self.bounds();
+        self.series();
         self.resources();
         self.operations("Copy", &report.copies);
         self.operations("Other command", &report.other_commands);

@@ -5,6 +5,7 @@ mod files;
 mod formats;
 mod merging;
 mod problems;
+mod series;
 mod slices;
 
 use serde_json::Value;

@@ -42,7 +42,10 @@ fn passes_merge_by_kernel_and_launch_without_multiplying_calls() {
         .iter()
         .find(|row| row.contains("\"Ratio\",4.000000"))
         .unwrap();
-    assert!(row.starts_with("0,2,\"Agent 1\",0,100,"), "{row}");
+    // It has the ids of the first pass's second launch, whose number follows the two commands'.
+    let ids = "0,4,\"Agent 1\",0,100,";
+    assert!(row.starts_with(ids), "{row}");
+    assert!(rows[2].starts_with(ids) && rows[2].contains("\"A\",80."));
 }
 
 #[test]

@@ -2,14 +2,14 @@
 
 use super::set::{Set, Trace};
 use super::sheet::Row;
-use crate::rocprof::{self, Names};
+use crate::rocprof::{self, Allocation, Names, Transfer};
 use std::io;
 use wavemeter_analysis::model::Resources;
 use wavemeter_analysis::{
-    Annotation, Class, Command, Context, CounterRow, Event, Extent, Span, Status,
+    Annotation, Call, Class, Command, Context, CounterRow, Event, Extent, Sample, Span,
 };
 use wavemeter_metrics::Value;
-use wavemeter_recording::Shape;
+use wavemeter_recording::{Detail, Shape};
 
 /// How many kernels' cells are kept. Making them anew for each launch would double the time.
 const REMEMBERED: usize = 1024;
@@ -17,13 +17,12 @@ const REMEMBERED: usize = 1024;
 pub struct Rows {
     pub names: Names,
     kernels: Vec<KernelCells>,
-    dispatches: u64,
 }
 
 /// The cells that stay the same from launch to launch.
 #[derive(Clone, Default)]
 struct KernelCells {
-    made_for: Option<(Shape, u32)>,
+    made_for: Option<(usize, Shape, Detail, u32)>,
     place: Row,
     kernel: Row,
     sizes: Row,
@@ -34,32 +33,28 @@ impl Rows {
         Self {
             names,
             kernels: vec![KernelCells::default(); REMEMBERED],
-            dispatches: 0,
         }
     }
 
     #[inline]
     pub fn add(&mut self, set: &mut Set, context: Context, event: Event) -> io::Result<()> {
+        if let Some(transfer) = Transfer::of(context, event) {
+            copy(set, context, &transfer)?;
+        }
         match event {
-            Event::Command(command) => {
-                let Status::Timed { span, duration } = command.status else {
-                    return Ok(());
-                };
-                // Scripts subtract the two, and must get the duration that the statistics have.
-                let end = span.start.saturating_add(duration);
-                let span = Span { end, ..span };
-                match context.index.subjects[command.subject].class {
-                    Class::Kernel => self.kernel(set, context, command, span),
-                    Class::Copy => copy(set, context, command, span),
-                    _ => Ok(()),
-                }
+            Event::Command(launch)
+                if context.index.subjects[launch.subject].class == Class::Kernel =>
+            {
+                rocprof::span(launch).map_or(Ok(()), |span| self.kernel(set, context, launch, span))
             }
+            Event::Call(it) => call(set, context, it).and_then(|()| allocation(set, context, it)),
+            Event::Sample(it) => sample(set, context, it),
             Event::Counters(row) => self.counters(set, context, row),
             Event::Annotation(annotation) => marker(set, context, annotation),
             Event::End => {
                 // The next file numbers its names and queues anew.
                 self.kernels.iter_mut().for_each(|it| it.made_for = None);
-                set.rest()
+                set.end_process(context.source)
             }
             _ => Ok(()),
         }
@@ -74,8 +69,8 @@ impl Rows {
         span: Span,
     ) -> io::Result<()> {
         let (raw, file) = (&launch.raw, context.source.file);
-        let cells = &mut self.kernels[launch.subject % REMEMBERED];
-        let key = Some((raw.shape, raw.thread));
+        let cells = &mut self.kernels[launch.variant % REMEMBERED];
+        let key = Some((launch.variant, raw.shape, launch.detail, raw.thread));
         if cells.made_for != key {
             cells.made_for = key;
             let (queue, geometry) = (raw.shape.queue.0, raw.shape.geometry);
@@ -83,7 +78,7 @@ impl Rows {
             place.agent(rocprof::agent(launch.device));
             place.number(queue).number(queue).number(raw.thread);
             let name = self.names.of(&context.index.subjects[launch.subject]);
-            cells.kernel.clear().number(launch.subject + 1).text(&name);
+            cells.kernel.clear().number(launch.variant + 1).text(&name);
             let sizes = cells.sizes.clear();
             sizes.resources(None, launch.code.map(Resources::from));
             sizes.sizes(&geometry.workgroup.map(u64::from));
@@ -94,10 +89,9 @@ impl Rows {
         let Some(sheet) = set.sheet(Trace::Kernels) else {
             return Ok(());
         };
-        self.dispatches += 1;
         sheet.row(
             |row| {
-                row.cells(&cells.place).number(self.dispatches);
+                row.cells(&cells.place).number(launch.id);
                 row.cells(&cells.kernel).number(raw.correlation);
                 row.number(span.start).number(span.end).cells(&cells.sizes)
             },
@@ -110,12 +104,12 @@ impl Rows {
         let product = |sizes: [u64; 3]| sizes.into_iter().fold(1, u64::saturating_mul);
         let mut shared = Row::default();
         shared.number(launch.correlation);
-        shared.number(launch.index.saturating_add(1));
+        shared.number(launch.id);
         shared.agent(rocprof::agent(counted.device));
         shared.number(dispatch.queue).number(launch.pid);
         shared.number(launch.thread);
         shared.sizes(&[product(dispatch.geometry.grid)]);
-        shared.number(counted.subject + 1);
+        shared.number(counted.variant + 1);
         shared.text(&self.names.of(&context.index.subjects[counted.subject]));
         shared.sizes(&[product(dispatch.geometry.workgroup.map(u64::from))]);
         let memory = Some((dispatch.lds_bytes, dispatch.scratch_bytes));
@@ -151,26 +145,97 @@ fn number(row: &mut Row, value: Value) -> &mut Row {
     }
 }
 
-fn copy(set: &mut Set, context: Context, copy: &Command, span: Span) -> io::Result<()> {
-    let (direction, [from, to]) = rocprof::route(copy);
-    let (raw, file) = (&copy.raw, context.source.file);
-    set.stats(Trace::Copies, direction)
-        .add(span.end - span.start);
+fn copy(set: &mut Set, context: Context, copy: &Transfer) -> io::Result<()> {
+    let ([from, to], span, file) = (copy.agents, copy.span, context.source.file);
+    set.stats(Trace::Copies, copy.direction).add(span.length());
     let Some(sheet) = set.sheet(Trace::Copies) else {
         return Ok(());
     };
     sheet.row(
         |row| {
-            row.text("MEMORY_COPY").text(direction);
-            row.number(raw.shape.queue.0).agent(from).agent(to);
-            row.number(raw.correlation);
+            row.text("MEMORY_COPY").text(copy.direction);
+            row.number(copy.queue.0).agent(from).agent(to);
+            row.number(copy.correlation);
             row.number(span.start).number(span.end)
         },
         |row| {
-            row.known(raw.bytes).text(context.name(copy.subject));
+            row.known(copy.bytes).text(copy.name);
             row.number(file.process.pid).known(file.rank())
         },
     )
+}
+
+fn site(context: Context, call: &Call) -> String {
+    let site = call.site.map(|site| context.index.sites[site].to_string());
+    site.unwrap_or_default()
+}
+
+fn call(set: &mut Set, context: Context, call: &Call) -> io::Result<()> {
+    let (function, file) = (&context.index.functions[call.function], context.source.file);
+    let (raw, trace) = (&call.raw, Trace::of(function));
+    set.stats(trace, &function.name).add(call.span.length());
+    let Some(sheet) = set.sheet(trace) else {
+        return Ok(());
+    };
+    sheet.row(
+        |row| {
+            row.text(rocprof::domain(function)).text(&function.name);
+            row.number(file.process.pid).number(raw.thread);
+            row.number(raw.correlation);
+            row.number(call.span.start).number(call.span.end)
+        },
+        |row| {
+            let error = context.source.text(raw.detail.error).unwrap_or_default();
+            row.number(raw.detail.status).text(&error);
+            row.text(&site(context, call)).known(file.rank())
+        },
+    )
+}
+
+fn allocation(set: &mut Set, context: Context, call: &Call) -> io::Result<()> {
+    let Some(allocation) = Allocation::of(call) else {
+        return Ok(());
+    };
+    let (raw, file) = (&call.raw, context.source.file);
+    let operation = match allocation.frees {
+        true => "MEMORY_ALLOCATION_FREE",
+        false => "MEMORY_ALLOCATION_ALLOCATE",
+    };
+    (set.stats(Trace::Allocations, operation)).add(call.span.length());
+    let Some(sheet) = set.sheet(Trace::Allocations) else {
+        return Ok(());
+    };
+    sheet.row(
+        |row| {
+            row.text("MEMORY_ALLOCATION").text(operation);
+            row.agent(allocation.agent).number(raw.detail.bytes);
+            row.text(&format!("{:#018x}", raw.detail.subject));
+            row.number(raw.correlation);
+            row.number(call.span.start).number(call.span.end)
+        },
+        |row| {
+            row.text(&context.index.functions[call.function].name);
+            row.text(&site(context, call));
+            row.number(file.process.pid).known(file.rank())
+        },
+    )
+}
+
+fn sample(set: &mut Set, context: Context, sample: &Sample) -> io::Result<()> {
+    let (span, file) = (sample.span, context.source.file);
+    let Some(sheet) = set.sheet(Trace::Samples) else {
+        return Ok(());
+    };
+    sample.values.iter().try_for_each(|(output, value)| {
+        sheet.row(
+            |row| {
+                row.agent(rocprof::agent(sample.device));
+                number(row.number(file.process.pid).text(&output.name), *value);
+                row.number(span.start).number(span.end)
+            },
+            |row| row.known(file.rank()),
+        )
+    })
 }
 
 fn marker(set: &mut Set, context: Context, marker: &Annotation) -> io::Result<()> {

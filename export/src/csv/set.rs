@@ -8,7 +8,8 @@ use crate::output::Draft;
 use rustc_hash::FxHashMap;
 use std::io;
 use std::path::PathBuf;
-use wavemeter_analysis::Report;
+use wavemeter_analysis::{Report, Source};
+use wavemeter_recording::{Api, Function};
 
 const API: &str =
     "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp";
@@ -23,6 +24,19 @@ pub enum Trace {
     Copies,
     Markers,
     Counters,
+    HipCalls,
+    OpenClCalls,
+    Allocations,
+    Samples,
+}
+
+impl Trace {
+    pub fn of(function: &Function) -> Self {
+        match function.api {
+            Api::Hip => Self::HipCalls,
+            _ => Self::OpenClCalls,
+        }
+    }
 }
 
 struct About {
@@ -34,7 +48,7 @@ struct About {
     always: bool,
 }
 
-const TRACES: [About; 4] = [
+const TRACES: [About; 8] = [
     About {
         topic: Topic::Kernels,
         form: Form {
@@ -82,6 +96,47 @@ const TRACES: [About; 4] = [
         stats: None,
         always: true,
     },
+    About {
+        topic: Topic::Calls,
+        form: Form {
+            kind: "hip_api_trace",
+            columns: API,
+            ours: ",Status,Error,Site,Rank",
+        },
+        stats: Some(("hip_api_stats", "HIP_API")),
+        always: false,
+    },
+    About {
+        topic: Topic::Calls,
+        form: Form {
+            kind: "opencl_api_trace",
+            columns: API,
+            ours: ",Status,Error,Site,Rank",
+        },
+        stats: Some(("opencl_api_stats", "OPENCL_API")),
+        always: false,
+    },
+    About {
+        topic: Topic::Allocations,
+        form: Form {
+            kind: "memory_allocation_trace",
+            columns: "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,\
+                Start_Timestamp,End_Timestamp",
+            ours: ",Function,Site,Process_Id,Rank",
+        },
+        stats: Some(("memory_allocation_stats", "MEMORY_ALLOCATION")),
+        always: false,
+    },
+    About {
+        topic: Topic::Counters,
+        form: Form {
+            kind: "counter_samples",
+            columns: "Agent_Id,Process_Id,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp",
+            ours: ",Rank",
+        },
+        stats: None,
+        always: false,
+    },
 ];
 
 pub struct Set {
@@ -91,6 +146,8 @@ pub struct Set {
     /// By subject.
     pub kernels: FxHashMap<usize, Stats>,
     named: [FxHashMap<String, Stats>; TRACES.len()],
+    /// Calls that were only added up. They have no times, so they are in no slice.
+    unrecorded: Vec<(Trace, String, Stats)>,
 }
 
 impl Set {
@@ -105,6 +162,7 @@ impl Set {
             sheets,
             kernels: FxHashMap::default(),
             named: Default::default(),
+            unrecorded: Vec::new(),
         }
     }
 
@@ -124,12 +182,27 @@ impl Set {
         all.get_mut(name).expect("it was just added")
     }
 
-    pub fn rest(&mut self) -> io::Result<()> {
+    pub fn end_process(&mut self, source: &Source) -> io::Result<()> {
+        let definitions = source.definitions;
+        for (id, totals) in definitions.calls.iter().filter(|_| source.file.pass == 0) {
+            if let Some(function) = definitions.functions.get(id) {
+                let stats = Stats::added_up(totals.unrecorded, totals.unrecorded_ns);
+                (self.unrecorded).push((Trace::of(function), function.name.clone(), stats));
+            }
+        }
         self.sheets.iter_mut().flatten().try_for_each(Sheet::rest)
     }
 
     /// Each file whole, or its name if it is left out.
-    pub fn close(self, report: &Report, names: Names) -> io::Result<Vec<Result<Draft, PathBuf>>> {
+    pub fn close(
+        mut self,
+        report: &Report,
+        names: Names,
+    ) -> io::Result<Vec<Result<Draft, PathBuf>>> {
+        let unrecorded = std::mem::take(&mut self.unrecorded).into_iter();
+        for (trace, name, stats) in unrecorded.filter(|_| report.run.slice.is_none()) {
+            self.stats(trace, &name).merge(&stats);
+        }
         let (prefix, ours) = (&self.place.prefix, self.topics.is_none());
         let with_stats = self.topics.is_none_or(|it| it.contains(&Topic::Stats));
         let stats_sheet = |kind| {

@@ -16,6 +16,14 @@ pub struct Stats {
 }
 
 impl Stats {
+    pub fn added_up(calls: u64, total: u64) -> Self {
+        Self {
+            calls,
+            total,
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn add(&mut self, ns: u64) {
         self.merge(&Self {

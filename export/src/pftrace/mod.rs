@@ -1,341 +1,202 @@
 //! A native Perfetto trace, written packet by packet. Perfetto sorts by time when it loads.
 
 mod lanes;
-mod proto;
+mod packets;
+mod threads;
 mod tracks;
 
 use crate::{Exporter, Output};
-use lanes::{Lanes, Stack};
-use prost::Message;
-use proto::{Argument, Packet, TrackDescriptor, TrackEvent};
+use lanes::Lanes;
+use packets::{Fields, Key, Packets, Phase, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::io::{self, Write};
-use tracks::{Track, describe};
+use std::io;
+use threads::Thread;
+use tracks::{Track, Tracks};
 use wavemeter_analysis::text::dimensions;
-use wavemeter_analysis::{
-    Annotation, Command, Context, CounterRow, Event, Extent, Index, Pause, Report, Run, Source,
-    Span, Status,
-};
+use wavemeter_analysis::{Change, Command, Context, Event, Report, Run, Span, Status};
 use wavemeter_metrics::Value;
-use wavemeter_recording::QueueId;
+use wavemeter_recording::{Geometry, QueueId};
 
-/// A longer name is written once and then referred to by number.
-const LONGEST_INLINE_NAME: usize = 24;
+/// How many kernels' names and sizes are kept encoded.
+const REMEMBERED: usize = 1024;
+
 pub struct Pftrace {
-    out: Output,
-    buffer: Vec<u8>,
-    started: bool,
-    /// By the process's role, so that later passes' counters join the first pass's process.
-    tracks: FxHashMap<(usize, Track), u64>,
-    hosts: FxHashMap<String, u32>,
-    interned: FxHashSet<usize>,
-    flows: u64,
+    packets: Packets,
+    tracks: Tracks,
+    interned: FxHashSet<(Table, u64)>,
+    encoded: Vec<(Option<Appearance>, Fields)>,
+    arrows: u64,
     process: ProcessState,
 }
 
+/// A command's subject, sizes and site.
+type Appearance = (usize, Geometry, Option<usize>);
+
 #[derive(Default)]
 struct ProcessState {
-    queues: FxHashMap<QueueId, Lanes>,
-    threads: FxHashMap<u32, Stack>,
+    /// With the track of each lane.
+    queues: FxHashMap<QueueId, (Lanes, Vec<u64>)>,
+    threads: FxHashMap<u32, Thread>,
     ranges: Lanes,
-    /// The tracks of ranges that were never closed. They end with the process's last event.
+    calls: Lanes,
+    /// The tracks of slices that were never closed. They end with the process's last event.
     open: Vec<u64>,
-    latest: u64,
-}
-
-fn event(kind: i32, track: u64) -> TrackEvent {
-    TrackEvent {
-        kind,
-        track,
-        ..TrackEvent::default()
-    }
-}
-
-fn named(kind: i32, track: u64, name: impl Into<String>) -> TrackEvent {
-    TrackEvent {
-        name: name.into(),
-        ..event(kind, track)
-    }
+    /// Where each counter over time has its last value end.
+    series_ends: FxHashMap<u64, u64>,
 }
 
 impl Pftrace {
     pub fn new(out: Output) -> Self {
         Self {
-            out,
-            buffer: Vec::new(),
-            started: false,
-            tracks: FxHashMap::default(),
-            hosts: FxHashMap::default(),
+            packets: Packets::new(out),
+            tracks: Tracks::default(),
             interned: FxHashSet::default(),
-            flows: 0,
+            encoded: vec![Default::default(); REMEMBERED],
+            arrows: 0,
             process: ProcessState::default(),
         }
     }
 
-    fn write(&mut self, mut packet: Packet) -> io::Result<()> {
-        packet.sequence = 1;
-        if !std::mem::replace(&mut self.started, true) {
-            packet.sequence_flags |= proto::STATE_CLEARED;
-        }
-        self.buffer.clear();
-        proto::Trace {
-            packet: Some(packet),
-        }
-        .encode(&mut self.buffer)?;
-        self.out.write_all(&self.buffer)
+    fn track(&mut self, context: Context, track: Track) -> u64 {
+        self.tracks.uuid(&mut self.packets, context, track)
     }
 
-    fn emit(&mut self, time: u64, event: TrackEvent) -> io::Result<()> {
-        self.process.latest = self.process.latest.max(time);
-        self.write(Packet {
-            timestamp: Some(time),
-            sequence_flags: if event.name_id == 0 {
-                0
-            } else {
-                proto::NEEDS_STATE
-            },
-            event: Some(event),
-            ..Packet::default()
-        })
+    fn intern(&mut self, table: Table, id: usize, text: impl ToString) -> u64 {
+        if self.interned.insert((table, id as u64)) {
+            self.packets.intern(table, id as u64, &text.to_string());
+        }
+        id as u64
     }
 
-    /// The track's id. It is described, after its parents, when it is first used.
-    fn track(&mut self, index: &Index, source: &Source, track: Track) -> io::Result<u64> {
-        let key = (source.file.role, track);
-        if let Some(uuid) = self.tracks.get(&key) {
-            return Ok(*uuid);
-        }
-        let parent = match &key.1 {
-            Track::Process => None,
-            Track::Thread(_) | Track::Ranges(_) | Track::Device(_) => Some(Track::Process),
-            Track::Queue(_, device, _) | Track::Counter(device, ..) => Some(Track::Device(*device)),
+    fn site(&mut self, context: Context, site: Option<usize>) -> Option<u64> {
+        site.map(|site| self.intern(Table::Texts, site + 1, &context.index.sites[site]))
+    }
+
+    #[inline]
+    fn command(&mut self, context: Context, command: &Command) {
+        let Status::Timed { span, .. } = command.status else {
+            return self.mark_fate(context, command);
         };
-        let parent = parent
-            .map(|parent| self.track(index, source, parent))
-            .transpose()?;
-        let uuid = self.tracks.len() as u64 + 1;
-        let hosts = self.hosts.len() as u32;
-        let host = *self
-            .hosts
-            .entry(source.file.process.host.clone())
-            .or_insert(hosts);
-        let track = TrackDescriptor {
-            uuid,
-            parent: parent
-                .filter(|_| !matches!(key.1, Track::Thread(_)))
-                .unwrap_or(0),
-            ..describe(index, source, &key.1, host)
-        };
-        self.tracks.insert(key, uuid);
-        self.write(Packet {
-            track: Some(Box::new(track)),
-            ..Packet::default()
-        })?;
-        Ok(uuid)
+        let (raw, slot) = (&command.raw, command.subject % REMEMBERED);
+        let appearance = (command.subject, raw.shape.geometry, command.site);
+        if self.encoded[slot].0 != Some(appearance) {
+            self.encoded[slot] = (Some(appearance), self.encode(context, appearance));
+        }
+        let arrow = self.start_arrow(context, command, span.start);
+        let (lanes, tracks) = self.process.queues.entry(raw.shape.queue).or_default();
+        let lane = lanes.place(span);
+        while tracks.len() <= lane {
+            let track = Track::Queue(raw.shape.queue, command.device, tracks.len());
+            tracks.push(self.tracks.uuid(&mut self.packets, context, track));
+        }
+        (self.packets).event(Phase::Begin, span.start, tracks[lane], |event| {
+            event.append(&self.encoded[slot].1);
+            event.with_number(
+                Key::Correlation,
+                Some(raw.correlation).filter(|it| *it != 0),
+            );
+            event.with_number(Key::Bytes, raw.bytes);
+            arrow.into_iter().fold(event, Fields::arrow_to)
+        });
+        self.packets.end(span.end, tracks[lane]);
     }
 
-    /// The beginning of a command's slice.
-    fn begin(&mut self, index: &Index, command: &Command, track: u64) -> io::Result<TrackEvent> {
-        let name = &index.subjects[command.subject].name;
-        let mut begin = event(proto::SLICE_BEGIN, track);
-        begin.arguments = arguments(command);
-        if name.len() <= LONGEST_INLINE_NAME {
-            begin.name.clone_from(name);
-            return Ok(begin);
+    fn encode(&mut self, context: Context, (subject, geometry, site): Appearance) -> Fields {
+        let mut fields = Fields::default();
+        // Functions have the even numbers.
+        fields.interned_name(self.intern(Table::Names, 2 * subject + 1, context.name(subject)));
+        let group = geometry.workgroup.map(u64::from);
+        for (key, sizes) in [(Key::Grid, geometry.grid), (Key::Group, group)] {
+            let text = (!sizes.contains(&0)).then(|| dimensions(sizes));
+            fields.with_text(key, text.as_deref());
         }
-        begin.name_id = command.subject as u64 + 1;
-        if self.interned.insert(command.subject) {
-            let event_name = Some(proto::EventName {
-                id: begin.name_id,
-                name: name.clone(),
-            });
-            self.write(Packet {
-                interned: Some(proto::InternedData { event_name }),
-                sequence_flags: proto::NEEDS_STATE,
-                ..Packet::default()
-            })?;
+        fields.with_interned(Key::Site, self.site(context, site));
+        fields
+    }
+
+    /// Gives the track.
+    fn value(&mut self, context: Context, track: Track, time: u64, value: Value) -> u64 {
+        let track = self.track(context, track);
+        match value {
+            Value::Count(count) => {
+                (self.packets).event(Phase::Counter, time, track, |it| it.count(count))
+            }
+            Value::Real(real) => {
+                (self.packets).event(Phase::Counter, time, track, |it| it.real(real))
+            }
+            Value::Undefined => {}
         }
-        Ok(begin)
+        track
+    }
+
+    fn end_process(&mut self, context: Context) {
+        if context.source.file.pass == 0 {
+            self.track(context, Track::Process);
+            self.end_threads(context);
+        }
+        let process = std::mem::take(&mut self.process);
+        for (track, time) in process.series_ends {
+            (self.packets).event(Phase::Counter, time, track, |it| it.count(0));
+        }
+        for track in process.open {
+            self.packets.end(self.packets.latest, track);
+        }
+        self.packets.latest = 0;
     }
 }
 
-fn arguments(command: &Command) -> Vec<Argument> {
-    let geometry = command.raw.shape.geometry;
-    let numbers = [
-        (
-            "correlation",
-            Some(command.raw.correlation).filter(|id| *id != 0),
-        ),
-        ("bytes", command.raw.bytes),
-    ];
-    let numbers = numbers
-        .into_iter()
-        .filter(|(_, number)| number.is_some())
-        .map(|(name, number)| Argument {
-            name: name.into(),
-            number,
-            text: String::new(),
-        });
-    let sizes = [
-        ("grid", geometry.grid),
-        ("group", geometry.workgroup.map(u64::from)),
-    ];
-    let sizes = sizes
-        .into_iter()
-        .filter(|(_, sizes)| !sizes.contains(&0))
-        .map(|(name, sizes)| Argument {
-            name: name.into(),
-            number: None,
-            text: dimensions(sizes),
-        });
-    numbers.chain(sizes).collect()
-}
-
-impl Pftrace {
-    fn command(&mut self, index: &Index, source: &Source, command: &Command) -> io::Result<()> {
-        let (queue, thread) = (command.raw.shape.queue, command.raw.thread);
-        let origin = match command.enqueued {
-            Some(time) if thread != 0 => {
-                Some((time, self.track(index, source, Track::Thread(thread))?))
-            }
-            _ => None,
-        };
-        let fate = match command.status {
-            Status::Timed { span, .. } => {
-                let lane = self.process.queues.entry(queue).or_default().place(span);
-                let track = self.track(index, source, Track::Queue(queue, command.device, lane))?;
-                let mut begin = self.begin(index, command, track)?;
-                if let Some((time, thread)) = origin {
-                    self.flows += 1;
-                    let mut enqueue = named(proto::INSTANT, thread, "enqueue");
-                    (enqueue.flow, begin.terminating_flow) = (Some(self.flows), Some(self.flows));
-                    // Perfetto drops an arrow that points back in time, as clock error can make it.
-                    self.emit(time.min(span.start), enqueue)?;
-                }
-                self.emit(span.start, begin)?;
-                return self.emit(span.end, event(proto::SLICE_END, track));
-            }
-            Status::Impossible => "impossible timestamps".into(),
-            Status::Untimed => "not timed".into(),
-            Status::Failed(code) => format!("failed with {code}"),
-            Status::Unfinished => "unfinished".into(),
-            Status::Lost => "dropped".into(),
-        };
-        let Some((time, thread)) = origin else {
-            return Ok(());
-        };
-        let name = &index.subjects[command.subject].name;
-        self.emit(
-            time,
-            named(proto::INSTANT, thread, format!("{name} ({fate})")),
-        )
-    }
-
-    fn counters(&mut self, index: &Index, source: &Source, counted: &CounterRow) -> io::Result<()> {
-        let Some(span) = counted.launch.span else {
-            return Ok(());
-        };
-        for (output, value) in counted.values {
-            let (count, real) = match *value {
-                Value::Count(count) => match i64::try_from(count) {
-                    Ok(count) => (Some(count), None),
-                    Err(_) => (None, Some(count as f64)),
-                },
-                Value::Real(real) => (None, Some(real)),
-                Value::Undefined => continue,
-            };
-            let track = Track::Counter(counted.device, output.name.clone(), output.unit.clone());
-            let sample = event(proto::COUNTER, self.track(index, source, track)?);
-            self.emit(
-                span.start,
-                TrackEvent {
-                    count,
-                    real,
-                    ..sample
-                },
-            )?;
-        }
-        Ok(())
-    }
-
-    fn annotation(
-        &mut self,
-        index: &Index,
-        source: &Source,
-        annotation: &Annotation,
-    ) -> io::Result<()> {
-        let (name, start) = (&*annotation.text, annotation.start);
-        let mut track = Track::Thread(annotation.thread);
-        let end = match annotation.extent {
-            Extent::Mark => {
-                let track = self.track(index, source, track)?;
-                return self.emit(start, named(proto::INSTANT, track, name));
-            }
-            Extent::Until(end) => end,
-            Extent::Open => u64::MAX,
-        };
-        let span = Span { start, end };
-        if !self
-            .process
-            .threads
-            .entry(annotation.thread)
-            .or_default()
-            .admit(span)
-        {
-            track = Track::Ranges(self.process.ranges.place(span));
-        }
-        let track = self.track(index, source, track)?;
-        self.emit(start, named(proto::SLICE_BEGIN, track, name))?;
-        if annotation.extent == Extent::Open {
-            self.process.open.push(track);
-            return Ok(());
-        }
-        self.emit(end, event(proto::SLICE_END, track))
-    }
-
-    fn pause(&mut self, index: &Index, source: &Source, pause: Pause) -> io::Result<()> {
-        let track = if pause.thread == 0 {
-            Track::Process
-        } else {
-            Track::Thread(pause.thread)
-        };
-        let track = self.track(index, source, track)?;
-        let name = if pause.paused {
-            "recording paused"
-        } else {
-            "recording resumed"
-        };
-        self.emit(pause.time, named(proto::INSTANT, track, name))
-    }
-
-    fn end(&mut self, index: &Index, source: &Source) -> io::Result<()> {
-        if source.file.pass == 0 {
-            self.track(index, source, Track::Process)?;
-        }
-        for track in std::mem::take(&mut self.process.open) {
-            self.emit(self.process.latest, event(proto::SLICE_END, track))?;
-        }
-        self.process = ProcessState::default();
-        Ok(())
-    }
+fn counter(device: Option<usize>, output: &wavemeter_metrics::Output) -> Track {
+    Track::Counter(device, output.name.clone(), output.unit.clone())
 }
 
 impl Exporter for Pftrace {
     fn event(&mut self, context: Context, event: Event) -> io::Result<()> {
-        let (index, source) = (context.index, context.source);
         match event {
-            Event::Command(command) => self.command(index, source, command),
-            Event::Counters(row) => self.counters(index, source, row),
-            Event::Annotation(annotation) => self.annotation(index, source, annotation),
-            Event::Pause(pause) => self.pause(index, source, pause),
-            Event::End => self.end(index, source),
-            _ => Ok(()),
+            Event::Command(command) => self.command(context, command),
+            Event::Call(call) => self.call(context, call),
+            Event::Annotation(annotation) => self.annotation(context, annotation),
+            Event::Pause(pause) => self.pause(context, pause),
+            Event::Memory(memory) if memory.change != Change::Left => {
+                let track = Track::Counter(memory.device, "Memory in use".into(), "bytes".into());
+                self.value(context, track, memory.time, Value::Count(memory.in_use));
+            }
+            Event::Counters(row) => {
+                for (output, value) in row.values {
+                    if let Some(span) = row.launch.span {
+                        self.value(context, counter(row.device, output), span.start, *value);
+                    }
+                }
+            }
+            Event::Sample(sample) => {
+                for (output, value) in sample.values {
+                    let track = counter(sample.device, output);
+                    let track = self.value(context, track, sample.span.start, *value);
+                    let end = self.process.series_ends.entry(track).or_default();
+                    *end = sample.span.end.max(*end);
+                }
+            }
+            Event::End => self.end_process(context),
+            _ => {}
         }
+        self.packets.write_if_full()
     }
 
-    fn finish(mut self: Box<Self>, _: &Run, _: &Report) -> io::Result<()> {
-        // An empty file is not a trace.
-        self.write(Packet::default())?;
-        self.out.finish()
+    /// A finding lies where it shows, or else over the whole run.
+    fn finish(mut self: Box<Self>, _: &Run, report: &Report) -> io::Result<()> {
+        let whole = report.time.as_ref().map(|time| time.window);
+        for finding in &report.findings {
+            let Span { start, end } = finding.span.or(whole).unwrap_or_default();
+            let track = self.tracks.global(&mut self.packets, "Findings");
+            let site = finding.site.as_ref().map(ToString::to_string);
+            self.packets.event(Phase::Begin, start, track, |event| {
+                event.name(&format!("{}: {}", finding.code, finding.subject));
+                event.with_text(Key::Message, Some(&finding.message));
+                event.with_text(Key::Remedy, Some(&finding.remedy));
+                event.with_number(Key::Gain, Some(finding.gain_ns));
+                event.with_text(Key::Site, site.as_deref())
+            });
+            self.packets.end(end.max(start), track);
+        }
+        self.packets.finish()
     }
 }

@@ -7,6 +7,7 @@ mod counters;
 mod cpu;
 mod docs;
 mod exports;
+mod formats;
 mod guest;
 mod harness;
 mod hip;

@@ -190,7 +190,7 @@ impl Page<'_> {
             rows.extend(kernel.counters.iter().map(|(name, change)| {
                 let mut cells = self.cells(Some(*change), screen::real);
                 cells.insert(0, name.clone().into());
-                row(&kernel.name, cells)
+                row(&kernel.label, cells)
             }));
         }
         let first = [
@@ -214,7 +214,7 @@ impl Page<'_> {
             _ => "",
         };
         cells.push(Cell::new(style, format!("{verdict}{basis}")));
-        row(&kernel.name, cells)
+        row(&kernel.label, cells)
     }
 
     fn gate(&mut self, limit: f64) {

@@ -1,0 +1,107 @@
+// Each kernel's arithmetic rate against its intensity, under the peaks of its device.
+
+import { colourKey, el, note, section, svg } from "./dom.js";
+import { percent, quantity, weight } from "./format.js";
+import { named, numeric, table } from "./table.js";
+
+/** @typedef {{ label: string, ns: number, bound: Bound }} Point */
+
+/**
+ * A logarithmic axis over whole decades.
+ * @param {number[]} values
+ * @param {number} from
+ * @param {number} to
+ */
+function logAxis(values, from, to) {
+  const low = Math.floor(Math.log10(Math.min(...values) / 1.5));
+  const high = Math.ceil(Math.log10(Math.max(...values) * 1.5));
+  const every = Math.ceil((high - low) / 7);
+  return {
+    least: 10 ** low,
+    most: 10 ** high,
+    ticks: Array.from({ length: Math.floor((high - low) / every) + 1 }, (_, at) => 10 ** (low + at * every)),
+    at: (/** @type {number} */ value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from),
+  };
+}
+
+/** @param {Point[]} points Of one device, the longest first. */
+function chart(points) {
+  const dots = points.flatMap(({ label, ns, bound }) => {
+    const [x, y] = [bound.intensity, bound.arithmetic?.per_second];
+    return x && y ? [{ label, ns, x, y, verdict: bound.verdict }] : [];
+  });
+  if (!dots.length) return null;
+  const flops = points.map((it) => it.bound.arithmetic?.peak_per_second).find(Boolean);
+  const bandwidth = points.map((it) => it.bound.bandwidth?.peak_per_second).find(Boolean);
+  const ridge = flops && bandwidth ? [flops / bandwidth] : [];
+  const [width, height, left, bottom] = [Math.min(760, innerWidth - 50), 340, 84, 300];
+  const x = logAxis([...dots.map((it) => it.x), ...ridge, ...ridge.map((it) => it / 30)], left, width - 14);
+  const y = logAxis([...dots.map((it) => it.y), ...(flops ? [flops, flops / 30] : [])], bottom, 14);
+  /** @type {(x: number, y: number, anchor: string, text: string, style?: string) => SVGElement} */
+  const label = (x, y, anchor, text, style = "") => svg("text", { x, y, "text-anchor": anchor, class: style }, text);
+  const parts = [
+    ...x.ticks.flatMap((it) => [
+      svg("line", { class: "grid", x1: x.at(it), x2: x.at(it), y1: 14, y2: bottom }),
+      label(x.at(it), bottom + 15, "middle", String(Number(it.toPrecision(1))))]),
+    ...y.ticks.flatMap((it) => [
+      svg("line", { class: "grid", y1: y.at(it), y2: y.at(it), x1: left, x2: width - 14 }),
+      label(left - 6, y.at(it) + 4, "end", quantity(it, "FLOP/s").replace(/\.0+/, ""))]),
+    label((left + width) / 2, height - 6, "middle", "FLOPs for each byte of device memory"),
+  ];
+  if (flops) {
+    const first = bandwidth ? Math.max(x.least, y.least / bandwidth) : x.least;
+    const corners = [first, ...ridge, x.most].map((it) =>
+      `${x.at(it)},${y.at(Math.min(flops, it * (bandwidth ?? Infinity)))}`);
+    const peaks = [bandwidth && quantity(bandwidth, "B/s"), quantity(flops, "FLOP/s")].filter(Boolean);
+    parts.push(svg("polyline", { class: "roof", points: corners.join(" ") }),
+      label(width - 18, y.at(flops) - 7, "end", `peak ${peaks.join(", ")}`, "strong"));
+  }
+  /** @type {number[][]} */
+  const labelled = [];
+  for (const dot of dots) {
+    const [cx, cy, r] = [x.at(dot.x), y.at(dot.y), 4 + 6 * Math.sqrt(dot.ns / (dots[0].ns || 1))];
+    const title = `${dot.label}: ${quantity(dot.y, "FLOP/s")} at ${dot.x.toPrecision(3)} FLOP/B`;
+    parts.push(svg("circle", { cx, cy, r, fill: `var(--${dot.verdict})`, opacity: 0.85 }, svg("title", {}, title)));
+    if (labelled.length < 8 && labelled.every(([a, b]) => Math.abs(a - cx) > 150 || Math.abs(b - cy) > 16)) {
+      labelled.push([cx, cy]);
+      const anchor = cx > width - 90 ? "end" : cx < left + 80 ? "start" : "middle";
+      parts.push(label(cx, cy + r + 12, anchor, dot.label.slice(0, 28), "strong"));
+    }
+  }
+  return svg("svg", { class: "chart", width, viewBox: `0 0 ${width} ${height}`, role: "img" }, ...parts);
+}
+
+/** @type {(rate: Rate | null, unit: string) => string} */
+const rateText = (rate, unit) => (rate?.estimated ? "~" : "") + quantity(rate?.per_second, unit);
+
+/** @param {Report} report */
+export function roofline(report) {
+  const points = report.kernels.items.flatMap((kernel) => {
+    const own = kernel.variants.some((it) => it.bound) ? kernel.variants : [kernel];
+    const label = kernel.label ?? kernel.name;
+    return own.flatMap((it) => (it.bound ? [{ label, ns: weight(it), bound: it.bound }] : []));
+  });
+  if (!points.length) {
+    const remedy = note("These counters give no rates. Record with ", el("code", {}, "--pmc speed-of-light"), ".");
+    return report.counters.of > 0 && section("Roofline", remedy);
+  }
+  const devices = [...new Set(points.map((it) => it.bound.device))].map((device) => {
+    const own = points.filter((it) => it.bound.device === device).sort((a, b) => b.ns - a.ns);
+    return el("div", {},
+      note(`${report.devices.items[device ?? -1]?.name ?? "Device"}. Peaks: ${own[0].bound.peak_source}.`),
+      chart(own) ?? note("No kernel has counts of both FLOPs and bytes, so there is nothing to plot."),
+      colourKey([["memory", "bound by memory"], ["compute", "by compute"], ["latency", "by latency"]]),
+      table(own, [
+        named("Kernel", (it) => it.label),
+        { title: "Bound by", key: (it) => it.bound.verdict, cell: (it) => it.bound.verdict },
+        numeric("Memory", (it) => it.bound.memory_share, percent),
+        numeric("Compute", (it) => it.bound.compute_share, percent),
+        { title: "Bandwidth", style: "minor", key: (it) => it.bound.bandwidth?.per_second,
+          cell: (it) => rateText(it.bound.bandwidth, "B/s") },
+        { title: "Arithmetic", style: "minor", key: (it) => it.bound.arithmetic?.per_second,
+          cell: (it) => rateText(it.bound.arithmetic, "FLOP/s") },
+        numeric("FLOP/B", (it) => it.bound.intensity, (it) => quantity(it, ""), "minor"),
+      ], { page: 8 }));
+  });
+  return section("Roofline", ...devices);
+}
