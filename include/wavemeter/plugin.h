@@ -16,6 +16,7 @@
 #ifndef WAVEMETER_PLUGIN_H
 #define WAVEMETER_PLUGIN_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -75,6 +76,33 @@ typedef struct wavemeter_dispatch {
   uint64_t counter_count;
 } wavemeter_dispatch;
 
+/* What a call's time is spent on. */
+enum {
+  WAVEMETER_CALL_OTHER = 0,
+  WAVEMETER_CALL_STARTUP = 1,    /* finding devices; making contexts, queues and streams */
+  WAVEMETER_CALL_BUILD = 2,      /* compiling or loading code, also in a first launch */
+  WAVEMETER_CALL_ALLOCATION = 3, /* allocating and freeing */
+  WAVEMETER_CALL_TRANSFER = 4,
+  WAVEMETER_CALL_LAUNCH = 5,
+  WAVEMETER_CALL_WAIT = 6
+};
+#define WAVEMETER_CALL_BIT(call_class) (1u << (call_class))
+#define WAVEMETER_ALL_CALLS 0xffffffffu
+
+/* A call of the program's to OpenCL or HIP, as it returns. */
+typedef struct wavemeter_call {
+  uint32_t size;
+  uint32_t call_class;
+  const char* function;
+  uint64_t correlation_id; /* that of its commands' records, which may come earlier or later */
+  uint64_t begin_ns;       /* CLOCK_MONOTONIC, which need not be the clock of records */
+  uint64_t end_ns;
+  uint32_t thread_id;
+  int32_t status;  /* the API's error code, or 0 */
+  uint64_t bytes;  /* allocated, freed or copied; 0 if unknown */
+  uint64_t memory; /* the address or handle that was allocated or freed, or 0 */
+} wavemeter_call;
+
 /* 0 means that subscribing failed: the callback was null, or all 32 places are taken. */
 typedef uint64_t wavemeter_subscription;
 
@@ -115,7 +143,16 @@ typedef struct wavemeter_host {
 
   /* Says `text` once, on stderr and in the report. */
   void (*warn)(const char* text);
+
+  /* Check WAVEMETER_HOST_HAS(host, subscribe_calls) first. `classes` is a set of
+   * WAVEMETER_CALL_BIT. The callback runs on the thread that made the call. */
+  wavemeter_subscription (*subscribe_calls)(uint32_t classes,
+                                            void (*callback)(void* user,
+                                                             const wavemeter_call* call),
+                                            void* user);
 } wavemeter_host;
+
+#define WAVEMETER_HOST_HAS(host, field) ((host)->size > offsetof(wavemeter_host, field))
 
 typedef struct wavemeter_plugin {
   uint32_t size;        /* sizeof(wavemeter_plugin) */

@@ -24,14 +24,22 @@ crate::order::ranks! {
     MemoryRanges;
 
     // Tracing HIP, and annotations.
+    /// One thread's share of the kernels whose launches take turns at being timed.
+    HipTurns;
     /// The streams that the program has created.
     HipStreams;
     /// One bucket of the commands that HIP has not yet reported.
     HipPending;
-    /// One thread's share of the names, functions and queues that have been recorded.
+    /// One thread's share of the names, kernels and queues that have been recorded.
     HipCache;
-    /// The queues that have been recorded.
-    HipQueues;
+    /// All of those.
+    HipIds;
+    /// The program's allocations.
+    HipMemory;
+    /// The hashes of modules.
+    HipPrograms;
+    /// The hashes of what hiprtc's programs are to compile.
+    HipSources;
     /// Open ranges, and the texts that handles stand for.
     Annotations;
 

@@ -11,6 +11,9 @@ pub type Entry = unsafe extern "C" fn() -> *const PluginTable;
 
 pub type ActivityCallback = unsafe extern "C" fn(user: *mut c_void, record: *const RawRecord);
 pub type CountersCallback = unsafe extern "C" fn(user: *mut c_void, dispatch: *const RawDispatch);
+pub type CallsCallback = unsafe extern "C" fn(user: *mut c_void, call: *const RawCall);
+pub type SubscribeCalls =
+    unsafe extern "C" fn(classes: u32, callback: Option<CallsCallback>, user: *mut c_void) -> u64;
 
 pub const UNSUBSCRIBED: c_int = 0;
 pub const UNSUBSCRIBE_DEFERRED: c_int = 1;
@@ -26,7 +29,7 @@ pub struct PluginTable {
     pub finish: Option<unsafe extern "C" fn()>,
 }
 
-/// `wavemeter_host`.
+/// The fields of `wavemeter_host` that every release has.
 #[repr(C)]
 pub struct HostTable {
     pub size: u32,
@@ -42,6 +45,57 @@ pub struct HostTable {
     pub unsubscribe: extern "C" fn(subscription: u64) -> c_int,
     pub kind_name: extern "C" fn(kind: u32) -> *const c_char,
     pub warn: unsafe extern "C" fn(text: *const c_char),
+}
+
+/// All of `wavemeter_host`. A field is there only if `first.size` covers it.
+#[repr(C)]
+#[non_exhaustive]
+pub struct FullHostTable {
+    pub first: HostTable,
+    pub subscribe_calls: SubscribeCalls,
+}
+
+impl FullHostTable {
+    #[doc(hidden)]
+    pub const fn new(first: HostTable, subscribe_calls: SubscribeCalls) -> Self {
+        Self {
+            first,
+            subscribe_calls,
+        }
+    }
+}
+
+/// `wavemeter_call`.
+#[repr(C)]
+#[non_exhaustive]
+pub struct RawCall {
+    pub size: u32,
+    pub call_class: u32,
+    pub function: *const c_char,
+    pub correlation_id: u64,
+    pub begin_ns: u64,
+    pub end_ns: u64,
+    pub thread_id: u32,
+    pub status: i32,
+    pub bytes: u64,
+    pub memory: u64,
+}
+
+impl Default for RawCall {
+    fn default() -> Self {
+        Self {
+            size: size_of::<Self>() as u32,
+            call_class: 0,
+            function: c"".as_ptr(),
+            correlation_id: 0,
+            begin_ns: 0,
+            end_ns: 0,
+            thread_id: 0,
+            status: 0,
+            bytes: 0,
+            memory: 0,
+        }
+    }
 }
 
 /// `wavemeter_counter`.

@@ -5,10 +5,12 @@
 //! A panic never reaches the profiled program: it silences the callback, with one warning.
 
 pub mod abi;
+mod calls;
 
+pub use calls::{Call, CallClass};
 pub use wavemeter_activity::{Kind, Op, Record};
 
-use abi::{HostTable, RawCounter, RawDispatch};
+use abi::{FullHostTable, HostTable, RawCounter, RawDispatch, SubscribeCalls};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -39,7 +41,7 @@ macro_rules! export {
 
 /// The way to subscribe. It may be kept and used from any thread.
 #[derive(Clone, Copy)]
-pub struct Host(&'static HostTable);
+pub struct Host(&'static HostTable, Option<SubscribeCalls>);
 
 /// Dropping it unsubscribes, and waits for calls in flight unless done from inside a callback.
 #[must_use = "dropping a subscription ends it"]
@@ -196,11 +198,15 @@ pub const fn table<P: Plugin>() -> abi::PluginTable {
 
 unsafe extern "C" fn start<P: Plugin>(host: *const HostTable) -> *const c_char {
     // SAFETY: the host's table is never freed, and begins with its size.
-    if (unsafe { host.cast::<u32>().read() } as usize) < size_of::<HostTable>() {
+    let size = unsafe { host.cast::<u32>().read() } as usize;
+    if size < size_of::<HostTable>() {
         return c"it needs a newer wavemeter".as_ptr();
     }
     // SAFETY: as above, and it is long enough.
-    let host = Host(unsafe { &*host });
+    let host = unsafe {
+        let calls = || (*host.cast::<FullHostTable>()).subscribe_calls;
+        Host(&*host, (size >= size_of::<FullHostTable>()).then(calls))
+    };
     match catch_unwind(|| P::start(host).map_err(|error| error.to_string())) {
         Ok(Ok(plugin)) => {
             *FINISH.lock().unwrap_or_else(PoisonError::into_inner) =

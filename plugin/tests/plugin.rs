@@ -7,10 +7,10 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use wavemeter_activity::{Detail, RawRecord, TracerCallback};
 use wavemeter_plugin::abi::{
-    ABI_VERSION, ActivityCallback, CountersCallback, HostTable, PluginTable, RawCounter,
-    RawDispatch,
+    ABI_VERSION, ActivityCallback, CountersCallback, FullHostTable, HostTable, PluginTable,
+    RawCall, RawCounter, RawDispatch,
 };
-use wavemeter_plugin::{Error, Host, Kind, Op, Plugin, table};
+use wavemeter_plugin::{CallClass, Error, Host, Kind, Op, Plugin, table};
 
 macro_rules! layouts {
     ($($rust:ident = $c:ident { $($field:ident)* })*) => {
@@ -35,13 +35,22 @@ fn the_header_has_the_same_layouts_in_c_and_cpp() {
             size device_id kernel_name correlation_id dispatch_index queue_id begin_ns end_ns grid
             workgroup counters counter_count
         }
+        RawCall = wavemeter_call {
+            size call_class function correlation_id begin_ns end_ns thread_id status bytes memory
+        }
+        FullHostTable = wavemeter_host { subscribe_calls }
+        PluginTable = wavemeter_plugin { size abi_version start finish }
+    };
+    let first_release = layouts! {
         HostTable = wavemeter_host {
             size abi_version subscribe_activity subscribe_tracer subscribe_counters unsubscribe
             kind_name warn
         }
-        PluginTable = wavemeter_plugin { size abi_version start finish }
     };
+    let [_its_size, first_fields @ ..] = first_release;
     let others = [
+        ("WAVEMETER_CALL_STARTUP", CallClass::Startup as usize),
+        ("WAVEMETER_CALL_WAIT", CallClass::Wait as usize),
         (
             "offsetof(wavemeter_record, bytes)",
             offset_of!(RawRecord, payload),
@@ -49,7 +58,7 @@ fn the_header_has_the_same_layouts_in_c_and_cpp() {
         ("WAVEMETER_PLUGIN_ABI", ABI_VERSION as usize),
     ];
     let mut source = "#include <assert.h>\n#include <stddef.h>\n".to_owned();
-    for (expression, value) in layouts.into_iter().chain(others) {
+    for (expression, value) in layouts.into_iter().chain(first_fields).chain(others) {
         source += &format!("static_assert({expression} == {value}, \"\");\n");
     }
     let header = concat!(env!("CARGO_MANIFEST_DIR"), "/../include/wavemeter/plugin.h");
@@ -127,6 +136,17 @@ fn refusal<P: Plugin>() -> String {
     unsafe { CStr::from_ptr(table::<P>().start.unwrap()(&HOST)) }
         .to_string_lossy()
         .into()
+}
+
+#[test]
+fn a_table_of_the_first_release_runs_plugins_but_has_no_calls() {
+    struct Curious;
+    impl Plugin for Curious {
+        fn start(host: Host) -> Result<Self, Error> {
+            host.on_calls(CallClass::ALL, |_| {}).map(|_| Curious)
+        }
+    }
+    assert!(refusal::<Curious>().contains("calls needs a newer wavemeter"));
 }
 
 #[test]

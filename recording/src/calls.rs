@@ -99,6 +99,8 @@ impl Traits {
     pub const FIRST_LAUNCH: Self = Self(1 << 8);
     /// It compiled or loaded code, whatever its function's class.
     pub const BUILDS: Self = Self(1 << 9);
+    /// The runtime built its own kernels in it. That is start-up, whatever else the call did.
+    pub const STARTS_UP: Self = Self(1 << 10);
 
     pub fn has(self, traits: Self) -> bool {
         self.0 & traits.0 == traits.0

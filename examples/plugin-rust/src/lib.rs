@@ -1,8 +1,9 @@
-//! Prints each kernel's slowest launch and, with `--pmc`, the largest value of each counter.
+//! Prints each kernel's slowest launch, each launching function's slowest call and, with
+//! `--pmc`, the largest value of each counter.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use wavemeter_plugin::{Error, Host, Op, Plugin, Subscription};
+use wavemeter_plugin::{CallClass, Error, Host, Op, Plugin, Subscription};
 
 /// For each thing measured, how many values there were and the largest.
 #[derive(Default)]
@@ -19,13 +20,13 @@ impl Maxima {
 
 struct Slowest {
     maxima: Arc<Maxima>,
-    subscriptions: [Subscription; 2],
+    subscriptions: [Subscription; 3],
 }
 
 impl Plugin for Slowest {
     fn start(host: Host) -> Result<Self, Error> {
         let maxima = Arc::new(Maxima::default());
-        let (times, values) = (maxima.clone(), maxima.clone());
+        let [times, values, lengths] = [(); 3].map(|()| maxima.clone());
         let launches = host.on_activity(&[Op::Dispatch], move |record| {
             let kernel = record.kernel_name().unwrap_or_default().to_string_lossy();
             let ns = record.end_ns.saturating_sub(record.begin_ns);
@@ -38,9 +39,13 @@ impl Plugin for Slowest {
                 values.add(format!("{kernel} {name}"), counter.value);
             }
         })?;
+        let calls = host.on_calls(&[CallClass::Launch], move |call| {
+            let function = call.function().to_string_lossy();
+            lengths.add(format!("{function} ns"), call.end_ns - call.begin_ns);
+        })?;
         Ok(Slowest {
             maxima,
-            subscriptions: [launches, counters],
+            subscriptions: [launches, counters, calls],
         })
     }
 

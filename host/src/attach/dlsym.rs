@@ -61,7 +61,7 @@ unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char, caller: u
     };
     // SAFETY: as above.
     let is_opencl = begins(b"cl") && (unsafe { *name.add(2) } as u8).is_ascii_uppercase();
-    if (is_opencl || begins(b"roct") || begins(b"hipRegisterT"))
+    if (is_opencl || begins(b"roct") || begins(b"hiprtc") || begins(b"hipRegisterT"))
         // SAFETY: the caller's own arguments.
         && let Some(answer) = guard(None, || unsafe { changed(library, CStr::from_ptr(name), caller) })
     {
@@ -131,7 +131,7 @@ fn in_front_of(found: usize, borrowed: Borrowed, name: &CStr) -> Option<usize> {
             let entry = |it: &Object<'_>| opencl::private_entry(it, function);
             find_object(|it| (it.contains(found) && opencl::is_loader(&it)).then(|| entry(&it)))?
         }
-        Borrowed::Roctx => {
+        Borrowed::Roctx | Borrowed::Hiprtc => {
             // SAFETY: the result is only an address.
             unsafe { next_definition::<usize>(name, &[]) }.filter(|next| *next == found)?;
             find_object(|it| it.is_ours().then(|| it.function(name)))?

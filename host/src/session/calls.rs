@@ -111,6 +111,17 @@ impl InCall {
                 self.record(function, end);
             }
         }
+        let subscribers = self.caller.session.plugins.subscribers;
+        if subscribers.want_calls() {
+            self.take_id();
+            subscribers.publish_call(self, end);
+        }
+    }
+
+    fn take_id(&mut self) {
+        if self.correlation == 0 {
+            self.correlation = self.caller.session.ids.next();
+        }
     }
 
     fn record(&mut self, function: FunctionId, end: HostTime) {
@@ -121,9 +132,7 @@ impl InCall {
         if self.outer.is_in_call {
             self.detail.traits |= Traits::NESTED;
         }
-        if self.correlation == 0 {
-            self.correlation = session.ids.next();
-        }
+        self.take_id();
         if let Some(recorder) = session.recorder() {
             recorder.call(&Call {
                 function,

@@ -19,6 +19,7 @@ mod settings;
 mod sites;
 #[cfg(test)]
 pub mod testing;
+pub mod turns;
 mod warnings;
 
 pub use caller::Caller;

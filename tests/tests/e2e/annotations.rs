@@ -34,6 +34,14 @@ fn annotations_need_no_roctx_library() {
     assert_annotations(&Run::new(program).traced().succeed().report());
 }
 
+#[test]
+fn roctx_is_seen_through_the_handle_of_its_library() {
+    let script = "import ctypes; ctypes.CDLL('libroctx64.so.4').roctxMarkA(b'by handle')";
+    let run = Run::sim("gfx90a", python()).args(["-c", script]);
+    let report = run.traced().succeed().report();
+    assert_eq!(counts(&report, "marks", "count"), [("by handle", 1)].into());
+}
+
 /// Built with NVIDIA's own headers.
 fn nvtx_program() -> Run {
     let find =

@@ -307,5 +307,9 @@ fn counters_are_collected_for_launches_and_graphs() {
         assert_complete(&report, 5 * 7);
         assert_eq!(report.kernel("tick").counter("SQ_WAVES"), 5 * 3 * 4);
         assert_eq!(report.kernel("tock").counter("SQ_WAVES"), 5 * 3);
+        for marker in report.json["other_commands"].as_array().unwrap() {
+            let longest = marker["max_ns"].as_u64().unwrap_or(0);
+            assert!(longest < 10_000, "it waited for our turns: {marker}");
+        }
     }
 }

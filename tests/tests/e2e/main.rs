@@ -11,6 +11,7 @@ mod formats;
 mod guest;
 mod harness;
 mod hip;
+mod hip_calls;
 mod hip_endings;
 mod hip_releases;
 mod install;

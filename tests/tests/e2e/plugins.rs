@@ -33,6 +33,7 @@ fn the_examples_and_the_built_in_log_all_see_an_opencl_program() {
     outcome
         .assert_stderr("tally: 20 kernels")
         .assert_stderr("tally: 2 copies of 8 bytes")
+        .assert_stderr("slowest: clEnqueueNDRangeKernel ns: 20 launches")
         .assert_stderr("slowest: tick ns: 20 launches");
     assert_eq!(outcome.stderr.matches(" name=tick\n").count(), 20);
     assert_eq!(outcome.report().ledger, Ledger::complete(22));
@@ -44,6 +45,7 @@ fn the_examples_get_records_and_counter_values_of_a_hip_program() {
     let outcome = with_plugins(run, [c_example(), artifact("libslowest.so")]).succeed();
     outcome
         .assert_stderr("tally: 3 kernels")
+        .assert_stderr("tally: 1 waits")
         .assert_stderr("slowest: tick SQ_WAVES: 3 launches, at most 4\n");
     assert_eq!(
         outcome.stderr.matches("tally: tick SQ_WAVES=4\n").count(),

@@ -100,7 +100,7 @@ fn start(path: &Path) -> Result<PluginTable, Refusal> {
     let start = plugin.start.ok_or(Refusal::BadTable)?;
     // SAFETY: by `plugin.h`, it takes our table and returns null or a C string.
     table::all_or_nothing(|| unsafe {
-        match start(&table::HOST).as_ref() {
+        match start((&raw const table::HOST).cast()).as_ref() {
             None => Ok(()),
             Some(why) => Err(Refusal::Failed(
                 CStr::from_ptr(why).to_string_lossy().into(),

@@ -1,5 +1,6 @@
-//! Plugins: where activity and counter values are published, and who gets them.
+//! Plugins: where activity, calls and counter values are published, and who gets them.
 
+mod calls;
 mod loader;
 mod log;
 mod table;
@@ -8,11 +9,11 @@ use super::Session;
 use std::ffi::CString;
 use std::ops::ControlFlow::Continue;
 use std::sync::OnceLock;
-use wavemeter_activity::{Fanout, Hub};
+use wavemeter_activity::{Fanout, Hub, Op};
 use wavemeter_locks::{Mutex, rank};
-use wavemeter_plugin::abi::{PluginTable, RawCounter, RawDispatch};
+use wavemeter_plugin::abi::{PluginTable, RawCall, RawCounter, RawDispatch};
 
-type CountersSubscriber = Box<dyn Fn(&RawDispatch) + Send + Sync>;
+type Subscriber<T> = Box<dyn Fn(&T) + Send + Sync>;
 
 pub struct Plugins {
     pub subscribers: &'static Subscribers,
@@ -24,9 +25,18 @@ pub struct Plugins {
 pub struct Subscribers {
     /// Every traced runtime reports its finished commands here.
     pub activity: Hub,
-    counters: Fanout<CountersSubscriber, 1>,
+    counters: Fanout<Subscriber<RawDispatch>, 1>,
+    calls: Fanout<Subscriber<RawCall>, 1>,
     /// Whether this process or a parent has begun to load the plugins.
     claimed: std::sync::atomic::AtomicBool,
+}
+
+impl Subscribers {
+    /// Whether any of them wants calls or commands.
+    #[inline]
+    pub fn follow_the_program(&self) -> bool {
+        self.want_calls() || Op::ALL.iter().any(|&op| self.activity.has_subscriber(op))
+    }
 }
 
 impl Plugins {
@@ -35,6 +45,7 @@ impl Plugins {
             subscribers: Box::leak(Box::new(Subscribers {
                 activity: Hub::new(),
                 counters: Fanout::new(),
+                calls: Fanout::new(),
                 claimed: false.into(),
             })),
             running: OnceLock::new(),
@@ -45,6 +56,7 @@ impl Plugins {
     pub(super) fn forked(&self) -> Self {
         self.subscribers.activity.forget_other_threads();
         self.subscribers.counters.forget_other_threads();
+        self.subscribers.calls.forget_other_threads();
         Self {
             subscribers: self.subscribers,
             running: OnceLock::new(),

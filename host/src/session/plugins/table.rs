@@ -6,10 +6,14 @@ use crate::session;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use wavemeter_activity::{Full, Kind, Op, Record, Subscription, TracerCallback, Unsubscribed};
-use wavemeter_plugin::abi::{self, ActivityCallback, CountersCallback, HostTable};
+use wavemeter_plugin::abi::{
+    self, ActivityCallback, CallsCallback, CountersCallback, FullHostTable, HostTable,
+};
 
-pub static HOST: HostTable = HostTable {
-    size: size_of::<HostTable>() as u32,
+pub static HOST: FullHostTable = FullHostTable::new(FIRST, subscribe_calls);
+
+const FIRST: HostTable = HostTable {
+    size: size_of::<FullHostTable>() as u32,
     abi_version: abi::ABI_VERSION,
     subscribe_activity,
     subscribe_tracer,
@@ -19,8 +23,9 @@ pub static HOST: HostTable = HostTable {
     warn: warn_for_plugin,
 };
 
-/// Marks the ids of subscriptions to counters, in a bit that no subscription uses.
+/// These mark the ids of subscriptions to counters and to calls, in bits that no subscription uses.
 const COUNTERS_BIT: u64 = 1 << 31;
+const CALLS_BIT: u64 = 1 << 30;
 
 thread_local! {
     static MADE: RefCell<Option<Vec<u64>>> = const { RefCell::new(None) };
@@ -107,13 +112,32 @@ unsafe extern "C" fn subscribe_counters(
     })
 }
 
+unsafe extern "C" fn subscribe_calls(
+    classes: u32,
+    callback: Option<CallsCallback>,
+    user: *mut c_void,
+) -> u64 {
+    subscription_id(CALLS_BIT, || {
+        let (callback, user) = (callback?, User(user));
+        let receive = move |call: &abi::RawCall| {
+            if classes & 1 << call.call_class != 0 {
+                // SAFETY: the plugin keeps both valid until it has unsubscribed.
+                unsafe { callback(user.get(), call) };
+            }
+        };
+        Some(subscribers().calls.subscribe([true], Box::new(receive)))
+    })
+}
+
 extern "C" fn unsubscribe(id: u64) -> c_int {
     guard(abi::UNKNOWN_SUBSCRIPTION, || {
-        let outcome = match id & COUNTERS_BIT {
-            0 => subscribers().activity.unsubscribe(Subscription(id)),
-            _ => subscribers()
-                .counters
-                .unsubscribe(Subscription(id & !COUNTERS_BIT)),
+        let mark = id & (COUNTERS_BIT | CALLS_BIT);
+        let subscription = Subscription(id & !mark);
+        let outcome = match mark {
+            0 => subscribers().activity.unsubscribe(subscription),
+            COUNTERS_BIT => subscribers().counters.unsubscribe(subscription),
+            CALLS_BIT => subscribers().calls.unsubscribe(subscription),
+            _ => Unsubscribed::Unknown,
         };
         match outcome {
             Unsubscribed::Done => abi::UNSUBSCRIBED,

@@ -46,8 +46,8 @@ pub fn at_exit(session: &Session, runtime: &'static Runtime, ledger: &'static Le
              Synchronise before exit to have them timed.",
             PATIENCE.as_secs()
         ));
-    } else if ledger.pending.give_up_before(drain.exit) > 0 {
-        session.warn("HIP created commands that it never reported; they are counted as dropped.");
+    } else {
+        ledger.give_up_before(drain.exit);
     }
 }
 

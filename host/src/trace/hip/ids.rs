@@ -1,8 +1,9 @@
-//! The recording's ids for names and queues, cached off the recorder's process-wide tables.
+//! The recording's ids for names, kernels and queues, cached off the process-wide tables.
 
 use crate::os;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::RawRecord;
 use wavemeter_locks::{Mutex, MutexGuard, rank};
 use wavemeter_recording::{Api, Clock, Device, NameId, Queue, QueueId, Recorder};
@@ -14,82 +15,155 @@ const CACHES: usize = 16;
 pub struct Name {
     pub id: NameId,
     pub text: Box<CStr>,
+    /// That of the only kernel that is known by this name, or else 0.
+    program: AtomicU64,
+    has_kernel: AtomicBool,
+}
+
+impl Name {
+    /// For the kernels of a graph, whose records have nothing but their names.
+    pub fn only_program(&self) -> u64 {
+        self.program.load(Relaxed)
+    }
+}
+
+pub struct Kernel {
+    pub name: &'static Name,
+    pub program: u64,
+    launched: AtomicBool,
+}
+
+impl Kernel {
+    /// Whether this is its first launch.
+    #[inline]
+    pub fn launch(&self) -> bool {
+        !self.launched.load(Relaxed) && !self.launched.swap(true, Relaxed)
+    }
 }
 
 #[derive(Default)]
 #[repr(align(128))]
 struct Cache {
     names: FxHashMap<&'static CStr, &'static Name>,
-    functions: FxHashMap<usize, &'static Name>,
+    /// By stub or `hipFunction_t`.
+    kernels: FxHashMap<usize, &'static Kernel>,
     queues: FxHashMap<(i32, u64), QueueId>,
 }
 
 #[derive(Default)]
+struct Shared {
+    names: FxHashMap<&'static CStr, &'static Name>,
+    kernels: FxHashMap<(NameId, u64), &'static Kernel>,
+    queues: FxHashMap<(i32, u64), QueueId>,
+}
+
 pub struct Ids {
+    pub recorder: &'static Recorder,
     caches: [Mutex<rank::HipCache, Cache>; CACHES],
-    queues: Mutex<rank::HipQueues, FxHashMap<(i32, u64), QueueId>>,
+    shared: Mutex<rank::HipIds, Shared>,
 }
 
 impl Ids {
+    pub fn new(recorder: &'static Recorder) -> Self {
+        Self {
+            recorder,
+            caches: Default::default(),
+            shared: Mutex::default(),
+        }
+    }
+
     #[inline]
     fn cache(&self) -> MutexGuard<'_, rank::HipCache, Cache> {
         self.caches[os::thread_id() as usize % CACHES].lock()
     }
 
-    pub fn name(&self, recorder: &Recorder, text: &CStr) -> &'static Name {
+    pub fn name(&self, text: &CStr) -> &'static Name {
         let names = &mut self.cache().names;
         names.get(text).copied().unwrap_or_else(|| {
+            let name = self.shared_name(text);
+            names.insert(&name.text, name);
+            name
+        })
+    }
+
+    #[cold]
+    fn shared_name(&self, text: &CStr) -> &'static Name {
+        let names = &mut self.shared.lock().names;
+        names.get(text).copied().unwrap_or_else(|| {
             let name: &Name = Box::leak(Box::new(Name {
-                id: recorder.name(text.to_bytes()),
+                id: self.recorder.name(text.to_bytes()),
                 text: text.into(),
+                program: AtomicU64::new(0),
+                has_kernel: AtomicBool::new(false),
             }));
             names.insert(&name.text, name);
             name
         })
     }
 
-    /// `ask` takes a lock of the runtime's, so it is called with none of ours held.
+    /// `ask` gives the name and the program. It takes a lock of the runtime's, so it is called with
+    /// none of ours held.
     #[inline]
-    pub fn function<'a>(
+    pub fn kernel<'a>(
         &self,
-        recorder: &Recorder,
         handle: usize,
-        ask: impl FnOnce() -> &'a CStr,
-    ) -> &'static Name {
-        let known = self.cache().functions.get(&handle).copied();
-        known.unwrap_or_else(|| {
-            let name = self.name(recorder, ask());
-            self.cache().functions.insert(handle, name);
-            name
-        })
+        ask: impl FnOnce() -> (&'a CStr, u64),
+    ) -> &'static Kernel {
+        let known = self.cache().kernels.get(&handle).copied();
+        known.unwrap_or_else(|| self.add_kernel(handle, ask()))
+    }
+
+    #[cold]
+    fn add_kernel(&self, handle: usize, (name, program): (&CStr, u64)) -> &'static Kernel {
+        let name = self.shared_name(name);
+        let new = || {
+            let is_first = !name.has_kernel.swap(true, Relaxed);
+            name.program
+                .store(if is_first { program } else { 0 }, Relaxed);
+            let launched = AtomicBool::new(false);
+            &*Box::leak(Box::new(Kernel {
+                name,
+                program,
+                launched,
+            }))
+        };
+        let kernel = *self
+            .shared
+            .lock()
+            .kernels
+            .entry((name.id, program))
+            .or_insert_with(new);
+        self.cache().kernels.insert(handle, kernel);
+        kernel
     }
 
     /// Handles are reused once their module is gone.
-    pub fn forget_functions(&self) {
+    pub fn forget_handles(&self) {
         for cache in &self.caches {
-            cache.lock().functions.clear();
+            cache.lock().kernels.clear();
         }
     }
 
     #[inline(always)]
-    pub fn queue(&self, recorder: &Recorder, record: &RawRecord) -> QueueId {
+    pub fn queue(&self, record: &RawRecord) -> QueueId {
         let place = (record.device_id, record.queue_id);
         let queues = &mut self.cache().queues;
         queues.get(&place).copied().unwrap_or_else(|| {
-            let id = self.shared_queue(recorder, place);
+            let id = self.shared_queue(place);
             queues.insert(place, id);
             id
         })
     }
 
     #[cold]
-    fn shared_queue(&self, recorder: &Recorder, (node, index): (i32, u64)) -> QueueId {
-        *self.queues.lock().entry((node, index)).or_insert_with(|| {
-            let device = recorder.device(&Device {
+    fn shared_queue(&self, (node, index): (i32, u64)) -> QueueId {
+        let queues = &mut self.shared.lock().queues;
+        *queues.entry((node, index)).or_insert_with(|| {
+            let device = self.recorder.device(&Device {
                 node: u32::try_from(node).ok(),
                 ..Device::default()
             });
-            recorder.queue(&Queue {
+            self.recorder.queue(&Queue {
                 api: Api::Hip,
                 device,
                 index: Some(index),
@@ -97,5 +171,24 @@ impl Ids {
                 clock: Clock::Boottime,
             })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::testing::Recorded;
+
+    #[test]
+    fn a_name_stands_for_a_program_only_while_no_other_has_such_a_kernel() {
+        let recorded = Recorded::new(&[]);
+        let ids = Ids::new(recorded.session.recorder().unwrap());
+        let first = ids.kernel(1, || (c"tick", 7));
+        assert!(first.launch());
+        ids.forget_handles();
+        assert!(!ids.kernel(2, || (c"tick", 7)).launch(), "it was reloaded");
+        assert_eq!(ids.name(c"tick").only_program(), 7);
+        assert_eq!(ids.kernel(1, || (c"tick", 8)).program, 8);
+        assert_eq!(ids.name(c"tick").only_program(), 0);
     }
 }

@@ -3,14 +3,15 @@
 use super::arguments::CopyRequest;
 use super::ids::{Ids, Name};
 use super::pending::{Key, Origin, Pending, Waiting};
-use crate::session::{self, Session};
+use super::sampling::Sample;
+use crate::session::{self, Caller, Session};
 use rustc_hash::FxHashSet;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{self as activity, Detail, Kind, Op, Record};
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_recording::{
-    self as recording, BootTime, Command, DeviceTime, NameId, QueueId, Shape, Slot,
+    self as recording, BootTime, Command, DeviceTime, HostTime, NameId, QueueId, Shape, Slot,
 };
 
 /// HIP does not pass on why a command never ran. This is `CL_INVALID_OPERATION`, ROCclr's usual.
@@ -27,7 +28,8 @@ pub struct Ledger {
     pub records: AtomicU64,
     /// From now on, markers that belong to no call are of our own making.
     pub draining: AtomicBool,
-    pub ids: Ids,
+    /// `None` if nothing is recorded.
+    pub ids: Option<Ids>,
 }
 
 /// A command as far as its API call tells.
@@ -39,6 +41,7 @@ pub struct Announced {
     pub name: Option<&'static Name>,
     pub device: c_int,
     pub origin: Origin,
+    pub sample: Option<Sample>,
 }
 
 impl Ledger {
@@ -51,7 +54,7 @@ impl Ledger {
             batches: AtomicBool::new(false),
             records: AtomicU64::new(0),
             draining: AtomicBool::new(false),
-            ids: Ids::default(),
+            ids: session.recorder().map(Ids::new),
         }
     }
 
@@ -69,7 +72,7 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn announce(&self, command: Announced) {
+    pub fn announce(&self, caller: &Caller, command: Announced) {
         let Announced { kind, origin, .. } = command;
         let device = 1u64.wrapping_shl(command.device as u32);
         if self.devices.load(Relaxed) & device == 0 {
@@ -80,24 +83,24 @@ impl Ledger {
         if batch {
             self.expect_unannounced();
         }
-        let slot = self
-            .session
-            .recorder()
-            .map_or_else(Slot::default, |recorder| {
-                let shape = Shape {
-                    kind: recording::Kind(kind.0),
-                    name: command.name.map_or_else(NameId::default, |name| name.id),
-                    queue: QueueId::default(),
-                    geometry: origin.geometry,
-                };
-                recorder.enqueue(&entry(shape, &origin, origin.copy.map(|copy| copy.bytes)))
-            });
+        let slot = self.ids.as_ref().map_or_else(Slot::default, |ids| {
+            let shape = Shape {
+                kind: recording::Kind(kind.0),
+                name: command.name.map_or_else(NameId::default, |name| name.id),
+                queue: QueueId::default(),
+                geometry: origin.geometry,
+            };
+            let entry = entry(shape, &origin, origin.copy.map(|copy| copy.bytes));
+            ids.recorder.enqueue_with(&entry, &origin.detail)
+        });
+        caller.count_enqueued(1);
         let waiting = Waiting {
             key: command.key,
             op: command.op,
             tentative: batch,
             name: command.name,
             origin,
+            sample: command.sample,
             slot,
         };
         self.pending.insert(waiting);
@@ -112,11 +115,19 @@ impl Ledger {
             return;
         };
         self.records.fetch_add(1, Relaxed);
-        match &mut self.pending.take(key, op) {
+        match &mut self.pending.take(key, op, |slot| self.cancel(slot)) {
             Some(waiting) => {
                 let slot = std::mem::take(&mut waiting.slot);
                 self.enter(op, record, &waiting.origin, waiting.name, Some(slot));
+                if let Some((sample, ids)) = waiting.sample.zip(self.ids.as_ref()) {
+                    sample.learn(
+                        record.end_ns.saturating_sub(record.begin_ns),
+                        ids.queue(record),
+                    );
+                }
             }
+            // It was counted without being timed, and the runtime timed it for someone else.
+            None if op == Op::Dispatch && key.is_of_launch() => {}
             None => self.complete_unannounced(key, op, record),
         }
     }
@@ -125,6 +136,32 @@ impl Ledger {
     fn complete_unannounced(&self, key: Key, op: Op, record: &Record<'_>) {
         if let Some(origin) = self.origin_without_slot(key, record) {
             self.enter(op, record, &origin, None, None);
+            self.count(1);
+        }
+    }
+
+    fn count(&self, commands: i64) {
+        if let Some(caller) = self.session.caller() {
+            caller.count_enqueued(commands);
+        }
+    }
+
+    fn cancel(&self, slot: Slot) {
+        self.count(-1);
+        slot.cancel();
+    }
+
+    /// The GPU is idle, and the records of these commands have still not come.
+    pub fn give_up_before(&self, time: HostTime) {
+        for (slot, tentative) in self.pending.give_up_before(time) {
+            if tentative {
+                self.cancel(slot);
+            } else {
+                slot.lose();
+                self.session.warn(
+                    "HIP created commands that it never reported; they are counted as dropped.",
+                );
+            }
         }
     }
 
@@ -135,31 +172,38 @@ impl Ledger {
         op: Op,
         record: &Record<'_>,
         origin: &Origin,
-        announced: Option<&Name>,
+        announced: Option<&'static Name>,
         slot: Option<Slot>,
     ) {
         let (kind, bytes) = corrected(record, &origin.copy);
         let name = record.kernel_name();
         let failed = record.begin_ns == 0;
-        if let Some(recorder) = self.session.recorder() {
-            let intern = |text: &CStr| {
-                let same = announced.filter(|name| *name.text == *text);
-                same.unwrap_or_else(|| self.ids.name(recorder, text)).id
-            };
+        if let Some(ids) = &self.ids {
+            let mut detail = origin.detail;
+            let name = name.map(|text| {
+                announced
+                    .filter(|name| *name.text == *text)
+                    .unwrap_or_else(|| {
+                        let name = ids.name(text);
+                        if detail.program == 0 {
+                            detail.program = name.only_program();
+                        }
+                        name
+                    })
+            });
             let shape = Shape {
                 kind: recording::Kind(kind.0),
-                name: name.map_or_else(NameId::default, intern),
-                queue: self.ids.queue(recorder, record),
+                name: name.map_or_else(NameId::default, |name| name.id),
+                queue: ids.queue(record),
                 geometry: origin.geometry,
             };
-            let (start, end) = (DeviceTime(record.begin_ns), DeviceTime(record.end_ns));
-            let entry = || entry(shape, origin, bytes);
+            let times @ [start, end] = [record.begin_ns, record.end_ns].map(DeviceTime);
+            let (recorder, entry) = (ids.recorder, || entry(shape, origin, bytes));
+            let open = || recorder.enqueue_with(&entry(), &detail);
             match slot {
-                _ if failed => slot
-                    .unwrap_or_else(|| recorder.enqueue(&entry()))
-                    .fail(NEVER_RAN),
-                Some(slot) => recorder.complete_as(slot, &shape, bytes, start, end),
-                None => recorder.completed(&entry(), start, end),
+                _ if failed => slot.unwrap_or_else(open).fail(NEVER_RAN),
+                Some(slot) => recorder.complete_with(slot, &shape, &detail, bytes, times),
+                None => recorder.completed_with(&entry(), &detail, start, end),
             }
         }
         if !self.session.activity().has_subscriber(op) {
@@ -195,7 +239,7 @@ impl Ledger {
     }
 }
 
-fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
+pub fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
     Command {
         shape,
         correlation: origin.correlation,
@@ -221,5 +265,125 @@ fn corrected(record: &Record<'_>, request: &Option<CopyRequest>) -> (Kind, Optio
             bytes.or(Some(request.bytes)),
         ),
         None => (record.kind, bytes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::testing::Recorded;
+    use std::ffi::CStr;
+    use wavemeter_recording::reader::{Entry, Outcome};
+
+    const KEY: Key = Key(5);
+
+    fn announce(ledger: &Ledger, kind: Kind) {
+        let origin = Origin {
+            thread: 77,
+            ..Origin::default()
+        };
+        let command = Announced {
+            key: KEY,
+            op: kind.op().unwrap(),
+            kind,
+            name: None,
+            device: 0,
+            origin,
+            sample: None,
+        };
+        ledger.announce(ledger.session.caller().unwrap(), command);
+    }
+
+    fn record(kind: Kind, detail: Detail<'static>) -> Record<'static> {
+        let command = activity::Command {
+            kind,
+            failed: false,
+            correlation_id: 0,
+            begin_ns: 10,
+            end_ns: 20,
+            device_id: 1,
+            queue_id: 0,
+            detail,
+        };
+        command.record().unwrap()
+    }
+
+    fn kernel(name: &'static CStr) -> Record<'static> {
+        record(Kind::TASK, Detail::Kernel(name))
+    }
+
+    /// The count of enqueues, and whether each command in the file has run.
+    fn outcome(work: impl FnOnce(&Ledger)) -> (u64, Vec<bool>) {
+        let recorded = Recorded::new(&[]);
+        work(&Ledger::new(recorded.session));
+        recorded.session.recorder().unwrap().finish();
+        let (_, commands) = recorded.entries(|entry| match entry {
+            Entry::Command(command, _, outcome) => {
+                assert_eq!(command.thread, 77);
+                Some(matches!(outcome, Outcome::Ran { .. }))
+            }
+            _ => None,
+        });
+        (recorded.reader().header.enqueued.unwrap(), commands)
+    }
+
+    #[test]
+    fn a_graph_counts_as_its_kernels_and_each_keeps_the_launching_thread() {
+        let graph = outcome(|ledger| {
+            announce(ledger, Kind::TASK);
+            for name in [c"a", c"b", c"a"] {
+                ledger.complete(KEY, &kernel(name));
+            }
+        });
+        assert_eq!(graph, (3, vec![true; 3]));
+    }
+
+    #[test]
+    fn a_graph_without_kernels_counts_as_its_copies() {
+        let graph = outcome(|ledger| {
+            announce(ledger, Kind::TASK);
+            announce(ledger, Kind::COPY_BUFFER);
+            ledger.complete(KEY, &record(Kind::COPY_BUFFER, Detail::Bytes(8)));
+        });
+        assert_eq!(graph, (1, vec![true]));
+    }
+
+    #[test]
+    fn a_record_that_comes_after_we_gave_up_is_not_a_second_command() {
+        let late = outcome(|ledger| {
+            announce(ledger, Kind::KERNEL);
+            ledger.give_up_before(HostTime(1));
+            ledger.complete(KEY, &kernel(c"late"));
+        });
+        assert_eq!(late, (1, vec![false]));
+    }
+
+    #[test]
+    fn a_command_of_a_failed_call_counts_only_if_it_ran() {
+        let refused = outcome(|ledger| {
+            announce(ledger, Kind::KERNEL);
+            ledger.pending.doubt(KEY);
+            ledger.give_up_before(HostTime(1));
+        });
+        assert_eq!(refused, (0, vec![]));
+    }
+
+    #[test]
+    fn the_arguments_correct_a_copy_between_buffers_and_not_one_from_pageable_memory() {
+        let (direction, bytes) = (Some(Kind::READ_BUFFER), 64);
+        let request = Some(CopyRequest { direction, bytes });
+        let correct = |kind, bytes| corrected(&record(kind, Detail::Bytes(bytes)), &request);
+        assert_eq!(
+            correct(Kind::COPY_BUFFER, 64),
+            (Kind::READ_BUFFER, Some(64))
+        );
+        assert_eq!(
+            correct(Kind::WRITE_BUFFER, 0),
+            (Kind::READ_BUFFER, Some(64))
+        );
+        assert_eq!(
+            correct(Kind::WRITE_BUFFER, 32),
+            (Kind::WRITE_BUFFER, Some(32))
+        );
     }
 }

@@ -4,20 +4,26 @@
 //!   from the HSA tool's entry point misses nothing, not even that call.
 //! - HIP reports a command only when it has finished, and often much later. But each command's
 //!   constructor asks whether its operation is traced, on the calling thread and inside the API
-//!   call. That question opens the command's entry in the ledger (`call`), and the record that
+//!   call. That question opens the command's entry in the ledger (`effects`), and the record that
 //!   carries the call's id closes it (`ledger`).
+//! - Each call is timed between two hooks that we give the runtime as it begins (`call`).
 //! - The runtime has room for one callback. We hold it and pass everything on to a tool that wants
 //!   it too (`other_tool`).
 
 mod api;
 mod arguments;
 mod call;
+mod compiler;
 mod drain;
+mod effects;
 mod ids;
 mod ledger;
+mod memory;
 mod other_tool;
 mod pending;
+mod programs;
 mod runtime;
+mod sampling;
 mod status;
 
 use crate::os::{Loaded, guard};
@@ -28,7 +34,7 @@ use pending::Key;
 use runtime::Runtime;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Op, RawRecord, Record};
+use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, RawRecord, Record};
 use wavemeter_recording::Fact;
 
 const LIBRARY: &str = "libamdhip64";
@@ -43,16 +49,23 @@ static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
 
 pub struct HipTracer {
     session: &'static Session,
-    recording: bool,
     ledger: Ledger,
+    memory: memory::Memory,
+    programs: programs::Programs,
+    sources: compiler::Sources,
+    /// `None` unless only some launches are timed.
+    sampling: Option<sampling::Sampling>,
 }
 
 impl Part for HipTracer {
     fn new(session: &'static Session) -> Self {
         Self {
             session,
-            recording: session.recorder().is_some(),
             ledger: Ledger::new(session),
+            memory: Default::default(),
+            programs: Default::default(),
+            sources: Default::default(),
+            sampling: sampling::Sampling::new(session),
         }
     }
 
@@ -75,11 +88,15 @@ impl HipTracer {
         session::current().part()
     }
 
-    /// Whether anybody wants to hear of commands.
+    #[inline]
+    fn existing() -> Option<&'static Self> {
+        session::current().existing()
+    }
+
+    /// Whether anybody wants to hear of calls or commands.
     #[inline]
     fn is_on(&self) -> bool {
-        let subscribed = |&op| self.session.activity().has_subscriber(op);
-        self.recording || Op::ALL.iter().any(subscribed)
+        self.ledger.ids.is_some() || self.session.plugins.subscribers.follow_the_program()
     }
 }
 
@@ -122,7 +139,10 @@ pub fn attach() {
 /// For a program that loads this library by hand, after HIP has started.
 #[unsafe(no_mangle)]
 extern "C" fn wavemeter_attach() {
-    guard((), attach);
+    guard((), || {
+        attach();
+        HipTracer::current().memory.expect_unseen();
+    });
 }
 
 #[inline]
@@ -130,20 +150,27 @@ fn runtime() -> Option<&'static Runtime> {
     RUNTIME.get()?.as_ref()
 }
 
-/// Called some ten times for each launch, so the common answers come first and cost no call.
+/// Called some ten times for each launch. The commonest answers cannot panic, and need no guard.
 unsafe extern "C" fn tracer(domain: u32, op: u32, data: *mut c_void) -> c_int {
-    // SAFETY: the runtime passes what each domain calls for, valid for the duration of the call.
+    match (domain, data.is_null()) {
+        (DOMAIN_HIP_API, false) if !call::is_followed(op) => DECLINE,
+        (DOMAIN_HIP_OPS, true) if HipTracer::existing().is_some_and(HipTracer::is_on) => {
+            call::answer(op)
+        }
+        // SAFETY: passed on as received.
+        _ => unsafe { take_data(domain, op, data) },
+    }
+}
+
+/// # Safety
+/// The runtime passes what each domain calls for, valid for the duration of the call.
+#[inline(never)]
+unsafe extern "C" fn take_data(domain: u32, op: u32, data: *mut c_void) -> c_int {
+    // SAFETY: the caller's promise.
     guard(DECLINE, || unsafe {
         let hip = HipTracer::current();
         match (domain, data.is_null()) {
-            (DOMAIN_HIP_API, false) if call::is_followed(op) && hip.is_on() => {
-                call::begin(hip, op, data)
-            }
-            // Yes to every operation: the runtime delivers copies only while dispatches are enabled.
-            (DOMAIN_HIP_OPS, true) if hip.is_on() => {
-                call::asked_about(hip, op);
-                ACCEPT
-            }
+            (DOMAIN_HIP_API, false) if hip.is_on() => call::begin(hip, op, data),
             (DOMAIN_HIP_OPS, false) if data.addr() == PROMISE => {
                 OTHER_TOOL.promise(op, data);
                 ACCEPT

@@ -2,11 +2,11 @@
 
 use super::arguments::CopyRequest;
 use super::ids::Name;
-use crate::os;
+use super::sampling::Sample;
 use std::collections::VecDeque;
 use wavemeter_activity::Op;
 use wavemeter_locks::{Mutex, MutexGuard, rank};
-use wavemeter_recording::{Geometry, HostTime, Slot};
+use wavemeter_recording::{Detail, Geometry, HostTime, Slot};
 
 /// Consecutive calls go to different buckets, so threads seldom meet and buckets stay short.
 const BUCKETS: usize = 1024;
@@ -19,12 +19,23 @@ pub struct Key(pub u64);
 impl Key {
     const PAUSED: u64 = 1 << 63;
     const OURS: u64 = 1 << 62;
-    const ID: u64 = Key::OURS - 1;
+    const LAUNCH: u64 = 1 << 61;
+    const ID: u64 = Key::LAUNCH - 1;
 
     #[inline]
     pub fn new(correlation: u64, other_tools: Option<u64>, paused: bool) -> Key {
         let id = other_tools.filter(|id| (1..=Key::ID).contains(id));
         Key(id.unwrap_or(correlation | Key::OURS) | if paused { Key::PAUSED } else { 0 })
+    }
+
+    /// For a call that launches one kernel, which is counted whether or not a record comes.
+    #[inline]
+    pub fn of_launch(self) -> Key {
+        Key(self.0 | Key::LAUNCH)
+    }
+
+    pub fn is_of_launch(self) -> bool {
+        self.0 & Key::LAUNCH != 0
     }
 
     pub fn paused(self) -> bool {
@@ -47,19 +58,8 @@ pub struct Origin {
     pub thread: u32,
     pub enqueued: HostTime,
     pub geometry: Geometry,
+    pub detail: Detail,
     pub copy: Option<CopyRequest>,
-}
-
-impl Origin {
-    #[inline]
-    pub fn now(correlation: u64) -> Origin {
-        Origin {
-            correlation,
-            thread: os::thread_id(),
-            enqueued: HostTime::now(),
-            ..Origin::default()
-        }
-    }
 }
 
 pub struct Waiting {
@@ -70,6 +70,7 @@ pub struct Waiting {
     pub tentative: bool,
     pub name: Option<&'static Name>,
     pub origin: Origin,
+    pub sample: Option<Sample>,
     pub slot: Slot,
 }
 
@@ -99,9 +100,9 @@ impl Pending {
         self.bucket(command.key).commands.push_back(command);
     }
 
-    /// The oldest command of that call and operation.
+    /// The oldest command of that call and operation. `cancel` gets the slot of one that will not come.
     #[inline]
-    pub fn take(&self, key: Key, op: Op) -> Option<Waiting> {
+    pub fn take(&self, key: Key, op: Op, cancel: impl FnOnce(Slot)) -> Option<Waiting> {
         let bucket = &mut *self.bucket(key);
         let commands = &mut bucket.commands;
         let wanted = |command: &Waiting| command.key == key && command.op == op;
@@ -122,7 +123,7 @@ impl Pending {
         {
             let unclaimed = commands.remove(last)?;
             bucket.batch = Some((key, unclaimed.origin));
-            unclaimed.slot.cancel();
+            cancel(unclaimed.slot);
         }
         Some(taken)
     }
@@ -146,24 +147,19 @@ impl Pending {
             .any(|bucket| bucket.lock().commands.iter().any(earlier))
     }
 
-    /// Closes the slots of those commands, and returns how many were lost. Their entries stay, so
-    /// that a record which comes after all is not taken for a new command.
-    pub fn give_up_before(&self, time: HostTime) -> usize {
-        let mut lost = 0;
+    /// Takes the slots of those commands, each with whether it is tentative. The other entries stay,
+    /// so that a record which comes after all is not taken for a new command.
+    pub fn give_up_before(&self, time: HostTime) -> Vec<(Slot, bool)> {
+        let mut slots = Vec::new();
         for bucket in self.0.iter() {
             bucket.lock().commands.retain_mut(|command| {
-                if command.origin.enqueued >= time {
-                    return true;
+                let is_overdue = command.origin.enqueued < time;
+                if is_overdue {
+                    slots.push((std::mem::take(&mut command.slot), command.tentative));
                 }
-                let slot = std::mem::take(&mut command.slot);
-                match command.tentative {
-                    true => slot.cancel(),
-                    false => slot.lose(),
-                }
-                lost += usize::from(!command.tentative);
-                !command.tentative
+                !(is_overdue && command.tentative)
             });
         }
-        lost
+        slots
     }
 }

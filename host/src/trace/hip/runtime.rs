@@ -1,6 +1,6 @@
 //! The functions we use of the HIP runtime, and what depends on its version.
 
-use super::api::{Launch, Role};
+use super::api::{Api, Launch};
 use super::status::{SUCCESS, StatusWord};
 use crate::os::Loaded;
 use crate::session::Session;
@@ -10,8 +10,8 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use wavemeter_activity::TracerCallback;
 
-/// More than any release has so far. Later ones count as [`Role::Other`].
-const API_IDS: u32 = 1024;
+/// More than any release has so far. Later ones count as the last, which has no name.
+const API_IDS: u16 = 1024;
 
 pub type StreamCall = unsafe extern "C" fn(usize) -> c_int;
 pub type Register = unsafe extern "C" fn(Option<TracerCallback>);
@@ -20,6 +20,7 @@ pub struct Runtime {
     pub register: Register,
     version: unsafe extern "C" fn(*mut c_int) -> c_int,
     api_name: unsafe extern "C" fn(u32) -> *const c_char,
+    error_name: unsafe extern "C" fn(c_int) -> *const c_char,
     name_of_function: unsafe extern "C" fn(*const c_void) -> *const c_char,
     name_of_stub: unsafe extern "C" fn(*const c_void, *const c_void) -> *const c_char,
     pub device_count: unsafe extern "C" fn(*mut c_int) -> c_int,
@@ -35,14 +36,10 @@ pub struct Runtime {
 pub struct Layout {
     /// Where the enter and exit hooks lie in the trace data.
     pub hooks_offset: usize,
-    apis: Vec<Api>,
+    /// Whether the strings among the arguments are known to be copies.
+    pub duplicates_texts: bool,
+    apis: Box<[Api; API_IDS as usize]>,
     status: Option<StatusWord>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Api {
-    pub name: &'static CStr,
-    pub role: Role,
 }
 
 impl Runtime {
@@ -58,6 +55,7 @@ impl Runtime {
             register: function!(c"hipRegisterTracerCallback"),
             version: function!(c"hipRuntimeGetVersion"),
             api_name: function!(c"hipApiName"),
+            error_name: function!(c"hipGetErrorName"),
             name_of_function: function!(c"hipKernelNameRef"),
             name_of_stub: function!(c"hipKernelNameRefByPtr"),
             device_count: function!(c"hipGetDeviceCount"),
@@ -97,9 +95,7 @@ impl Runtime {
         let (major, minor) = (version.get() / 10_000_000, version.get() / 100_000 % 100);
         let apis = Vec::from_iter((0..API_IDS).map(|id| {
             // SAFETY: it returns a literal for any id, and the library is pinned.
-            let name = unsafe { CStr::from_ptr((self.api_name)(id)) };
-            let role = Role::of(&name.to_string_lossy());
-            Api { name, role }
+            Api::new(id, unsafe { CStr::from_ptr((self.api_name)(id.into())) })
         }));
         let Some(api_data) = api_data_size(major, minor, apis.iter().map(|api| api.name)) else {
             session.warn(format!(
@@ -111,9 +107,15 @@ impl Runtime {
         };
         Some(Layout {
             hooks_offset: api_data + 16,
-            apis,
+            duplicates_texts: (major, minor) <= (7, 2),
+            apis: apis.try_into().ok()?,
             status,
         })
+    }
+
+    pub fn error_name(&self, status: c_int) -> &'static CStr {
+        // SAFETY: it returns a literal for any code, and leaves the thread's last error alone.
+        unsafe { CStr::from_ptr((self.error_name)(status)) }
     }
 
     /// # Safety
@@ -158,10 +160,7 @@ fn api_data_size<'a>(
 impl Layout {
     #[inline]
     pub fn api(&self, id: u32) -> &Api {
-        self.apis.get(id as usize).unwrap_or(&Api {
-            name: c"",
-            role: Role::Other,
-        })
+        &self.apis[id.min(u32::from(API_IDS) - 1) as usize]
     }
 
     /// What the call that this thread is leaving returns.

@@ -4,10 +4,10 @@ use super::Tracer;
 use super::backlog::{Activity, Pending, Reach};
 use super::device::KnownDevice;
 use super::hook::Around;
-use super::launched::Turn;
 use super::observed::Observed;
 use super::queue::KnownQueue;
 use crate::session::InCall;
+use crate::session::turns::Turn;
 use std::sync::Arc;
 use wavemeter_activity::Kind;
 use wavemeter_opencl::{Event, Kernel, Opaque, Owned, Queue, Status, kind, list, wait_list};
@@ -171,7 +171,7 @@ impl<'a> Enqueuing<'a> {
             if !turn.timed
                 && !session.settings.api_trace
                 && !session.launches_are_observed()
-                && let Some(tally) = recorder.and_then(|it| kernel.tally(it, &shape, &detail))
+                && let Some(tally) = recorder.and_then(|it| kernel.turns.tally(it, &shape, &detail))
             {
                 tally.add(1);
                 call.caller.count_enqueued(1);

@@ -3,14 +3,12 @@
 
 use super::Tracer;
 use super::hook::{Around, hook};
+use crate::trace::build_log::{cut, first_error};
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use wavemeter_locks::{RwLock, rank};
 use wavemeter_opencl::{Device, Opaque, Program, Status, Text, list};
-
-/// Longer options and log lines are cut.
-const MAX_NOTE: usize = 400;
 
 /// By handle. An entry stays until the address means another program, since kernels keep their
 /// program alive after its last release.
@@ -223,34 +221,9 @@ impl Build<'_> {
     }
 }
 
-/// Logs often begin with warnings, whose text or quoted source may hold the word too.
-fn first_error(log: &str) -> &str {
-    let lines = || log.lines().map(str::trim).filter(|line| !line.is_empty());
-    let with = |word| lines().find(|line| line.to_lowercase().contains(word));
-    let found = with("error:").or_else(|| with("error"));
-    found.or_else(|| lines().next()).unwrap_or_default()
-}
-
-fn cut(text: &str) -> &str {
-    &text[..text.floor_char_boundary(MAX_NOTE)]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_first_error_is_found_behind_warnings() {
-        let log = "\n<source>:1:9: warning: unused variable 'error'\n  int error;\n\
-                   <source>:2:5: error: no x\n<source>:3:5: error: no y\n";
-        assert_eq!(first_error(log), "<source>:2:5: error: no x");
-        assert_eq!(
-            first_error("Hm.\nptxas Error   : too big"),
-            "ptxas Error   : too big"
-        );
-        assert_eq!(first_error("\n failed \n"), "failed");
-        assert_eq!(cut(&"é".repeat(300)).chars().count(), 200);
-    }
 
     #[test]
     fn a_source_has_one_hash_however_it_is_split() {

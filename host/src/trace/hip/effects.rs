@@ -1,0 +1,209 @@
+//! What a HIP call does, as its arguments and its result show: the commands that it makes, and the
+//! memory, streams and modules that it gives or takes.
+
+use super::api::{Launch, Place, Role};
+use super::call::Call;
+use super::ids::Kernel;
+use super::ledger::Announced;
+use super::memory::Block;
+use super::pending::Origin;
+use super::status::{NOT_READY, SUCCESS};
+use super::{programs, runtime};
+use std::ffi::{CStr, c_int, c_void};
+use wavemeter_activity::{Kind, Op};
+use wavemeter_recording::{CallDetail, HostTime, Traits};
+
+impl Call {
+    /// The runtime is making a command of that operation. Returns whether it is to be timed.
+    #[inline]
+    pub fn announce(&mut self, op: Op) -> Option<bool> {
+        let (hip, api, arguments) = (self.hip, self.api, self.arguments);
+        let kernel = match (op, api.role) {
+            (Op::Dispatch, Role::Launch(form)) => self.kernel(form, arguments.function(form)),
+            _ => None,
+        };
+        let timed = self.timed.as_mut()?;
+        let mut origin = Origin {
+            correlation: timed.correlation,
+            thread: timed.caller.thread(),
+            enqueued: timed.start,
+            ..Origin::default()
+        };
+        let mut sample = None;
+        let kind = match (op, api.role) {
+            (Op::Dispatch, Role::Launch(form)) => {
+                self.has_launched = true;
+                (origin.geometry, origin.detail.dynamic_lds_bytes) = arguments.sizes(form);
+                if let Some(kernel) = kernel {
+                    origin.detail.program = kernel.program;
+                    if kernel.launch() {
+                        timed.detail.traits |= Traits::FIRST_LAUNCH;
+                    }
+                    // With events it is timed anyway, and its record would lack the call's id.
+                    if let Some(sampling) = &hip.sampling
+                        && !arguments.has_events(form)
+                    {
+                        sample = sampling.take_turn(kernel, self.device, &mut origin);
+                        if sample.is_none() {
+                            timed.caller.count_enqueued(1);
+                            return Some(false);
+                        }
+                    }
+                }
+                Kind::KERNEL
+            }
+            (Op::Dispatch, _) => Kind::TASK,
+            (Op::Copy, Role::Copy(form)) => {
+                let (mut request, ends) = arguments.copy(form);
+                if hip.memory.resolve(form, &mut request, ends) {
+                    timed.detail.traits |= Traits::PAGEABLE;
+                }
+                timed.detail.bytes = request.bytes;
+                origin.copy = Some(request);
+                request.direction.unwrap_or(Kind::COPY_BUFFER)
+            }
+            (Op::Copy, Role::Fill) => Kind::FILL_BUFFER,
+            (Op::Copy, _) => Kind::COPY_BUFFER,
+            (Op::Barrier, _) => Kind::MARKER,
+        };
+        if op == Op::Copy && api.blocks() {
+            timed.detail.traits |= Traits::BLOCKING;
+        }
+        origin.detail.site = timed.caller.site();
+        let call_name = || Some(hip.ledger.ids.as_ref()?.name(api.name));
+        let command = Announced {
+            key: self.key,
+            op,
+            kind,
+            name: kernel.map(|kernel| kernel.name).or_else(call_name),
+            device: self.device,
+            origin,
+            sample,
+        };
+        hip.ledger.announce(timed.caller, command);
+        Some(true)
+    }
+
+    /// The runtime must have accepted `function`. `None` if nothing is recorded.
+    #[inline]
+    fn kernel(&self, form: Launch, function: *const c_void) -> Option<&'static Kernel> {
+        let ask = || {
+            // SAFETY: the runtime has accepted it, in this very call.
+            let name = runtime().and_then(|runtime| unsafe { runtime.kernel_name(form, function) });
+            (
+                name.unwrap_or(self.api.name),
+                self.hip.programs.of(function.addr()),
+            )
+        };
+        Some(self.hip.ledger.ids.as_ref()?.kernel(function.addr(), ask))
+    }
+
+    /// The runtime is about to return.
+    #[inline]
+    pub fn finish(&mut self) {
+        let end = HostTime::now();
+        let status = self.layout.status();
+        if status != SUCCESS || !self.has_launched {
+            self.conclude(status, end);
+        }
+        if let Some(timed) = &mut self.timed {
+            timed.leave_at(end);
+        }
+    }
+
+    #[inline(never)]
+    fn conclude(&mut self, status: c_int, end: HostTime) {
+        let mut detail = self.timed.map(|timed| timed.detail).unwrap_or_default();
+        match status {
+            _ if self.api.role == Role::LastError => return,
+            NOT_READY => return,
+            SUCCESS => self.succeeded(&mut detail, end),
+            _ => self.failed(&mut detail, status),
+        }
+        if let Some(timed) = &mut self.timed {
+            timed.detail = detail;
+        }
+        self.free_copied_text();
+    }
+
+    fn succeeded(&mut self, detail: &mut CallDetail, end: HostTime) {
+        let (hip, arguments) = (self.hip, self.arguments);
+        let mut of_memory = |traits, address: usize, bytes, place| {
+            (detail.subject, detail.bytes) = (address as u64, bytes);
+            detail.traits |= traits;
+            if place == Place::Host {
+                detail.traits |= Traits::ON_HOST;
+            }
+        };
+        match self.api.role {
+            // It was captured into a graph, whose records will have only the kernel's name.
+            Role::Launch(form) => drop(self.kernel(form, arguments.function(form))),
+            Role::AddKernelNode => drop(self.kernel(Launch::Stub, arguments.node_function())),
+            Role::Allocate(form, place) => {
+                if let (address @ 1.., bytes) = arguments.allocation(form) {
+                    hip.memory.add(
+                        address,
+                        Block {
+                            bytes,
+                            place,
+                            since: end,
+                        },
+                    );
+                    of_memory(Traits::ALLOCATES, address, bytes, place);
+                }
+            }
+            Role::Free(place) if arguments.destroyed() != 0 => {
+                let (address, start) = (arguments.destroyed(), self.timed.map(|timed| timed.start));
+                let block = hip.memory.remove(address, start.unwrap_or(end));
+                let (bytes, place) = block.map_or((0, place), |block| (block.bytes, block.place));
+                of_memory(Traits::FREES, address, bytes, place);
+            }
+            Role::MapMemory => hip.memory.expect_unseen(),
+            Role::Reset => hip.memory.clear(),
+            Role::SetDevice => self.device = arguments.device(),
+            Role::CreateStream => drop(hip.ledger.streams.lock().insert(arguments.created())),
+            Role::DestroyStream => drop(hip.ledger.streams.lock().remove(&arguments.destroyed())),
+            Role::LoadImage | Role::LoadFile => {
+                // SAFETY: the runtime has just loaded what the argument is or names.
+                detail.subject = unsafe {
+                    match self.api.role {
+                        Role::LoadFile => programs::of_file(CStr::from_ptr(arguments.path())),
+                        _ => programs::of_image(arguments.source().cast()),
+                    }
+                };
+                hip.programs.set(arguments.created(), detail.subject);
+            }
+            Role::FindFunction | Role::AliasFunction => {
+                let program = hip.programs.of(arguments.source().addr());
+                hip.programs.set(arguments.created(), program);
+            }
+            Role::UnloadModule => hip.ledger.ids.iter().for_each(|ids| ids.forget_handles()),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn failed(&self, detail: &mut CallDetail, status: c_int) {
+        self.hip.ledger.pending.doubt(self.key);
+        detail.status = status;
+        if let Some((ids, runtime)) = self.hip.ledger.ids.as_ref().zip(runtime()) {
+            detail.error = ids.name(runtime.error_name(status)).id;
+        }
+        if self.api.is_probe(status) {
+            detail.traits |= Traits::PROBE;
+        }
+    }
+
+    /// For an enter hook the runtime duplicates each string, and nobody frees it. Another tool may
+    /// still want to read it.
+    fn free_copied_text(&self) {
+        let text = match self.api.role {
+            _ if !self.layout.duplicates_texts || self.other_tool.is_some() => return,
+            Role::LoadFile => self.arguments.path(),
+            Role::FindFunction => self.arguments.function_name(),
+            _ => return,
+        };
+        // SAFETY: null, or from `strdup`. The runtime itself uses the program's string.
+        unsafe { libc::free(text.cast()) };
+    }
+}
