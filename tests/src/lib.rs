@@ -29,7 +29,7 @@ mod stress;
 pub use compile::{Compile, c_program};
 pub use folder::Folder;
 pub use hip::{hip_scenario, rocm_libraries, sysroot};
-pub use paths::{artifact, library, python, repository, scratch, tool};
+pub use paths::{artifact, library, piglit, python, repository, scratch, tool};
 pub use process::{Outcome, Running, wait_until};
 pub use report::{Copies, Kernel, Ledger, Report};
 pub use run::{Program, Run, Stack, client, stacks, wavemeter};

@@ -35,6 +35,12 @@ pub fn python() -> PathBuf {
     required(python, "cargo xtask setup")
 }
 
+/// The folder `bin` or `lib` of piglit's OpenCL API tests.
+pub fn piglit(part: &str) -> PathBuf {
+    let piglit = profile_folder().with_file_name("piglit");
+    required(piglit.join(part), "cargo xtask setup")
+}
+
 /// An installed program, such as `clpeak` or `mpirun`.
 pub fn tool(name: &str) -> PathBuf {
     env::split_paths(&env::var_os("PATH").unwrap_or_default())

@@ -5,13 +5,14 @@
 
 mod bench;
 mod cmake;
+mod demo;
 mod dist;
 mod lint;
 mod setup;
 mod shell;
 mod test;
 
-use shell::{Execute, cargo, command, step, target};
+use shell::{Execute, cargo, step};
 use std::process::{self, ExitCode};
 use test::STACKS;
 
@@ -20,7 +21,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 const USAGE: &str = "\
 usage: cargo xtask TASK
 
-  demo                         count waves in clpeak, on AMD's runtime over a simulated GPU
+  demo                         profile clpeak on PoCL, then on AMD's runtime over a simulated GPU
   test [--stack NAME]          run every test, on the ROCm stacks trixie, forky and rocm7
   lint                         run the formatters' checks and the linters
   setup                        install and build what the tests need, for plain `cargo test`
@@ -31,7 +32,7 @@ usage: cargo xtask TASK
 fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args().skip(1));
     let result = match Vec::from_iter(args.iter().map(String::as_str))[..] {
-        ["demo"] => demo(),
+        ["demo"] => demo::run(),
         ["test"] => test(&STACKS),
         ["test", "--stack", stack] if STACKS.contains(&stack) => test(&[stack]),
         ["lint"] => lint::run(),
@@ -64,17 +65,4 @@ fn build() -> Result {
     setup::packages("build")?;
     step("Building in release mode");
     cargo("build --locked --workspace --release").run()
-}
-
-fn demo() -> Result {
-    setup::packages("demo")?;
-    step("Building");
-    cargo("build --locked --workspace").run()?;
-    let job = "run --pmc SQ_WAVES -- clpeak --kernel-latency";
-    step(&format!("wavemeter-sim -- wavemeter {job}"));
-    command(target("debug/wavemeter-sim"))
-        .arg("--")
-        .arg(target("debug/wavemeter"))
-        .args(job.split(' '))
-        .run()
 }

@@ -4,6 +4,7 @@ use crate::Result;
 use crate::shell::{Execute, command, root, step, target};
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 const PACKAGES: &str = include_str!("../packages.txt");
 
@@ -40,20 +41,46 @@ fn install(mut missing: Vec<&str>) -> Result {
 
     let names = missing.join(" ");
     step(&format!("Installing {names}"));
+    update_lists()?;
+    let install = ["install", "--no-install-recommends"];
+    let result = apt_as_root()?.args(install).args(missing).run();
+    Ok(result.map_err(|error| format!("{error}\nAs root, run: apt-get install {names}"))?)
+}
+
+fn apt_as_root() -> Result<Command> {
     let is_root = command("id").arg("-u").read()?.trim() == "0";
-    let apt = || {
-        let mut apt = command(if is_root { "env" } else { "sudo" });
-        apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes"]);
-        apt.args(["-o", "Acquire::Retries=3", "-o", "DPkg::Lock::Timeout=300"]);
-        apt
-    };
-    // One unreachable third-party source fails the update, and need not stop the installation.
-    if let Err(error) = apt().arg("update").run() {
+    let mut apt = command(if is_root { "env" } else { "sudo" });
+    apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes"]);
+    apt.args(["-o", "Acquire::Retries=3", "-o", "DPkg::Lock::Timeout=300"]);
+    Ok(apt)
+}
+
+/// One unreachable third-party source fails the update, and need not stop what follows.
+fn update_lists() -> Result {
+    if let Err(error) = apt_as_root()?.arg("update").run() {
         eprintln!("xtask: {error}");
     }
-    let install = ["install", "--no-install-recommends"];
-    let result = apt().args(install).args(missing).run();
-    Ok(result.map_err(|error| format!("{error}\nAs root, run: apt-get install {names}"))?)
+    Ok(())
+}
+
+/// Takes piglit's OpenCL API tests out of Debian's package, which would install 2 GB.
+pub fn piglit() -> Result {
+    const UNPACK: &str = "dpkg-deb --fsys-tarfile piglit_*.deb |
+        tar -x --strip-components=5 --wildcards '*/bin/cl-api-*' '*/lib/libpiglitutil*'
+        rm piglit_*.deb";
+    let (done, work) = (target("piglit"), target("piglit.partial"));
+    if done.exists() {
+        return Ok(());
+    }
+    step("Fetching piglit's OpenCL API tests");
+    fs::create_dir_all(&work)?;
+    let shell = |script| command("sh").args(["-ec", script]).current_dir(&work).run();
+    if shell("apt-get download piglit").is_err() {
+        update_lists()?;
+        shell("apt-get download piglit")?;
+    }
+    shell(UNPACK)?;
+    Ok(fs::rename(&work, done)?)
 }
 
 /// Brings the virtual environment up to `tests/requirements.txt`, and returns its interpreter.
