@@ -1,18 +1,13 @@
-//! The simulator itself, with none of the product loaded.
-
-use std::os::unix::process::ExitStatusExt;
+//! The simulated GPU, its counters and its faults, with none of the product loaded.
 
 use wavemeter_sim_model::blocks::Block;
 use wavemeter_sim_model::{Gpu, Launch, expected, expected_sum};
-use wavemeter_tests::{
-    Compile, Outcome, Run, Signal, Stack, artifact, c_program, repository, stacks,
-};
+use wavemeter_tests::{Compile, Outcome, Run, Stack, repository, stacks};
 
 const FAULT: i32 = 86;
 const SQ_WAVES: Event = [6, 0, 4];
 const GRBM_COUNT: Event = [3, 0, 0];
 const TCC_HIT: Event = [12, 3, 17];
-const POWER_LEVEL: &str = "/sys/class/drm/renderD128/device/power_dpm_force_performance_level";
 
 /// Block, instance and event.
 type Event = [u32; 3];
@@ -66,10 +61,6 @@ fn predicted(gpu: &Gpu, events: &[Event]) -> Vec<Vec<u64>> {
     let predict =
         |&[block, instance, event]: &Event| expected(gpu, block, instance, event, &launch(gpu));
     events.iter().map(predict).collect()
-}
-
-fn shell(gpus: &str, script: &str) -> Run {
-    Run::sim(gpus, "sh").args(["-c", script])
 }
 
 #[test]
@@ -134,21 +125,6 @@ fn amds_aqlprofile_misses_waves_on_a_harvested_chip() {
     let empty = [0, 5, 10, 15, 20].map(|place| samples[place]);
     assert_eq!((samples.len(), empty), (24, [0; 5]));
     assert!(samples.iter().sum::<u64>() < launch(gpu("gfx1101")).waves());
-}
-
-#[test]
-fn the_firmware_version_is_in_the_topology() {
-    let node = "cat /sys/class/kfd/kfd/topology/nodes/1/properties";
-    let run = shell("gfx942", node).sim_args(["--firmware", "177"]);
-    run.succeed().assert_stdout("\nfw_version 177\n");
-}
-
-#[test]
-fn ordinary_opencl_builds_on_every_stack() {
-    for stack in stacks() {
-        let run = Run::sim("gfx90a", c_program("simulator/builds.c")).stack(stack);
-        run.env("AMD_COMGR_CACHE", "0").succeed();
-    }
 }
 
 #[test]
@@ -312,7 +288,8 @@ fn aqlprofile_refuses_what_amds_does() {
 #[test]
 fn a_fault_in_a_child_fails_the_run() {
     let program = windows_program(stacks()[0]);
-    let outcome = shell("gfx90a", "\"$0\" no-start 6.0.4; echo carried on")
+    let outcome = Run::sim("gfx90a", "sh")
+        .args(["-c", "\"$0\" no-start 6.0.4; echo carried on"])
         .arg(program.program())
         .finish();
     outcome.assert_code(FAULT).assert_stdout("carried on");
@@ -366,62 +343,6 @@ fn the_summary_counts_calls_and_leaks() {
 }
 
 #[test]
-fn copies_and_fills_are_right_with_and_without_the_copy_engine() {
-    for stack in stacks() {
-        let hip = Compile::new("simulator/hip_transfers.c")
-            .with_rocm(stack)
-            .args(["-lamdhip64"]);
-        for program in [c_program("simulator/transfers.c"), hip.program()] {
-            let run = Run::sim("gfx90a", program).stack(stack).arg("data");
-            run.clone().succeed();
-            run.env("HSA_ENABLE_SDMA", "0").succeed();
-        }
-    }
-}
-
-#[test]
-fn named_kernels_wait_set_and_sleep() {
-    let run = Run::sim("gfx1100", c_program("simulator/transfers.c")).arg("kernels");
-    run.succeed().assert_stdout("waited 1, slept 1");
-}
-
-#[test]
-fn child_processes_see_every_gpu_and_no_other_platform() {
-    for stack in stacks() {
-        // ROCr 7 aborts on gfx8.
-        let oldest = if stack == Stack::Rocm7 {
-            "gfx906"
-        } else {
-            "gfx803"
-        };
-        let outcome = shell(&format!("{oldest},gfx942,gfx1100"), "clinfo; rocminfo")
-            .stack(stack)
-            .succeed();
-        outcome
-            .assert_stdout(&format!("Simulated {oldest}"))
-            .assert_stdout("Device Name")
-            .assert_stdout("Simulated gfx1100");
-        let platforms = outcome
-            .stdout
-            .lines()
-            .find(|line| line.starts_with("Number of platforms"));
-        assert!(
-            platforms.is_some_and(|line| line.ends_with(" 1")),
-            "{outcome}"
-        );
-    }
-}
-
-#[test]
-fn programs_also_run_without_a_namespace() {
-    let run = shell("gfx906", "clinfo --list; readlink /proc/self/exe");
-    let outcome = run.sim_args(["--no-namespace"]).succeed();
-    outcome
-        .assert_stdout("Device #0: gfx906")
-        .assert_stdout("bin/readlink");
-}
-
-#[test]
 fn sanitized_programs_run_clean() {
     let program = windows_program(stacks()[0]).args(["-fsanitize=address"]);
     let run = Run::sim("gfx906", program.program()).args(["plain", "6.0.4"]);
@@ -434,66 +355,4 @@ fn sanitized_programs_run_clean() {
             predicted(gpu("gfx906"), &[SQ_WAVES])
         );
     }
-}
-
-#[test]
-fn the_power_level_can_be_set_or_locked() {
-    let script = format!("cat {POWER_LEVEL}; echo profile_peak > {POWER_LEVEL}");
-    let run = shell("gfx1100,gfx90a", &script);
-    let (outcome, summary) = run.clone().summarised();
-    outcome.assert_code(0).assert_stdout("profile_standard");
-    assert_eq!(
-        [&summary["power_level.0"], &summary["power_level.1"]],
-        ["profile_peak", "auto"]
-    );
-
-    let (outcome, summary) = run.sim_args(["--power-read-only"]).summarised();
-    outcome.assert_stderr("Permission denied");
-    assert_eq!(summary["power_level.0"], "profile_standard");
-}
-
-#[test]
-fn the_launcher_ends_as_the_program_does() {
-    shell("gfx90a", "exit 7").finish().assert_code(7);
-    let running = shell("gfx90a", "echo ready; exec sleep 600").spawn();
-    running.wait_for("ready").signal(Signal::TERM);
-    assert_eq!(
-        running.finish().status.signal(),
-        Some(Signal::TERM.as_raw())
-    );
-    Run::sim("gfx90a", "no-such-program")
-        .finish()
-        .assert_code(127)
-        .assert_stderr("no-such-program");
-}
-
-#[test]
-fn bad_arguments_are_explained() {
-    let run = Run::sim("gfx90a", "true");
-    for (run, code, message) in [
-        (Run::sim("gfx1", "true"), 2, "choose from gfx803, gfx906"),
-        (run.clone().sim_args(["--fail", "alloc:1"]), 2, "kfd.alloc"),
-        (
-            run.clone().sim_args(["--fail", "kfd.alloc:0"]),
-            2,
-            "counted from 1",
-        ),
-        (run.aqlprofile("missing.so"), 125, "cannot use missing.so"),
-    ] {
-        run.finish().assert_code(code).assert_stderr(message);
-    }
-}
-
-#[test]
-fn a_failed_download_names_the_remedy_and_leaves_no_sysroot() {
-    let outcome = Run::new(artifact("wavemeter-sim"))
-        .arg("--print-sysroot")
-        .env("WAVEMETER_SIM_CACHE", "cache")
-        .env("WAVEMETER_DEBIAN_MIRROR", "file:/no/such/mirror")
-        .finish();
-    outcome
-        .assert_code(125)
-        .assert_stderr("WAVEMETER_DEBIAN_MIRROR");
-    let mut left = std::fs::read_dir(outcome.folder.join("cache")).unwrap();
-    assert!(left.all(|entry| entry.unwrap().path().extension().is_some()));
 }
