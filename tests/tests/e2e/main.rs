@@ -27,7 +27,7 @@ mod real_programs;
 mod release;
 mod serializer;
 mod simulator;
-mod sites;
 mod simulator_stacks;
+mod sites;
 mod stress;
 mod windows;
