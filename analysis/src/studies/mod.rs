@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod limits;
 pub mod memory;
+mod plausibility;
 pub mod series;
 
 use crate::timeline::Timeline;
@@ -24,5 +25,6 @@ pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
         Box::new(memory::DeviceMemory::new(run)),
         Box::<limits::Limits>::default(),
         Box::<series::OverTime>::default(),
+        Box::<plausibility::Plausibility>::default(),
     ]
 }

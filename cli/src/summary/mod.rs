@@ -89,6 +89,7 @@ impl Page<'_> {
         self.ranks();
         self.out.push('\n');
         self.memory();
+        self.runtime_files();
         caveats(report, self.screen, &mut self.out);
         self.out
     }
@@ -125,6 +126,16 @@ impl Page<'_> {
             let text = "GPU: times and counters are simulated, not measured on hardware";
             self.screen
                 .paragraph(&mut self.out, CAUTION, "SIMULATED", text);
+        }
+    }
+
+    /// Counter values depend on which of several installations a program picked up.
+    fn runtime_files(&mut self) {
+        let files = &self.report.runtime_files;
+        if !files.is_empty() && !(self.brief && self.report.counters.is_empty()) {
+            let files = Vec::from_iter(files.iter().map(|file| text::escape(file, &[])));
+            self.screen
+                .paragraph(&mut self.out, DIM, "runtime:", &files.join(", "));
         }
     }
 

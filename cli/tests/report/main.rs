@@ -4,6 +4,7 @@ mod diff;
 mod files;
 mod formats;
 mod merging;
+mod plausibility;
 mod problems;
 mod series;
 mod slices;
