@@ -1,6 +1,7 @@
 //! The catalogues that `run`, `env` and `list` work from: ours, ROCm's and the user's.
 
 use crate::gpus::Gpu;
+use crate::rocm;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -65,12 +66,6 @@ impl Args {
     }
 }
 
-/// Where ROCm is, if it is installed.
-pub fn rocm_folder() -> PathBuf {
-    let path = std::env::var_os("ROCM_PATH").filter(|path| !path.is_empty());
-    path.map_or_else(|| "/opt/rocm".into(), PathBuf::from)
-}
-
 /// ROCm's definitions since it began to correct those that we started from. They win over ours.
 const CURRENT: &str = "config.yaml";
 /// Their earlier name. These have faults that ours do not, so they only fill gaps.
@@ -102,31 +97,9 @@ fn read_installed(path: &Path) -> Result<Installed> {
 
 /// The folder that rocprofv3's variable names, and then that of each installation.
 fn definition_folders() -> Vec<PathBuf> {
-    let named = std::env::var_os("ROCPROFILER_METRICS_PATH").filter(|path| !path.is_empty());
-    let prefixes = [rocm_folder()]
+    let folders = rocm::prefixes()
         .into_iter()
-        .chain(cores())
-        .chain(["/usr".into()]);
-    let folders = prefixes.map(|prefix| prefix.join("share/rocprofiler-sdk"));
-    named
-        .map(PathBuf::from)
-        .into_iter()
-        .chain(folders)
-        .collect()
-}
-
-/// ROCm's `core-VERSION` folders, newest first.
-pub fn cores() -> Vec<PathBuf> {
-    let version = |path: &PathBuf| -> Option<Vec<u32>> {
-        let version = path.file_name()?.to_str()?.strip_prefix("core-")?;
-        version.split('.').map(|part| part.parse().ok()).collect()
-    };
-    let entries = std::fs::read_dir(rocm_folder())
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut cores: Vec<_> = entries.map(|entry| entry.path()).collect();
-    cores.retain(|path| version(path).is_some());
-    cores.sort_by_key(|path| std::cmp::Reverse(version(path)));
-    cores
+        .map(|prefix| prefix.join("share/rocprofiler-sdk"));
+    let named = rocm::variable("ROCPROFILER_METRICS_PATH");
+    named.into_iter().chain(folders).collect()
 }

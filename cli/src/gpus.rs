@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 use wavemeter_hsa::topology::{self, Node};
+use wavemeter_perfcounters::gpu::firmware_refusal;
 use wavemeter_perfcounters::{Clocks, blocks::Family};
 
 #[derive(Clone, Debug, Default)]
@@ -12,8 +13,7 @@ pub struct Gpu {
     pub arch: String,
     /// The variable that keeps programs from seeing this GPU.
     pub hidden_by: Option<&'static str>,
-    /// The version of its command processor's firmware.
-    pub fw_version: Option<u64>,
+    topology: Node,
     render_minor: u64,
     unique_id: u64,
 }
@@ -38,7 +38,7 @@ impl Gpu {
         let version = number("gfx_target_version").unwrap_or(0);
         node.is_gpu().then(|| Self {
             node: node.id,
-            fw_version: number("fw_version"),
+            topology: node.clone(),
             arch: arch_name([version / 10000, version / 100 % 100, version % 100]),
             hidden_by: None,
             render_minor: number("drm_render_minor").unwrap_or(0),
@@ -51,9 +51,17 @@ impl Gpu {
     }
 
     /// Why its counters must be left alone.
-    #[allow(dead_code)]
     pub fn firmware_refusal(&self) -> Option<String> {
-        wavemeter_perfcounters::gpu::firmware_refusal(&self.arch, self.fw_version?)
+        let version = self.topology.get("fw_version")?;
+        firmware_refusal(&self.arch, version).or_else(|| self.installed_refusal())
+    }
+
+    /// A limit in ROCm's installed definitions that the library does not know by itself.
+    pub fn installed_refusal(&self) -> Option<String> {
+        let property = |name: &str| self.topology.get(name);
+        let known = property("fw_version").and_then(|it| firmware_refusal(&self.arch, it));
+        let (_, installed) = crate::catalogues::installed().filter(|_| known.is_none())?;
+        installed.firmware_refusal(&self.arch, property)
     }
 
     /// Why counters will read zero, with the command that fixes it.

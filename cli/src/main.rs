@@ -12,6 +12,7 @@ mod list;
 mod manual;
 mod pause;
 mod report;
+mod rocm;
 mod run;
 mod screen;
 mod summary;

@@ -3,9 +3,12 @@
 //! Runtimes are loaded only in child processes, so one that crashes or hangs becomes a line of
 //! the report rather than its end.
 
+mod hip;
+mod nvidia;
 mod self_test;
 mod survey;
 mod system;
+mod workload;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -23,6 +26,9 @@ pub struct Args {
 
     #[arg(long, hide = true, value_name = "DEVICE")]
     workload: Option<usize>,
+
+    #[arg(long, hide = true, default_value = "opencl")]
+    api: survey::Api,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +69,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         survey::print(subject)?;
         return Ok(ExitCode::SUCCESS);
     } else if let Some(device) = args.workload {
-        self_test::workload(device)?;
+        workload::run(args.api, device)?;
         return Ok(ExitCode::SUCCESS);
     }
 
@@ -84,14 +90,28 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     };
     let gpus = crate::gpus::all();
     print(system::findings(&gpus))?;
+    let mut rocm = survey::Survey::default();
     if !gpus.is_empty() {
-        print(survey::take(survey::Subject::Rocm).findings)?;
+        rocm = survey::take(survey::Subject::Rocm);
     }
-    let opencl = survey::take(survey::Subject::Opencl);
+    print(rocm.findings)?;
+    let mut opencl = survey::take(survey::Subject::Opencl);
+    // A machine for PyTorch has HIP alone, and that is enough.
+    if opencl.devices.is_empty() && !rocm.devices.is_empty() {
+        let faults = opencl
+            .findings
+            .iter_mut()
+            .filter(|it| it.verdict == Verdict::Fail);
+        faults.for_each(|finding| finding.verdict = Verdict::Note);
+    }
     print(opencl.findings)?;
-    print(self_test::out_of_reach(&gpus, &opencl.devices))?;
-    for (index, device) in opencl.devices.iter().enumerate() {
-        print(vec![self_test::run(index, device)])?;
+    if opencl.devices.iter().any(|device| device.is_nvidia) {
+        print(survey::take(survey::Subject::Nvidia).findings)?;
+    }
+    let devices = Vec::from_iter(opencl.devices.into_iter().chain(rocm.devices));
+    print(self_test::out_of_reach(&gpus, &devices))?;
+    for device in &devices {
+        print(self_test::run(device, &gpus))?;
     }
 
     match failures {

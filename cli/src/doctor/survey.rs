@@ -1,7 +1,6 @@
 //! Loads the runtimes, in a child process, and says which files and versions they are.
 
 use super::{Finding, Verdict, call_self};
-use crate::catalogues::rocm_folder;
 use anyhow::Result;
 use clap::ValueEnum;
 use libloading::Library;
@@ -13,25 +12,37 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use wavemeter_hsa::Runtime;
 use wavemeter_perfcounters::Error::NoAqlprofile;
+use wavemeter_perfcounters::gpu::find_aqlprofile;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Subject {
     Opencl,
     Rocm,
+    Nvidia,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
     pub findings: Vec<Finding>,
-    /// In the order of [`devices`].
     pub devices: Vec<DeviceInfo>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, ValueEnum, Serialize, Deserialize)]
+pub enum Api {
+    #[default]
+    Opencl,
+    Hip,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DeviceInfo {
+    pub api: Api,
+    /// HIP's number for it, or its position in [`devices`].
+    pub index: usize,
     pub name: String,
     pub amd_arch: Option<String>,
     pub is_cpu: bool,
+    pub is_nvidia: bool,
 }
 
 /// Asks a child process.
@@ -55,10 +66,11 @@ pub fn take(subject: Subject) -> Survey {
 pub fn print(subject: Subject) -> Result<()> {
     let survey = match subject {
         Subject::Opencl => opencl(),
-        Subject::Rocm => Survey {
-            findings: rocm(),
-            devices: Vec::new(),
+        Subject::Nvidia => Survey {
+            findings: super::nvidia::findings(),
+            ..Survey::default()
         },
+        Subject::Rocm => rocm(),
     };
     println!("\n{}", serde_json::to_string(&survey)?);
     Ok(())
@@ -114,9 +126,12 @@ fn opencl() -> Survey {
             .dev_type()
             .is_ok_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0);
         survey.devices.push(DeviceInfo {
+            api: Api::Opencl,
+            index: survey.devices.len(),
             name,
             amd_arch,
             is_cpu,
+            is_nvidia: device.vendor_id().is_ok_and(|vendor| vendor == 0x10DE),
         });
     }
     if survey.devices.is_empty() {
@@ -127,23 +142,44 @@ fn opencl() -> Survey {
         survey
             .findings
             .push(missing.fix("sudo apt install rocm-opencl-icd (for CPUs: pocl-opencl-icd)"));
+    } else if survey.devices.iter().all(|device| device.is_cpu) {
+        let text = "none, only CPUs: a program that asks for a GPU gets CL_DEVICE_NOT_FOUND";
+        let fix = "install the GPU's OpenCL runtime, or have the program use the CPU \
+                   (OpenCV: OPENCV_OPENCL_DEVICE=:CPU:)";
+        survey
+            .findings
+            .push(Verdict::Note.of("OpenCL GPU", text).fix(fix));
     }
     survey
 }
 
-fn rocm() -> Vec<Finding> {
-    let hip = match load(&["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"]) {
-        Some(_) => Verdict::Ok.of("HIP", mapped_file("libamdhip64")),
+fn rocm() -> Survey {
+    // HIP comes first, as it brings the ROCr that goes with it.
+    let hip = super::hip::library();
+    let mut survey = Survey {
+        findings: rocr(),
+        devices: Vec::new(),
+    };
+    let file = mapped_file("libamdhip64");
+    survey.findings.push(match hip.map(super::hip::devices) {
+        Some(Ok(devices)) => {
+            survey.devices = devices;
+            Verdict::Ok.of("HIP", file)
+        }
+        Some(Err(error)) => Verdict::Note.of("HIP", format!("{file} offers no device: {error}")),
         None => Verdict::Note.of(
             "HIP",
-            "libamdhip64 is not on the library path; a program may bring its own",
+            "libamdhip64 is missing or does not load; a program may bring its own",
         ),
-    };
-    let Some(library) = load(&["libhsa-runtime64.so.1"]) else {
-        let missing = Verdict::Fail.of("ROCr", "libhsa-runtime64.so.1 is not on the library path");
+    });
+    survey
+}
+
+fn rocr() -> Vec<Finding> {
+    let Some(library) = load("libhsa-runtime64.so", &[".1", ""]) else {
+        let missing = Verdict::Fail.of("ROCr", "libhsa-runtime64.so.1 is missing or does not load");
         return vec![
             missing.fix("sudo apt install libhsa-runtime64-1 (in AMD's repository: hsa-rocr)"),
-            hip,
         ];
     };
     let file = mapped_file("libhsa-runtime64");
@@ -160,28 +196,45 @@ fn rocm() -> Vec<Finding> {
                 "{file} does not start (hsa_init: {:#x?}); see the permissions above",
                 status.ok()
             );
-            return vec![Verdict::Fail.of("ROCr", text), hip];
+            return vec![Verdict::Fail.of("ROCr", text)];
         }
     };
-    let aqlprofile = match runtime.aqlprofile() {
-        Ok(_) => Verdict::Ok.of("aqlprofile", mapped_file("aqlprofile")),
-        Err(_) => Verdict::Fail
+    // As the library does: ROCr's own, or else the file that ROCr missed for its version suffix.
+    let own = runtime.aqlprofile().ok().map(|_| mapped_file("aqlprofile"));
+    let found = || {
+        Some(
+            find_aqlprofile(runtime.path().as_deref())?
+                .display()
+                .to_string(),
+        )
+    };
+    let by_name = || load("libhsa-amd-aqlprofile64.so", &[".1"]).map(|_| mapped_file("aqlprofile"));
+    let aqlprofile = match own.or_else(found).or_else(by_name) {
+        Some(file) => Verdict::Ok.of("aqlprofile", file),
+        None => Verdict::Fail
             .of(
                 "aqlprofile",
                 NoAqlprofile {
-                    searched: "the library path".into(),
+                    searched: "the library path and ROCm's folders".into(),
                 },
             )
             .fix("sudo apt install hsa-amd-aqlprofile (from AMD's ROCm repository)"),
     };
-    vec![Verdict::Ok.of("ROCr", file), hip, aqlprofile]
+    vec![Verdict::Ok.of("ROCr", file), aqlprofile]
 }
 
-/// The first of `names` that the loader finds, or that is in ROCm's folder. It stays loaded.
-fn load(names: &[&str]) -> Option<&'static Library> {
-    let places = names
-        .iter()
-        .flat_map(|name| [PathBuf::from(name), rocm_folder().join("lib").join(name)]);
+/// The library `stem` with the first of `suffixes` that the loader finds, or else that ROCm's
+/// folders have. It stays loaded.
+pub fn load(stem: &str, suffixes: &[&str]) -> Option<&'static Library> {
+    let folders = crate::rocm::prefixes()
+        .into_iter()
+        .map(|prefix| prefix.join("lib"));
+    let files = |folder: PathBuf| {
+        suffixes
+            .iter()
+            .map(move |it| folder.join(format!("{stem}{it}")))
+    };
+    let places = [PathBuf::new()].into_iter().chain(folders).flat_map(files);
     // SAFETY: these are the runtimes that the user's programs load, and this process is disposable.
     let library = places
         .into_iter()
@@ -203,7 +256,7 @@ fn mappings() -> Vec<(std::ops::Range<usize>, String)> {
     maps.lines().filter_map(mapping).collect()
 }
 
-fn mapped_file(name: &str) -> String {
+pub fn mapped_file(name: &str) -> String {
     let is_it = |path: &String| {
         path.rsplit('/')
             .next()

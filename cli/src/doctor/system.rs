@@ -5,6 +5,7 @@ use crate::gpus::Gpu;
 use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::path::Path;
+use wavemeter_metrics::Catalogue;
 use wavemeter_perfcounters::blocks::Family;
 use wavemeter_perfcounters::cpu;
 
@@ -47,14 +48,19 @@ pub fn findings(gpus: &[Gpu]) -> Vec<Finding> {
             continue;
         }
         let family = Family::of(&gpu.arch);
-        findings.push(match family {
+        findings.push(match Catalogue::new(&gpu.arch) {
             Some(_) => Verdict::Ok.of("AMD GPU", about),
             None => Verdict::Note.of(
                 "AMD GPU",
-                format!("{about} is traced, but aqlprofile has no counters for it"),
+                format!("{about} is traced, but wavemeter has no counters for it"),
             ),
         });
         findings.push(access(&gpu.render_node()));
+        if let Some(refusal) = gpu.firmware_refusal() {
+            findings.push(
+                Verdict::Fail.of("firmware", format!("{} cannot count: {refusal}", gpu.arch)),
+            );
+        }
         if family.is_some_and(Family::needs_stable_power) {
             findings.push(match gpu.power_warning() {
                 Some(warning) => {
@@ -66,6 +72,9 @@ pub fn findings(gpus: &[Gpu]) -> Vec<Finding> {
                 ),
             });
         }
+    }
+    if let Some((path, _)) = crate::catalogues::installed() {
+        findings.push(Verdict::Ok.of("definitions", path.display()));
     }
     findings.extend(perf());
     findings

@@ -110,6 +110,8 @@ impl Args {
                 .for_each(withdraw_missing_events);
         }
         let mut schedule = wavemeter_metrics::plan(&input.jobs, &catalogues)?;
+        gpus.iter()
+            .for_each(|gpu| spare_old_firmware(gpu, &mut schedule));
         let counted = |gpu: &&Gpu| {
             schedule
                 .passes
@@ -129,6 +131,21 @@ fn has_counters(input: &Input) -> bool {
         .iter()
         .flat_map(|job| &job.sets)
         .any(|set| !set.is_empty())
+}
+
+/// A plan is for an architecture, so all GPUs of this one are spared.
+fn spare_old_firmware(gpu: &Gpu, schedule: &mut Schedule) {
+    let is_planned = schedule
+        .passes
+        .iter()
+        .any(|pass| pass.groups(&gpu.arch).is_some());
+    if let Some(refusal) = gpu.installed_refusal().filter(|_| is_planned) {
+        for pass in &mut schedule.passes {
+            pass.targets.retain(|target| target.arch != gpu.arch);
+        }
+        let note = format!("{} is not counted: {refusal}.", gpu.arch);
+        schedule.selection.notes.push(note);
+    }
 }
 
 fn withdraw_missing_events(catalogue: &mut Catalogue) {
