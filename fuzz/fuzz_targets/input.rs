@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 use wavemeter_metrics::catalogue::Precedence;
-use wavemeter_metrics::input::{parse_definitions, parse_input};
+use wavemeter_metrics::input::{Installed, parse_definitions, parse_input};
 use wavemeter_metrics::{Catalogue, plan};
 
 static GPU: LazyLock<[Catalogue; 1]> = LazyLock::new(|| [Catalogue::new("gfx906").unwrap()]);
@@ -15,6 +15,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             set.retain(|request| GPU[0].lookup(&request.name).is_ok());
         }
         _ = plan(&input.jobs, &*GPU);
+    }
+    if let Ok(installed) = Installed::parse("installed", bytes) {
+        GPU[0].clone().adopt(&installed.counters);
+        installed.firmware_refusal("gfx906", |_| Some(1));
     }
     if let Ok(counters) = parse_definitions("definitions", bytes) {
         let mut catalogue = GPU[0].clone();

@@ -14,6 +14,7 @@ use crate::screen::Screen;
 use crate::summary;
 use anyhow::{Result, bail};
 use format::{Format, Style, Target};
+pub use layout::Job;
 use layout::NameArgs;
 use slice::SliceArgs;
 use std::io::{self, Write};

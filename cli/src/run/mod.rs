@@ -60,15 +60,22 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     args.exports
         .or_from_job(&input.output_formats, input.output_file.as_deref())?;
     args.exports.check(&command)?;
+    args.exports.layout.jobs = rocprof::executions(&file, &schedule.selection);
     args.flags.window.selected_regions |= input.selected_regions;
     let variables = args.flags.variables()?;
     let folder = output_folder(args.output_directory.as_deref(), &input, &command)?;
+    // Unless it is given a folder, rocprofv3 writes its files into the working one.
+    let is_chosen = chosen_folder(args.output_directory.as_deref(), &input).is_some();
+    let files = match args.exports.layout.is_rocprofv3() && !is_chosen {
+        true => Path::new("."),
+        false => &folder,
+    };
 
     let passes = schedule.passes.len().max(1);
     let (run, member, manifest) = begin(&folder, &command, passes, &input, &schedule)?;
     watch::tell_outer_run(&command, run.path());
     let after_run = |remarks: Option<&Remarks>| {
-        let reported = report::after_run(&run, &args.exports, &folder, &command, remarks);
+        let reported = report::after_run(&run, &args.exports, files, &command, remarks);
         reported
             .inspect_err(|error| say(format_args!("{error:#}")))
             .is_ok()
@@ -102,15 +109,14 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
 }
 
 /// The folder of runs: from the command line, the job file or rocprofv3's variable.
-fn output_folder(given: Option<&Path>, input: &Input, command: &[String]) -> Result<PathBuf> {
-    let folder = (given.map(PathBuf::from))
+fn chosen_folder(given: Option<&Path>, input: &Input) -> Option<PathBuf> {
+    (given.map(PathBuf::from))
         .or_else(|| input.output_directory.as_ref().map(PathBuf::from))
-        .or_else(|| {
-            std::env::var_os("ROCPROF_OUTPUT_PATH")
-                .filter(|p| !p.is_empty())
-                .map(PathBuf::from)
-        })
-        .unwrap_or_else(|| DEFAULT_FOLDER.into());
+        .or_else(|| crate::rocm::variable("ROCPROF_OUTPUT_PATH"))
+}
+
+fn output_folder(given: Option<&Path>, input: &Input, command: &[String]) -> Result<PathBuf> {
+    let folder = chosen_folder(given, input).unwrap_or_else(|| DEFAULT_FOLDER.into());
     match folder.to_str() {
         Some(text) => Ok(report::placeholders::expand(text, command)?.into()),
         None => Ok(folder),

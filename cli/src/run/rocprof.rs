@@ -1,13 +1,15 @@
-//! Rewrites a command line of rocprof or rocprofv3 in our flags, before clap sees it. Their
+//! Rewrites what was meant for rocprof or rocprofv3 in our flags, before clap sees it. Their
 //! switches take an optional value and some short names have two letters, which clap cannot parse
 //! beside a program that needs no `--`.
 
 use crate::Cli;
+use crate::report::Job;
 use anyhow::{Result, bail};
 use clap::{Arg, Command, CommandFactory};
 use std::ffi::OsString;
-use wavemeter_metrics::did_you_mean;
 use wavemeter_metrics::input::options::{self, Takes};
+use wavemeter_metrics::input::{InputFile, Kind};
+use wavemeter_metrics::{Selection, did_you_mean};
 
 /// The arguments of `wavemeter`, without its own name.
 #[derive(Default)]
@@ -99,13 +101,28 @@ impl Translation {
                 if let Some(other) = outcome.command {
                     return Ok(Step::Instead(other));
                 }
-                (self.arguments).extend(outcome.flags.into_iter().map(OsString::from));
+                let flags = outcome.flags.iter().filter(|flag| concerns(command, flag));
+                self.arguments.extend(flags.map(OsString::from));
                 let notice = outcome.notice.filter(|new| !self.notices.contains(new));
                 self.notices.extend(notice);
             }
         }
         Ok(Step::Took(taken.len()))
     }
+}
+
+/// `env` writes no files, so it lacks the flags that shape them.
+fn concerns(command: &Command, flag: &str) -> bool {
+    let has_it = || {
+        command
+            .get_arguments()
+            .any(|arg| is_named(arg, name_of(flag)))
+    };
+    command.get_name() == "run" || has_it()
+}
+
+fn name_of(flag: &str) -> &str {
+    flag.split_once('=').map_or(flag, |(name, _)| name)
 }
 
 fn is_named(arg: &Arg, name: &str) -> bool {
@@ -122,12 +139,17 @@ fn is_named(arg: &Arg, name: &str) -> bool {
 pub fn with_flags<A: clap::FromArgMatches>(from_file: &[String]) -> Result<A> {
     let typed: Vec<_> = std::env::args_os().skip(1).collect();
     let mut arguments = translate(&typed)?.arguments;
-    let name = |flag: &str| flag.split('=').next().unwrap_or_default().to_owned();
+    let wavemeter = Cli::command();
+    let command = wavemeter.find_subcommand(&arguments[0]);
     let typed = arguments.iter().take_while(|word| *word != "--");
-    let typed: Vec<_> = typed.map(|word| name(&word.to_string_lossy())).collect();
-    let added = from_file.iter().filter(|flag| !typed.contains(&name(flag)));
-    arguments.splice(1..1, added.map(OsString::from));
-    let matches = Cli::command()
+    let typed = Vec::from_iter(typed.filter_map(|word| word.to_str().map(name_of)));
+    let is_added = |flag: &&String| {
+        let is_open = flag.starts_with(options::FILES) || !typed.contains(&name_of(flag));
+        is_open && command.is_some_and(|command| concerns(command, flag))
+    };
+    let added = Vec::from_iter(from_file.iter().filter(is_added));
+    arguments.splice(1..1, added.into_iter().map(OsString::from));
+    let matches = wavemeter
         .no_binary_name(true)
         .try_get_matches_from(arguments);
     let matches = matches.map_err(|error| {
@@ -137,4 +159,105 @@ pub fn with_flags<A: clap::FromArgMatches>(from_file: &[String]) -> Result<A> {
     })?;
     let (_, matches) = matches.subcommand().expect("it was parsed once already");
     Ok(A::from_arg_matches(matches)?)
+}
+
+/// The executions that rocprofv3 would have made for `file`: one for each `pmc:` line or job.
+pub fn executions(file: &InputFile, selection: &Selection) -> Vec<Job> {
+    let jobs = file.input.jobs.iter();
+    let (stem, requests): (_, Vec<_>) = match file.kind {
+        Kind::Jobs => ("pass", jobs.map(|job| job.sets.concat()).collect()),
+        _ => ("pmc", jobs.flat_map(|job| job.sets.clone()).collect()),
+    };
+    if let [lone] = &requests[..]
+        && lone.is_empty()
+    {
+        return Vec::new();
+    }
+    // What --pmc adds to the file goes into every folder.
+    let from_file = selection.answers(&requests.concat());
+    let names = selection.outputs().map(|output| output.name.clone());
+    let added = Vec::from_iter(names.filter(|name| !from_file.contains(name)));
+    let execution = |(number, set): (usize, &Vec<_>)| Job {
+        folder: format!("{stem}_{number}"),
+        counters: [selection.answers(set), added.clone()].concat(),
+    };
+    (1..).zip(&requests).map(execution).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::Parser;
+
+    fn translated(line: &str) -> Result<(String, usize)> {
+        let words = Vec::from_iter(line.split(' ').map(OsString::from));
+        let Translation { arguments, notices } = translate(&words)?;
+        let line = arguments.join(" ".as_ref());
+        Ok((line.to_string_lossy().into(), notices.len()))
+    }
+
+    #[test]
+    fn options_are_rewritten_up_to_the_program_and_no_further() {
+        for (theirs, ours, notices) in [
+            (
+                "run --timestamp on -i a ./app --stats",
+                "run -i a ./app --stats",
+                0,
+            ),
+            (
+                "run --basenames on --hip-trace=false app",
+                "run --truncate-kernels app",
+                0,
+            ),
+            ("run -S true", "run true", 0),
+            (
+                "run --pmc A B -dout -fi 5 -fi 6 -- -T",
+                "run --pmc A B -dout -- -T",
+                1,
+            ),
+            (
+                "run -f csv otf2 -- app",
+                "run --output-format=csv -- app",
+                1,
+            ),
+            (
+                "run --plugin file --plugin a.so app",
+                "run --output-format=csv --plugin a.so app",
+                0,
+            ),
+            ("env -r -T", "env --api-trace", 0),
+            ("run -L", "list", 0),
+            ("report -L", "report -L", 0),
+        ] {
+            assert_eq!(translated(theirs).unwrap(), (ours.into(), notices));
+        }
+        let error = translated("run --hip-trce app").unwrap_err().to_string();
+        assert!(error.contains("Did you mean --hip-trace?"), "{error}");
+    }
+
+    #[test]
+    fn every_option_parses_or_is_refused_with_the_nearest() {
+        for option in options::names() {
+            let value = match (option, options::takes(option)) {
+                ("-P" | "--collection-period", _) => "0:1:1",
+                ("--collection-period-unit", _) => "sec",
+                (_, Some(Takes::Switch)) => "on",
+                _ => "1",
+            };
+            let line = match translated(&format!("run {option} {value} -P 0:1:1 -- app")) {
+                Ok((line, _)) if line == "--version" => continue,
+                Ok((line, _)) => line,
+                Err(error) => {
+                    assert!(error.to_string().contains("The nearest is"), "{error}");
+                    continue;
+                }
+            };
+            let parsed = Cli::try_parse_from(["wavemeter"].into_iter().chain(line.split(' ')));
+            assert_eq!(
+                parsed.err().map(|error| error.to_string()),
+                None,
+                "{option}"
+            );
+        }
+    }
 }

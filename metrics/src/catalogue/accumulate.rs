@@ -46,9 +46,14 @@ impl Catalogue {
         }
     }
 
-    /// `None` if `name` is not of the form that [`pair_name`] gives.
+    /// `None` unless [`pair_name`] gave `name`, or it is Omniperf's `LEVEL_ACCUM`.
     pub(super) fn pair(&self, name: &str) -> Option<Result<Entry, Refusal>> {
-        let (adder, level) = name.strip_suffix(')')?.split_once('(')?;
+        let (adder, level) = match name.strip_suffix("_ACCUM") {
+            Some(level) if self.entries.contains_key(level) => {
+                (self.adder(Resolution::High), level)
+            }
+            _ => name.strip_suffix(')')?.split_once('(')?,
+        };
         // A pair within a pair would let a long name recurse.
         (is_adder(adder) && !level.contains('(')).then(|| {
             let refusal = || Refusal::Accumulates(level.into());

@@ -58,6 +58,10 @@ impl Preset {
         PRESETS.iter().find(|preset| preset.name == name)
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.members.split_whitespace().any(|member| member == name)
+    }
+
     pub fn members(&self, catalogue: &Catalogue) -> Vec<&'static str> {
         let usable = |name: &&str| catalogue.resolve(name).is_ok();
         self.members.split_whitespace().filter(usable).collect()

@@ -31,28 +31,44 @@ pub(super) fn parse(source: &Source) -> Result<InputFile, Error> {
         Ok(_) => error,
         Err(_) => root.error("expected `jobs:` with a list of jobs"),
     })?;
+    let has_jobs = settings.iter().any(|(key, _)| key == "jobs");
     for (key, field) in settings {
         if key == "jobs" {
             for node in field.value.items().iter().filter(|node| !node.is_empty()) {
                 let earlier = file.flags.len();
                 let job = job(node, &mut file)?;
-                if file.flags.len() > earlier && !file.input.jobs.is_empty() {
+                let mut added = file.flags[earlier..].to_vec();
+                added.retain(|flag| !flag.starts_with(options::FILES));
+                if !added.is_empty() && !file.input.jobs.is_empty() {
                     file.input.notes.push(format!(
                         "{}: all jobs are merged into one report, so {} applies to each.",
                         node.location,
-                        file.flags[earlier..].join(" ")
+                        added.join(" ")
                     ));
                 }
                 file.input.jobs.push(job);
             }
-        } else if !says_nothing(&key, &field.value) && !key.starts_with('$') {
+        } else if says_nothing(&key, &field.value) {
+        } else if !has_jobs {
             return Err(field.unknown(["jobs"]));
+        } else if KEYS.contains(&key.as_str()) || options::takes(&flag_of(&key)).is_some() {
+            let message = format!("`{key}` belongs in a job; indent it as the job's other keys");
+            return Err(Error::at(field.location.clone(), message));
+        } else {
+            let note = format!("`{key}` is outside `jobs`, and has no effect.");
+            file.input
+                .notes
+                .push(Error::at(field.location.clone(), note).to_string());
         }
     }
     match file.input.jobs.is_empty() {
         true => Err(root.error("the file has no jobs")),
         false => Ok(file),
     }
+}
+
+fn flag_of(key: &str) -> String {
+    format!("--{}", key.replace('_', "-"))
 }
 
 fn says_nothing(key: &str, value: &Node) -> bool {
@@ -67,15 +83,13 @@ fn option(key: &str, field: &Field, file: &mut InputFile) -> Result<(), Error> {
     if says_nothing(key, &field.value) {
         return Ok(());
     }
-    let flag = format!("--{}", key.replace('_', "-"));
+    let flag = flag_of(key);
     if options::takes(&flag).is_none() {
         let flags = options::names().filter_map(|name| name.strip_prefix("--"));
         let keys: Vec<_> = flags.map(|flag| flag.replace('-', "_")).collect();
         return Err(field.unknown(KEYS.iter().copied().chain(keys.iter().map(String::as_str))));
     }
-    let values = field.value.leaves().into_iter().map(Node::text);
-    let values: Vec<_> = values.collect::<Result<_, _>>()?;
-    let outcome = options::outcome(&flag, &format!("`{key}`"), &values);
+    let outcome = options::outcome(&flag, &format!("`{key}`"), &texts(&field.value)?);
     file.take(outcome, &field.location)
 }
 
@@ -102,13 +116,14 @@ fn job(node: &Node, file: &mut InputFile) -> Result<Job, Error> {
             "output_directory" => keep_first(&mut input.output_directory, field, &mut input.notes)?,
             "output_file" => keep_first(&mut input.output_file, field, &mut input.notes)?,
             "output_format" => {
-                for leaf in value.leaves() {
-                    let formats = words(leaf.text()?).map(str::to_lowercase);
-                    file.input.output_formats.extend(formats);
-                    let shown = "`output_format`";
-                    let outcome = options::outcome("--output-format", shown, &[leaf.text()?]);
-                    file.take(outcome, &leaf.location)?;
-                }
+                let values = texts(value)?;
+                let formats = values.iter().flat_map(|value| words(value));
+                let formats = formats.map(str::to_lowercase).filter(|it| it != "otf2");
+                input.output_formats.extend(formats);
+                let mut outcome = options::outcome("--output-format", "`output_format`", &values);
+                // The formats of all jobs are gathered above.
+                outcome.iter_mut().flatten().for_each(|it| it.flags.clear());
+                file.take(outcome, &field.location)?;
             }
             "selected_regions" => input.selected_regions |= switch(value)?,
             key => option(key, field, file)?,
@@ -130,6 +145,10 @@ fn job(node: &Node, file: &mut InputFile) -> Result<Job, Error> {
         (None, None) => {}
     }
     Ok(job)
+}
+
+fn texts(node: &Node) -> Result<Vec<&str>, Error> {
+    node.leaves().into_iter().map(Node::text).collect()
 }
 
 fn names(node: &Node) -> Result<Vec<Request>, Error> {

@@ -33,8 +33,9 @@ enum Treatment {
     Always,
     /// We have a flag of the option's first name.
     Same,
+    /// Our flags. One that ends in `=` takes the option's values.
     Flag(&'static str),
-    /// Our flag, and what it leaves out.
+    /// Our flags, and what they leave out.
     Partly(&'static str, &'static str),
     Command(&'static str),
     /// With a hint, if we have one.
@@ -45,7 +46,9 @@ enum Treatment {
 
 use {Takes::*, Treatment::*};
 
-const API_TRACE: &str = "--api-trace";
+/// The hidden flag that tells `--layout rocprofv3` which files that tool would have written.
+pub const FILES: &str = "--files=";
+const EVERYTHING: &str = "--api-trace --files=kernels,copies,markers,calls,allocations";
 const THREAD_TRACE: Treatment = Lacking("thread trace", "--pmc speed-of-light");
 const PC_SAMPLING: Treatment = Lacking("PC sampling", "--pmc speed-of-light");
 const ATTACHING: Treatment = Lacking(
@@ -58,11 +61,16 @@ const OVER_TIME: &str = "--pmc NAMES --pmc-interval TIME";
 #[rustfmt::skip]
 const OPTIONS: &[(&str, Takes, Treatment)] = &[
     // What is recorded.
-    ("--kernel-trace --memory-copy-trace --marker-trace --roctx-trace --hip-activity", Switch, Always),
-    ("--stats --summary -S --timestamp --obj-tracking --ctx-wait --cmd-qts", Switch, Always),
-    ("--hip-trace --hip-runtime-trace --hip-api --memory-allocation-trace", Switch, Flag(API_TRACE)),
-    ("--runtime-trace -r", Switch, Flag(API_TRACE)),
-    ("--sys-trace -s", Switch, Partly(API_TRACE, "HSA's calls")),
+    ("--kernel-trace", Switch, Flag("--files=kernels")),
+    ("--memory-copy-trace", Switch, Flag("--files=copies")),
+    ("--hip-activity", Switch, Flag("--files=kernels,copies")),
+    ("--marker-trace --roctx-trace", Switch, Flag("--files=markers")),
+    ("--stats", Switch, Flag("--files=stats")),
+    ("--summary -S --timestamp --obj-tracking --ctx-wait --cmd-qts", Switch, Always),
+    ("--hip-trace --hip-runtime-trace --hip-api", Switch, Flag("--api-trace --files=calls")),
+    ("--memory-allocation-trace", Switch, Flag("--api-trace --files=allocations")),
+    ("--runtime-trace -r", Switch, Flag(EVERYTHING)),
+    ("--sys-trace -s", Switch, Partly(EVERYTHING, "HSA's calls")),
     ("--hip-compiler-trace --hip-graph-trace --hip-event-trace", Switch,
         Ignored("--api-trace records the calls of HIP's runtime.")),
     ("--hsa-trace --hsa-api --hsa-activity --hsa-core-trace --hsa-amd-trace --hsa-image-trace \
@@ -120,7 +128,6 @@ const OPTIONS: &[(&str, Takes, Treatment)] = &[
     ("--truncate-kernels -T --basenames", Switch, Same),
     ("--mangled-kernels -M", Switch, Same),
     ("--output-file-name", One, Flag("--output-file=")),
-    ("--output-format=otf2 -f=otf2", Many, Lacking("the format otf2", "-f pftrace")),
     ("--plugin=file", One, Flag("--output-format=csv")),
     ("--plugin=perfetto --plugin=json", One, Flag("--output-format=pftrace")),
     ("--plugin=cli", One, Always),
@@ -181,8 +188,11 @@ pub fn truth(word: &str) -> Option<bool> {
 /// What `option` with `values` comes to, or `None` if the table does not speak of it. Messages
 /// call it `shown`.
 pub fn outcome(option: &str, shown: &str, values: &[&str]) -> Option<Result<Outcome, Error>> {
-    let mut words = values.iter().flat_map(|value| value.split(','));
-    let special = words.find_map(|word| row(&format!("{option}={}", word.to_lowercase())));
+    if option == "-f" || option == "--output-format" {
+        return without_otf2(shown, values);
+    }
+    let with_value = |value: &&str| row(&format!("{option}={}", value.to_lowercase()));
+    let special = values.first().and_then(with_value);
     let &(names, takes, treatment) = special.or_else(|| row(option))?;
     let mut outcome = Outcome::default();
     if let (Switch, None, [word, ..]) = (takes, special, values) {
@@ -203,9 +213,10 @@ pub fn outcome(option: &str, shown: &str, values: &[&str]) -> Option<Result<Outc
         Same if takes == Switch => outcome.flags.push(first_name.into()),
         Same => outcome.flags = with_values(&format!("{first_name}=")),
         Flag(flag) if flag.ends_with('=') => outcome.flags = with_values(flag),
-        Flag(flag) => outcome.flags.push(flag.into()),
-        Partly(flag, missing) => {
-            outcome.flags.push(flag.into());
+        Flag(flags) => outcome.flags.extend(flags.split(' ').map(String::from)),
+        Partly(flags, missing) => {
+            outcome.flags.extend(flags.split(' ').map(String::from));
+            let flag = &outcome.flags[0];
             outcome.notice = Some(format!("{shown} is taken as {flag}, without {missing}."));
         }
         Command(command) => outcome.command = Some(command),
@@ -213,11 +224,27 @@ pub fn outcome(option: &str, shown: &str, values: &[&str]) -> Option<Result<Outc
             let notice = format!("{shown} has no effect in wavemeter. {hint}");
             outcome.notice = Some(notice.trim_end().into());
         }
-        Lacking(feature, nearest) => {
-            return Some(Err(Error::new(format!(
-                "{shown} asks for {feature}, which wavemeter lacks. The nearest is {nearest}."
-            ))));
-        }
+        Lacking(feature, nearest) => return Some(Err(lacking(shown, feature, nearest))),
     }
     Some(Ok(outcome))
+}
+
+fn lacking(shown: &str, feature: &str, nearest: &str) -> Error {
+    Error::new(format!(
+        "{shown} asks for {feature}, which wavemeter lacks. The nearest is {nearest}."
+    ))
+}
+
+/// The one format of rocprofv3's that we lack costs nothing while others are asked for.
+fn without_otf2(shown: &str, values: &[&str]) -> Option<Result<Outcome, Error>> {
+    let formats = values.iter().flat_map(|value| super::words(value));
+    let (otf2, others): (Vec<_>, Vec<_>) = formats.partition(|it| it.eq_ignore_ascii_case("otf2"));
+    (!otf2.is_empty()).then(|| match others.is_empty() {
+        true => Err(lacking(shown, "the format otf2", "-f pftrace")),
+        false => Ok(Outcome {
+            flags: vec![format!("--output-format={}", others.join(","))],
+            notice: Some("The format otf2 is left out; the nearest is pftrace.".into()),
+            command: None,
+        }),
+    })
 }

@@ -4,6 +4,7 @@ use super::explain::Failures;
 use super::{Job, Request};
 use crate::catalogue::{Catalogue, Preset, Refusal, Resolved, is_adder, pair_name};
 use crate::error::Error;
+use crate::selection::Selection;
 use std::collections::BTreeSet;
 
 /// For each catalogue, the job's sets without the names that it cannot collect.
@@ -94,6 +95,36 @@ impl TypedPairs {
             wanted.name.clone_from(adder);
             wanted.inputs.insert(adder.clone(), counter);
         }
+    }
+}
+
+impl Selection {
+    /// The names of the outputs that answer `set`, one of the sets that were planned.
+    pub fn answers(&self, set: &[Request]) -> Vec<String> {
+        let typed = set
+            .iter()
+            .filter_map(|request| request.name.split(DEVICE).next());
+        let typed = Vec::from_iter(typed.map(String::from));
+        let outputs = BTreeSet::from_iter(self.outputs().map(|output| &output.name));
+        let mut answers = Vec::new();
+        for (position, name) in typed.iter().enumerate() {
+            if let Some(preset) = Preset::named(name) {
+                answers.extend(outputs.iter().filter(|output| preset.has(output)));
+                continue;
+            }
+            let levels = typed[..position].iter().rev().filter(|_| is_adder(name));
+            let pairs = levels.map(|level| pair_name(name, level.trim_end_matches("_sum")));
+            answers.extend(
+                [name.clone()]
+                    .into_iter()
+                    .chain(pairs)
+                    .find_map(|it| outputs.get(&it)),
+            );
+        }
+        answers
+            .into_iter()
+            .map(|name: &&String| (*name).clone())
+            .collect()
     }
 }
 

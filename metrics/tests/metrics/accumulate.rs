@@ -54,6 +54,9 @@ fn each_pair_of_a_file_has_its_own_value() {
     for (name, ..) in pairs {
         assert!(schedule.selection.outputs().any(|o| o.name == name));
     }
+    let second_line = &parse_input("in", text.as_bytes()).unwrap().jobs[0].sets[1];
+    let answers = schedule.selection.answers(second_line);
+    assert_eq!(answers, ["SQ_INST_LEVEL_LDS", pairs[0].0]);
 }
 
 #[test]
@@ -63,6 +66,7 @@ fn a_pair_takes_two_registers_and_one_level_has_one_adder_at_a_time() {
     let six: String = (20..26).map(|event| format!("SQ:0:{event} ")).collect();
     assert_eq!(passes(&format!("{six} {pair} SQ_LEVEL_WAVES")), 1);
     assert_eq!(passes(&format!("{six} {pair} SQ_WAVES")), 2);
+    assert_eq!(passes(&format!("{six} {pair} SQ_LEVEL_WAVES_ACCUM")), 1);
     assert_eq!(passes("MeanOccupancyPerCU MeanOccupancyPerActiveCU"), 2);
 }
 

@@ -153,6 +153,18 @@ fn lines_and_keys_that_say_nothing_new_are_harmless() {
         assert_eq!(parse(&format!("{text}\n{more}")), parse(text), "{more}");
     }
     let yaml = "jobs:\n- pmc: [A]";
+    assert_eq!(
+        parse(&format!("{yaml}\nremarks: x"))
+            .unwrap()
+            .input
+            .notes
+            .len(),
+        1
+    );
+    assert_error(
+        parse(&format!("{yaml}\npmc: [B]")),
+        "in:3: `pmc` belongs in a job",
+    );
     for more in [
         "pmc: [A]",
         "advanced_thread_trace: false",
@@ -171,21 +183,28 @@ fn a_job_key_is_a_flag_a_notice_or_a_refusal() {
     let file = parse(&format!("jobs:\n{job}{job}")).unwrap();
     let flags = [
         "--api-trace",
+        "--files=calls",
         "--collection-period=0:1:1",
         "--collection-period=2:1:0",
+        "--files=stats",
     ];
     assert_eq!(file.flags, flags);
     assert_eq!(
         file.input.notes,
         ["in:2: `log_level` has no effect in wavemeter."]
     );
-    assert_eq!(parse("hip: hipMalloc").unwrap().flags, ["--api-trace"]);
+    assert_eq!(parse("hip: hipMalloc").unwrap().flags[0], "--api-trace");
+    let formats = parse("jobs: [{output_format: [csv, otf2]}]").unwrap().input;
+    assert_eq!(
+        (formats.output_formats, formats.notes.len()),
+        (vec!["csv".into()], 1)
+    );
     for (setting, message) in [
         (
             "advanced_thread_trace: true",
             "in:1: `advanced_thread_trace` asks for thread trace",
         ),
-        ("output_format: [csv, OTF2]", "The nearest is -f pftrace"),
+        ("output_format: [OTF2]", "The nearest is -f pftrace"),
         ("hip_trace: maybe", "`maybe` is neither true nor false"),
         ("hip_trce: true", "Did you mean hip_trace?"),
     ] {

@@ -1,0 +1,80 @@
+//! Counter values that check themselves, in the report and in `wavemeter doctor`.
+
+use wavemeter_tests::{Folder, Run, Stack, artifact, client, stacks, wavemeter};
+
+fn newest() -> Stack {
+    stacks()[stacks().len() - 1]
+}
+
+fn doctor(gpu: &str) -> Run {
+    let run = Run::sim(gpu, artifact("wavemeter")).arg("doctor");
+    run.stack(newest())
+}
+
+#[test]
+fn waves_are_compared_with_the_grid_even_as_an_input() {
+    let report = |gpu| {
+        let run = Run::sim(gpu, client("counters::launches")).args(["0", "alpha:3000"]);
+        let run = run.stack(newest()).profile(["--pmc", "VALUInsts"]);
+        run.succeed().report()
+    };
+    let whole = report("gfx1100");
+    assert_eq!(whole.warnings, [""; 0]);
+    let files = whole.json["runtime_files"].to_string();
+    assert!(
+        files.contains("libhsa-runtime64") && files.contains("aqlprofile"),
+        "{files}"
+    );
+    report("gfx1101")
+        .assert_warns(" of 6000) for 1 launch (alpha) on gfx1101")
+        .assert_warns("aqlprofile misses some work-group processors");
+}
+
+#[test]
+fn doctor_tests_hip_where_there_is_no_opencl() {
+    let broken = Folder::new();
+    broken.write("libOpenCL.so.1", "not a library");
+    let hidden = format!(
+        "LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH exec \"$0\" doctor",
+        broken.path().display()
+    );
+    let run = Run::sim("gfx90a", "sh").args(["-c", &hidden]);
+    let out = run.arg(artifact("wavemeter")).stack(newest()).succeed();
+    out.assert_stdout("note  OpenCL loader")
+        .assert_stdout("through HIP: 3 launches traced")
+        .assert_stdout("SQ_WAVES is 768, as expected")
+        .assert_stdout("an upload of 64 MiB was traced")
+        .assert_stdout("FETCH_SIZE is");
+}
+
+#[test]
+fn doctor_finds_rocm_in_a_wheel() {
+    let environment = Folder::new();
+    let wheel = environment.join("lib/python3.12/site-packages/_rocm_sdk_core/lib");
+    std::fs::create_dir_all(&wheel).unwrap();
+    // The stacks' libraries load only in the simulator, which has them on the library path.
+    let hip = wheel.join("libamdhip64.so.7");
+    std::fs::copy("/lib/x86_64-linux-gnu/libdl.so.2", &hip).unwrap();
+    let run = wavemeter(["doctor", "--survey", "rocm"]).env("ROCM_PATH", "none");
+    let out = run.env("VIRTUAL_ENV", environment.path()).succeed();
+    out.assert_stdout(&format!("{} offers no device", hip.display()));
+}
+
+#[test]
+fn doctor_fails_on_firmware_that_would_reset_and_finds_aqlprofile_by_its_soname() {
+    let run = doctor("gfx942").sim_args(["--firmware", "150", "--aqlprofile-soname-only"]);
+    run.finish()
+        .assert_code(1)
+        .assert_stdout("FAIL  firmware")
+        .assert_stdout("version 150")
+        .assert_stdout("ok    aqlprofile")
+        .assert_stdout("1 problem(s) found");
+}
+
+#[test]
+fn doctor_says_that_a_program_which_wants_a_gpu_will_find_none() {
+    let out = wavemeter(["doctor"])
+        .env("ROCR_VISIBLE_DEVICES", "")
+        .finish();
+    out.assert_stdout("a program that asks for a GPU gets CL_DEVICE_NOT_FOUND");
+}
