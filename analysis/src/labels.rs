@@ -94,26 +94,46 @@ fn forks(texts: &[String]) -> Vec<Vec<usize>> {
     forks
 }
 
-/// The stem, and the words of `text` at its `forks`.
+/// The stem, and the words of `text` at its `forks`: whole if they fit, else the part that differs.
 fn label(stem: &str, text: &str, forks: &[usize], is_cpp: bool) -> String {
-    let mut words: Vec<Range<usize>> = Vec::new();
-    for word in forks.iter().map(|fork| word_at(text, *fork, is_cpp)) {
-        match words.last_mut().filter(|last| word.start <= last.end) {
-            Some(last) => last.end = last.end.max(word.end),
-            None => words.push(word),
-        }
-    }
     let in_parameters = forks.first() >= Some(&text::without_signature(text).len());
     let (open, between, close) = match (is_cpp, in_parameters) {
         (false, _) => (ELLIPSIS, ELLIPSIS, ELLIPSIS),
         (true, true) => ("(", ", ", ", …)"),
         (true, false) => ("<", ", ", ", …>"),
     };
-    let words = words.into_iter().map(|word| text[word].trim());
-    let words = Vec::from_iter(words.filter(|word| !word.is_empty())).join(between);
+    let whole = words(text, forks, |fork| word_at(text, fork, is_cpp)).join(between);
+    let words = match stem.width() + whole.width() + 5 <= LONGEST {
+        true => whole,
+        false => words(text, forks, |fork| part_at(text, fork, is_cpp)).join(between),
+    };
     let room = LONGEST.saturating_sub(words.width() + 5).max(14);
     let label = [&text::cut(stem, room, ELLIPSIS), open, &words, close].concat();
     text::cut(&label, LONGEST, ELLIPSIS)
+}
+
+fn words<'a>(text: &'a str, forks: &[usize], at: impl Fn(usize) -> Range<usize>) -> Vec<&'a str> {
+    let mut words: Vec<Range<usize>> = Vec::new();
+    for word in forks.iter().map(|fork| at(*fork)) {
+        match words.last_mut().filter(|last| word.start <= last.end) {
+            Some(last) => last.end = last.end.max(word.end),
+            None => words.push(word),
+        }
+    }
+    let words = words.into_iter().map(|word| text[word].trim());
+    words.filter(|word| !word.is_empty()).collect()
+}
+
+/// Of a long word, the part between underscores: `sobol32` of `sobol32_engine`.
+fn part_at(text: &str, offset: usize, is_cpp: bool) -> Range<usize> {
+    let word = word_at(text, offset, is_cpp);
+    let (at, bytes) = (offset.clamp(word.start, word.end), text.as_bytes());
+    if word.len() <= WORD / 2 {
+        return word;
+    }
+    let start = (word.start..at).rfind(|it| bytes[*it] == b'_');
+    let end = (at + 1..word.end).find(|it| bytes[*it] == b'_');
+    start.map_or(word.start, |before| before + 1)..end.unwrap_or(word.end)
 }
 
 fn word_at(text: &str, offset: usize, is_cpp: bool) -> Range<usize> {
@@ -199,6 +219,26 @@ mod tests {
                 "kernel_wrapper<xorwow, unsigned int, …>",
                 "kernel_wrapper<philox, …>"
             ]
+        );
+    }
+
+    #[test]
+    fn long_arguments_keep_the_part_that_differs() {
+        let name = |(engine, value)| {
+            format!(
+                "void a_trampoline_kernel<generate<threefry{engine}_20_device_engine<1>, {value}> >()"
+            )
+        };
+        let names = [
+            ("2x32", "unsigned short"),
+            ("2x32", "double"),
+            ("4x64", "double"),
+        ]
+        .map(name);
+        let labels = labelled(&names.each_ref().map(String::as_str), true);
+        assert_eq!(
+            labels[0],
+            "a_trampoline_kernel<threefry2x32, unsigned short, …>"
         );
     }
 

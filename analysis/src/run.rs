@@ -59,6 +59,9 @@ pub struct RunFile {
 }
 
 impl Run {
+    /// A file of this name in a run's folder turns on `kernel_rename` whenever the run is opened.
+    pub const KERNEL_RENAME: &str = "kernel-rename";
+
     /// Opens a folder of runs (the newest is taken), one run's folder, or one process's file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
@@ -101,10 +104,10 @@ impl Run {
         });
         Ok(Self {
             selection: selection.unwrap_or_default(),
-            folder,
             files,
             warnings,
-            kernel_rename: false,
+            kernel_rename: folder.path.join(Self::KERNEL_RENAME).exists(),
+            folder,
             bounds: None,
             progress: None,
         })

@@ -73,6 +73,24 @@ impl Durations {
         }
     }
 
+    /// Durations of which only the totals are known. They take no part in percentiles.
+    pub fn of_totals(totals: &wavemeter_recording::Discarded) -> Self {
+        let (count, total) = (totals.timed.min(1 << 40), totals.total_ns);
+        let mean = total as f64 / count.max(1) as f64;
+        let squares = (totals.sum_of_squares - mean * total as f64).max(0.0);
+        Self {
+            moments: Moments {
+                count,
+                mean,
+                squares,
+            },
+            total,
+            min: totals.min_ns,
+            max: totals.max_ns.max(totals.min_ns),
+            buckets: Vec::new(),
+        }
+    }
+
     pub fn merge(&mut self, other: &Self) {
         if self.count() == 0 {
             return self.clone_from(other);
@@ -104,11 +122,13 @@ impl Durations {
 
     /// The least duration that `fraction` of all durations do not exceed.
     pub fn quantile(&self, fraction: f64) -> Option<u64> {
-        let rank = (fraction * self.count() as f64).ceil() as u64;
+        let known: u64 = self.buckets().map(|(_, count)| count).sum();
+        let rank = (fraction * known as f64).ceil() as u64;
+        let is_whole = known == self.count();
         match rank {
             _ if self.count() == 0 => return None,
-            ..=1 => return Some(self.min),
-            _ if rank >= self.count() => return Some(self.max),
+            _ if fraction <= 0.0 || (is_whole && rank <= 1) => return Some(self.min),
+            _ if fraction >= 1.0 || (is_whole && rank >= known) => return Some(self.max),
             _ => {}
         }
         let mut seen = 0;

@@ -236,8 +236,9 @@ impl Screen {
     }
 }
 
+#[derive(Clone)]
 pub struct Column {
-    title: String,
+    pub title: String,
     left: bool,
     whole: bool,
     /// 0 for a column that always shows.

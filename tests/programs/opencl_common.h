@@ -49,10 +49,10 @@ static inline cl_kernel new_kernel(const char *name) {
     return kernel;
 }
 
-/* Uses the first platform whose name contains `wanted`. Enqueues nothing. */
-static inline void open_device(const char *wanted) {
+/* Uses the first platform whose name contains `wanted`. */
+static inline void open_context(const char *wanted) {
     cl_platform_id platforms[16];
-    cl_uint count, zero = 0;
+    cl_uint count;
     CHECK(clGetPlatformIDs(16, platforms, &count));
     for (cl_uint i = 0; i < count && i < 16 && !platform; i++) {
         char name[256];
@@ -62,6 +62,12 @@ static inline void open_device(const char *wanted) {
     CHECK(platform ? CL_SUCCESS : CL_INVALID_PLATFORM);
     CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
     context = CHECKED(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
+}
+
+/* The same, with the kernel `tick`. Enqueues nothing. */
+static inline void open_device(const char *wanted) {
+    open_context(wanted);
+    cl_uint zero = 0;
     const char *source = "kernel void tick(global uint *n) { atomic_inc(n); }"
                          "kernel void tock(global uint *n) { atomic_add(n, 100); }";
     program = CHECKED(clCreateProgramWithSource(context, 1, &source, NULL, &status));

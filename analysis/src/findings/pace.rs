@@ -42,10 +42,7 @@ fn wait_per_launch(report: &Report) -> Option<Finding> {
     let (&(kernel, function, site), _) = small
         .clone()
         .max_by_key(|(key, it)| (it.in_calls_ns, **key))?;
-    let idle = at_most_idle(
-        report,
-        sum(|it| it.in_calls_ns.saturating_add(it.program_ns)),
-    );
+    let idle = at_most_idle(report, sum(|it| it.idle_ns()));
     let function = &report.index.functions[function].name;
     (rounds >= LEAST_ROUNDS).then(|| Finding {
         code: "wait-per-launch",
@@ -71,7 +68,7 @@ fn launch_bound(report: &Report) -> Option<Finding> {
         *waited.entry(*kernel).or_default() += group.rounds;
     }
     let short = line.gaps.short_kernels.iter().filter(|(kernel, small)| {
-        small.overhead_ns >= small.device_ns / 2
+        small.overhead_ns() >= small.device_ns / 2
             && waited
                 .get(kernel)
                 .is_none_or(|rounds| rounds * 4 < small.count)
@@ -83,10 +80,10 @@ fn launch_bound(report: &Report) -> Option<Finding> {
                 [
                     count + it.count,
                     device + it.device_ns,
-                    overhead + it.overhead_ns,
+                    overhead + it.overhead_ns(),
                 ]
             });
-    let (&kernel, _) = short.max_by_key(|(kernel, small)| (small.overhead_ns, **kernel))?;
+    let (&kernel, _) = short.max_by_key(|(kernel, small)| (small.overhead_ns(), **kernel))?;
     (launches >= LEAST_LAUNCHES).then(|| Finding {
         code: "launch-bound",
         subject: report.index.subjects[kernel].name.clone(),
@@ -104,20 +101,17 @@ fn launch_bound(report: &Report) -> Option<Finding> {
 }
 
 fn idle_gap(report: &Report) -> Option<Finding> {
-    let long = report
-        .evidence
-        .timeline
-        .gaps
-        .long
-        .iter()
-        .filter(|(sides, gaps)| match sides {
-            (None, None) => false,
-            (None, _) | (_, None) => gaps.longest_ns >= LONG_EDGE_NS,
-            _ => {
-                gaps.longest_ns >= LONG_GAP_NS
-                    || (gaps.count >= RECURRING_GAPS && gaps.total_ns >= LONG_GAP_NS)
-            }
-        });
+    let groups = &report.evidence.timeline.gaps.long;
+    let recurring = groups.values().filter(|gaps| gaps.count >= RECURRING_GAPS);
+    let recurring_ns: u64 = recurring.map(|gaps| gaps.total_ns).sum();
+    let long = groups.iter().filter(|(sides, gaps)| match sides {
+        (None, None) => false,
+        (None, _) | (_, None) => gaps.longest_ns >= LONG_EDGE_NS,
+        _ => {
+            gaps.longest_ns >= LONG_GAP_NS
+                || (gaps.count >= RECURRING_GAPS && recurring_ns >= LONG_GAP_NS)
+        }
+    });
     let all: u64 = long.clone().map(|(_, gaps)| gaps.total_ns).sum();
     let (&(before, after), gaps) = long.max_by_key(|(sides, gaps)| (gaps.total_ns, **sides))?;
     let Long {

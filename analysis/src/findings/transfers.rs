@@ -8,7 +8,7 @@ use wavemeter_recording::plan::CPU_ARCH;
 
 const LEAST_TINY_COPIES: u64 = 100;
 /// Any program loads its input and fetches its result.
-const NOTICEABLE_NS: u64 = 10_000_000;
+const NOTICEABLE_NS: u64 = 50_000_000;
 
 pub fn rules(report: &Report) -> Vec<Finding> {
     let findings = [
@@ -24,12 +24,12 @@ fn tiny(report: &Report) -> Option<Finding> {
         [
             copies + it.count,
             bytes + it.bytes,
-            ns + it.device_ns + it.overhead_ns,
+            ns + it.device_ns + it.overhead_ns(),
         ]
     });
     let most = groups
         .iter()
-        .max_by_key(|(key, it)| (it.device_ns + it.overhead_ns, **key));
+        .max_by_key(|(key, it)| (it.device_ns + it.overhead_ns(), **key));
     let (&(kind, site), _) = most?;
     (copies >= LEAST_TINY_COPIES).then(|| Finding {
         code: "tiny-transfers",
@@ -52,10 +52,15 @@ fn bound(report: &Report) -> Option<Finding> {
     let (line, calls) = (&report.evidence.timeline, &report.evidence.calls);
     let (_, idle) = breakdown(report).filter(|_| report.untimed == 0)?;
     let tiny = line.gaps.tiny_copies.values();
-    let tiny: u64 = tiny.map(|it| it.device_ns + it.overhead_ns).sum();
+    let tiny_on_device: u64 = tiny.clone().map(|it| it.device_ns).sum();
+    let tiny: u64 = tiny.map(|it| it.device_ns + it.overhead_ns()).sum();
     // Counting holds a copy back until the counted kernels before it have run.
-    let in_calls = if report.serialized { 0 } else { idle.transfer };
-    let copying = (line.copy_ns + in_calls).saturating_sub(tiny);
+    let in_calls = if report.serialized {
+        0
+    } else {
+        idle.transfer.min(calls.copying_ns)
+    };
+    let copying = line.copy_ns.saturating_sub(tiny_on_device) + in_calls;
     let exposed = copying.saturating_sub(line.overlap_ns);
     let is_fill = |it: &&Operation| it.kind.contains("Fill");
     let copies = || report.copies.iter().filter(|it| !is_fill(it));
@@ -63,7 +68,8 @@ fn bound(report: &Report) -> Option<Finding> {
         .filter_map(|it| it.bytes)
         .fold(0, u64::saturating_add);
     let most = copies().next()?;
-    if copying <= line.kernel_ns.max(tiny) || exposed < NOTICEABLE_NS {
+    let was_refused = line.kernel_ns == 0 && report.failures().next().is_some();
+    if copying <= line.kernel_ns.max(tiny) || exposed < NOTICEABLE_NS || was_refused {
         return None;
     }
     let mut used = report

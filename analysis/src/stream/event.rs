@@ -15,6 +15,8 @@ pub enum Event<'a> {
     Command(&'a Command),
     /// So many launches that were counted, and have no record of their own.
     Untimed(&'a Command, u64),
+    /// The totals of such commands whose records were written over, under `--max-size`.
+    Discarded(&'a Command, &'a wavemeter_recording::Discarded),
     /// It comes after the commands that it made.
     Call(&'a Call),
     /// These come last in their process, in order of time.

@@ -180,7 +180,7 @@ impl<E> Stream<'_, E> {
             }
             progress(events.position().min(file.bytes.saturating_sub(1)));
         }
-        self.untimed(source)?;
+        self.unrecorded(source)?;
         if self.skips(file) {
             pending.allocations = Default::default();
         }
@@ -287,17 +287,35 @@ impl<E> Stream<'_, E> {
             && self.run.window().start > 0
     }
 
-    fn untimed(&mut self, source: &mut Source) -> Result<(), Stop<E>> {
-        for (shape, detail, count) in source.definitions.untimed() {
+    /// The commands that have totals and no records.
+    fn unrecorded(&mut self, source: &mut Source) -> Result<(), Stop<E>> {
+        let definitions = source.definitions;
+        let untimed = definitions
+            .untimed()
+            .map(|(shape, detail, count)| (shape, detail, count, None));
+        let discarded = definitions
+            .discarded()
+            .map(|(shape, detail, it)| (shape, detail, it.untimed, Some(it)));
+        for (shape, detail, untimed, discarded) in untimed.chain(discarded) {
             let raw = wavemeter_recording::Command {
                 shape,
                 ..Default::default()
             };
             let command = source.command(raw, detail, Outcome::Untimed, &mut self.index);
-            let count = count.min(crate::tally::MOST);
-            self.passes.add(source.file, &command, count);
-            if source.file.pass == 0 {
-                let event = Event::Untimed(&command, count);
+            let [untimed, timed] =
+                [untimed, discarded.map_or(0, |it| it.timed)].map(|it| it.min(crate::tally::MOST));
+            if shape.kind.is_kernel() {
+                self.passes.add(source.file, &command, untimed + timed);
+            }
+            let events = [
+                (untimed > 0).then_some(Event::Untimed(&command, untimed)),
+                discarded.map(|totals| Event::Discarded(&command, totals)),
+            ];
+            for event in events
+                .into_iter()
+                .flatten()
+                .filter(|_| source.file.pass == 0)
+            {
                 self.audience.tell(&self.index, source, event)?;
             }
         }

@@ -17,6 +17,16 @@ use wavemeter_recording::{
 /// No command runs for a month. A longer one has a wrapped or uninitialised timestamp.
 const LONGEST_COMMAND_NS: u64 = 30 * 24 * 3600 * 1_000_000_000;
 
+/// These are quick, unless the runtime has put off work on a program until then. PoCL compiles every
+/// kernel when it is asked for the binary.
+const MAY_COMPILE: [&str; 4] = [
+    "clGetProgramInfo",
+    "clCreateKernel",
+    "clCreateKernelsInProgram",
+    "clReleaseProgram",
+];
+const COMPILING_NS: u64 = 1_000_000;
+
 /// The process whose events are being read.
 pub struct Source<'a> {
     pub file: &'a RunFile,
@@ -226,7 +236,7 @@ impl<'a> Source<'a> {
         let spilled = properties
             .into_iter()
             .flatten()
-            .find(|(key, _)| key == "spill_bytes");
+            .find(|(key, _)| key == "CL_KERNEL_PRIVATE_MEM_SIZE");
         variant.spilled_bytes = spilled.and_then(|(_, bytes)| u32::try_from(*bytes).ok());
     }
 
@@ -254,13 +264,18 @@ impl<'a> Source<'a> {
             .devices
             .get(&detail.device)
             .or_else(|| self.devices.get(queue()?));
+        let may_compile = MAY_COMPILE.contains(&index.functions[function].name.as_str());
         let start = self.time(raw.start);
         Some(Call {
             raw,
             function,
             class: match detail.traits {
+                traits if traits.has(Traits::STARTS_UP) => CallClass::Startup,
                 traits if traits.has(Traits::BUILDS) => CallClass::Build,
                 traits if traits.has(Traits::UPLOADS) => CallClass::Transfer,
+                _ if may_compile && raw.end.0.saturating_sub(raw.start.0) >= COMPILING_NS => {
+                    CallClass::Build
+                }
                 _ => index.functions[function].class,
             },
             span: Span {
@@ -357,6 +372,10 @@ impl<'a> Source<'a> {
         name: NameId,
         device: DeviceId,
     ) -> Option<wavemeter_metrics::Resources> {
+        // Nothing tells which of several descriptors with one name a launch used.
+        if self.definitions.ambiguous_kernels.contains(&(name, device)) {
+            return None;
+        }
         let kernel = self.definitions.kernels.get(&(name, device))?;
         let descriptor = Descriptor {
             rsrc1: kernel.compute_pgm_rsrc1,

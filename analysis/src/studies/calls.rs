@@ -2,6 +2,7 @@
 
 use super::Study;
 use crate::model::{CallTotals, FailedCalls, OpenCall};
+use crate::timeline::TINY_COPY;
 use crate::{Call, Context, Event, Report, Run, Span};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -25,6 +26,8 @@ pub struct Evidence {
     pub most_repeated: Option<Builds>,
     /// The time of calls that copied from or to pageable memory.
     pub pageable_ns: u64,
+    /// The time of calls that copied or mapped, without those that are known to be tiny.
+    pub copying_ns: u64,
     pub longest_copy: Option<Call>,
 }
 
@@ -80,7 +83,10 @@ impl Calls {
         }
         match call.class {
             Class::Build => self.build(call),
-            Class::Transfer => keep_longer(&mut self.evidence.longest_copy, call),
+            Class::Transfer if !(1..TINY_COPY).contains(&detail.bytes) => {
+                self.evidence.copying_ns = self.evidence.copying_ns.saturating_add(ns);
+                keep_longer(&mut self.evidence.longest_copy, call);
+            }
             _ => {}
         }
         if call.has(Traits::PAGEABLE) {

@@ -5,7 +5,7 @@ use crate::model::{Operation, Timing};
 use crate::stats::{Durations, Moments};
 use crate::{Command, CounterRow, Status};
 use std::collections::BTreeMap;
-use wavemeter_recording::Geometry;
+use wavemeter_recording::{Discarded, Geometry};
 
 /// A kernel's first so many distinct launch sizes, and call sites, are kept.
 pub const MAX_CONFIGURATIONS: usize = 16;
@@ -28,6 +28,9 @@ pub struct Rare {
     pub failures: BTreeMap<i32, u64>,
     pub ranks: BTreeMap<u32, u64>,
     pub counters: Counters,
+    /// Under `--overhead`, by size and by the chance of being timed: the untimed launches, and the
+    /// times of the others.
+    strata: BTreeMap<(Option<usize>, u32), (u64, Moments)>,
     /// Sizes as the GPU got them. They are complete, but there only when counters are collected.
     pub dispatched: Vec<Setup>,
 }
@@ -99,13 +102,31 @@ impl Totals {
         };
         self.sums.add(calls, command.raw.bytes, time);
         self.sums.untimed += untimed;
+        let period = command.detail.period;
         let local = Local::Added(command.detail.dynamic_lds_bytes);
         if let Some(setup) = setup(&mut self.enqueued, command.raw.shape.geometry, local) {
             setup.launches += calls;
-            setup.untimed += untimed;
+            setup.untimed += if period == 0 { untimed } else { 0 };
             time.inspect(|time| setup.times.add(*time as f64));
         }
-        let time = time.unwrap_or(0);
+        if period > 0 {
+            let geometry = command.raw.shape.geometry;
+            let size = self.enqueued.iter().position(|it| it.geometry == geometry);
+            let (its_untimed, times) = self.rare().strata.entry((size, period)).or_default();
+            *its_untimed += untimed;
+            time.inspect(|time| times.add(*time as f64));
+        }
+        self.add_to_site_and_rank(command, calls, time.unwrap_or(0), rank);
+    }
+
+    #[inline]
+    fn add_to_site_and_rank(
+        &mut self,
+        command: &Command,
+        calls: u64,
+        time: u64,
+        rank: Option<u32>,
+    ) {
         if let Some(site) = command.site {
             let known = self.sites.iter().position(|(known, ..)| *known == site);
             let at = known.unwrap_or(self.sites.len());
@@ -122,6 +143,28 @@ impl Totals {
             let total = self.rare().ranks.entry(rank).or_default();
             *total = total.saturating_add(time);
         }
+    }
+
+    /// Adds the timed commands of `discarded`, whose records were written over.
+    pub fn add_discarded(&mut self, command: &Command, discarded: &Discarded, rank: Option<u32>) {
+        let durations = Durations::of_totals(discarded);
+        let (calls, time) = (durations.count(), durations.total);
+        let ran = discarded.timed.saturating_add(discarded.untimed);
+        let bytes = (discarded.of_unknown_size < ran).then_some(discarded.bytes);
+        let local = Local::Added(command.detail.dynamic_lds_bytes);
+        if let Some(setup) = setup(&mut self.enqueued, command.raw.shape.geometry, local) {
+            setup.launches += calls;
+            setup.times.merge(&durations.moments);
+        }
+        self.sums.merge(&Sums {
+            calls,
+            durations,
+            bytes,
+            unknown_sizes: discarded.of_unknown_size.min(calls),
+            transfer: bytes.map_or((0.0, 0.0), |bytes| (bytes as f64, time as f64)),
+            ..Sums::default()
+        });
+        self.add_to_site_and_rank(command, calls, time, rank);
     }
 
     pub fn add_counters(&mut self, first_pass: bool, row: &CounterRow) {
@@ -142,12 +185,17 @@ impl Totals {
         self.sums.calls == 0 && self.rare.as_ref().is_none_or(|it| it.counters.is_empty())
     }
 
-    /// Gives each untimed launch the mean of the timed ones of its size, since short launches are
+    /// Gives each untimed launch the mean of the timed ones like it, since short launches are
     /// sampled more thinly than long ones.
     pub fn estimate(&mut self) {
         let all = self.sums.durations.moments;
         let sized = self.enqueued.iter().filter(|setup| setup.times.count > 0);
+        let strata = self
+            .rare
+            .iter()
+            .flat_map(|rare| rare.strata.values().copied());
         let sized = sized.map(|setup| (setup.untimed, setup.times));
+        let sized = sized.chain(strata.filter(|(_, times)| times.count > 0));
         let rest = self.sums.untimed - sized.clone().map(|(untimed, _)| untimed).sum::<u64>();
         for (untimed, sample) in sized.chain([(rest, all)]) {
             let (untimed, timed) = (untimed as f64, sample.count.max(1) as f64);

@@ -41,8 +41,15 @@ pub struct Small {
     pub count: u64,
     pub bytes: u64,
     pub device_ns: u64,
-    /// The idle time beside them.
-    pub overhead_ns: u64,
+    /// The idle time before them: in calls, and in short stretches outside them.
+    in_calls_ns: u64,
+    program_ns: u64,
+}
+
+impl Small {
+    pub fn overhead_ns(&self) -> u64 {
+        self.in_calls_ns + self.program_ns.min(self.count.saturating_mul(LOOP_NS))
+    }
 }
 
 pub struct Watcher {
@@ -89,7 +96,12 @@ impl Watcher {
     /// `idle` is the run's idle time up to the start of `work`.
     #[inline]
     pub(super) fn work(&mut self, span: Span, work: Work, idle: &Parts) {
-        let overhead = self.close(span.start, Some(&work), idle);
+        let gap = self.close(span.start, Some(&work), idle);
+        // A long call that copies is an upload of its own, and no cost of the command after it.
+        let copying =
+            Some(gap[Cause::Transfer]).filter(|ns| *ns < LONG_NS && work.kind != WorkKind::Kernel);
+        let in_calls = gap.launching() + copying.unwrap_or(0);
+        let own = gap[Cause::Program].min(LONG_NS);
         let small = match work.kind {
             WorkKind::Kernel if work.ns < self.launch_ns => {
                 group(&mut self.gaps.short_kernels, work.subject as usize)
@@ -103,26 +115,27 @@ impl Watcher {
         if let Some(small) = small {
             small.count += 1;
             small.device_ns += work.ns.min(LONG_NS);
-            small.overhead_ns += overhead;
+            small.in_calls_ns += in_calls;
+            small.program_ns += own;
             if let WorkKind::TinyCopy(bytes) = work.kind {
                 small.bytes += u64::from(bytes);
             }
         }
-        self.gaps.tracing_ns += overhead.min(self.timing_cost_ns[work.device as usize]);
+        self.gaps.tracing_ns += (in_calls + own).min(self.timing_cost_ns[work.device as usize]);
         if span.end >= self.busy_until {
             (self.last, self.busy_until) = (Some(work), span.end);
         }
     }
 
-    /// Ends the gap before `next`, and returns what issuing that cost.
+    /// Ends the gap before `next`, and returns its idle time if it lies between two commands.
     #[inline]
-    fn close(&mut self, end: u64, next: Option<&Work>, idle: &Parts) -> u64 {
+    fn close(&mut self, end: u64, next: Option<&Work>, idle: &Parts) -> Parts {
         if end <= self.busy_until {
-            return 0;
+            return Parts::default();
         }
         let gap = idle.since(&std::mem::replace(&mut self.idle_before, *idle));
         if std::mem::take(&mut self.was_paused) {
-            return 0;
+            return Parts::default();
         }
         let own = gap[Cause::Program];
         if own >= LONG_NS && self.gaps.long.len() < MAX_GROUPS {
@@ -147,10 +160,7 @@ impl Watcher {
                 ..longest
             };
         }
-        match self.last {
-            Some(_) => gap.handing_over() + own.min(LOOP_NS),
-            None => 0,
-        }
+        self.last.map_or(Parts::default(), |_| gap)
     }
 
     pub fn finish(mut self, end: u64, idle: &Parts) -> Gaps {

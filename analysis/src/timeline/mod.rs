@@ -5,6 +5,7 @@
 //! [`ranges`] follow the walk, and gather what the findings and the ranges need.
 
 pub mod gaps;
+mod items;
 mod ranges;
 pub mod rounds;
 mod sweep;
@@ -16,8 +17,8 @@ use crate::model::{Idle, Time};
 use crate::sorter::{self, Sorter};
 use crate::studies::Study;
 use crate::{Annotation, Call, Class, Command, Context, Event, Extent, Report, Run, Span, Status};
+use items::{Step, StepKind, Work, WorkKind};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
 use walk::Walk;
 use wavemeter_activity::Kind;
@@ -31,62 +32,6 @@ const LATE_NS: u64 = 1_000_000;
 const ORDINARY_LAUNCH_NS: u64 = 500_000;
 /// Kernels with different sizes at every launch are not compiled for each.
 const MAX_FIRST_LAUNCHES: usize = 1 << 18;
-
-/// A command while it runs.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Work {
-    ns: u64,
-    device: u32,
-    subject: u32,
-    site: Option<u32>,
-    kind: WorkKind,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum WorkKind {
-    Kernel,
-    Copy,
-    /// With its bytes.
-    TinyCopy(u16),
-    Fill,
-}
-
-/// Something that a thread did, for `ns`. Threads are numbered across the run.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Step {
-    ns: u64,
-    thread: u32,
-    kind: StepKind,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-enum StepKind {
-    /// The call that launched a kernel, which then ran for this long.
-    Launch {
-        subject: u32,
-        device_ns: u64,
-    },
-    Copy {
-        device_ns: u64,
-    },
-    Call(Cause),
-    /// A call that waited for commands.
-    Wait {
-        cause: Cause,
-        function: u32,
-        site: Option<u32>,
-    },
-    /// A kernel's first launch was ready, and did not start.
-    Late,
-    /// The program set a user event, which a late launch may have been waiting for.
-    Release,
-    Range {
-        name: u32,
-    },
-    Pause {
-        paused: bool,
-    },
-}
 
 /// What the findings need to know of the walk.
 #[derive(Debug, Default)]
@@ -110,7 +55,7 @@ pub struct Evidence {
 pub struct Timeline {
     work: Sorter<Work>,
     steps: Sorter<Step>,
-    /// The run's start, its end if the launcher saw that, and the slice.
+    /// The run's start, its end if the launcher saw that, and the stretch that is read and kept.
     run: (u64, Option<u64>, Span),
     latest: u64,
     threads: u32,
@@ -133,6 +78,7 @@ struct Process {
     latest: u64,
     queue_ends: FxHashMap<QueueId, u64>,
     launched: FxHashSet<u64>,
+    pauses: Vec<(u64, bool)>,
 }
 
 fn cause_of(class: CallClass) -> Cause {
@@ -307,6 +253,30 @@ impl Timeline {
         );
     }
 
+    /// A process's end is not recorded, so a pause that it never ends lasts to the end of the run.
+    fn pauses(&mut self, started: u64) {
+        let mut switches = std::mem::take(&mut self.process.pauses);
+        switches.sort_by_key(|(time, _)| *time);
+        let (mut since, mut is_paused) = (started, false);
+        let state = |is_paused| {
+            if is_paused {
+                StepKind::Paused
+            } else {
+                StepKind::Recording
+            }
+        };
+        for (time, paused) in switches {
+            self.step(since, time.saturating_sub(since), 0, state(is_paused));
+            (since, is_paused) = (time, paused);
+        }
+        let end = if is_paused {
+            u64::MAX
+        } else {
+            self.process.latest
+        };
+        self.step(since, end.saturating_sub(since), 0, state(is_paused));
+    }
+
     fn end(&mut self, context: Context) {
         let (source, definitions) = (context.source, context.source.definitions);
         for call in &definitions.open_calls {
@@ -322,6 +292,10 @@ impl Timeline {
             self.open_calls
                 .push((source.time(call.start), cause, self.process.latest));
         }
+        self.pauses(source.time(source.file.process.started));
+        if let Some(kept_from) = source.header.kept_from {
+            self.run.2.start = self.run.2.start.max(source.time(kept_from));
+        }
         self.latest = self.latest.max(self.process.latest);
         self.process = Process::default();
     }
@@ -334,9 +308,10 @@ impl Study for Timeline {
             Event::Command(command) => self.command(context, command),
             Event::Call(call) => self.call(context, call),
             Event::Annotation(annotation) => self.annotation(annotation),
-            Event::Pause(pause) if pause.thread == 0 => {
-                let paused = pause.paused;
-                self.step(pause.time, 0, 0, StepKind::Pause { paused });
+            Event::Pause(pause) => {
+                self.step(pause.time, 0, 0, StepKind::Switch);
+                let of_process = (pause.thread == 0).then_some((pause.time, pause.paused));
+                self.process.pauses.extend(of_process);
             }
             Event::Begin if context.source.file.pass == 0 => self.begin(context),
             Event::End if context.source.file.pass == 0 => self.end(context),
@@ -372,7 +347,7 @@ impl Study for Timeline {
             .kernels
             .iter()
             .map(|it| it.timing.weight() - it.timing.total_ns);
-        totals.place_untimed(untimed.fold(0, u64::saturating_add));
+        totals.place_untimed((untimed.fold(0, u64::saturating_add) as f64 * share_of_run) as u64);
         let idle = totals.idle;
         report.time = (!report.processes.is_empty()).then(|| Time {
             wall_ns: window.length(),

@@ -1,9 +1,9 @@
-//! Rounds in which a thread launches a kernel or two and then waits for them.
+//! Rounds in which a thread launches a few kernels and then waits for them.
 
 use super::{Cause, Parts};
 use rustc_hash::FxHashMap;
 
-const MOST_LAUNCHES: u32 = 2;
+const MOST_LAUNCHES: u32 = 4;
 const MAX_GROUPS: usize = 10_000;
 
 /// By the kernel's subject, and the function and site of the wait.
@@ -15,7 +15,17 @@ pub struct Group {
     pub device_ns: u64,
     /// Idle time from each round's first launch to the next round's: in calls, and outside them.
     pub in_calls_ns: u64,
-    pub program_ns: u64,
+    program_ns: u64,
+}
+
+impl Group {
+    /// Without the waits, the program's own code could run beside the kernels.
+    pub fn idle_ns(&self) -> u64 {
+        let beside = self
+            .device_ns
+            .max(self.rounds.saturating_mul(super::gaps::LOOP_NS));
+        self.in_calls_ns.saturating_add(self.program_ns.min(beside))
+    }
 }
 
 #[derive(Default)]
@@ -31,6 +41,8 @@ struct Round {
     device_ns: u64,
     idle_before: Parts,
     wait: Option<(u32, Option<u32>)>,
+    /// The time of that wait, if it was a blocking copy.
+    copy_ns: u64,
 }
 
 impl Rounds {
@@ -52,9 +64,13 @@ impl Rounds {
         round.device_ns = round.device_ns.saturating_add(device_ns);
     }
 
-    pub fn wait(&mut self, thread: u32, function: u32, site: Option<u32>) {
-        if let Some(round) = self.threads.get_mut(thread as usize) {
-            round.wait.get_or_insert((function, site));
+    pub fn wait(&mut self, thread: u32, function: u32, site: Option<u32>, copy_ns: u64) {
+        if let Some(round) = self
+            .threads
+            .get_mut(thread as usize)
+            .filter(|it| it.wait.is_none())
+        {
+            (round.wait, round.copy_ns) = (Some((function, site)), copy_ns);
         }
     }
 
@@ -85,9 +101,9 @@ fn close(round: &Round, idle: &Parts, groups: &mut Groups) {
         );
         group.rounds += 1;
         group.device_ns = group.device_ns.saturating_add(round.device_ns);
-        group.in_calls_ns = group.in_calls_ns.saturating_add(idle.handing_over());
-        // Without the wait, the program's own code could run beside the kernel.
-        let beside = idle[Cause::Program].min(round.device_ns.max(super::gaps::LOOP_NS));
-        group.program_ns = group.program_ns.saturating_add(beside);
+        // Other copies between the rounds would remain without the waits.
+        let in_calls = idle.launching() + idle[Cause::Transfer].min(round.copy_ns);
+        group.in_calls_ns = group.in_calls_ns.saturating_add(in_calls);
+        group.program_ns = group.program_ns.saturating_add(idle[Cause::Program]);
     }
 }

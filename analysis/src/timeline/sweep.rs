@@ -60,10 +60,10 @@ impl Parts {
         }))
     }
 
-    /// The time in the calls that hand commands over and wait for them.
+    /// The time in the calls that prepare and launch kernels, and wait for them.
     #[inline]
-    pub fn handing_over(&self) -> u64 {
-        self[Transfer] + self[Launch] + self[OtherCalls] + self[Wait]
+    pub fn launching(&self) -> u64 {
+        self[Launch] + self[OtherCalls] + self[Wait]
     }
 }
 
@@ -76,6 +76,9 @@ pub enum State {
     Call(Cause),
     /// A kernel's first launch is ready, and has not started.
     Late,
+    /// Of one process. The run is paused while one is and none records.
+    Paused,
+    Recording,
 }
 
 #[derive(Default)]
@@ -102,8 +105,8 @@ pub struct Sweep {
     calls: [u32; CALLS.len()],
     /// A bit for each cause with a call under way.
     causes: u8,
-    /// How many processes have paused their recording.
-    pub paused: u32,
+    paused: u32,
+    recording: u32,
     /// What time in no call is: starting up, until the first call or command.
     outside_calls: Cause,
     /// Idle time since a launch became late. It was building, unless a user event held the launch.
@@ -123,6 +126,7 @@ impl Sweep {
             calls: Default::default(),
             causes: 0,
             paused: 0,
+            recording: 0,
             outside_calls: if from_the_start { Startup } else { Program },
             held_up: Parts::default(),
             totals: Totals::default(),
@@ -155,7 +159,7 @@ impl Sweep {
             totals.kernel += ns * u64::from(self.kernels > 0);
             totals.copy += ns * u64::from(self.copies > 0);
             totals.overlap += ns * u64::from(self.kernels > 0 && self.copies > 0);
-        } else if self.paused > 0 && first.is_none() {
+        } else if self.paused > 0 && self.recording == 0 && first.is_none() {
             totals.paused += ns;
             return totals.idle.add(Program, ns);
         } else {
@@ -169,7 +173,9 @@ impl Sweep {
 
     #[inline]
     pub fn begin(&mut self, state: State) {
-        self.outside_calls = Program;
+        if state != State::Recording {
+            self.outside_calls = Program;
+        }
         *self.count(state) += 1;
         if let State::Call(cause) = state {
             self.causes |= 1 << cause as u8;
@@ -207,6 +213,8 @@ impl Sweep {
             State::Copy => &mut self.copies,
             State::Fill => &mut self.fills,
             State::Late => &mut self.late,
+            State::Paused => &mut self.paused,
+            State::Recording => &mut self.recording,
             State::Call(cause) => &mut self.calls[cause as usize],
         }
     }

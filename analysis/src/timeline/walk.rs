@@ -130,7 +130,8 @@ impl Walk {
                 function,
                 site,
             } => {
-                self.rounds.wait(thread, function, site);
+                let copy_ns = if cause == Cause::Transfer { ns } else { 0 };
+                self.rounds.wait(thread, function, site, copy_ns);
                 State::Call(cause)
             }
             StepKind::Call(cause) => State::Call(cause),
@@ -144,11 +145,9 @@ impl Walk {
                 let end = End::Range { thread, name };
                 return self.ends.push(Reverse((start.saturating_add(ns), end)));
             }
-            StepKind::Pause { paused } => {
-                self.gaps.pause();
-                let change = if paused { 1 } else { -1 };
-                return self.sweep.paused = self.sweep.paused.saturating_add_signed(change);
-            }
+            StepKind::Switch => return self.gaps.pause(),
+            StepKind::Paused => State::Paused,
+            StepKind::Recording => State::Recording,
         };
         self.lasts(state, start, ns);
     }

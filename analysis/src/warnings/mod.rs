@@ -8,7 +8,10 @@ use crate::{Run, Source};
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
 use wavemeter_recording::reader::{Damage, Header};
-use wavemeter_recording::{Exit, Fact, explain_write_error};
+use wavemeter_recording::{Exit, Fact, explain_write_error, is_being_written};
+
+const KEPT_NEWEST: &str = "--max-size kept only the newest records: totals of commands and calls are \
+    of the whole run, and percentiles, ranges, memory, findings and where the time went of its end";
 
 /// What is noticed while the files are read.
 #[derive(Default)]
@@ -17,6 +20,8 @@ pub struct Caveats {
     warnings: Vec<String>,
     counters_refused: bool,
     has_holes: bool,
+    /// The processes that may still add to their files.
+    running: Vec<String>,
     /// The passes that have a counter row.
     counted: BTreeSet<usize>,
     /// By cause: how many launches have no values, and of which kernels.
@@ -54,6 +59,20 @@ impl Caveats {
             self.headers.push(header);
         }
         self.has_holes |= header.dropped_other > 0 || damage != Damage::default();
+        if header.kept_from.is_some() {
+            self.has_holes = true;
+            self.add(KEPT_NEWEST.into());
+        }
+        let process = &source.file.process;
+        if !header.has(Fact::Finished) && is_being_written(&source.file.path, process) {
+            let program = process
+                .command
+                .first()
+                .and_then(|path| path.rsplit('/').next());
+            let program = program.unwrap_or("a program");
+            self.running
+                .push(format!("{program} (process {})", process.pid));
+        }
         let dropped = [
             (header.dropped_commands, "command"),
             (header.dropped_dispatches, "counter reading"),
@@ -94,10 +113,17 @@ impl Caveats {
         let nothing = report.ledger.enqueued == 0 && report.kernels.is_empty();
         report.empty = nothing.then(|| match run.slice() {
             Some(slice) => format!("no command is in the slice {slice}; report without it first"),
-            None => format!("nothing was recorded: {}", self.why_empty(report)),
+            None => format!("nothing was recorded: {}", self.why_empty(run, report)),
         });
         let mut warnings = Vec::from_iter(report.empty.clone());
         warnings.extend(about_the_run(run));
+        if report.run.exit.is_some() && !self.running.is_empty() {
+            warnings.push(format!(
+                "{} is still running, so its part is not complete; `wavemeter report` shows what it \
+                 has recorded since",
+                some_of(self.running.iter().cloned())
+            ));
+        }
         warnings.extend(about_open_calls(report));
         warnings.extend(about_the_ledger(report));
         warnings.extend(about_the_cost(report));
@@ -125,7 +151,7 @@ impl Caveats {
         report.warnings = warnings;
     }
 
-    fn why_empty(&self, report: &Report) -> String {
+    fn why_empty(&self, run: &Run, report: &Report) -> String {
         let any = |fact| self.headers.iter().any(|header| header.has(fact));
         let unused = match (any(Fact::OpenClAttached), any(Fact::HipAttached)) {
             (true, true) => Some("OpenCL and HIP"),
@@ -155,6 +181,13 @@ impl Caveats {
             format!("the program loaded {api} but enqueued no command")
         } else if any(Fact::HsaAttached) {
             "the program started the HSA runtime, but used neither OpenCL nor HIP".into()
+        } else if run
+            .folder
+            .manifests
+            .iter()
+            .any(|it| !it.warnings.is_empty())
+        {
+            "no process that was traced used OpenCL or HIP; see the other warnings".into()
         } else {
             match report.run.exit {
                 Some(exit) if exit != Exit::Code(0) => {

@@ -110,7 +110,7 @@ fn cause(plan: &Plan, report: &Report) -> String {
     }
     match used.iter().any(|device| device.arch.starts_with("gfx")) {
         true => format!(
-            "kernels ran on {on} but no queue was seen: the runtime made its queues without the \
+            "kernels ran but no queue was seen on {on}: the runtime made its queues without the \
              functions that wavemeter watches, or before it attached; `wavemeter doctor` tests this"
         ),
         false => {

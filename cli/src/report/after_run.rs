@@ -2,7 +2,7 @@
 
 use super::format::{Format, Style, Target};
 use super::layout::{LayoutArgs, NameArgs};
-use super::{DEFAULT_TOP, placeholders, progress};
+use super::{placeholders, progress};
 use crate::screen::Screen;
 use crate::summary;
 use anyhow::{Result, anyhow, bail};
@@ -78,7 +78,7 @@ impl Exports {
 
     /// The writers of `format`: one, or in rocprofv3's layout one for each job's folder.
     fn exporters(&self, format: Format, run: &Run, to: &Folder) -> Result<Vec<Box<dyn Exporter>>> {
-        let (top, names) = (usize::MAX, self.names.names());
+        let (top, names) = (Some(usize::MAX), self.names.names());
         let at = |prefix, counters| {
             format.exporter(
                 &Target::Prefix(prefix),
@@ -205,7 +205,7 @@ pub fn after_run(
         };
         remarks.amend(&mut report);
         let stderr = std::io::stderr();
-        let summary = summary::render(&report, Screen::of(&stderr), DEFAULT_TOP);
+        let summary = summary::render(&report, Screen::of(&stderr), None);
         super::finish(stderr, &format!("\n{summary}"))?;
     }
     if !failures.is_empty() {

@@ -34,8 +34,8 @@ pub enum Target {
 
 /// What the flags say about a format's contents.
 pub struct Style {
-    /// How many rows a table shows.
-    pub top: usize,
+    /// How many rows a table shows, if not as many as fit one screen.
+    pub top: Option<usize>,
     pub names: Names,
     /// The counters and metrics that a database gets, if not all.
     pub counters: Option<Vec<String>>,
@@ -96,7 +96,7 @@ impl Format {
 struct Table {
     out: Output,
     screen: Screen,
-    top: usize,
+    top: Option<usize>,
 }
 
 impl Exporter for Table {

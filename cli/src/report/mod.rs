@@ -39,9 +39,13 @@ pub struct Args {
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
-    /// How many rows each table shows; 0 for all
-    #[arg(long, value_name = "ROWS", default_value_t = DEFAULT_TOP)]
-    top: usize,
+    /// How many rows each table shows; 0 for all [default: as many as fit one screen]
+    #[arg(long, value_name = "ROWS")]
+    top: Option<usize>,
+
+    /// Give each kernel the name of the innermost range that it was launched in
+    #[arg(long)]
+    kernel_rename: bool,
 
     #[command(flatten)]
     names: NameArgs,
@@ -64,11 +68,12 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let target = target(&run, &args);
     let style = Style {
-        top: rows(args.top),
+        top: args.top.map(rows),
         names: args.names.names(),
         counters: None,
     };
     let exporter = args.format.exporter(&target, style)?;
+    run.kernel_rename |= args.kernel_rename;
     run.narrow(args.slice.slice())?;
     let report = wavemeter_export::write(&run, exporter)?;
     if !args.format.is_text() {

@@ -40,6 +40,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         let folder = output_folder(args.output_directory.as_deref(), &input, &[])?;
         // Nobody will see the programs end, so the manifest promises no pass.
         let (run, ..) = begin(&folder, &[], 0, &input, &schedule)?;
+        args.flags.tracing.note(run.path())?;
         variables.extend(attach::prepare_pass(&run, 1, schedule.passes.first())?);
     }
 

@@ -73,6 +73,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
 
     let passes = schedule.passes.len().max(1);
     let (run, member, manifest) = begin(&folder, &command, passes, &input, &schedule)?;
+    args.flags.tracing.note(run.path())?;
     watch::tell_outer_run(&command, run.path());
     let after_run = |remarks: Option<&Remarks>| {
         let reported = report::after_run(&run, &args.exports, files, &command, remarks);

@@ -112,7 +112,12 @@ impl Page<'_> {
         ];
         let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
         let style = if finding.is_fault() { BAD } else { CAUTION };
-        screen.paragraph(&mut self.out, style, &format!("{}:", finding.code), &facts);
+        let facts = if facts.is_empty() {
+            &finding.subject
+        } else {
+            &facts
+        };
+        screen.paragraph(&mut self.out, style, &format!("{}:", finding.code), facts);
         screen.paragraph(&mut self.out, PLAIN, " ", &finding.message);
         screen.paragraph(&mut self.out, PLAIN, " ", &finding.remedy);
     }

@@ -43,8 +43,7 @@ struct Page<'a> {
 }
 
 /// Each table shows its `top` rows. Without that, they show as many as fit one screen.
-pub fn render(report: &Report, screen: Screen, top: impl Into<Option<usize>>) -> String {
-    let top = top.into();
+pub fn render(report: &Report, screen: Screen, top: Option<usize>) -> String {
     let (lines, all) = lines::top(report, screen, top.unwrap_or(ROWS[0].0));
     let render = |screen, (kernels, others): (usize, usize)| {
         let lines = &lines[..kernels.min(lines.len())];
@@ -141,8 +140,17 @@ impl Page<'_> {
 
     fn table(&mut self, columns: &[Column], rows: impl ExactSizeIterator<Item = Row>) {
         let more = rows.len().saturating_sub(self.top);
-        self.whole_table(columns, rows.take(self.top));
-        self.more(more);
+        let mut columns = columns.to_vec();
+        if self.brief && more > 0 {
+            columns[0] = Column::new(&format!(
+                "{} ({} of {})",
+                columns[0].title,
+                self.top,
+                rows.len()
+            ));
+        }
+        self.whole_table(&columns, rows.take(self.top));
+        self.more(if self.brief { 0 } else { more });
     }
 
     fn whole_table(&mut self, columns: &[Column], rows: impl Iterator<Item = Row>) {

@@ -2,12 +2,16 @@
 
 mod diff;
 mod files;
+mod findings;
 mod formats;
 mod merging;
 mod plausibility;
 mod problems;
+mod script;
 mod series;
 mod slices;
+mod time;
+mod variants;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -181,19 +185,24 @@ impl Writer {
         }
     }
 
-    /// The samples of one launch, a pair for each counter: one for each XCC.
-    fn count(&self, kernel: &str, index: u64, launch: u64, counters: &[(&str, [u64; 2])]) {
-        let column = |(name, _): &(&str, _)| LayoutCounter {
+    /// Each counter has a pair of samples: one for each XCC.
+    fn layout(&self, counters: &[&str]) -> LayoutId {
+        let column = |name: &&str| LayoutCounter {
             name: name.to_string(),
             first_instance: 0,
             instances: 1,
             samples_per_instance: 2,
         };
-        let layout = self.recorder.layout(&Layout {
+        self.recorder.layout(&Layout {
             device: self.device,
             group: 0,
             counters: counters.iter().map(column).collect(),
-        });
+        })
+    }
+
+    /// The samples of one launch.
+    fn count(&self, kernel: &str, index: u64, launch: u64, counters: &[(&str, [u64; 2])]) {
+        let layout = self.layout(&Vec::from_iter(counters.iter().map(|(name, _)| *name)));
         self.recorder.dispatch(&Dispatch {
             name: self.recorder.name(kernel.as_bytes()),
             device: self.device,

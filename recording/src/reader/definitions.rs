@@ -20,6 +20,8 @@ pub struct Definitions {
     pub layouts: BTreeMap<LayoutId, Layout>,
     /// Of two kernels with one name on one device, the one loaded last.
     pub kernels: FxHashMap<(NameId, DeviceId), Kernel>,
+    /// The keys of `kernels` under which different descriptors were loaded.
+    pub ambiguous_kernels: BTreeSet<(NameId, DeviceId)>,
     pub warnings: Vec<String>,
     pub functions: BTreeMap<FunctionId, Function>,
     pub modules: BTreeMap<ModuleId, Module>,
@@ -116,7 +118,11 @@ impl Definitions {
             }
             tag::KERNEL => {
                 let kernel: Kernel = record.value()?;
-                self.kernels.insert((kernel.name, kernel.device), kernel);
+                let key = (kernel.name, kernel.device);
+                if self.kernels.get(&key).is_some_and(|known| *known != kernel) {
+                    self.ambiguous_kernels.insert(key);
+                }
+                self.kernels.insert(key, kernel);
             }
             tag::CLOCK_PAIR => {
                 let pair: ClockPair = record.value()?;

@@ -1,7 +1,7 @@
 //! The other tests rely on the harness to notice a hang, a leftover process or a lost command.
 
 use std::time::Duration;
-use wavemeter_tests::{Report, Run, c_program, client, wait_until};
+use wavemeter_tests::{Run, c_program, client, wait_until, wavemeter};
 
 #[test]
 fn c_and_rust_clients_run_on_pocl() {
@@ -31,10 +31,27 @@ fn descendants_end_with_the_run() {
 }
 
 #[test]
-#[should_panic(expected = "the ledger does not balance")]
 fn a_lost_command_fails_the_test() {
-    Report::parse(
-        r#"{"simulated": false, "kernels": [], "copies": [], "warnings": [], "ledger":
-            {"enqueued": 3, "recorded": 2, "failed": 0, "unfinished": 0, "dropped": 0}}"#,
-    );
+    let storm = Run::pocl(c_program("launch_storm.c")).args(["2000", "1"]);
+    let out = storm.traced().succeed();
+    let whole = out.report().ledger;
+    for file in out.folder.join("out/run-0001/pass-1").read_dir().unwrap() {
+        let file = std::fs::File::options()
+            .write(true)
+            .open(file.unwrap().path())
+            .unwrap();
+        file.set_len(file.metadata().unwrap().len() / 2).unwrap();
+    }
+    let summary = wavemeter(["report", "out"])
+        .in_folder(&out.folder)
+        .succeed();
+    summary.assert_stdout(&format!(
+        "does not balance: the program enqueued {} commands",
+        whole.enqueued
+    ));
+    let failure =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| out.folder.report("out")))
+            .unwrap_err();
+    let message = failure.downcast_ref::<String>().unwrap();
+    assert!(message.contains("the ledger does not balance"), "{message}");
 }

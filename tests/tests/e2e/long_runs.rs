@@ -61,6 +61,27 @@ fn the_clock_starts_and_stops_the_recording() {
 }
 
 #[test]
+fn a_limit_on_the_size_keeps_exact_totals_even_after_a_kill() {
+    let server = server(&["--max-size", "1M"]);
+    (1..=60).for_each(|round| serve(&server, 1000, round * 1000));
+    server.signal_group(wavemeter_tests::Signal::KILL);
+    let out = server.finish();
+    let files = std::fs::read_dir(out.folder.join("out/run-0001/pass-1")).unwrap();
+    assert!(
+        files
+            .map(|file| file.unwrap().metadata().unwrap().len())
+            .sum::<u64>()
+            <= 1 << 20
+    );
+    let report = out.report();
+    assert_eq!(
+        (report.ledger, report.kernel("tick").calls),
+        (Ledger::complete(60_000), 60_000)
+    );
+    report.assert_warns("--max-size");
+}
+
+#[test]
 fn a_size_or_period_that_makes_no_sense_is_refused() {
     for (flag, value, remedy) in [
         ("--max-size", "10", "1M"),

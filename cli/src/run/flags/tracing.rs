@@ -14,6 +14,10 @@ pub struct Args {
     #[arg(long)]
     pub api_trace: bool,
 
+    /// Give each kernel the name of the innermost range that it was launched in
+    #[arg(long)]
+    kernel_rename: bool,
+
     /// Load a plugin into the program
     #[arg(long, value_name = "LIB")]
     plugin: Vec<PathBuf>,
@@ -24,6 +28,14 @@ pub struct Args {
 }
 
 impl Args {
+    /// Notes in the run's folder what only the reports need to know.
+    pub fn note(&self, run: &Path) -> std::io::Result<()> {
+        match self.kernel_rename {
+            true => std::fs::write(run.join(wavemeter_analysis::Run::KERNEL_RENAME), ""),
+            false => Ok(()),
+        }
+    }
+
     pub fn variables(&self) -> Result<Variables> {
         let mut set = Variables::new();
         if !self.plugin.is_empty() {

@@ -1,0 +1,202 @@
+/* twins CODE [mended]: a program with the problem of one finding, or the same work without it.
+ * The platform is the first whose name contains $TWINS_PLATFORM. */
+#include "../opencl_common.h"
+#include <unistd.h>
+
+static const char *const SOURCE =
+    "float spin(float x, int n) { while (n--) x = x * x + 0.1f; return x; }"
+    "kernel void work(global float *a, int n) { size_t i = get_global_id(0); a[i] = spin(a[i], n); }"
+    "kernel void each(global float *a, int n, int items) {"
+    "  for (int i = get_global_id(0); i < items; i += get_global_size(0)) a[i] = spin(a[i], n); }"
+    "kernel void tiled(global float *a, int n, local float *tile) {"
+    "  size_t i = get_global_id(0); tile[get_local_id(0)] = a[i]; barrier(CLK_LOCAL_MEM_FENCE);"
+    "  a[i] = spin(tile[0], n); }"
+    "kernel void table(global float *a, int n) { size_t i = get_global_id(0); float t[256];"
+    "  for (int j = 0; j < 256; j++) t[j] = j * 0.001f; float x = a[i];"
+    "  while (n--) x = x * x + t[(n + i) % 256]; a[i] = x; }"
+    "kernel void formula(global float *a, int n) { size_t i = get_global_id(0); float x = a[i];"
+    "  while (n--) x = x * x + (n + i) % 256 * 0.001f; a[i] = x; }";
+
+enum { MIB = 1 << 20, BYTES = 64 * MIB };
+static int mended, is_gpu;
+static size_t units;
+static cl_command_queue queue;
+static cl_mem data;
+static char *host;
+
+static cl_program build(const char *source, const char *options) {
+    cl_program built = CHECKED(clCreateProgramWithSource(context, 1, &source, NULL, &status));
+    CHECK(clBuildProgram(built, 1, &device, options, NULL, NULL));
+    return built;
+}
+
+static cl_mem allocate(size_t bytes) {
+    return CHECKED(clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, &status));
+}
+
+static cl_kernel kernel_of(cl_program from, const char *name, int rounds) {
+    cl_kernel kernel = CHECKED(clCreateKernel(from, name, &status));
+    CHECK(clSetKernelArg(kernel, 0, sizeof data, &data));
+    CHECK(clSetKernelArg(kernel, 1, sizeof rounds, &rounds));
+    return kernel;
+}
+
+static void run(cl_kernel kernel, size_t items, size_t group) {
+    CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL));
+}
+
+/* Enough work-items to fill the device. */
+static size_t full(void) { return units * (is_gpu ? 2048 : 256); }
+
+/* A launch that fills the device for some tenths of a millisecond for each of `length`. */
+static void compute(int length) {
+    cl_kernel kernel = kernel_of(program, "work", length * (is_gpu ? 10000 : 400));
+    run(kernel, full(), 64);
+    CHECK(clReleaseKernel(kernel));
+}
+
+static void repeated_build(void) {
+    for (int i = 0; i < 10; i++) {
+        if (!mended) {
+            CHECK(clReleaseProgram(program));
+            program = build(SOURCE, "");
+        }
+        compute(10);
+        CHECK(clFinish(queue));
+    }
+}
+
+/* Options that change in every run defeat the runtime's cache. */
+static void slow_build(void) {
+    for (int i = 0; i < 3 && !mended; i++) {
+        char options[64];
+        snprintf(options, sizeof options, "-DSTAMP=%llu", (unsigned long long)now_ns());
+        program = build(SOURCE, options);
+        compute(10);
+    }
+    compute(mended ? 40 : 10);
+}
+
+static void allocation_churn(void) {
+    for (int i = 0; i < 10; i++) {
+        if (!mended) {
+            CHECK(clReleaseMemObject(data));
+            data = allocate(BYTES);
+        }
+        cl_kernel kernel = kernel_of(program, "work", 1);
+        run(kernel, BYTES / sizeof(float), 64);
+        CHECK(clFinish(queue));
+        CHECK(clReleaseKernel(kernel));
+    }
+}
+
+static void leak(void) {
+    for (int i = 0; i < 40; i++) {
+        cl_mem scratch = mended && i > 0 ? NULL : allocate(MIB);
+        (void)scratch;
+        compute(10);
+    }
+}
+
+static void wait_per_launch(void) {
+    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 100);
+    for (int i = 0; i < 3000; i++) {
+        run(kernel, full(), 64);
+        if (!mended) CHECK(clFinish(queue));
+    }
+}
+
+static void launch_bound(void) {
+    enum { LAUNCHES = 30000 };
+    cl_kernel kernel = kernel_of(program, "work", 1);
+    for (int i = 0; i < (mended ? 1 : LAUNCHES); i++) run(kernel, mended ? 64 * LAUNCHES : 64, 64);
+}
+
+static void tiny_transfers(void) {
+    enum { COPIES = 10000, SIZE = 64 };
+    for (size_t i = 0; i < (mended ? 1 : COPIES); i++)
+        CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, i * SIZE, mended ? COPIES * SIZE : SIZE,
+                                   host + i * SIZE, 0, NULL, NULL));
+    compute(100);
+}
+
+static void transfer_bound(void) {
+    for (int i = 0; i < 40; i++) {
+        if (!mended || i == 0)
+            CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, 0, BYTES / 2, host, 0, NULL, NULL));
+        compute(is_gpu ? 2 : 8);
+    }
+}
+
+static void idle_gap(void) {
+    compute(100);
+    CHECK(clFinish(queue));
+    if (!mended) usleep(500000);
+    compute(100);
+}
+
+static void failed_call(void) {
+    cl_kernel kernel = kernel_of(program, "work", 1);
+    size_t items = full(), group = mended ? 64 : 1 << 20;
+    for (int i = 0; i < 5; i++)
+        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL); /* refused */
+    compute(10);
+    /* Asking for a type of device that may be absent is no failure. */
+    cl_uint accelerators;
+    clGetDeviceIDs(platform, CL_DEVICE_TYPE_ACCELERATOR, 0, NULL, &accelerators);
+}
+
+static void small_grid(void) {
+    int items = full();
+    cl_kernel kernel = kernel_of(program, "each", is_gpu ? 20000 : 200000);
+    CHECK(clSetKernelArg(kernel, 2, sizeof items, &items));
+    run(kernel, mended ? full() : 64, 64);
+}
+
+/* The last three are faults only on a GPU. */
+static void group_size(void) {
+    run(kernel_of(program, "work", 1000000), full(), mended ? 256 : 8);
+}
+
+static void low_occupancy(void) {
+    cl_kernel kernel = kernel_of(program, "tiled", 2000000);
+    CHECK(clSetKernelArg(kernel, 2, mended ? 1024 : 32768, NULL));
+    run(kernel, full(), 64);
+}
+
+static void spills(void) { run(kernel_of(program, mended ? "formula" : "table", 100000), full(), 256); }
+
+int main(int argc, char **argv) {
+    static const struct scenario scenarios[] = {
+        {"repeated-build", repeated_build},
+        {"slow-build", slow_build},
+        {"allocation-churn", allocation_churn},
+        {"leak", leak},
+        {"wait-per-launch", wait_per_launch},
+        {"launch-bound", launch_bound},
+        {"tiny-transfers", tiny_transfers},
+        {"transfer-bound", transfer_bound},
+        {"idle-gap", idle_gap},
+        {"failed-call", failed_call},
+        {"small-grid", small_grid},
+        {"group-size", group_size},
+        {"low-occupancy", low_occupancy},
+        {"spills", spills},
+        {NULL, NULL}};
+    mended = argc > 2;
+    const char *wanted = getenv("TWINS_PLATFORM");
+    open_context(wanted ? wanted : "");
+    cl_device_type type;
+    cl_uint count;
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL));
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof count, &count, NULL));
+    is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0;
+    units = count;
+    host = calloc(1, BYTES);
+    queue = new_queue(0);
+    program = build(SOURCE, "");
+    data = allocate(BYTES);
+    run_scenario(scenarios, argc > 1 ? argv[1] : "");
+    CHECK(clFinish(queue));
+    return 0;
+}
