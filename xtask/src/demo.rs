@@ -11,7 +11,7 @@ pub fn run() -> Result {
     cargo("build --locked --workspace").run()?;
     let wavemeter = target("debug/wavemeter");
 
-    let job = format!("run --pmc task-clock page-faults -- {PROGRAM}");
+    let job = format!("run -- {PROGRAM}");
     step(&format!(
         "Real values, from PoCL on this CPU: wavemeter {job}"
     ));

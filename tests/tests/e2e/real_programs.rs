@@ -1,7 +1,9 @@
 //! Programs that others wrote give the same results as alone, and counts that match their own.
 
 use std::fs;
-use wavemeter_tests::{Ledger, Outcome, Report, Run, Stack, piglit, python, repository, tool};
+use wavemeter_tests::{
+    Compile, Ledger, Outcome, Report, Run, Stack, piglit, python, repository, tool,
+};
 
 const FRAMES: u64 = 5;
 const FFMPEG_KERNELS: [&str; 3] = ["avgblur_horiz", "avgblur_vert", "sobel_global"];
@@ -105,4 +107,17 @@ fn piglits_api_tests_end_as_they_do_alone() {
         passed += usize::from(alone.stdout.contains(r#"{"result": "pass" }"#));
     }
     assert!(passed >= 30, "only {passed} passed");
+}
+
+/// What rocRAND's tests of graphs do, with the runtime's reports made late on purpose.
+#[test]
+fn a_stream_may_be_destroyed_before_its_graph_is_reported() {
+    let program = Compile::new("hip/destroys_stream.c").with_rocm(Stack::Rocm7);
+    let run = Run::sim("gfx90a", program.args(["-lamdhip64"]).program()).stack(Stack::Rocm7);
+    let run = run.env(
+        "GLIBC_TUNABLES",
+        "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0",
+    );
+    let ledger = run.traced().succeed().report().ledger;
+    assert_eq!(ledger, Ledger::complete(ledger.enqueued));
 }

@@ -23,6 +23,8 @@ pub struct Api {
     pub creates: [bool; 3],
     /// The runtime copies the arguments out only for calls that have an enter hook.
     pub reads_arguments: bool,
+    /// It destroys a stream, or those that a graph has of its own.
+    pub ends_streams: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +138,7 @@ impl Api {
                 index: FIRST_INDEX + id,
             },
             role,
+            ends_streams: role == DestroyStream || text == "hipGraphExecDestroy",
             creates: [matches!(role, Launch(_) | Batch), enqueues, enqueues],
             reads_arguments: !matches!(
                 role,

@@ -92,6 +92,9 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
         // SAFETY: a tool that accepts has written both.
         let other_tool = (answer == ACCEPT).then(|| unsafe { (id.read(), hooks.read()) });
         let (api, correlation) = (layout.api(api), session.ids.next());
+        if api.ends_streams {
+            super::drain::before_streams_end(&hip.ledger);
+        }
         let mut place = thread.call.borrow_mut();
         let device = place.as_ref().map_or(0, |earlier| earlier.device);
         let call = place.insert(Call {

@@ -51,6 +51,24 @@ pub fn at_exit(session: &Session, runtime: &'static Runtime, ledger: &'static Le
     }
 }
 
+/// HIP 7.2 reads a command's stream as it reports the command, which may be after the program has
+/// waited for that stream and destroyed it. So the reports that are due go first.
+pub fn before_streams_end(ledger: &Ledger) {
+    let deadline = Instant::now() + PATIENCE;
+    if ledger.batches.load(Relaxed) || ledger.pending.any_before(HostTime::now()) {
+        await_reports(ledger, deadline, || false);
+    }
+}
+
+/// Waits until ROCr's event thread has nothing more to report, or until `is_done`.
+fn await_reports(ledger: &Ledger, deadline: Instant, is_done: impl Fn() -> bool) {
+    let mut records = None;
+    poll(deadline, || {
+        let before = records.replace(ledger.records.load(Relaxed));
+        before == records || pass_event_thread(deadline).is_none() || is_done()
+    });
+}
+
 #[derive(Clone, Copy)]
 struct Drain {
     runtime: &'static Runtime,
@@ -129,11 +147,7 @@ impl Drain {
             }
         }
         // A record may be on its way to plugins even though its entry is closed.
-        let mut records = None;
-        poll(self.deadline, || {
-            let before = records.replace(self.ledger.records.load(Relaxed));
-            before == records || pass_event_thread(self.deadline).is_none() || self.is_complete()
-        });
+        await_reports(self.ledger, self.deadline, || self.is_complete());
         poll(Instant::now() + GRACE, || self.is_settled());
     }
 }
