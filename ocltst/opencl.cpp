@@ -72,6 +72,12 @@ Gpu::Gpu(cl_device_id device) : amd(extension_of(device)), device_(device), arch
     ok(status);
 }
 
+bool Gpu::is_nvidia() const {
+    cl_uint vendor = 0;
+    ok(clGetDeviceInfo(device_, CL_DEVICE_VENDOR_ID, sizeof vendor, &vendor, nullptr));
+    return vendor == 0x10DE;
+}
+
 Queue Gpu::queue(cl_command_queue_properties properties) const {
     cl_int status;
     Queue queue(clCreateCommandQueue(context(), device_, properties, &status),

@@ -54,6 +54,10 @@ struct Selector {
     cl_ulong event;
 };
 
+inline Selector nvidia(const char *counter) {
+    return {CL_PERFCOUNTER_NVIDIA_BLOCK_WAVEMETER, wavemeter_nvidia_event(counter)};
+}
+
 // One device, with a context and a kernel that does nothing.
 class Gpu {
 public:
@@ -65,6 +69,7 @@ public:
     cl_context context() const { return context_.get(); }
     // Such as "gfx90a", without target features.
     const std::string &arch() const { return arch_; }
+    bool is_nvidia() const;
 
     Queue queue(cl_command_queue_properties properties = 0) const;
     Counter counter(Selector selector, Where where = Where::here()) const;

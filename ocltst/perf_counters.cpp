@@ -4,6 +4,12 @@
 namespace ocltst {
 namespace {
 
+// A counter, and what it must count in a launch of so many groups.
+struct Known {
+    Selector selector;
+    std::function<cl_ulong(size_t)> count;
+};
+
 // A block index, and the hardware that it must reach.
 struct Case {
     Selector selector;
@@ -36,19 +42,34 @@ std::vector<Case> cases_for(Gpu &gpu) {
     }
 }
 
-void perf_counters(Gpu &gpu) {
+std::vector<Known> known_counters(Gpu &gpu) {
     const Simulated simulated(gpu);
+    if (gpu.is_nvidia()) {
+        const auto warps = [=](size_t groups) { return simulated.waves(groups); };
+        return {{nvidia("sm__warps_launched.sum"), warps},
+                {nvidia("tpc__warps_launched_shader_cs.sum"), warps},
+                {nvidia("gr__dispatch_count.sum"), [](size_t) { return 1; }}};
+    }
+    std::vector<Known> known;
+    for (const Case &each : cases_for(gpu)) {
+        const auto count = [=](size_t groups) {
+            return simulated.count(each.block, each.instance, each.selector.event, groups);
+        };
+        known.push_back({each.selector, count});
+    }
+    return known;
+}
+
+void perf_counters(Gpu &gpu) {
     const Queue queue = gpu.queue();
-    const auto cases = cases_for(gpu);
+    const auto cases = known_counters(gpu);
     std::vector<Counter> counters;
-    for (const Case &each : cases) counters.push_back(gpu.counter(each.selector));
+    for (const Known &each : cases) counters.push_back(gpu.counter(each.selector));
 
     const auto check = [&](size_t i, const std::vector<size_t> &launches) {
-        const auto &[selector, block, instance] = cases[i];
+        const auto &[selector, count] = cases[i];
         cl_ulong expected = 0;
-        for (size_t groups : launches) {
-            expected += simulated.count(block, instance, selector.event, groups);
-        }
+        for (size_t groups : launches) expected += count(groups);
         expect_eq(gpu.data(counters[i]), expected,
                   "event " + std::to_string(selector.event) + " of block " +
                       std::to_string(selector.block));

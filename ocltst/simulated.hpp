@@ -11,13 +11,17 @@ constexpr cl_ulong kWavesEvent = 4;
 class Simulated {
 public:
     explicit Simulated(const Gpu &gpu)
-        : generation_(std::stoi(gpu.arch().substr(3, gpu.arch().size() - 5))) {}
+        : generation_(gpu.is_nvidia() ? kNvidia
+                                      : std::stoi(gpu.arch().substr(3, gpu.arch().size() - 5))) {}
 
     // 9 for gfx90a, 11 for gfx1100.
     int generation() const { return generation_; }
 
     Selector sq(cl_ulong event) const {
         switch (generation_) {
+            case kNvidia:
+                expect(event == kWavesEvent, "the test needs no SQ event but the waves");
+                return nvidia("sm__warps_launched.sum");
             case 9: return {14, event};
             case 10: return {15, event};
             case 11: return {139, event};
@@ -40,6 +44,9 @@ public:
                               kGl2c = 29;
 
 private:
+    // A real GPU, which serves the tests that count only waves.
+    static constexpr int kNvidia = 100;
+
     int generation_;
 };
 

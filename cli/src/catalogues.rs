@@ -8,12 +8,13 @@ use std::sync::OnceLock;
 use wavemeter_metrics::Catalogue;
 use wavemeter_metrics::catalogue::{ARCHITECTURES, Precedence};
 use wavemeter_metrics::input::{self, Installed};
+use wavemeter_perfcounters::nvidia::Chip;
 use wavemeter_recording::plan::CPU_ARCH;
 
 #[derive(clap::Args, Debug)]
 #[group(id = "catalogues")]
 pub struct Args {
-    /// Use these architectures, such as gfx90a or cpu, instead of those of this machine
+    /// Use these architectures, such as gfx90a, gh100 or cpu, instead of those of this machine
     #[arg(long, value_name = "GFX", value_delimiter = ',')]
     pub arch: Vec<String>,
 
@@ -32,6 +33,10 @@ impl Args {
     pub fn choose(&self, gpus: &[Gpu]) -> Result<Vec<Catalogue>> {
         let named = |arch: &String| {
             let name = arch.to_lowercase();
+            if Chip::is_name(&name) {
+                return crate::nvidia::named(&name)
+                    .with_context(|| format!("cannot count on {arch}"));
+            }
             Catalogue::new(name.split(':').next().unwrap_or_default()).with_context(|| {
                 let known = ARCHITECTURES.join(", ");
                 format!("there are no counters for `{arch}`. There are for {known}, and for the other GPUs of their series")

@@ -5,9 +5,13 @@ use anyhow::Result;
 use serde::Serialize;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use wavemeter_metrics::catalogue::{ARCHITECTURES, Basic, Definition, Entry, PRESETS};
+use wavemeter_metrics::catalogue::{ARCHITECTURES, Basic, Definition, Entry, PRESETS, Preset};
 use wavemeter_metrics::{Catalogue, did_you_mean};
 use wavemeter_perfcounters::blocks::index_of_block;
+use wavemeter_perfcounters::nvidia;
+
+/// Up to this many of NVIDIA's names are checked for the passes they take, which is slow.
+const MOST_CHECKED: usize = 100;
 
 #[derive(clap::Args, Debug)]
 #[group(id = "list")]
@@ -70,7 +74,10 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         named.for_each(|arch| *arch = member.into());
     }
     let mut catalogues = args.catalogues.choose(&gpus::visible())?;
-    if args.catalogues.arch.is_empty() && catalogues.iter().all(|c| c.family().is_none()) {
+    if args.catalogues.arch.is_empty() {
+        catalogues.splice(0..0, crate::nvidia::catalogues());
+    }
+    if args.catalogues.arch.is_empty() && !catalogues.iter().any(Catalogue::is_gpu) {
         crate::say(
             "no AMD GPU that can count is visible: showing all architectures (--arch picks one)",
         );
@@ -127,6 +134,15 @@ fn search(catalogue: &Catalogue, pattern: &str) -> Vec<Item> {
                 .map(|entry| item(catalogue, pattern, &entry)),
         );
     }
+    if catalogue.chip().is_some() && items.len() <= MOST_CHECKED {
+        for item in items
+            .iter_mut()
+            .filter(|item| Preset::named(&item.name).is_none())
+        {
+            let refusal = catalogue.resolve_for_collecting(&item.name).err();
+            item.unavailable = refusal.map(|refusal| refusal.to_string());
+        }
+    }
     items.sort_by_key(|item| item.meaning.section());
     items
 }
@@ -156,6 +172,11 @@ fn item(catalogue: &Catalogue, name: &str, entry: &Entry) -> Item {
                 .map(|i| index_of_block(family, *block, i))
                 .collect(),
             event: u64::from(*event),
+        },
+        (Definition::Basic(_), _) if catalogue.chip().is_some() => Meaning::Counter {
+            block: "CUPTI".into(),
+            block_indices: vec![nvidia::BLOCK],
+            event: nvidia::event_index(nvidia::Series::parse(name).metric()),
         },
         (Definition::Basic(Basic::Cpu(event)), _) => Meaning::Counter {
             block: "perf".into(),

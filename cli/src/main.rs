@@ -10,6 +10,7 @@ mod gpus;
 mod library;
 mod list;
 mod manual;
+mod nvidia;
 mod pause;
 mod report;
 mod rocm;

@@ -22,6 +22,7 @@ session::parts![
     counting::cl_amd::Extension,
     counting::cpu::Cpus,
     counting::amd::AmdGpus,
+    counting::nvidia::NvidiaGpus,
 ];
 
 impl session::Session {
@@ -30,5 +31,6 @@ impl session::Session {
         &counting::amd::Observer,
         &counting::cl_amd::Observer,
         &counting::cpu::Observer,
+        &counting::nvidia::Observer,
     ];
 }

@@ -35,6 +35,16 @@ enum {
 /* On a CPU device: the block of perf_event's type `type`, whose event index is the config. */
 #define CL_PERFCOUNTER_PERF_BLOCK_WAVEMETER(type) (0x20000u + (type))
 
+/* On an NVIDIA GPU: the one block, and the event index of a counter such as "dram__bytes_read.sum",
+ * which is the 32-bit FNV-1a hash of that name. */
+#define CL_PERFCOUNTER_NVIDIA_BLOCK_WAVEMETER 0x30000u
+
+static inline cl_uint wavemeter_nvidia_event(const char *name) {
+    cl_uint hash = 0x811c9dc5u;
+    while (*name) hash = (hash ^ (unsigned char)*name++) * 0x01000193u;
+    return hash;
+}
+
 typedef enum {
     CL_DEVICE_CLOCK_MODE_DEFAULT_AMD = 0,
     CL_DEVICE_CLOCK_MODE_QUERY_AMD = 1,

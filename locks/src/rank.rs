@@ -48,6 +48,8 @@ crate::order::ranks! {
     LaunchOrder;
     /// The OpenCL devices whose counters have been set up. It is held while one is.
     CountedDevices;
+    /// What each NVIDIA GPU's sampler is used for. It is held while one is set up.
+    NvidiaGpus;
     /// The workers of a CPU device that have answered.
     RollCall;
     /// The handles of the `cl_amd` functions.
@@ -58,6 +60,8 @@ crate::order::ranks! {
     LastEnd;
     /// The events of Begin and End that the program holds.
     CommandTypes;
+    /// The commands that wait for their turn on an NVIDIA GPU.
+    NvidiaTurns;
     /// The kernels that carry Begin and End on an AMD GPU.
     MarkerKernels;
     /// What an AMD GPU's counters are used for. It is held while they are set up.
@@ -88,6 +92,10 @@ crate::order::ranks! {
     Counter;
     /// One window's progress and values.
     Window;
+    /// The sampler that an NVIDIA GPU's windows share.
+    NvidiaSampler;
+    /// The counts of one of those windows.
+    NvidiaCounts;
     /// Which hardware queues have their counting switched on.
     QueueSwitches;
     /// The perf events that a CPU device has open.

@@ -124,6 +124,21 @@ impl Queue<'_> {
         })
     }
 
+    /// Writes a byte into a buffer of its own: the least command whose event has a start and an
+    /// end on every runtime, which a marker's lacks on NVIDIA's.
+    pub fn touch(self, waits: &[Event<'_>]) -> Result<Owned<kind::Event>> {
+        static BYTE: u8 = 0;
+        let (context, (count, list)) = (self.context()?, wait_list(waits));
+        // SAFETY: the byte outlives any command, and the command keeps its buffer alive.
+        unsafe {
+            let buffer = created(|status| next().clCreateBuffer(context, 0, 1, null(), status))?;
+            let (buffer, byte) = (buffer.get(), (&raw const BYTE).cast());
+            enqueued(|event| {
+                next().clEnqueueWriteBuffer(self, buffer, 0, 0, 1, byte, count, list, event)
+            })
+        }
+    }
+
     /// Launches `kernel` over `items` work-items, in groups of `group`.
     pub fn launch(
         self,

@@ -27,6 +27,7 @@ usage: cargo xtask TASK
   setup                        install and build what the tests need, for plain `cargo test`
   build                        build everything into target/release
   dist [--from PROFILE]        pack a relocatable tarball; --from takes target/PROFILE as it is
+  hardware [FILTER]            check counts, verdicts and costs on the first GPU, AMD's or NVIDIA's
   bench                        measure the overhead";
 
 fn main() -> ExitCode {
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
         ["lint"] => lint::run(),
         ["setup"] => test::prepare(&STACKS).map(drop),
         ["bench", ref rest @ ..] => bench::run(rest),
+        ["hardware", ref filters @ ..] => hardware(filters),
         ["build"] => build(),
         ["dist"] => build().and_then(|()| dist::pack("release")),
         ["dist", "--from", profile] => dist::pack(profile),
@@ -59,6 +61,18 @@ fn test(stacks: &[&str]) -> Result {
         process::exit(1);
     }
     Ok(())
+}
+
+fn hardware(filters: &[&str]) -> Result {
+    setup::packages("demo")?;
+    build()?;
+    step("Checking the GPU");
+    let checks = "test --locked --workspace --release --test hardware";
+    cargo(&format!(
+        "{checks} -- --ignored --nocapture --test-threads 1"
+    ))
+    .args(filters)
+    .run()
 }
 
 fn build() -> Result {

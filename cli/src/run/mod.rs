@@ -134,8 +134,12 @@ fn begin(
 ) -> Result<(NewRun, Option<job::Member>, Manifest)> {
     let mut manifest = Manifest::new(command.to_vec());
     manifest.passes = vec![Pass::default(); passes];
+    let mut notes = schedule.selection.notes.clone();
     if !schedule.passes.is_empty() {
         manifest.counters = serde_json::to_value(&schedule.selection)?;
+    } else if !command.is_empty() {
+        // Why nothing is counted is said once, in the summary.
+        manifest.warnings.append(&mut notes);
     }
     let run = job::begin(folder, command);
     let run = run.and_then(|run| run.0.write_manifest(&manifest).map(|()| run));
@@ -145,10 +149,6 @@ fn begin(
             folder.display()
         )
     })?;
-    input
-        .notes
-        .iter()
-        .chain(&schedule.selection.notes)
-        .for_each(say);
+    input.notes.iter().chain(&notes).for_each(say);
     Ok((run, member, manifest))
 }

@@ -8,6 +8,7 @@ pub mod amd;
 pub mod cl_amd;
 pub mod cpu;
 mod log;
+pub mod nvidia;
 mod sampler;
 mod selection;
 mod watchdog;

@@ -10,7 +10,7 @@ use wavemeter_recording::{DeviceId, Geometry};
 
 /// Every method is called with no lock of the tracer's held.
 pub trait LaunchObserver: Sync {
-    /// A command is about to be enqueued. Called, paused or not, only if the session has a plan or
+    /// A command is about to be enqueued. Called, paused or not, only if the plan counts launches or
     /// after [`Session::observe_launches`].
     fn before(&self, _session: &'static Session, _launch: &Launch<'_>) -> Option<Box<dyn Watch>> {
         None
@@ -94,6 +94,7 @@ impl Session {
 
     #[inline]
     pub fn launches_are_observed(&self) -> bool {
-        self.plan().is_some() || self.observed.load(Relaxed)
+        // Counters over time belong to no launch, and must cost launches nothing.
+        self.plan().is_some() && self.settings.interval.is_none() || self.observed.load(Relaxed)
     }
 }

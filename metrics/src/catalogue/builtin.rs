@@ -85,7 +85,7 @@ fn add_gpu_events(catalogue: &mut Catalogue) -> Option<()> {
     Some(())
 }
 
-fn add_metrics(catalogue: &mut Catalogue, table: &str) {
+pub(super) fn add_metrics(catalogue: &mut Catalogue, table: &str) {
     let mut wanted = None;
     for row in rows(table) {
         if !row.starts_with(' ') {

@@ -3,6 +3,7 @@
 mod accumulate;
 mod builtin;
 mod expand;
+mod nvidia;
 mod presets;
 
 pub(crate) use accumulate::{is_adder, pair_name};
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use wavemeter_perfcounters::blocks::{Block, Family};
 use wavemeter_perfcounters::cpu::PerfEvent;
+use wavemeter_perfcounters::nvidia::Chip;
 use wavemeter_recording::plan::CPU_ARCH;
 
 /// Something that hardware or the kernel counts directly.
@@ -72,8 +74,9 @@ pub enum Precedence {
 #[derive(Clone, Debug)]
 pub struct Catalogue {
     arch: String,
-    /// `None` for CPUs.
+    /// `Some` for AMD's GPUs, as `chip` is for NVIDIA's.
     family: Option<Family>,
+    chip: Option<Chip>,
     entries: BTreeMap<String, Entry>,
     /// Names that AMD has dropped, which old files still have.
     older: BTreeMap<String, Entry>,
@@ -89,6 +92,7 @@ impl Catalogue {
         let mut catalogue = Self {
             arch: arch.into(),
             family,
+            chip: None,
             entries: BTreeMap::new(),
             older: BTreeMap::new(),
         };
@@ -100,9 +104,13 @@ impl Catalogue {
         &self.arch
     }
 
-    /// `None` for CPUs.
+    /// `Some` for an AMD GPU.
     pub fn family(&self) -> Option<Family> {
         self.family
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        self.arch != CPU_ARCH
     }
 
     /// In alphabetical order, without older names and those that [`Self::lookup`] makes up.
@@ -166,6 +174,9 @@ impl Catalogue {
         if let Some(entry) = self.entries.get(name).or_else(|| self.older.get(name)) {
             return Ok(entry.clone());
         }
+        if let Some(entry) = self.ask_cupti(name) {
+            return Ok(entry);
+        }
         if let Some(pair) = self.pair(name) {
             return pair;
         }
@@ -193,7 +204,8 @@ impl Catalogue {
                 description: format!("Event {event}{of_instance} of block {block}"),
             });
         }
-        self.reduction(name).ok_or(Refusal::Unknown)
+        let reduction = self.reduction(name).filter(|_| self.chip.is_none());
+        reduction.ok_or(Refusal::Unknown)
     }
 
     fn reduction(&self, name: &str) -> Option<Entry> {

@@ -21,7 +21,7 @@ pub const PRESETS: &[Preset] = &[
         name: "cache",
         question: "Do accesses hit the caches?",
         members: "L2CacheHit TCC_HIT TCC_MISS GL2C_HIT GL2C_MISS sL1dCacheHitRate L1iCacheHitRate \
-                  MemUnitBusy cache-miss-rate",
+                  MemUnitBusy L1CacheHit cache-miss-rate",
     },
     Preset {
         name: "memory-bandwidth",
@@ -36,7 +36,8 @@ pub const PRESETS: &[Preset] = &[
     Preset {
         name: "instruction-mix",
         question: "What does a wave execute?",
-        members: "VALUInsts SALUInsts SFetchInsts VFetchInsts VWriteInsts FlatVMemInsts LDSInsts",
+        members: "VALUInsts SALUInsts SFetchInsts VFetchInsts VWriteInsts FlatVMemInsts LDSInsts \
+                  LoadStoreInsts",
     },
     Preset {
         name: "waste",
@@ -48,7 +49,8 @@ pub const PRESETS: &[Preset] = &[
         question: "How near is a kernel to the device's peaks, and which of them bounds it?",
         members: "MemoryBytes MemoryBytesEstimate MemoryPeak MemoryShare CacheShare CacheShareL2 \
                   CacheShareL1 CacheShareLds Flops FlopsEstimate FlopsPeak ComputeShare \
-                  ComputeShareIssue ComputeShareMatrix ActiveLaneShare BankConflictShare \
+                  ComputeShareIssue ComputeShareMatrix ComputeShareFp64 ComputeShareMultiply \
+                  ComputeShareInteger ComputeShareSpecial ActiveLaneShare BankConflictShare \
                   CoalescingShare",
     },
 ];

@@ -2,7 +2,7 @@
 
 use super::Request;
 use super::names::meanings;
-use crate::catalogue::{ARCHITECTURES, Catalogue, PRESETS, Refusal};
+use crate::catalogue::{ARCHITECTURES, Catalogue, PRESETS, Preset, Refusal};
 use crate::error::{Error, did_you_mean};
 
 /// Advice takes a search of every catalogue, and a file for another GPU has hundreds of bad names.
@@ -45,7 +45,7 @@ fn explain(name: &str, refusals: &Refusals, everywhere: &[Catalogue]) -> String 
     }
     let catalogues = || refusals.iter().map(|(catalogue, _)| *catalogue);
     let gpus: Vec<_> = catalogues()
-        .filter(|c| c.family().is_some())
+        .filter(|c| c.is_gpu())
         .map(Catalogue::arch)
         .collect();
     let elsewhere = everywhere
@@ -60,10 +60,20 @@ fn explain(name: &str, refusals: &Refusals, everywhere: &[Catalogue]) -> String 
     let known = catalogues().chain(everywhere.iter().filter(|_| gpus.is_empty()));
     let known = known.flat_map(|catalogue| catalogue.entries().map(|(name, _)| name));
     let advice = suggest(name, known.chain(PRESETS.iter().map(|preset| preset.name)));
+    let on_both = Catalogue::may_be_nvidia(name) || Preset::named(name).is_some();
+    let gpu = if on_both {
+        "an AMD GPU or an NVIDIA GPU"
+    } else {
+        "an AMD GPU"
+    };
+    let lacks_nvidia = Catalogue::may_be_nvidia(name) && catalogues().all(|c| c.chip().is_none());
     match (elsewhere.is_empty(), gpus.is_empty()) {
+        (true, _) if lacks_nvidia => format!(
+            "{name} needs an NVIDIA GPU, and none was found. `wavemeter doctor` shows what there is."
+        ),
         (true, _) => format!("unknown counter `{name}`.{advice} `wavemeter list` shows all names."),
         (false, true) => format!(
-            "{name} needs an AMD GPU, and none that can count was found. \
+            "{name} needs {gpu}, and none that can count was found. \
              `wavemeter doctor` says why; `wavemeter list --arch cpu` shows what CPU devices count."
         ),
         (false, false) => format!(

@@ -2,6 +2,7 @@
 
 mod explain;
 mod names;
+mod nvidia;
 mod pack;
 
 use crate::catalogue::{Basic, Catalogue, Resolved};
@@ -201,7 +202,10 @@ fn split_note(arch: &str, outputs: &[Output]) -> Option<String> {
 /// The fewest groups that keep each set together, or failing that each metric's inputs.
 fn group(catalogue: &Catalogue, sets: &[Vec<Resolved>]) -> Vec<Group> {
     let demand = |bundle: &Group| Demand::of(catalogue.family(), bundle.values());
-    let fits = |bundle: &Group| demand(bundle).least_groups() == 1;
+    let fits = |bundle: &Group| match catalogue.chip() {
+        Some(chip) => nvidia::fits(chip, bundle.keys()),
+        None => demand(bundle).least_groups() == 1,
+    };
     let mut bundles: Vec<Group> = Vec::new();
     for set in sets.iter().filter(|set| !set.is_empty()) {
         let whole = set
@@ -220,7 +224,10 @@ fn group(catalogue: &Catalogue, sets: &[Vec<Resolved>]) -> Vec<Group> {
         }
     }
     let mut groups = BTreeMap::<usize, Group>::new();
-    let placed = pack::pack(&bundles.iter().map(demand).collect::<Vec<_>>());
+    let placed = match catalogue.chip() {
+        Some(chip) => nvidia::pack(chip, &bundles),
+        None => pack::pack(&bundles.iter().map(demand).collect::<Vec<_>>()),
+    };
     for (bundle, group) in bundles.into_iter().zip(placed) {
         groups.entry(group).or_default().extend(bundle);
     }

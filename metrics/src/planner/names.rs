@@ -23,7 +23,7 @@ pub(super) fn resolve<'a>(
                 match meanings(name, catalogue) {
                     Ok(meanings) => {
                         sets[index].extend(meanings);
-                        on_a_gpu |= catalogue.family().is_some();
+                        on_a_gpu |= catalogue.is_gpu();
                     }
                     Err(refusal) => refusals.push((catalogue, refusal)),
                 }
@@ -37,7 +37,7 @@ pub(super) fn resolve<'a>(
                     "{name} is not collected on {}: {refusal}.",
                     catalogue.arch()
                 );
-                if on_a_gpu && catalogue.family().is_some() && !notes.contains(&note) {
+                if on_a_gpu && catalogue.is_gpu() && !notes.contains(&note) {
                     notes.push(note);
                 }
             }
@@ -52,7 +52,7 @@ pub(super) fn meanings(name: &str, catalogue: &Catalogue) -> Result<Vec<Resolved
     let names = members.unwrap_or_else(|| vec![name]);
     names
         .into_iter()
-        .map(|name| catalogue.resolve(name))
+        .map(|name| catalogue.resolve_for_collecting(name))
         .collect()
 }
 

@@ -19,6 +19,7 @@ mod meter;
 mod sampler;
 mod series;
 mod timeline;
+mod windows;
 
 pub use attribution::{Attribution, Counted, Unclear};
 pub use chip::{Chip, Kind, Metric};
@@ -29,6 +30,7 @@ pub use meter::Meter;
 pub use sampler::{Sample, Sampler};
 pub use series::{Scale, Series, Sums, split_name};
 pub use timeline::{SHORTEST_INTERVAL, Timeline};
+pub use windows::NvidiaBackend;
 
 /// The block index of every NVIDIA counter, for `clCreatePerfCounterAMD`.
 pub const BLOCK: u64 = 0x30000;

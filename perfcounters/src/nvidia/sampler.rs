@@ -37,8 +37,8 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    /// `values` are the witnesses', then those of the series.
-    pub(super) fn new(start_ns: u64, end_ns: u64, values: &'a [f64]) -> Self {
+    /// `values` are the dispatches, the busy time in percent and the bytes, then those of the series.
+    pub fn new(start_ns: u64, end_ns: u64, values: &'a [f64]) -> Self {
         Self {
             start_ns,
             end_ns,
@@ -116,8 +116,16 @@ impl Sampler {
             };
             this.image = vec![0; query.call()?.size];
             this.clear_image()?;
-            Ok(this)
+            this.rehearse().map(|()| this)
         }
+    }
+
+    /// Makes every call once. Any failure shows now, and CUPTI registers all its destructors, which
+    /// an exit handler that still uses the sampler must come before.
+    fn rehearse(&mut self) -> Result<(), Obstacle> {
+        self.start()?;
+        std::thread::sleep(2 * self.interval);
+        self.stop(|_| ())
     }
 
     pub fn interval(&self) -> Duration {
@@ -128,7 +136,7 @@ impl Sampler {
         self.running
     }
 
-    /// While it runs, it must be drained several times a second.
+    /// It returns once samples count, and must then be drained several times a second.
     pub fn start(&mut self) -> Result<(), Obstacle> {
         if !self.running {
             // SAFETY: the sampler is configured and stopped.
@@ -139,6 +147,8 @@ impl Sampler {
                 .call()
             }?;
             (self.running, self.drops_next) = (true, true);
+            // The sample that is dropped may last for an interval more.
+            std::thread::sleep(self.interval + self.interval / 4);
         }
         Ok(())
     }

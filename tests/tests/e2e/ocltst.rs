@@ -7,7 +7,7 @@ use wavemeter_tests::{Outcome, Run, repository, scratch, stacks};
 /// How many tests run unless some are named.
 const DEFAULT_TESTS: usize = 17;
 
-static OCLTST: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static OCLTST: LazyLock<PathBuf> = LazyLock::new(|| {
     let build = scratch("ocltst");
     let cmake = || Run::new("cmake");
     let source = repository("ocltst");

@@ -51,7 +51,7 @@ pub(super) fn findings(kernel: &str, ns: f64, measured: &Measured) -> Vec<Findin
                 .chain(measured.share("MemoryShare"))
                 .reduce(f64::max),
             format!(
-                "{:.0}% of its local memory cycles are lost to bank conflicts",
+                "{kernel} loses {:.0}% of its local memory cycles to bank conflicts.",
                 100.0 * conflicts
             ),
             "Have neighbouring work-items use neighbouring words of local memory, or pad each row \
@@ -66,7 +66,7 @@ pub(super) fn findings(kernel: &str, ns: f64, measured: &Measured) -> Vec<Findin
             "uncoalesced",
             1.0 - filled,
             compute,
-            format!("its global accesses take {:.1} times the cache requests of contiguous ones", 1.0 / filled),
+            format!("{kernel} makes {:.1} times the cache requests of contiguous accesses.", 1.0 / filled),
             "Have neighbouring work-items access neighbouring addresses, at least 4 bytes each: use \
              a structure of arrays, or transpose through local memory.",
         ));
@@ -79,7 +79,7 @@ pub(super) fn findings(kernel: &str, ns: f64, measured: &Measured) -> Vec<Findin
             "divergence",
             1.0 - lanes,
             memory,
-            format!("only {:.0}% of a wave's lanes are active in its mean instruction", 100.0 * lanes),
+            format!("{kernel} keeps only {:.0}% of a wave's lanes active.", 100.0 * lanes),
             "Have the work-items of a wave take the same branches and loop as often: group the data \
              by case, and make the group size a multiple of the wave size.",
         ));

@@ -1,12 +1,16 @@
 //! From the command line's counter options and input file to the passes that collect them.
 
+use super::interval;
 use crate::gpus::{self, Gpu};
+use crate::run::attach::Variables;
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
+use std::time::Duration;
 use wavemeter_metrics::input::{self, Input, InputFile};
 use wavemeter_metrics::{Catalogue, Job, Mode, Schedule};
 use wavemeter_perfcounters::cpu;
 use wavemeter_recording::plan::CPU_ARCH;
+use wavemeter_recording::variables;
 
 #[derive(clap::Args, Debug)]
 #[group(id = "counters")]
@@ -15,6 +19,10 @@ pub struct Args {
     /// Counters, metrics or presets to collect; `wavemeter list` shows them
     #[arg(long, value_name = "NAME", num_args = 1..)]
     pmc: Vec<String>,
+
+    /// Sample the counters over time, such as every 1ms, and let kernels overlap
+    #[arg(long, value_name = "TIME", value_parser = interval::parse)]
+    pmc_interval: Option<Duration>,
 
     /// Read counters and filters from a rocprof or rocprofv3 file: text, XML, YAML or JSON
     #[arg(short, long, value_name = "FILE")]
@@ -95,21 +103,38 @@ impl Args {
         Ok(input)
     }
 
+    pub fn variables(&self) -> Variables {
+        let nanoseconds = self
+            .pmc_interval
+            .map(|time| time.as_nanos().to_string().into());
+        vec![(variables::INTERVAL, nanoseconds)]
+    }
+
     /// Empty if no counter is asked for.
     pub fn schedule(&self, input: &Input) -> Result<Schedule> {
+        if self.pmc_interval.is_some() {
+            interval::check(&input.jobs)?;
+        }
         if !has_counters(input) {
             return Ok(Schedule::default());
         }
         let gpus = gpus::visible();
-        let mut catalogues = self.catalogues.extended(self.catalogues.choose(&gpus)?)?;
+        let (mut catalogues, mut jobs) = (self.catalogues.choose(&gpus)?, input.jobs.clone());
+        let is_here = self.catalogues.arch.is_empty();
+        let refusal = is_here.then(|| crate::nvidia::join(&mut catalogues, &mut jobs));
+        let mut catalogues = self.catalogues.extended(catalogues)?;
         // With --arch, the program may well run on another machine.
-        if self.catalogues.arch.is_empty() {
+        if is_here {
             catalogues
                 .iter_mut()
                 .filter(|c| c.arch() == CPU_ARCH)
                 .for_each(withdraw_missing_events);
         }
-        let mut schedule = wavemeter_metrics::plan(&input.jobs, &catalogues)?;
+        let mut schedule = wavemeter_metrics::plan(&jobs, &catalogues)?;
+        if self.pmc_interval.is_some() {
+            interval::fit_one_run(&mut schedule, &jobs)?;
+        }
+        schedule.selection.notes.extend(refusal.flatten());
         gpus.iter()
             .for_each(|gpu| spare_old_firmware(gpu, &mut schedule));
         let counted = |gpu: &&Gpu| {

@@ -4,6 +4,7 @@
 
 mod cost;
 pub mod counters;
+mod interval;
 mod tracing;
 mod window;
 
@@ -38,6 +39,7 @@ impl Flags {
         variables.extend(self.tracing.variables()?);
         variables.extend(self.window.variables());
         variables.extend(self.cost.variables());
+        variables.extend(self.counters.variables());
         Ok(variables)
     }
 }
