@@ -9,6 +9,7 @@
 const size_t TABLE_ROOT_CORE = offsetof(HsaApiTable, core_);
 const size_t TABLE_ROOT_AMD = offsetof(HsaApiTable, amd_ext_);
 const size_t TABLE_CORE_INIT = offsetof(CoreApiTable, hsa_init_fn);
+const size_t TABLE_CORE_SHUT_DOWN = offsetof(CoreApiTable, hsa_shut_down_fn);
 const size_t TABLE_CORE_GET_EXTENSION_TABLE =
     offsetof(CoreApiTable, hsa_system_get_major_extension_table_fn);
 const size_t TABLE_CORE_ITERATE_AGENTS = offsetof(CoreApiTable, hsa_iterate_agents_fn);

@@ -1077,6 +1077,7 @@ pub type hsa_ven_amd_loader_1_00_pfn_t = hsa_ven_amd_loader_1_00_pfn_s;
 pub const TABLE_ROOT_CORE: usize = 16;
 pub const TABLE_ROOT_AMD: usize = 24;
 pub const TABLE_CORE_INIT: usize = 16;
+pub const TABLE_CORE_SHUT_DOWN: usize = 24;
 pub const TABLE_CORE_GET_EXTENSION_TABLE: usize = 800;
 pub const TABLE_CORE_ITERATE_AGENTS: usize = 56;
 pub const TABLE_CORE_QUEUE_CREATE: usize = 72;

@@ -24,6 +24,8 @@ pub(crate) type QueueCreate = unsafe extern "C" fn(
 pub type AmdQueueCreate =
     unsafe extern "C" fn(hsa_agent_t, *mut sys::QueueDescriptor, u32) -> hsa_status_t;
 
+type ShutDown = unsafe extern "C" fn() -> hsa_status_t;
+
 /// `hsa_system_get_major_extension_table`.
 pub type GetExtensionTable = unsafe extern "C" fn(u16, u16, usize, *mut c_void) -> hsa_status_t;
 
@@ -52,6 +54,7 @@ pub struct ApiTable {
     amd: Table,
     /// What was there before us: ROCr's own functions, or another tool's.
     pub original: Entries,
+    pub original_shut_down: ShutDown,
     pub original_get_extension_table: GetExtensionTable,
     /// `None` before ROCm 10.
     pub original_amd_queue_create: Option<AmdQueueCreate>,
@@ -93,6 +96,7 @@ impl ApiTable {
                     executable_freeze: core.read(sys::TABLE_CORE_EXECUTABLE_FREEZE)?,
                     executable_destroy: core.read(sys::TABLE_CORE_EXECUTABLE_DESTROY)?,
                 },
+                original_shut_down: core.read(sys::TABLE_CORE_SHUT_DOWN)?,
                 original_get_extension_table: core.read(sys::TABLE_CORE_GET_EXTENSION_TABLE)?,
                 original_amd_queue_create: amd.read(sys::TABLE_AMD_QUEUE_CREATE).ok(),
                 intercept_create: amd.read(sys::TABLE_AMD_INTERCEPT_CREATE - shift)?,
@@ -128,13 +132,19 @@ impl ApiTable {
         }
     }
 
-    /// As [`Self::install`], for two more functions. The second is left out where ROCr lacks it.
+    /// As [`Self::install`], for three more functions. The last is left out where ROCr lacks it.
     ///
     /// # Safety
     /// As for [`Self::install`].
-    pub unsafe fn install_more(&self, get_table: GetExtensionTable, create: AmdQueueCreate) {
+    pub unsafe fn install_more(
+        &self,
+        shut_down: ShutDown,
+        get_table: GetExtensionTable,
+        create: AmdQueueCreate,
+    ) {
         // SAFETY: `new` has read these very entries with these types.
         unsafe {
+            self.core.write(sys::TABLE_CORE_SHUT_DOWN, shut_down);
             self.core
                 .write(sys::TABLE_CORE_GET_EXTENSION_TABLE, get_table);
             if self.original_amd_queue_create.is_some() {

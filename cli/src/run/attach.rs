@@ -66,11 +66,14 @@ pub fn prepare_pass(run: &NewRun, number: usize, plan: Option<&Plan>) -> Result<
     if let Some(plan) = plan {
         fs::write(&file, plan.to_bytes()).with_context(cannot_write)?;
     }
-    Ok(vec![
+    // With this set, ROCm 10 rings the hardware's doorbell itself, past any interceptor.
+    let doorbell = plan.map(|_| ("DEBUG_CLR_DIRECT_DOORBELL", None));
+    let own = [
         (OUTPUT_VARIABLE, Some(folder.into())),
         (PLAN_VARIABLE, plan.map(|_| file.into())),
         (variables::SWITCH, Some(switch.into())),
-    ])
+    ];
+    Ok(own.into_iter().chain(doorbell).collect())
 }
 
 pub fn switch_of(run: &NewRun) -> PathBuf {

@@ -101,7 +101,7 @@ unsafe fn attach(root: *mut c_void) -> wavemeter_hsa::Result<()> {
     // SAFETY: each hook forwards to the function that it replaces.
     unsafe {
         table().install(hooks);
-        table().install_more(get_extension_table, amd_queue_create);
+        table().install_more(shut_down, get_extension_table, amd_queue_create);
     }
     Ok(())
 }
@@ -110,8 +110,17 @@ unsafe fn attach(root: *mut c_void) -> wavemeter_hsa::Result<()> {
 unsafe extern "C" fn init() -> hsa_status_t {
     // SAFETY: it takes nothing.
     let status = unsafe { (table().original.init)() };
+    if status == HSA_STATUS_SUCCESS {
+        attached(Attachment::user_came);
+    }
     guard((), crate::trace::hip::attach);
     status
+}
+
+unsafe extern "C" fn shut_down() -> hsa_status_t {
+    attached(Attachment::user_leaving);
+    // SAFETY: it takes nothing.
+    unsafe { (table().original_shut_down)() }
 }
 
 unsafe extern "C" fn iterate_agents(

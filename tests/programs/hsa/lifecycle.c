@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "extended_dispatch.h"
+
 #define CHECK(call)                                               \
     do {                                                          \
         if ((call) != HSA_STATUS_SUCCESS) {                       \
@@ -65,7 +67,7 @@ static hsa_queue_t *new_queue(void) {
     return queue;
 }
 
-static void dispatch(hsa_queue_t *queue, const char *descriptor, hsa_signal_t done) {
+static any_packet launch_of(const char *descriptor, hsa_signal_t done) {
     hsa_executable_symbol_t symbol;
     hsa_kernel_dispatch_packet_t packet = {
         .header = HSA_PACKET_TYPE_INVALID,
@@ -77,15 +79,23 @@ static void dispatch(hsa_queue_t *queue, const char *descriptor, hsa_signal_t do
     CHECK(hsa_executable_get_symbol_by_name(executable, descriptor, &gpu, &symbol));
     CHECK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT,
                                          &packet.kernel_object));
+    return (any_packet){.plain = packet};
+}
 
+/* `first_word` has the packet's type, and is written last. */
+static void submit(hsa_queue_t *queue, any_packet packet, uint32_t first_word) {
     uint64_t index = hsa_queue_add_write_index_screlease(queue, 1);
     while (index - hsa_queue_load_read_index_scacquire(queue) >= queue->size) usleep(50);
-    hsa_kernel_dispatch_packet_t *slot = queue->base_address;
+    any_packet *slot = queue->base_address;
     slot += index % queue->size;
     *slot = packet;
-    uint32_t one_dimension = 1u << 16;
-    __atomic_store_n((uint32_t *)slot, HSA_PACKET_TYPE_KERNEL_DISPATCH | one_dimension, __ATOMIC_RELEASE);
+    __atomic_store_n(&slot->first_word, first_word, __ATOMIC_RELEASE);
     hsa_signal_store_screlease(queue->doorbell_signal, (hsa_signal_value_t)index);
+}
+
+static void dispatch(hsa_queue_t *queue, const char *descriptor, hsa_signal_t done) {
+    const uint32_t one_dimension = 1u << 16;
+    submit(queue, launch_of(descriptor, done), HSA_PACKET_TYPE_KERNEL_DISPATCH | one_dimension);
 }
 
 static const hsa_signal_t no_signal = {0};
@@ -127,6 +137,24 @@ static void destroy_blocker(const char *endless) {
     CHECK(hsa_queue_destroy(other));
 }
 
+/* An extended dispatch that waits for a kernel which another queue gets only afterwards. */
+static void extended(void) {
+    hsa_queue_t *waiting = new_queue(), *other = new_queue();
+    hsa_signal_t first = new_signal(1), second = new_signal(1);
+    any_packet packet = launch_of("counted.kd", second);
+    packet.extended.clusters_x = packet.extended.clusters_y = packet.extended.clusters_z = 1;
+    memcpy(packet.extended.cluster_size, (uint8_t[]){3, 1, 1}, 3);
+    packet.extended.dependency = first;
+    const uint32_t one_dimension = 1u << 24;
+    submit(waiting, packet, HSA_PACKET_TYPE_VENDOR_SPECIFIC | EXTENDED_DISPATCH << 16 | one_dimension);
+    usleep(20000);
+    dispatch(other, "counted.kd", first);
+    await(second);
+    await(first);
+    CHECK(hsa_queue_destroy(waiting));
+    CHECK(hsa_queue_destroy(other));
+}
+
 static hsa_queue_t *late_queue;
 
 static void destroy_late_queue(void) {
@@ -160,6 +188,10 @@ int main(int argc, char **argv) {
             destroy_blocker("sim_wait.kd");
             destroy_blocker("sim_wait_uncounted.kd");
         }
+        CHECK(hsa_shut_down());
+    } else if (strcmp(scenario, "extended") == 0) {
+        start_hsa();
+        for (long i = 0; i < count; i++) extended();
         CHECK(hsa_shut_down());
     } else if (strcmp(scenario, "overflow") == 0) {
         start_hsa();

@@ -3,8 +3,10 @@
 mod annotations;
 mod benchmarks;
 mod commands;
+mod counted_launches;
 mod counters;
 mod cpu;
+mod current_rocm;
 mod docs;
 mod exports;
 mod findings;

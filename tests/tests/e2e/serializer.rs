@@ -11,14 +11,14 @@ use wavemeter_tests::{
 /// GRBM sees the work of every queue, so it is wrong whenever two kernels overlap.
 const COUNTERS: [&str; 3] = ["--pmc", "SQ_WAVES", "GRBM_COUNT"];
 
-fn counted(report: &Report, kernel: &str) -> u64 {
+pub fn counted(report: &Report, kernel: &str) -> u64 {
     report.kernel(kernel).json["counted_launches"]["SQ_WAVES"]
         .as_u64()
         .unwrap_or(0)
 }
 
 #[track_caller]
-fn assert_exact(report: &Report, arch: &str, kernel: &str, groups: u32, launches: u64) {
+pub fn assert_exact(report: &Report, arch: &str, kernel: &str, groups: u32, launches: u64) {
     let gpu = Gpu::named(arch).unwrap();
     let launch = Launch {
         grid: [64 * groups, 1, 1],
@@ -70,7 +70,14 @@ fn eight_queues_launching_at_once_are_counted_exactly_on_wave64_and_wave32() {
 
 #[test]
 fn sixteen_threads_on_32_queues_keep_exact_counts_and_their_correlation_ids() {
-    let outcome = compete("gfx1030", stacks()[0], 16, 2, stress_size(25, 2000));
+    let launches = stress_size(25, 2000);
+    let outcome = compete("gfx1030", stacks()[0], 16, 2, launches);
+    assert_rows_match_launches(&outcome, 16 * launches as usize);
+}
+
+/// There are that many counter rows, each with the id, the name and the thread of a traced launch.
+#[track_caller]
+pub fn assert_rows_match_launches(outcome: &Outcome, rows: usize) {
     wavemeter(["report", "out", "--format", "csv", "-o", "csv"])
         .in_folder(&outcome.folder)
         .succeed();
@@ -100,10 +107,9 @@ fn sixteen_threads_on_32_queues_keep_exact_counts_and_their_correlation_ids() {
         })
         .collect()
     };
-    assert_eq!(
-        launches("counter_collection.csv"),
-        launches("kernel_trace.csv")
-    );
+    let counted = launches("counter_collection.csv");
+    assert_eq!(counted, launches("kernel_trace.csv"));
+    assert_eq!(counted.len(), rows);
 }
 
 #[test]
@@ -229,7 +235,7 @@ fn code_object() -> PathBuf {
         .program()
 }
 
-fn hsa_on(stack: Stack, scenario: &str, count: u64) -> Run {
+pub fn hsa_alone(stack: Stack, scenario: &str, count: u64) -> Run {
     let program = Compile::new("hsa/lifecycle.c")
         .with_rocm(stack)
         .args(["-lhsa-runtime64"])
@@ -238,11 +244,14 @@ fn hsa_on(stack: Stack, scenario: &str, count: u64) -> Run {
         .stack(stack)
         .arg(code_object())
         .args([scenario, &count.to_string()])
-        .profile(
-            COUNTERS
-                .into_iter()
-                .chain(["--kernel-exclude-regex", "uncounted"]),
-        )
+}
+
+pub fn hsa_on(stack: Stack, scenario: &str, count: u64) -> Run {
+    hsa_alone(stack, scenario, count).profile(
+        COUNTERS
+            .into_iter()
+            .chain(["--kernel-exclude-regex", "uncounted"]),
+    )
 }
 
 fn hsa(scenario: &str, count: u64) -> Run {

@@ -108,6 +108,17 @@ impl Gpu {
         }
     }
 
+    /// Stops counting until the next queue is made.
+    pub fn rest(&self) {
+        if matches!(
+            *self.planned.lock(),
+            Some(Use::EachLaunch(_) | Use::OverTime(_))
+        ) {
+            self.stop_counting();
+            *self.planned.lock() = None;
+        }
+    }
+
     /// The program has a queue whose kernels we cannot see, though they may have to be counted.
     pub fn missed_queue(&self, cause: &dyn std::fmt::Display) {
         self.has_missed_queue.store(true, Relaxed);

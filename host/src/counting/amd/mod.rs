@@ -27,7 +27,7 @@ use super::cl_amd;
 use crate::os::Loaded;
 use crate::session::{Part, Session};
 use gpu::Gpu;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, Ordering};
 use wavemeter_hsa::sys::{hsa_agent_t, hsa_executable_t};
 use wavemeter_hsa::{AgentCache, ApiTable};
 use wavemeter_recording::Fact;
@@ -49,6 +49,8 @@ pub struct Attachment {
     kernels: kernels::Kernels,
     queues: queues::Queues,
     unfired: doorbells::UnfiredEvents,
+    /// The calls of `hsa_init` that we have seen, less those of `hsa_shut_down`.
+    users: AtomicI64,
 }
 
 impl Part for AmdGpus {
@@ -79,6 +81,7 @@ impl AmdGpus {
             kernels: Default::default(),
             queues: Default::default(),
             unfired: Default::default(),
+            users: AtomicI64::new(1),
         });
         self.attachment
             .store(Box::leak(attachment), Ordering::Release);
@@ -126,6 +129,22 @@ impl Attachment {
     fn stop_counting(&self) {
         self.gpus.iter().for_each(Gpu::stop_counting);
         self.unfired.release();
+    }
+
+    pub fn user_came(&self) {
+        self.users.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// By the time that ROCr 7 unloads its tools it refuses to destroy their signals, and then
+    /// reports them as leaked. So we give them back before the last `hsa_shut_down`. If another tool
+    /// keeps HSA up all the same, the next queue sets the counters up again.
+    pub fn user_leaving(&self) {
+        if self.users.fetch_sub(1, Ordering::Relaxed) <= 1 {
+            self.unfired.release();
+            if self.queues.is_empty() {
+                self.gpus.iter().for_each(Gpu::rest);
+            }
+        }
     }
 
     /// # Safety

@@ -14,6 +14,10 @@ type Intercepted = InterceptedQueue<HardwareQueue>;
 pub struct Queues(RwLock<rank::HardwareQueues, Vec<Intercepted>>);
 
 impl Queues {
+    pub fn is_empty(&self) -> bool {
+        self.0.read().is_empty()
+    }
+
     fn add(&self, queue: Intercepted) -> *mut hsa_queue_t {
         self.0.write().push_mut(queue).handle()
     }
