@@ -5,7 +5,7 @@ use crate::activity::{
     unsubscribe,
 };
 use crate::counters::{Profile, info, new_profile, release, retain};
-use crate::device::{ClockRatios, Device, open_device, set_clock_mode};
+use crate::device::{ClockRatios, EmbeddedGpu, open_device, set_clock_mode};
 use crate::ticket::{Packets, Place, Ticket, cancel, must_wait, submit, wait_turn};
 
 #[cxx::bridge(namespace = "wavemeter::bridge")]
@@ -54,11 +54,12 @@ pub mod ffi {
     }
 
     extern "Rust" {
-        type Device;
+        #[cxx_name = "Device"]
+        type EmbeddedGpu;
         unsafe fn open_device(
             agent: u64,
             memory: UniquePtr<RuntimeMemory>,
-            opened: *mut *mut Device,
+            opened: *mut *mut EmbeddedGpu,
         ) -> Outcome;
         unsafe fn create_counter(&self, properties: *const u64, handle: &mut usize) -> Outcome;
         fn begin(&self, queue: usize, profile: &Profile, ticket: &mut Ticket) -> Outcome;
@@ -95,7 +96,7 @@ pub mod ffi {
         fn cancel(ticket: &mut Ticket);
     }
 
-    impl Box<Device> {}
+    impl Box<EmbeddedGpu> {}
 }
 
 macro_rules! same_layout {

@@ -13,7 +13,7 @@ use wavemeter_hsa::{AgentCache, Gpu, Runtime};
 use wavemeter_perfcounters::gpu::{GpuBackend, GpuCounters};
 use wavemeter_perfcounters::{self as engine, Clocks, Error, PerfCounter, Properties};
 
-pub struct Device {
+pub struct EmbeddedGpu {
     windows: Arc<engine::Device>,
     counters: Arc<GpuCounters>,
 }
@@ -32,21 +32,21 @@ fn find_gpu(handle: u64) -> Result<(AgentCache, Arc<Gpu>), Failure> {
     Ok((agents, gpu.ok_or(Failure::UnknownAgent(handle))?))
 }
 
-/// On success `*opened` is a `Box<Device>`; cxx has no `Option<Box<_>>` to return.
+/// On success `*opened` is a `Box<EmbeddedGpu>`; cxx has no `Option<Box<_>>` to return.
 ///
 /// # Safety
 /// `opened` is writable.
 pub unsafe fn open_device(
     agent: u64,
     memory: UniquePtr<RuntimeMemory>,
-    opened: *mut *mut Device,
+    opened: *mut *mut EmbeddedGpu,
 ) -> Outcome {
     guard(|| {
         let (agents, gpu) = find_gpu(agent)?;
         let counters = GpuCounters::open(&agents, &gpu, Supplier::new(memory))?;
         let windows = engine::Device::new(GpuBackend::new(counters.clone())?);
         // SAFETY: the caller's promise.
-        unsafe { opened.write(Box::into_raw(Box::new(Device { windows, counters }))) };
+        unsafe { opened.write(Box::into_raw(Box::new(EmbeddedGpu { windows, counters }))) };
         Ok(())
     })
 }
@@ -59,7 +59,7 @@ pub fn set_clock_mode(agent: u64, mode: u32, ratios: &mut ClockRatios) -> Outcom
     })
 }
 
-impl Device {
+impl EmbeddedGpu {
     /// # Safety
     /// `properties` is null, or holds key and value pairs up to a zero key.
     pub unsafe fn create_counter(&self, properties: *const u64, handle: &mut usize) -> Outcome {

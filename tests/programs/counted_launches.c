@@ -102,9 +102,7 @@ static void backlog(void) {
 static void overlapping(void) {
     cl_command_queue queues[] = {new_queue(0), new_queue(0)};
     cl_kernel kernel = sleeper(300000000);
-    for (int i = 0; i < 2; i++) {
-        run_five(queues[i]);
-    }
+    for (int i = 0; i < 2; i++) run_five(queues[i]);
     for (int i = 0; i < 2; i++) {
         launch(queues[i], kernel, NULL, NULL);
         CHECK(clFlush(queues[i]));

@@ -15,7 +15,7 @@ pub enum Boundary {
 }
 
 /// A device on which the program has created a counter.
-pub struct Counted {
+pub struct WindowDevice {
     handle: usize,
     commands: Box<dyn Commands>,
     /// The event of the newest End.
@@ -35,7 +35,7 @@ pub fn not_reachable() -> Error {
     )
 }
 
-impl Counted {
+impl WindowDevice {
     fn find(devices: &[&'static Self], handle: cl::Device<'_>) -> Option<&'static Self> {
         devices
             .iter()
@@ -138,7 +138,7 @@ pub fn enqueue(
     let handle = queue.device().map_err(invalid)?;
     let waits = check_waits(waits, context)?;
     let event = with_counters(&extension.handles, counters, |counters| {
-        let device = Counted::find(&extension.devices.read(), handle);
+        let device = WindowDevice::find(&extension.devices.read(), handle);
         let device = device.ok_or(Error::WrongDevice)?;
         let (rules, key) = (device.counters(), queue.id());
         match boundary {

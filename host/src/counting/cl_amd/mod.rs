@@ -11,7 +11,7 @@ pub use backend::{ClockProvider, Commands, Opened, Provider, Ticket};
 
 use crate::os::{Loaded, guard};
 use crate::session::{self, LaunchObserver, Part, Session};
-use device::{Boundary, Counted};
+use device::{Boundary, WindowDevice};
 use std::ffi::{CStr, c_void};
 use wavemeter_locks::{RwLock, rank};
 use wavemeter_opencl::{Device, Event, Opaque, Queue, Status, list};
@@ -23,7 +23,7 @@ pub const AMD_OPENCL: &str = "libamdocl";
 #[derive(Default)]
 pub struct Extension {
     handles: Handles,
-    devices: RwLock<rank::CountedDevices, Vec<&'static Counted>>,
+    devices: RwLock<rank::CountedDevices, Vec<&'static WindowDevice>>,
     command_types: command_types::CommandTypes,
 }
 
@@ -34,7 +34,7 @@ impl Part for Extension {
 }
 
 impl Extension {
-    fn devices(&self) -> Vec<&'static Counted> {
+    fn devices(&self) -> Vec<&'static WindowDevice> {
         self.devices.read().clone()
     }
 }
@@ -118,8 +118,10 @@ unsafe extern "C" fn create(device: Device<'_>, properties: *const u64, status: 
         let outcome = shell("clCreatePerfCounterAMD", |extension| {
             device::check(device)?;
             let properties = Properties::parse(properties)?;
-            let counter =
-                PerfCounter::new(Counted::open(extension, device)?.counters(), properties)?;
+            let counter = PerfCounter::new(
+                WindowDevice::open(extension, device)?.counters(),
+                properties,
+            )?;
             handle = extension.handles.insert(counter);
             Ok(())
         });

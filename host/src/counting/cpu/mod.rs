@@ -94,7 +94,9 @@ pub struct Observer;
 
 impl LaunchObserver for Observer {
     fn before(&self, session: &'static Session, asked: &Launch<'_>) -> Option<Box<dyn Watch>> {
-        asked.kernel?;
+        asked
+            .kernel
+            .filter(|_| session.settings.interval.is_none())?;
         session
             .existing::<Cpus>()
             .inspect(|cpus| cpus.check_window(asked.queue));
