@@ -91,12 +91,16 @@ static cl_kernel sleeper(cl_ulong nanoseconds) {
 }
 
 /* On the simulator: the program is always a full ring ahead of the GPU. */
-static void backlog(void) {
+static void pile_up(int launches, cl_ulong nanoseconds) {
     cl_command_queue queue = new_queue(0);
-    cl_kernel kernel = sleeper(100000);
-    for (int i = 0; i < 3000; i++) launch(queue, kernel, NULL, NULL);
+    cl_kernel kernel = sleeper(nanoseconds);
+    while (launches--) launch(queue, kernel, NULL, NULL);
     CHECK(clFinish(queue));
 }
+
+static void backlog(void) { pile_up(3000, 100000); }
+
+static void slow_backlog(void) { pile_up(60, 25000000); }
 
 /* On the simulator: two queues each run a kernel of 0.3 s, at once if nobody serializes them. */
 static void overlapping(void) {
@@ -137,7 +141,8 @@ static void failed_ends(void) {
 int main(int argc, char **argv) {
     const struct scenario scenarios[] = {
         SCENARIO(failed_wait), SCENARIO(one_queue),   SCENARIO(refused),     SCENARIO(reused_descriptors),
-        SCENARIO(backlog),     SCENARIO(overlapping), SCENARIO(failed_ends), {NULL, NULL},
+        SCENARIO(backlog),     SCENARIO(overlapping), SCENARIO(failed_ends), SCENARIO(slow_backlog),
+        {NULL, NULL},
     };
     open_device("");
     run_scenario(scenarios, argc > 1 ? argv[1] : "");

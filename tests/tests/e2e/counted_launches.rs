@@ -66,16 +66,14 @@ fn descriptors_that_the_program_has_taken_over_are_left_alone_and_counting_goes_
 #[test]
 fn a_program_that_stays_a_full_ring_ahead_runs_to_its_end_traced_or_counted() {
     let stack = *stacks().last().unwrap();
-    let run = || on_gpu(stack, "backlog").env("ROC_AQL_QUEUE_SIZE", "64");
-    assert_eq!(
-        run().traced().succeed().report().ledger,
-        Ledger::complete(3000)
-    );
-    let some = ["--pmc", "SQ_WAVES", "--kernel-iteration-range", "1-500"];
-    assert_eq!(
-        counted(&run().profile(some).succeed().report(), "sim_sleep"),
-        500
-    );
+    let run = |scenario| on_gpu(stack, scenario).env("ROC_AQL_QUEUE_SIZE", "64");
+    let report = run("backlog").traced().succeed().report();
+    assert_eq!(report.ledger, Ledger::complete(3000));
+    let report = run("slow_backlog")
+        .profile(["--pmc", "SQ_WAVES"])
+        .succeed()
+        .report();
+    assert_eq!(counted(&report, "sim_sleep"), 60);
 }
 
 #[test]

@@ -94,6 +94,10 @@ impl Lane {
         out.wait_for(&self.collected);
     }
 
+    pub fn reports_so_far(&self) -> i64 {
+        self.reports.load().map_or(0, |now| FIRST_REPORT - now)
+    }
+
     /// How many reports have come since the last call.
     pub fn take_reports(&self) -> i64 {
         self.reports

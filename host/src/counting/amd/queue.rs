@@ -69,12 +69,17 @@ impl HardwareQueue {
     /// The calling thread has reserved these slots. This returns when it may write them.
     #[inline]
     pub fn reserved(&self, slots: Range<u64>) {
-        let is_watched = self.is_watched();
-        if is_watched {
-            let origin = Origin::here(self.gpu.session);
-            self.claims.lock().0.push_back((slots.clone(), origin));
+        if !self.is_watched() {
+            return self.room.wait(&slots);
         }
-        self.room.wait(&slots, is_watched);
+        let origin = Origin::here(self.gpu.session);
+        self.claims.lock().0.push_back((slots.clone(), origin));
+        let reports = || {
+            self.counting
+                .as_ref()
+                .map_or(0, |(_, lane)| lane.reports_so_far())
+        };
+        self.room.wait_to_rewrite(&slots, reports);
     }
 
     /// The program has destroyed the queue.

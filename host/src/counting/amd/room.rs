@@ -6,12 +6,14 @@
 //! its slots.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use wavemeter_hsa::{Batch, Gpu, Packets, Result, Signal};
 
-/// How long a packet is held back only because we make many of one. The program could have gone on
-/// without us, and the kernels ahead may be waiting for it.
+/// Where we make many packets of one, the program could have gone on without us, and the kernel
+/// ahead may be waiting for it. So a queue that stands still for this long counts as stuck.
+const STANDSTILL: Duration = Duration::from_secs(1);
+/// How long each packet is then held back, until the queue moves again.
 const THROTTLE: Duration = Duration::from_millis(10);
 const POLLING: Duration = Duration::from_micros(50);
 const FIRST_MARK: i64 = i64::MAX / 2;
@@ -22,6 +24,8 @@ pub struct Room {
     marks: Signal,
     /// How many of the program's packets the GPU had passed when we last looked.
     passed: AtomicU64,
+    /// The progress at which the queue was last found stuck.
+    stuck_at: AtomicI64,
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +60,7 @@ impl Room {
             ring: Ring::new(slots),
             marks: Signal::for_gpu(gpu, FIRST_MARK)?,
             passed: AtomicU64::new(0),
+            stuck_at: AtomicI64::new(-1),
         })
     }
 
@@ -71,30 +76,39 @@ impl Room {
         self.passed.store(u64::MAX / 2, Relaxed);
     }
 
-    /// The program is about to write `packets`, which we make many of if they `are_rewritten`.
-    #[inline]
-    pub fn wait(&self, packets: &Range<u64>, are_rewritten: bool) {
-        if are_rewritten {
-            self.wait_for(packets, Packets::new().capacity() as u64, THROTTLE);
-        }
-        self.wait_for(packets, 1, Duration::MAX);
-    }
-
-    #[inline]
-    fn wait_for(&self, packets: &Range<u64>, growth: u64, limit: Duration) {
-        let has_room = || {
+    fn has_room(&self, packets: &Range<u64>, growth: u64) -> bool {
+        let known = || {
             self.ring
                 .has_room(packets, self.passed.load(Relaxed), growth)
         };
-        if has_room() {
-            return;
+        // Without a runtime there is nothing to wait for.
+        known()
+            || self.marks.load().is_none_or(|value| {
+                self.passed
+                    .fetch_max((FIRST_MARK - value) as u64 * self.ring.step, Relaxed);
+                known()
+            })
+    }
+
+    /// The program is about to write `packets`. It waits as it would for a ring of its own.
+    #[inline]
+    pub fn wait(&self, packets: &Range<u64>) {
+        while !self.has_room(packets, 1) {
+            std::thread::sleep(POLLING);
         }
-        let since = Instant::now();
-        while let Some(value) = self.marks.load() {
-            self.passed
-                .fetch_max((FIRST_MARK - value) as u64 * self.ring.step, Relaxed);
-            if has_room() || since.elapsed() > limit {
-                return;
+    }
+
+    /// Likewise, if we may make many packets of each. `reports` changes as kernels finish.
+    pub fn wait_to_rewrite(&self, packets: &Range<u64>, reports: impl Fn() -> i64) {
+        let mut standing = None;
+        while !self.has_room(packets, Packets::new().capacity() as u64) {
+            let progress = reports().wrapping_add_unsigned(self.passed.load(Relaxed));
+            standing.take_if(|(at, _)| *at != progress);
+            let (_, since) = standing.get_or_insert_with(|| (progress, Instant::now()));
+            let was_stuck = self.stuck_at.load(Relaxed) == progress;
+            if since.elapsed() > if was_stuck { THROTTLE } else { STANDSTILL } {
+                self.stuck_at.store(progress, Relaxed);
+                return self.wait(packets);
             }
             std::thread::sleep(POLLING);
         }
