@@ -3,9 +3,11 @@
 use super::gpu::Use;
 use super::queue::HardwareQueue;
 use super::{Attachment, Gpu, intercepts_queues};
+use std::ffi::c_void;
+use std::path::PathBuf;
 use std::sync::Arc;
 use wavemeter_hsa::sys::{HSA_QUEUE_TYPE_COOPERATIVE, QueueDescriptor, hsa_agent_t, hsa_queue_t};
-use wavemeter_hsa::{InterceptedQueue, QueueRequest, Result};
+use wavemeter_hsa::{InterceptedQueue, QueueRequest, Result, library_at};
 use wavemeter_locks::{RwLock, rank};
 
 type Intercepted = InterceptedQueue<HardwareQueue>;
@@ -39,10 +41,12 @@ impl Drop for Leaving {
 }
 
 impl Attachment {
-    /// Whether a tool before us makes and destroys queues, as rocprofiler-sdk does under PyTorch.
-    fn has_other_tool(&self) -> bool {
-        let (runtime, earlier) = (self.agents.runtime(), &self.table.original);
-        !runtime.defines(earlier.queue_create as _) || !runtime.defines(earlier.queue_destroy as _)
+    /// The file of a tool before us that makes or destroys queues, as rocprofiler-sdk does.
+    fn other_tool(&self) -> Option<PathBuf> {
+        let earlier = &self.table.original;
+        let entries: [*const c_void; 2] = [earlier.queue_create as _, earlier.queue_destroy as _];
+        let is_foreign = |entry: &*const c_void| !self.agents.runtime().defines(*entry);
+        Some(library_at(entries.into_iter().find(is_foreign)?).unwrap_or_default())
     }
 
     /// Under a plan the `cl_amd` functions are refused, so only a collector needs the packets.
@@ -59,7 +63,7 @@ impl Attachment {
     pub unsafe fn make_queue(&'static self, request: QueueRequest) -> Option<*mut hsa_queue_t> {
         let gpu = self.gpu(request.agent)?;
         if request.kind == HSA_QUEUE_TYPE_COOPERATIVE
-            || self.has_other_tool()
+            || self.other_tool().is_some()
             || !self.needs_packets(gpu)
         {
             return None;
@@ -129,13 +133,15 @@ impl Attachment {
     ) -> Result<Option<Intercepted>> {
         let (runtime, destroy) = (self.agents.runtime(), self.table.original.queue_destroy);
         let ours = HardwareQueue::new(self, gpu, request.size)?;
+        let other_tool = self.other_tool();
         // SAFETY: the caller's promise. Exactly one of the two queues is destroyed, unused.
         unsafe {
             if let Ok(joined) = InterceptedQueue::join(runtime, self.table, queue, ours.clone()) {
                 return Ok(Some(joined));
             }
-            if self.has_other_tool() && gpu.session.plan().is_none() {
-                // The other tool's view of the kernels is worth more than a window that may never come.
+            // The SDK's view of the kernels is worth more than a window that may never come.
+            let is_sdk = |tool: &PathBuf| tool.to_string_lossy().contains("librocprofiler-sdk");
+            if other_tool.as_ref().is_some_and(is_sdk) && gpu.session.plan().is_none() {
                 return Ok(None);
             }
             let replacement = self.intercept(request, ours)?;
@@ -145,11 +151,13 @@ impl Attachment {
                 return Err(error);
             }
             destroy(queue);
-            if self.has_other_tool() {
-                gpu.session.warn(
-                    "another tool, such as rocprofiler-sdk under PyTorch, cannot share its queues, \
-                     so it sees no kernels while wavemeter counts them. Use the two in separate runs.",
-                );
+            if let Some(tool) = other_tool.filter(|_| gpu.session.plan().is_some()) {
+                gpu.session.warn(format!(
+                    "{} cannot share its queues, so wavemeter counts on queues of its own. If that \
+                     tool watches queues, as it does for torch.profiler, it sees no kernels; use \
+                     the two in separate runs.",
+                    tool.display()
+                ));
             }
             Ok(Some(replacement))
         }
@@ -174,7 +182,7 @@ impl Attachment {
         Leaving {
             queue: position.map(|position| queues.swap_remove(position)),
             // rocprofiler-sdk reports success for a queue that it does not know, and destroys nothing.
-            may_survive: self.has_other_tool(),
+            may_survive: self.other_tool().is_some(),
         }
     }
 
