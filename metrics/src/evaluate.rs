@@ -166,6 +166,17 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
         }
     }
 
+    /// As [`Self::evaluate`], for a stretch of time. The device may have been idle, so zeros are true.
+    pub fn evaluate_stretch(
+        &mut self,
+        layout: LayoutId,
+        key: &K,
+        samples: &[u64],
+        duration_ns: u64,
+    ) -> Vec<(&Output, Value)> {
+        self.outputs_of(layout, key, samples, Some(duration_ns), &[])
+    }
+
     /// The outputs that this launch completes, in the order asked for.
     pub fn evaluate(
         &mut self,
@@ -174,6 +185,17 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
         samples: &[u64],
         duration_ns: Option<u64>,
     ) -> Vec<(&Output, Value)> {
+        self.outputs_of(layout, launch, samples, duration_ns, &NEVER_ZERO)
+    }
+
+    fn outputs_of(
+        &mut self,
+        layout: LayoutId,
+        launch: &K,
+        samples: &[u64],
+        duration_ns: Option<u64>,
+        never_zero: &[&'static str],
+    ) -> Vec<(&Output, Value)> {
         let layout = &mut self.layouts[layout.0];
         if samples.len() != layout.samples {
             self.malformed += 1;
@@ -181,7 +203,7 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
         }
         layout.used = true;
         let layout = &*layout;
-        for name in NEVER_ZERO {
+        for &name in never_zero {
             let is_zero = |slot: &Slot| samples[slot.range.clone()].iter().all(|&s| s == 0);
             if layout.slots.get(name).is_some_and(is_zero) {
                 *self.zeros.entry((layout.arch.clone(), name)).or_default() += 1;

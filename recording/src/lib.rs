@@ -40,7 +40,7 @@ pub use job::{Job, Rank, host_name};
 pub use manifest::{Exit, Manifest, Pass};
 pub use records::*;
 pub use sites::{Module, Site};
-pub use stderr::{remember_stderr, say};
+pub use stderr::{remember_stderr, say, say_now};
 pub use writer::{CallTally, OpenRange, Recorder, Slot, ThreadTally, UntimedTally};
 pub use writers::{has_file_of, is_being_written};
 

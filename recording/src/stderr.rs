@@ -26,10 +26,15 @@ pub fn remember_stderr() {
 pub fn say(text: &str) {
     if ORIGINAL
         .get()
-        .is_some_and(|original| *original != identity())
+        .is_none_or(|original| *original == identity())
     {
-        return;
+        say_now(text);
     }
+}
+
+/// Like [`say`], on whatever stderr is now. It is for the answer to a call that a program makes to
+/// wavemeter itself, which that program may well capture.
+pub fn say_now(text: &str) {
     let line = format!("wavemeter: {text}\n");
     let (mut signals, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (signals, before) = (signals.as_mut_ptr(), before.as_mut_ptr());

@@ -266,8 +266,12 @@ impl<E> Stream<'_, E> {
             end: end.max(start),
         };
         let no_launch = (source.file.role, usize::MAX, 0);
-        let values =
-            (self.evaluator).evaluate(*layout, &no_launch, &interval.samples, Some(span.length()));
+        let values = (self.evaluator).evaluate_stretch(
+            *layout,
+            &no_launch,
+            &interval.samples,
+            span.length(),
+        );
         let device = source.definitions.layouts[&interval.layout].device;
         let sample = Sample {
             device: source.devices.get(&device).copied(),

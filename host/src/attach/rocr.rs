@@ -279,12 +279,13 @@ unsafe extern "C" fn executable_freeze(
     unsafe {
         let status = (table().original.executable_freeze)(executable, options);
         if status == HSA_STATUS_SUCCESS {
-            attached(|amd| amd.code_loaded(executable));
-            // HIP loads code inside the first call that needs it.
+            // HIP loads code inside the first call that needs it, and so its own copy kernels too.
+            let traits = match attached(|amd| amd.code_loaded(executable)) {
+                Some(true) => Traits::STARTS_UP,
+                _ => Traits::BUILDS,
+            };
             guard(None, || {
-                current()
-                    .caller()
-                    .map(|caller| caller.add_traits(Traits::BUILDS))
+                current().caller().map(|caller| caller.add_traits(traits))
             });
         }
         status

@@ -30,15 +30,6 @@ impl Session {
         self.warn(text);
     }
 
-    /// Like [`Self::warn`], for the failure of a call that the program made. With no summary to
-    /// come, each gets its line.
-    pub fn warn_each_time(&self, text: &str) {
-        match self.settings.launcher.is_none() && self.warned.lock().contains(text) {
-            true => say(text),
-            false => self.warn(text),
-        }
-    }
-
     pub(super) fn say_not_recorded(&self, folder: &Path, error: &std::io::Error) {
         let program = std::env::args_os().next().unwrap_or_default();
         let text = format!(
@@ -66,7 +57,7 @@ mod tests {
         let inbox = Inbox::new().unwrap();
         let recorded = Recorded::new(&[(LAUNCHER, inbox.name())]);
         recorded.session.warn("twice");
-        recorded.session.warn_each_time("twice");
+        recorded.session.warn("twice");
         assert_eq!(recorded.reader().definitions.warnings, ["twice"]);
         assert_eq!(
             [inbox.take(), inbox.take()],

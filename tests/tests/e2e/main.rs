@@ -30,7 +30,6 @@ mod omissions;
 mod opencl;
 mod opencl_lifecycle;
 mod phases;
-mod over_time;
 mod plugins;
 mod real_programs;
 mod release;

@@ -24,6 +24,16 @@ pub enum Owner {
     Wavemeter,
 }
 
+impl Owner {
+    pub fn of(name: &[u8]) -> Self {
+        match name {
+            name if name == MARKER_KERNEL.to_bytes() => Self::Wavemeter,
+            name if name.starts_with(RUNTIME_KERNEL_PREFIX) => Self::Runtime,
+            _ => Self::Program,
+        }
+    }
+}
+
 pub struct Kernel {
     pub name: Vec<u8>,
     pub owner: Owner,
@@ -44,11 +54,7 @@ pub struct Kernels(RwLock<rank::LoadedKernels, FxHashMap<u64, Arc<Kernel>>>);
 impl Kernels {
     pub fn load(&self, gpu: &Gpu, executable: hsa_executable_t, symbols: Vec<KernelSymbol>) {
         for symbol in symbols {
-            let owner = match &symbol.name[..] {
-                name if name == MARKER_KERNEL.to_bytes() => Owner::Wavemeter,
-                name if name.starts_with(RUNTIME_KERNEL_PREFIX) => Owner::Runtime,
-                _ => Owner::Program,
-            };
+            let owner = Owner::of(&symbol.name);
             if owner == Owner::Program {
                 record(&symbol, gpu);
             }

@@ -27,6 +27,7 @@ use super::cl_amd;
 use crate::os::Loaded;
 use crate::session::{Part, Session};
 use gpu::Gpu;
+use kernels::Owner;
 use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, Ordering};
 use wavemeter_hsa::sys::{hsa_agent_t, hsa_executable_t};
 use wavemeter_hsa::{AgentCache, ApiTable};
@@ -147,18 +148,25 @@ impl Attachment {
         }
     }
 
+    /// Says whether all of its kernels are the runtime's own.
+    ///
     /// # Safety
     /// `executable` is frozen and alive.
-    pub unsafe fn code_loaded(&self, executable: hsa_executable_t) {
+    pub unsafe fn code_loaded(&self, executable: hsa_executable_t) -> bool {
+        let mut owners = Vec::new();
         for gpu in &self.gpus {
             // SAFETY: the caller's promise.
             match unsafe { gpu.hsa.kernels(executable) } {
-                Ok(symbols) => self.kernels.load(gpu, executable, symbols),
+                Ok(symbols) => {
+                    owners.extend(symbols.iter().map(|symbol| Owner::of(&symbol.name)));
+                    self.kernels.load(gpu, executable, symbols);
+                }
                 Err(error) => gpu.session.warn(format!(
                     "the kernels of a code object are not counted: {error}"
                 )),
             }
         }
+        !owners.is_empty() && !owners.contains(&Owner::Program)
     }
 
     pub fn code_unloaded(&self, executable: hsa_executable_t) {

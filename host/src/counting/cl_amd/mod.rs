@@ -105,7 +105,7 @@ fn shell(function: &str, body: impl FnOnce(&Extension) -> Result<(), Failure>) -
         // Programs poll for a value.
         match Status(status) {
             Status::CL_PROFILING_INFO_NOT_AVAILABLE => session.warn(line),
-            _ => session.warn_each_time(&line),
+            _ => wavemeter_recording::say_now(&line),
         }
         status
     })
