@@ -14,7 +14,6 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use wavemeter_metrics::Schedule;
 use wavemeter_recording::folder::NewRun;
-use wavemeter_recording::plan::Plan;
 use wavemeter_recording::{Exit, Manifest, Pass, switch, unix_ns, variables};
 
 /// We look at the program's processes after a tenth of the time that it has run, within these.
@@ -46,7 +45,7 @@ impl Passes<'_> {
         let stdin = Stdin::remember();
         if passes > 1 {
             let is_parallel = self.manifest.rank.is_some_and(|rank| rank.size != 1);
-            announce_replay(&self.schedule.passes, &stdin, is_parallel);
+            announce_replay(self.schedule, &stdin, is_parallel);
         }
         let (mut supervisor, mut watch) = (Supervisor::new(), Watch::new());
         self.variables
@@ -153,10 +152,17 @@ impl Passes<'_> {
     }
 }
 
-fn announce_replay(passes: &[Plan], stdin: &Stdin, is_parallel: bool) {
-    let reason = match passes.iter().all(|plan| plan.filter == passes[0].filter) {
-        true => "--rotate collects them in one",
-        false => "jobs with different filters cannot share one",
+fn announce_replay(schedule: &Schedule, stdin: &Stdin, is_parallel: bool) {
+    let passes = &schedule.passes;
+    let (reason, remedy) = if passes.iter().any(|plan| plan.filter != passes[0].filter) {
+        (
+            "jobs with different filters cannot share one",
+            "launch each job apart",
+        )
+    } else if schedule.selection.outputs().any(|output| output.split) {
+        ("one metric alone needs several", "ask for fewer")
+    } else {
+        ("--rotate collects them in one", "use --rotate")
     };
     say(format_args!(
         "these counters need {} runs of the program ({reason})",
@@ -166,7 +172,9 @@ fn announce_replay(passes: &[Plan], stdin: &Stdin, is_parallel: bool) {
         say("standard input is a pipe, so what one run reads the next will not see");
     }
     if is_parallel {
-        say("most MPI libraries cannot start twice in one launch; if pass 2 fails, use --rotate");
+        say(format_args!(
+            "most MPI libraries cannot start twice in one launch; if pass 2 fails, {remedy}"
+        ));
     }
 }
 
