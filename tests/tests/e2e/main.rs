@@ -29,6 +29,7 @@ mod ocltst;
 mod omissions;
 mod opencl;
 mod opencl_lifecycle;
+mod over_time;
 mod phases;
 mod plugins;
 mod real_programs;
