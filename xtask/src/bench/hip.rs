@@ -13,25 +13,28 @@ const ALLOCATOR: [&str; 4] = ["malloc", "free", "calloc", "_mid_memalign*"];
 
 struct Variant {
     name: &'static str,
-    recorded: bool,
+    /// Those of `wavemeter run`, if it runs under that.
+    flags: Option<&'static [&'static str]>,
     arguments: Vec<OsString>,
 }
 
 pub fn instructions(bench: &Bench) -> Result {
-    let variant = |name, recorded, arguments| Variant {
+    let variant = |name, flags, arguments| Variant {
         name,
-        recorded,
+        flags,
         arguments,
     };
     let mut variants = vec![
-        variant("untraced", false, vec![]),
-        variant("empty callback", false, vec!["empty".into()]),
-        variant("wavemeter", true, vec![]),
+        variant("untraced", None, vec![]),
+        variant("empty callback", None, vec!["empty".into()]),
+        variant("wavemeter", Some(&[][..]), vec![]),
+        variant("--api-trace", Some(&["--api-trace"]), vec![]),
+        variant("--overhead 0.01", Some(&["--overhead", "0.01"]), vec![]),
     ];
     if let Some(library) = &bench.roctracer {
         let arguments = |mode: &str| vec![mode.into(), library.into()];
-        variants.push(variant("roctracer, no ids", false, arguments("roctracer")));
-        variants.push(variant("roctracer", false, arguments("roctracer-api")));
+        variants.push(variant("roctracer, no ids", None, arguments("roctracer")));
+        variants.push(variant("roctracer", None, arguments("roctracer-api")));
     }
     let program = build(bench)?;
     let rows = bench.interleave(&variants, |v| measure(bench, &program, v))?;
@@ -82,9 +85,11 @@ fn measure(bench: &Bench, program: &Path, variant: &Variant) -> Result<f64> {
     let folder = fresh_folder()?;
     let mut run = bench.simulator(&bench.stack);
     run.current_dir(&folder).arg("--");
-    if variant.recorded {
+    if let Some(flags) = variant.flags {
         run.arg(bench.artifact("wavemeter"))
-            .args(["run", "-d", "recording", "--"]);
+            .args(["run", "-d", "recording"])
+            .args(flags)
+            .arg("--");
     }
     run.args([
         "valgrind",
