@@ -23,6 +23,8 @@ ids! {
     QueueId;
     /// A [`Layout`] of one process, from 1.
     LayoutId;
+    /// A [`Shape`] of one process with its [`Detail`], from 1.
+    ShapeId;
     /// A [`crate::Function`] of one process, from 1.
     FunctionId;
     /// A [`crate::Module`] of one process, from 1.

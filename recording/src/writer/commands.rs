@@ -4,7 +4,7 @@ use super::lane::Place;
 use super::slot::{Open, Slot};
 use super::{Recorder, ThreadLane};
 use crate::format::{self, Head, command, header, state, tag};
-use crate::{Command, Detail, DeviceTime, Geometry, HostTime, Shape};
+use crate::{Command, Detail, DeviceTime, Geometry, HostTime, Shape, ShapeId};
 
 impl Recorder {
     /// Records that `command` was enqueued.
@@ -16,6 +16,52 @@ impl Recorder {
     #[inline]
     pub fn enqueue_with(&self, command: &Command, detail: &Detail) -> Slot {
         Slot(self.write_command(command, detail, state::OPEN, [0, 0], Open::new))
+    }
+
+    /// For a tracer that knows when a launch is like an earlier one. `None` if there are too many.
+    pub fn shape(&self, shape: &Shape, detail: &Detail) -> Option<ShapeId> {
+        self.define_shape(&(*shape, *detail)).map(ShapeId)
+    }
+
+    /// Records that a kernel of that shape was enqueued.
+    #[inline]
+    pub fn enqueue_kernel(
+        &self,
+        shape: ShapeId,
+        thread: u32,
+        correlation: u64,
+        time: HostTime,
+    ) -> Slot {
+        let Some(mut lane) = self.lane() else {
+            return Slot::default();
+        };
+        let mut words = [0; command::BYTES];
+        words[command::ORIGIN] = format::pack_origin(thread, correlation);
+        words[command::ENQUEUED] = time.0;
+        let head = Head {
+            tag: tag::COMMAND,
+            state: state::OPEN,
+            words: 0,
+            value: shape.0,
+        };
+        let place = lane.lane.append(&self.storage, head, &words[1..], &[]);
+        if place.is_none() {
+            self.dropped(1);
+        }
+        Slot(place.map(Open::new))
+    }
+
+    /// Completes a slot of [`Self::enqueue_kernel`], under the shape that it turned out to have.
+    #[inline]
+    pub fn complete_kernel(&self, slot: Slot, shape: ShapeId, [start, end]: [DeviceTime; 2]) {
+        if let Some(open) = slot.0 {
+            let head = Head {
+                state: state::DONE,
+                value: shape.0,
+                ..open.head()
+            };
+            open.finish(head, command::START, &[start.0, end.0]);
+        }
     }
 
     /// Records a command that is first seen when it has already run.

@@ -95,7 +95,7 @@ fn the_compiler_is_found_only_where_it_is_loaded_and_is_seen_through_its_handle(
     let script = "from ctypes import *
 assert not hasattr(CDLL(None), 'hiprtcCreateProgram')
 compiler = CDLL('libhiprtc.so.6')
-assert compiler.hiprtcCreateProgram(byref(c_void_p()), b'', b'empty', 0, None, None) == 0";
+assert compiler.hiprtcCreateProgram(byref(c_void_p()), b'int x;', b'x.hip', 0, None, None) == 0";
     let run = Run::sim("gfx90a", python()).stack(Stack::Forky);
     let report = run.args(["-c", script]).traced().succeed().report();
     assert_eq!(row(&report, "calls", "hiprtcCreateProgram")["calls"], 1);

@@ -11,7 +11,8 @@ use crate::session::{InCall, correlation};
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use wavemeter_activity::correlation::Outer;
-use wavemeter_activity::{DOMAIN_HIP_API, Op};
+use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Op};
+use wavemeter_recording::SiteId;
 
 type Hook = Option<unsafe extern "C" fn(api: u32, trace_data: *mut c_void)>;
 
@@ -27,33 +28,70 @@ pub struct Call {
     /// The id and hooks of the other tool, if it accepted the call too.
     pub other_tool: Option<(u64, [Hook; 2])>,
     pub has_launched: bool,
+    /// That of a launch, if it was taken as the call began, where the stack is shallow.
+    pub site: SiteId,
     /// The ordinal of the thread's device.
     pub device: c_int,
     outer: Option<Outer>,
+}
+
+impl Call {
+    #[cold]
+    fn first(hip: &'static HipTracer, layout: &'static Layout, arguments: Arguments) -> Self {
+        Self {
+            hip,
+            layout,
+            api: layout.api(0),
+            key: Key::default(),
+            arguments,
+            timed: None,
+            other_tool: None,
+            has_launched: false,
+            site: SiteId::default(),
+            device: 0,
+            outer: None,
+        }
+    }
 }
 
 struct Thread {
     /// In a HIP call of the program's, or in one of ours.
     busy: Cell<bool>,
     /// For each operation, whether the next question about it comes from a new command.
-    expected: Cell<[bool; 3]>,
+    expected: [Cell<bool>; 3],
     /// It stays after its end, and passes the device on to the next.
     call: RefCell<Option<Call>>,
+}
+
+impl Thread {
+    #[inline(always)]
+    fn expect(&self, operations: [bool; 3]) {
+        for (expected, value) in self.expected.iter().zip(operations) {
+            expected.set(value);
+        }
+    }
 }
 
 thread_local! {
     static THREAD: Thread = const {
         Thread {
             busy: Cell::new(false),
-            expected: Cell::new([false; 3]),
+            expected: [const { Cell::new(false) }; 3],
             call: RefCell::new(None),
         }
     };
 }
 
+/// Unlike `with`, this lets the code that follows be inlined.
+#[inline(always)]
+fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
+    // SAFETY: it has no destructor, so it lasts as long as the thread that is running.
+    work(unsafe { &*THREAD.with(std::ptr::from_ref) })
+}
+
 /// Keeps all further HIP calls of this thread out of every tool's results.
 pub fn hide_this_thread() {
-    THREAD.with(|thread| thread.busy.set(true));
+    with_thread(|thread| thread.busy.set(true));
 }
 
 /// With another tool every call is followed, so that those nested in a call are kept from it.
@@ -68,9 +106,9 @@ pub fn is_followed(api: u32) -> bool {
 
 /// # Safety
 /// `trace_data` is the runtime's, for a call of `api` that is beginning.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) -> c_int {
-    THREAD.with(|thread| {
+    with_thread(|thread| {
         // Leaving an accepted call zeroes the runtime's current id. A declined one leaves it alone,
         // so declining nested calls is what keeps the outer call's id.
         if thread.busy.replace(true) {
@@ -96,26 +134,21 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
             super::drain::before_streams_end(&hip.ledger);
         }
         let mut place = thread.call.borrow_mut();
-        let device = place.as_ref().map_or(0, |earlier| earlier.device);
-        let call = place.insert(Call {
-            hip,
-            layout,
-            api,
-            key: Key::default(),
-            // SAFETY: the enter hook below has them filled in for the roles that read them.
-            arguments: unsafe { Arguments::new(trace_data) },
-            timed: None,
-            other_tool,
-            has_launched: false,
-            device,
-            outer: Some(correlation::enter(correlation)),
-        });
-        if api.role != Role::Generated {
-            call.timed = session.enter(&api.function);
-        }
+        // SAFETY: the enter hook below has them filled in for the roles that read them.
+        let arguments = unsafe { Arguments::new(trace_data) };
+        // The fields are set one by one, which spares copying the whole.
+        let call = place.get_or_insert_with(|| Call::first(hip, layout, arguments));
+        (call.hip, call.api, call.arguments) = (hip, api, arguments);
+        (call.other_tool, call.has_launched) = (other_tool, false);
+        call.outer = Some(correlation::enter(correlation));
+        call.timed = match api.role {
+            Role::Generated => None,
+            _ => session.enter(&api.function),
+        };
+        call.site = SiteId::default();
         if let Some(timed) = &mut call.timed {
             timed.correlation = correlation;
-            thread.expected.set(api.creates);
+            thread.expect(api.creates);
         }
         call.key = Key::new(
             correlation,
@@ -124,6 +157,9 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
         );
         if matches!(api.role, Role::Launch(_)) {
             call.key = call.key.of_launch();
+            if let (Some(timed), None) = (&call.timed, &hip.sampling) {
+                call.site = timed.caller.site();
+            }
         }
         let enter: Hook = match other_tool {
             Some(_) => Some(enter_other_tool),
@@ -142,7 +178,7 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
 extern "C" fn do_nothing(_: u32, _: *mut c_void) {}
 
 unsafe extern "C" fn enter_other_tool(api: u32, trace_data: *mut c_void) {
-    let other_tool = || THREAD.with(|thread| thread.call.borrow().as_ref()?.other_tool);
+    let other_tool = || with_thread(|thread| thread.call.borrow().as_ref()?.other_tool);
     if let Some((id, [enter, _])) = guard(None, other_tool) {
         // SAFETY: the runtime has taken our key; from here on the data is as the tool left it.
         unsafe {
@@ -154,14 +190,14 @@ unsafe extern "C" fn enter_other_tool(api: u32, trace_data: *mut c_void) {
 
 unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
     let finish = |thread: &Thread| {
-        thread.expected.set([false; 3]);
+        thread.expect([false; 3]);
         let mut place = thread.call.borrow_mut();
         let call = place.as_mut()?;
         correlation::leave(call.outer.take()?);
         call.finish();
         call.other_tool?.1[1]
     };
-    let exit = THREAD.with(|thread| {
+    let exit = with_thread(|thread| {
         let exit = guard(None, || finish(thread));
         thread.busy.set(false);
         exit
@@ -174,19 +210,35 @@ unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
 
 /// Answers the runtime's question whether `op` is traced. It is yes to every operation, since the
 /// runtime delivers copies only while dispatches are enabled, but for a launch that is not timed.
-#[inline]
-pub fn answer(op: u32) -> c_int {
-    THREAD.with(|thread| match thread.expected.get().get(op as usize) {
-        Some(true) => announce(thread, Op::ALL[op as usize]),
-        _ => ACCEPT,
+#[inline(never)]
+pub extern "C" fn answer(_: u32, op: u32) -> c_int {
+    with_thread(
+        |thread| match thread.expected.get(op as usize).map(Cell::get) {
+            Some(true) => announce(thread, Op::ALL[op as usize]),
+            _ if runtime().is_some_and(|runtime| runtime.is_recorded) => ACCEPT,
+            _ => answer_without_recording(op),
+        },
+    )
+}
+
+#[inline(never)]
+extern "C" fn answer_without_recording(op: u32) -> c_int {
+    guard(DECLINE, || match HipTracer::current().is_on() {
+        true => ACCEPT,
+        // SAFETY: the runtime's question, passed on.
+        false => unsafe { OTHER_TOOL.call(DOMAIN_HIP_OPS, op, std::ptr::null_mut()) },
     })
 }
 
 #[inline(never)]
-fn announce(thread: &Thread, op: Op) -> c_int {
+#[allow(
+    improper_ctypes_definitions,
+    reason = "it cannot unwind, and so is reached by a jump"
+)]
+extern "C" fn announce(thread: &Thread, op: Op) -> c_int {
     if op == Op::Dispatch {
         // Later questions about dispatches cannot be told from those of completions.
-        thread.expected.set([false, true, true]);
+        thread.expected[0].set(false);
     }
     let is_timed = guard(None, || thread.call.borrow_mut().as_mut()?.announce(op));
     match is_timed == Some(false) && !OTHER_TOOL.wants(op as u32) {

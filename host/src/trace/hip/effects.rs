@@ -7,21 +7,56 @@ use super::ids::Kernel;
 use super::ledger::Announced;
 use super::memory::Block;
 use super::pending::Origin;
+use super::repeats::Request;
 use super::status::{NOT_READY, SUCCESS};
 use super::{programs, runtime};
 use std::ffi::{CStr, c_int, c_void};
 use wavemeter_activity::{Kind, Op};
-use wavemeter_recording::{CallDetail, HostTime, Traits};
+use wavemeter_recording::{CallDetail, HostTime, SiteId, Traits};
 
 impl Call {
     /// The runtime is making a command of that operation. Returns whether it is to be timed.
-    #[inline]
+    #[inline(always)]
     pub fn announce(&mut self, op: Op) -> Option<bool> {
+        if let (Op::Dispatch, Role::Launch(form), None) = (op, self.api.role, &self.hip.sampling) {
+            let (timed, request) = (self.timed.as_ref()?, self.request(form));
+            if self
+                .hip
+                .ledger
+                .repeat(timed, self.key, self.device, &request)
+                .is_some()
+            {
+                self.has_launched = true;
+                return Some(true);
+            }
+        }
+        self.announce_single(op)
+    }
+
+    #[inline(always)]
+    fn request(&self, form: Launch) -> Request {
+        let (geometry, dynamic_lds_bytes) = self.arguments.sizes(form);
+        Request {
+            handle: self.arguments.function(form).addr(),
+            geometry,
+            dynamic_lds_bytes,
+            site: self.site,
+        }
+    }
+
+    #[inline(never)]
+    fn announce_single(&mut self, op: Op) -> Option<bool> {
         let (hip, api, arguments) = (self.hip, self.api, self.arguments);
         let kernel = match (op, api.role) {
             (Op::Dispatch, Role::Launch(form)) => self.kernel(form, arguments.function(form)),
             _ => None,
         };
+        if let (Some(kernel), Role::Launch(form), None) = (kernel, api.role, &hip.sampling) {
+            hip.ledger
+                .ids
+                .as_ref()?
+                .expect_repeats(self.request(form), kernel);
+        }
         let timed = self.timed.as_mut()?;
         let mut origin = Origin {
             correlation: timed.correlation,
@@ -69,7 +104,10 @@ impl Call {
         if op == Op::Copy && api.blocks() {
             timed.detail.traits |= Traits::BLOCKING;
         }
-        origin.detail.site = timed.caller.site();
+        origin.detail.site = match self.site {
+            SiteId(0) => timed.caller.site(),
+            known => known,
+        };
         let call_name = || Some(hip.ledger.ids.as_ref()?.name(api.name));
         let command = Announced {
             key: self.key,
@@ -99,7 +137,7 @@ impl Call {
     }
 
     /// The runtime is about to return.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self) {
         let end = HostTime::now();
         let status = self.layout.status();

@@ -1,5 +1,6 @@
 //! The recording's ids for names, kernels and queues, cached off the process-wide tables.
 
+use super::repeats::{Repeat, Repeats, Request};
 use crate::os;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
@@ -47,6 +48,7 @@ struct Cache {
     names: FxHashMap<&'static CStr, &'static Name>,
     /// By stub or `hipFunction_t`.
     kernels: FxHashMap<usize, &'static Kernel>,
+    repeats: Repeats,
     queues: FxHashMap<(i32, u64), QueueId>,
 }
 
@@ -137,10 +139,25 @@ impl Ids {
         kernel
     }
 
+    /// `thread` is the calling one.
+    #[inline(always)]
+    pub fn repeat(&self, thread: u32, request: &Request) -> Option<&'static Repeat> {
+        self.caches[thread as usize % CACHES]
+            .lock()
+            .repeats
+            .find(request)
+    }
+
+    pub fn expect_repeats(&self, request: Request, kernel: &'static Kernel) {
+        self.cache().repeats.add(request, kernel, self.recorder);
+    }
+
     /// Handles are reused once their module is gone.
     pub fn forget_handles(&self) {
         for cache in &self.caches {
-            cache.lock().kernels.clear();
+            let mut cache = cache.lock();
+            cache.kernels.clear();
+            cache.repeats.forget();
         }
     }
 

@@ -22,6 +22,7 @@ mod memory;
 mod other_tool;
 mod pending;
 mod programs;
+mod repeats;
 mod runtime;
 mod sampling;
 mod status;
@@ -88,11 +89,6 @@ impl HipTracer {
         session::current().part()
     }
 
-    #[inline]
-    fn existing() -> Option<&'static Self> {
-        session::current().existing()
-    }
-
     /// Whether anybody wants to hear of calls or commands.
     #[inline]
     fn is_on(&self) -> bool {
@@ -111,7 +107,7 @@ pub fn attach() {
     };
     let session = HipTracer::current().session.start();
     RUNTIME.get_or_init(|| {
-        let runtime = Runtime::open(library);
+        let runtime = Runtime::open(library, session.recorder().is_some());
         match &runtime {
             Ok(runtime) => {
                 OTHER_TOOL.take_slot(library, runtime.register);
@@ -150,43 +146,45 @@ fn runtime() -> Option<&'static Runtime> {
     RUNTIME.get()?.as_ref()
 }
 
-/// Called some ten times for each launch. The commonest answers cannot panic, and need no guard.
+/// Called some ten times for each launch, so it does nothing but jump.
 unsafe extern "C" fn tracer(domain: u32, op: u32, data: *mut c_void) -> c_int {
-    match (domain, data.is_null()) {
-        (DOMAIN_HIP_API, false) if !call::is_followed(op) => DECLINE,
-        (DOMAIN_HIP_OPS, true) if HipTracer::existing().is_some_and(HipTracer::is_on) => {
-            call::answer(op)
+    // SAFETY: the runtime passes what each domain calls for, valid for the duration of the call.
+    unsafe {
+        match (domain, data.addr()) {
+            (DOMAIN_HIP_OPS, 0) => call::answer(domain, op),
+            (DOMAIN_HIP_OPS, _) => on_record(domain, op, data),
+            (DOMAIN_HIP_API, 1..) if call::is_followed(op) => on_call(domain, op, data),
+            _ => OTHER_TOOL.call(domain, op, data),
         }
-        // SAFETY: passed on as received.
-        _ => unsafe { take_data(domain, op, data) },
     }
 }
 
-/// # Safety
-/// The runtime passes what each domain calls for, valid for the duration of the call.
 #[inline(never)]
-unsafe extern "C" fn take_data(domain: u32, op: u32, data: *mut c_void) -> c_int {
-    // SAFETY: the caller's promise.
+unsafe extern "C" fn on_call(domain: u32, op: u32, data: *mut c_void) -> c_int {
+    // SAFETY: the runtime's trace data.
     guard(DECLINE, || unsafe {
-        let hip = HipTracer::current();
-        match (domain, data.is_null()) {
-            (DOMAIN_HIP_API, false) if hip.is_on() => call::begin(hip, op, data),
-            (DOMAIN_HIP_OPS, false) if data.addr() == PROMISE => {
-                OTHER_TOOL.promise(op, data);
-                ACCEPT
-            }
-            (DOMAIN_HIP_OPS, false) => {
-                deliver(hip, &*data.cast());
-                ACCEPT
-            }
+        match HipTracer::current() {
+            hip if hip.is_on() => call::begin(hip, op, data),
             _ => OTHER_TOOL.call(domain, op, data),
         }
     })
 }
 
+#[inline(never)]
+unsafe extern "C" fn on_record(_: u32, op: u32, data: *mut c_void) -> c_int {
+    // SAFETY: a promise or a record.
+    guard((), || unsafe {
+        match data.addr() {
+            PROMISE => OTHER_TOOL.promise(op, data),
+            _ => deliver(HipTracer::current(), &*data.cast()),
+        }
+    });
+    ACCEPT
+}
+
 /// # Safety
 /// `raw` is a record as the runtime delivers it.
-#[inline(never)]
+#[inline(always)]
 unsafe fn deliver(hip: &HipTracer, raw: &RawRecord) {
     // Without a known layout we give out no keys, and the id is the other tool's or 0.
     let keyed = runtime().is_some_and(|runtime| runtime.layout().is_some());

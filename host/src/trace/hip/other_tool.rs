@@ -119,11 +119,15 @@ impl OtherTool {
     /// Passes a record on if the tool wants it or is owed it, under the id that the tool knows.
     #[inline]
     pub fn deliver(&self, record: &RawRecord, id: impl FnOnce() -> u64) {
-        if !self.is_present() {
-            return;
+        if self.is_present() {
+            self.pass_on(record, id());
         }
+    }
+
+    #[inline(never)]
+    fn pass_on(&self, record: &RawRecord, correlation_id: u64) {
         let mut record = RawRecord {
-            correlation_id: id(),
+            correlation_id,
             ..*record
         };
         let redeem = |count: &AtomicU64| {

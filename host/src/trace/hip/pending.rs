@@ -1,8 +1,8 @@
 //! The commands that have been created and not yet reported, found by the id in their record.
 
 use super::arguments::CopyRequest;
-use super::ids::Name;
-use super::sampling::Sample;
+use super::ledger::Announced;
+use super::repeats::Repeat;
 use std::collections::VecDeque;
 use wavemeter_activity::Op;
 use wavemeter_locks::{Mutex, MutexGuard, rank};
@@ -68,13 +68,41 @@ pub struct Waiting {
     /// Its record may never come: it stands for the kernels of a batch, of which there may be none,
     /// or its call failed.
     pub tentative: bool,
-    pub name: Option<&'static Name>,
-    pub origin: Origin,
-    pub sample: Option<Sample>,
+    pub known: Known,
     pub slot: Slot,
 }
 
-#[derive(Default)]
+pub enum Known {
+    Repeat {
+        repeat: &'static Repeat,
+        correlation: u64,
+        thread: u32,
+        enqueued: HostTime,
+    },
+    Single(Box<Announced>),
+}
+
+impl Known {
+    pub fn origin(&self) -> Origin {
+        match *self {
+            Known::Single(ref command) => command.origin,
+            Known::Repeat {
+                repeat,
+                correlation,
+                thread,
+                enqueued,
+            } => Origin {
+                correlation,
+                thread,
+                enqueued,
+                geometry: repeat.request.geometry,
+                detail: repeat.request.detail(repeat.kernel.program),
+                copy: None,
+            },
+        }
+    }
+}
+
 struct Bucket {
     /// Oldest first, which is nearly always the next to be reported.
     commands: VecDeque<Waiting>,
@@ -86,7 +114,13 @@ pub struct Pending(Box<[Mutex<rank::HipPending, Bucket>; BUCKETS]>);
 
 impl Pending {
     pub fn new() -> Self {
-        let buckets = Vec::from_iter((0..BUCKETS).map(|_| Mutex::default()));
+        let buckets = Vec::from_iter((0..BUCKETS).map(|_| {
+            let commands = VecDeque::with_capacity(1);
+            Mutex::new(Bucket {
+                commands,
+                batch: None,
+            })
+        }));
         Pending(buckets.try_into().ok().expect("it has that length"))
     }
 
@@ -95,24 +129,29 @@ impl Pending {
         self.0[key.0 as usize % BUCKETS].lock()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, command: Waiting) {
         self.bucket(command.key).commands.push_back(command);
     }
 
     /// The oldest command of that call and operation. `cancel` gets the slot of one that will not come.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, key: Key, op: Op, cancel: impl FnOnce(Slot)) -> Option<Waiting> {
-        let bucket = &mut *self.bucket(key);
+        let mut bucket = self.bucket(key);
+        let is_next = |next: &Waiting| next.key == key && next.op == op && !next.tentative;
+        match op == Op::Dispatch && bucket.commands.front().is_some_and(is_next) {
+            true => bucket.commands.pop_front(),
+            false => Self::search(&mut bucket, key, op, cancel),
+        }
+    }
+
+    #[inline(never)]
+    fn search(bucket: &mut Bucket, key: Key, op: Op, cancel: impl FnOnce(Slot)) -> Option<Waiting> {
         let commands = &mut bucket.commands;
         let wanted = |command: &Waiting| command.key == key && command.op == op;
-        let is_next = |command: &Waiting| wanted(command) && !command.tentative;
-        if op == Op::Dispatch && commands.front().is_some_and(is_next) {
-            return commands.pop_front();
-        }
         let taken = commands.remove(commands.iter().position(wanted)?)?;
         if taken.tentative {
-            bucket.batch = Some((key, taken.origin));
+            bucket.batch = Some((key, taken.known.origin()));
         }
         // A graph of copies alone has no kernel to claim its entry. If this one has kernels, they
         // are recorded as they come.
@@ -122,7 +161,7 @@ impl Pending {
             && commands[last].op == Op::Dispatch
         {
             let unclaimed = commands.remove(last)?;
-            bucket.batch = Some((key, unclaimed.origin));
+            bucket.batch = Some((key, unclaimed.known.origin()));
             cancel(unclaimed.slot);
         }
         Some(taken)
@@ -141,7 +180,7 @@ impl Pending {
     }
 
     pub fn any_before(&self, time: HostTime) -> bool {
-        let earlier = |command: &Waiting| command.origin.enqueued < time;
+        let earlier = |command: &Waiting| command.known.origin().enqueued < time;
         self.0
             .iter()
             .any(|bucket| bucket.lock().commands.iter().any(earlier))
@@ -153,7 +192,7 @@ impl Pending {
         let mut slots = Vec::new();
         for bucket in self.0.iter() {
             bucket.lock().commands.retain_mut(|command| {
-                let is_overdue = command.origin.enqueued < time;
+                let is_overdue = command.known.origin().enqueued < time;
                 if is_overdue {
                     slots.push((std::mem::take(&mut command.slot), command.tentative));
                 }

@@ -17,6 +17,8 @@ pub type StreamCall = unsafe extern "C" fn(usize) -> c_int;
 pub type Register = unsafe extern "C" fn(Option<TracerCallback>);
 
 pub struct Runtime {
+    /// Whether the process was being recorded when the runtime was found.
+    pub is_recorded: bool,
     pub register: Register,
     version: unsafe extern "C" fn(*mut c_int) -> c_int,
     api_name: unsafe extern "C" fn(u32) -> *const c_char,
@@ -44,7 +46,7 @@ pub struct Layout {
 
 impl Runtime {
     /// Fails with the name of a function that is missing.
-    pub fn open(library: &Loaded) -> Result<Runtime, &'static CStr> {
+    pub fn open(library: &Loaded, is_recorded: bool) -> Result<Runtime, &'static CStr> {
         macro_rules! function {
             ($name:literal) => {
                 // SAFETY: each field has the type that HIP's headers give the function.
@@ -52,6 +54,7 @@ impl Runtime {
             };
         }
         Ok(Runtime {
+            is_recorded,
             register: function!(c"hipRegisterTracerCallback"),
             version: function!(c"hipRuntimeGetVersion"),
             api_name: function!(c"hipApiName"),

@@ -2,9 +2,10 @@
 
 use super::arguments::CopyRequest;
 use super::ids::{Ids, Name};
-use super::pending::{Key, Origin, Pending, Waiting};
+use super::pending::{Key, Known, Origin, Pending, Waiting};
+use super::repeats::Request;
 use super::sampling::Sample;
-use crate::session::{self, Caller, Session};
+use crate::session::{self, Caller, InCall, Session};
 use rustc_hash::FxHashSet;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -72,13 +73,42 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn announce(&self, caller: &Caller, command: Announced) {
-        let Announced { kind, origin, .. } = command;
-        let device = 1u64.wrapping_shl(command.device as u32);
+    fn use_device(&self, ordinal: c_int) {
+        let device = 1u64.wrapping_shl(ordinal as u32);
         if self.devices.load(Relaxed) & device == 0 {
             self.devices.fetch_or(device, Relaxed);
             session::exit_before_runtimes();
         }
+    }
+
+    /// Announces the launch if it is like an earlier one.
+    #[inline(always)]
+    pub fn repeat(&self, call: &InCall, key: Key, device: c_int, request: &Request) -> Option<()> {
+        let (ids, thread) = (self.ids.as_ref()?, call.caller.thread());
+        let (repeat, correlation) = (ids.repeat(thread, request)?, call.correlation);
+        self.use_device(device);
+        let slot = ids
+            .recorder
+            .enqueue_kernel(repeat.enqueued, thread, correlation, call.start);
+        call.caller.count_enqueued(1);
+        self.pending.insert(Waiting {
+            key,
+            op: Op::Dispatch,
+            tentative: false,
+            known: Known::Repeat {
+                repeat,
+                correlation,
+                thread,
+                enqueued: call.start,
+            },
+            slot,
+        });
+        Some(())
+    }
+
+    pub fn announce(&self, caller: &Caller, command: Announced) {
+        let Announced { kind, origin, .. } = command;
+        self.use_device(command.device);
         let batch = kind == Kind::TASK;
         if batch {
             self.expect_unannounced();
@@ -98,15 +128,13 @@ impl Ledger {
             key: command.key,
             op: command.op,
             tentative: batch,
-            name: command.name,
-            origin,
-            sample: command.sample,
+            known: Known::Single(Box::new(command)),
             slot,
         };
         self.pending.insert(waiting);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn complete(&self, key: Key, record: &Record<'_>) {
         // Releases after 7.2 also report the markers of `hipEventRecord`, which are no commands of
         // the program's on any other.
@@ -115,25 +143,53 @@ impl Ledger {
             return;
         };
         self.records.fetch_add(1, Relaxed);
-        match &mut self.pending.take(key, op, |slot| self.cancel(slot)) {
-            Some(waiting) => {
-                let slot = std::mem::take(&mut waiting.slot);
-                self.enter(op, record, &waiting.origin, waiting.name, Some(slot));
-                if let Some((sample, ids)) = waiting.sample.zip(self.ids.as_ref()) {
+        let Some(waiting) = self.pending.take(key, op, |slot| self.cancel(slot)) else {
+            return self.complete_unannounced(key, op, record);
+        };
+        if let (Known::Repeat { repeat, .. }, Some(ids)) = (&waiting.known, &self.ids)
+            && let Some(shape) = repeat.finished(record)
+            && record.begin_ns != 0
+            && !self.session.activity().has_subscriber(Op::Dispatch)
+        {
+            let times = [record.begin_ns, record.end_ns].map(DeviceTime);
+            return ids.recorder.complete_kernel(waiting.slot, shape, times);
+        }
+        self.complete_announced(waiting.known, waiting.slot, op, record);
+    }
+
+    #[inline(never)]
+    fn complete_announced(&self, known: Known, slot: Slot, op: Op, record: &Record<'_>) {
+        let name = match &known {
+            Known::Repeat { repeat, .. } => Some(repeat.kernel.name),
+            Known::Single(command) => command.name,
+        };
+        self.enter(op, record, &known.origin(), name, Some(slot));
+        let Some(ids) = &self.ids else { return };
+        match known {
+            Known::Repeat { repeat, .. } => {
+                if record.kind == Kind::KERNEL
+                    && record.kernel_name() == Some(&repeat.kernel.name.text)
+                {
+                    repeat.learn(record, ids.queue(record), ids.recorder);
+                }
+            }
+            Known::Single(command) => {
+                if let Some(sample) = command.sample {
                     sample.learn(
                         record.end_ns.saturating_sub(record.begin_ns),
                         ids.queue(record),
                     );
                 }
             }
-            // It was counted without being timed, and the runtime timed it for someone else.
-            None if op == Op::Dispatch && key.is_of_launch() => {}
-            None => self.complete_unannounced(key, op, record),
         }
     }
 
     #[inline(never)]
     fn complete_unannounced(&self, key: Key, op: Op, record: &Record<'_>) {
+        // It was counted without being timed, and the runtime timed it for someone else.
+        if op == Op::Dispatch && key.is_of_launch() {
+            return;
+        }
         if let Some(origin) = self.origin_without_slot(key, record) {
             self.enter(op, record, &origin, None, None);
             self.count(1);
@@ -165,8 +221,6 @@ impl Ledger {
         }
     }
 
-    /// Inlined into both callers, each of which then loses the other's branches.
-    #[inline(always)]
     fn enter(
         &self,
         op: Op,
@@ -269,121 +323,4 @@ fn corrected(record: &Record<'_>, request: &Option<CopyRequest>) -> (Kind, Optio
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::session::testing::Recorded;
-    use std::ffi::CStr;
-    use wavemeter_recording::reader::{Entry, Outcome};
-
-    const KEY: Key = Key(5);
-
-    fn announce(ledger: &Ledger, kind: Kind) {
-        let origin = Origin {
-            thread: 77,
-            ..Origin::default()
-        };
-        let command = Announced {
-            key: KEY,
-            op: kind.op().unwrap(),
-            kind,
-            name: None,
-            device: 0,
-            origin,
-            sample: None,
-        };
-        ledger.announce(ledger.session.caller().unwrap(), command);
-    }
-
-    fn record(kind: Kind, detail: Detail<'static>) -> Record<'static> {
-        let command = activity::Command {
-            kind,
-            failed: false,
-            correlation_id: 0,
-            begin_ns: 10,
-            end_ns: 20,
-            device_id: 1,
-            queue_id: 0,
-            detail,
-        };
-        command.record().unwrap()
-    }
-
-    fn kernel(name: &'static CStr) -> Record<'static> {
-        record(Kind::TASK, Detail::Kernel(name))
-    }
-
-    /// The count of enqueues, and whether each command in the file has run.
-    fn outcome(work: impl FnOnce(&Ledger)) -> (u64, Vec<bool>) {
-        let recorded = Recorded::new(&[]);
-        work(&Ledger::new(recorded.session));
-        recorded.session.recorder().unwrap().finish();
-        let (_, commands) = recorded.entries(|entry| match entry {
-            Entry::Command(command, _, outcome) => {
-                assert_eq!(command.thread, 77);
-                Some(matches!(outcome, Outcome::Ran { .. }))
-            }
-            _ => None,
-        });
-        (recorded.reader().header.enqueued.unwrap(), commands)
-    }
-
-    #[test]
-    fn a_graph_counts_as_its_kernels_and_each_keeps_the_launching_thread() {
-        let graph = outcome(|ledger| {
-            announce(ledger, Kind::TASK);
-            for name in [c"a", c"b", c"a"] {
-                ledger.complete(KEY, &kernel(name));
-            }
-        });
-        assert_eq!(graph, (3, vec![true; 3]));
-    }
-
-    #[test]
-    fn a_graph_without_kernels_counts_as_its_copies() {
-        let graph = outcome(|ledger| {
-            announce(ledger, Kind::TASK);
-            announce(ledger, Kind::COPY_BUFFER);
-            ledger.complete(KEY, &record(Kind::COPY_BUFFER, Detail::Bytes(8)));
-        });
-        assert_eq!(graph, (1, vec![true]));
-    }
-
-    #[test]
-    fn a_record_that_comes_after_we_gave_up_is_not_a_second_command() {
-        let late = outcome(|ledger| {
-            announce(ledger, Kind::KERNEL);
-            ledger.give_up_before(HostTime(1));
-            ledger.complete(KEY, &kernel(c"late"));
-        });
-        assert_eq!(late, (1, vec![false]));
-    }
-
-    #[test]
-    fn a_command_of_a_failed_call_counts_only_if_it_ran() {
-        let refused = outcome(|ledger| {
-            announce(ledger, Kind::KERNEL);
-            ledger.pending.doubt(KEY);
-            ledger.give_up_before(HostTime(1));
-        });
-        assert_eq!(refused, (0, vec![]));
-    }
-
-    #[test]
-    fn the_arguments_correct_a_copy_between_buffers_and_not_one_from_pageable_memory() {
-        let (direction, bytes) = (Some(Kind::READ_BUFFER), 64);
-        let request = Some(CopyRequest { direction, bytes });
-        let correct = |kind, bytes| corrected(&record(kind, Detail::Bytes(bytes)), &request);
-        assert_eq!(
-            correct(Kind::COPY_BUFFER, 64),
-            (Kind::READ_BUFFER, Some(64))
-        );
-        assert_eq!(
-            correct(Kind::WRITE_BUFFER, 0),
-            (Kind::READ_BUFFER, Some(64))
-        );
-        assert_eq!(
-            correct(Kind::WRITE_BUFFER, 32),
-            (Kind::WRITE_BUFFER, Some(32))
-        );
-    }
-}
+mod tests;
