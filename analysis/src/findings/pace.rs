@@ -9,6 +9,8 @@ use crate::timeline::rounds::Group;
 const LEAST_ROUNDS: u64 = 16;
 /// Beside a longer kernel, the cost of a wait is lost in the noise of the machine.
 const SMALL_LAUNCH_NS: u64 = 1_000_000;
+/// No round trip to a device takes this long. Something else held such a wait up.
+const LONGEST_ROUND_TRIP_NS: u64 = 50_000_000;
 const LEAST_LAUNCHES: u64 = 100;
 /// A busy machine holds a thread up for some milliseconds now and then, but not for this long, nor
 /// so often between the same two commands.
@@ -31,7 +33,9 @@ pub fn rules(report: &Report) -> Vec<Finding> {
 
 fn wait_per_launch(report: &Report) -> Option<Finding> {
     let small = report.evidence.timeline.rounds.iter().filter(|(_, group)| {
-        group.device_ns / group.rounds < SMALL_LAUNCH_NS && group.in_calls_ns >= group.device_ns / 4
+        group.device_ns / group.rounds < SMALL_LAUNCH_NS
+            && group.in_calls_ns / group.rounds < LONGEST_ROUND_TRIP_NS
+            && group.in_calls_ns >= group.device_ns / 4
     });
     let sum = |of: fn(&Group) -> u64| {
         small

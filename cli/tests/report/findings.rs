@@ -91,6 +91,13 @@ fn waits_and_launches() {
         "200 times, clFinish",
     );
     assert_finds(&[], rounds(200));
+    // Waits of a second each are no round trips.
+    assert_finds(&[], |one| {
+        for start in (0..20).map(|n| n * 1000 * MS) {
+            one.kernel("k", [start, start + 10, start + 12]);
+            one.call("clFinish", [start, start + 1000 * MS]);
+        }
+    });
     // The time between these rounds goes to uploads, which no change to the waits would save.
     assert_finds(&[("transfer-bound", 200 * MS)], |one| {
         for start in (0..20).map(|n| n * (10 * MS + 20)) {
