@@ -11,8 +11,8 @@ const LEAST_CYCLES: u64 = 8;
 /// So many allocations that are never freed make a leak: amid the launches, or with hardly any.
 const LEFT_WHILE_WORKING: u64 = 16;
 const LEFT_WITHOUT_WORK: u64 = 64;
-/// New memory on a CPU device faults at its first use, inside a command: up to 4 µs for a page.
-const FIRST_USE_NS_PER_BYTE: u64 = 1;
+/// New memory on a CPU device faults at its first use, inside a command: up to 8 µs for a page.
+const FIRST_USE_NS_PER_BYTE: u64 = 2;
 
 pub fn rules(report: &Report) -> Vec<Finding> {
     churn(report).into_iter().chain(leaks(report)).collect()
