@@ -10,6 +10,7 @@ use wavemeter_recording::Dispatch;
 /// A chunk holds about 6,500 commands or 4,000 rows, and each thread fills one chunk at a time.
 const MAX_COMMANDS: usize = 1 << 16;
 const MAX_ROWS: usize = 1 << 15;
+const NEIGHBOURS: usize = 4;
 
 pub struct WaitingRow {
     pub dispatch: Dispatch<'static>,
@@ -28,16 +29,15 @@ pub struct Join {
     rows: VecDeque<WaitingRow>,
 }
 
-/// The kernel's own name, a correlation or device, the start, and the order of arrival.
-type Key = (usize, u64, u64, u64);
+/// A correlation or device, the start, and the order of arrival.
+type Key = (u64, u64, u64);
 
-fn keys(kernel: usize, command: &Command, arrival: u64) -> [Key; 2] {
+fn keys(command: &Command, arrival: u64) -> [Key; 2] {
     let start = match command.status {
         Status::Timed { span, .. } => span.start,
         _ => 0,
     };
-    [command.raw.correlation, device_number(command.device)]
-        .map(|within| (kernel, within, start, arrival))
+    [command.raw.correlation, device_number(command.device)].map(|within| (within, start, arrival))
 }
 
 fn device_number(device: Option<usize>) -> u64 {
@@ -48,7 +48,7 @@ impl Join {
     /// `kernel` is the subject that its row will have. A renamed command has another.
     pub fn add_command(&mut self, kernel: usize, command: &Command) {
         self.arrivals += 1;
-        let [correlation, device] = keys(kernel, command, self.arrivals);
+        let [correlation, device] = keys(command, self.arrivals);
         self.by_correlation.insert(correlation, self.arrivals);
         self.by_device.insert(device, self.arrivals);
         self.commands.insert(self.arrivals, (kernel, *command));
@@ -85,9 +85,10 @@ impl Join {
             correlation => (&self.by_correlation, correlation),
         };
         let begun_by = |time| {
-            let keys = (row.subject, within, 0, 0)..=(row.subject, within, time, u64::MAX);
+            let keys = (within, 0, 0)..=(within, time, u64::MAX);
             index.range(keys).map(|(_, arrival)| *arrival)
         };
+        let is_namesake = |arrival: &u64| self.commands[arrival].0 == row.subject;
         let overlapping = row.span.and_then(|span| {
             let overlap = |arrival: &u64| match self.commands[arrival].1.status {
                 Status::Timed { span: its, .. } => {
@@ -95,19 +96,22 @@ impl Join {
                 }
                 _ => None,
             };
-            // The neighbours may touch it too, since the two clocks are converted separately.
-            let near = begun_by(span.end).rev().take(3);
-            near.filter(|it| overlap(it).is_some()).max_by_key(overlap)
+            // The neighbours may touch it too, since the two clocks are converted separately. HIP
+            // spells the names of a graph's kernels in its own way, so most of the time will do.
+            let near = begun_by(span.end).rev().take(NEIGHBOURS).filter(|it| {
+                overlap(it).is_some_and(|ns| is_namesake(it) || ns > span.length() / 2)
+            });
+            near.max_by_key(|it| (is_namesake(it), overlap(it)))
         });
         overlapping.or_else(|| {
             let named = row.dispatch.correlation != 0;
-            begun_by(u64::MAX).next().filter(|_| named)
+            named.then(|| begun_by(u64::MAX).find(is_namesake))?
         })
     }
 
     fn take(&mut self, arrival: u64) -> Option<Command> {
-        let (kernel, command) = self.commands.remove(&arrival)?;
-        let [correlation, device] = keys(kernel, &command, arrival);
+        let (_, command) = self.commands.remove(&arrival)?;
+        let [correlation, device] = keys(&command, arrival);
         self.by_correlation.remove(&correlation);
         self.by_device.remove(&device);
         Some(command)

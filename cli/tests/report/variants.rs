@@ -42,14 +42,15 @@ fn a_counter_row_goes_to_the_variant_of_its_command() {
     let made = Made::new(1, json!([{"name": "A", "arch": "gfx942", "passes": [0]}]));
     let mut one = made.script(0, None);
     let layout = one.writer.layout(&["A"]);
-    // The rows come first and in the other order, with no correlation. Their times tell.
+    // The rows come first and in the other order, with no correlation. Their times tell,
+    // though the name is spelled in another way.
     let now = BootTime::now()
         .0
         .saturating_sub(wavemeter_recording::HostTime::now().0);
     for (launch, value) in [(2, 7), (1, 100)] {
         let start = crate::script::at(launch * 100 * MS) + now;
         one.writer.recorder.dispatch(&Dispatch {
-            name: one.writer.recorder.name(b"k"),
+            name: one.writer.recorder.name(b"k<(unsigned int)1>"),
             device: one.writer.device,
             launch,
             start: BootTime(start),
@@ -61,7 +62,7 @@ fn a_counter_row_goes_to_the_variant_of_its_command() {
     }
     for program in [1, 2] {
         one.detail.program = program;
-        one.kernel("k", [0, program * 100 * MS, (program * 100 + 90) * MS]);
+        one.kernel("k<1u>", [0, program * 100 * MS, (program * 100 + 90) * MS]);
     }
     one.command(Kind::MARKER, "", None, [0, 0, 290 * MS]);
     let report = json(made.path());
