@@ -41,12 +41,11 @@ static struct command {
 } commands[MOST_COMMANDS];
 static size_t command_count;
 
-static cl_int logged(cl_int status, struct command command, cl_event *event) {
-    if (status != CL_SUCCESS) return status;
-    if (event) pocl.clRetainEvent(*event = command.event);
-    pthread_mutex_lock(&lock);
+/* The caller locks before it enqueues, so that no sample is made of a command that is not logged. */
+static cl_int log_and_unlock(cl_int status, struct command command, cl_event *event) {
     if (command_count == MOST_COMMANDS) abort();
-    commands[command_count++] = command;
+    if (status == CL_SUCCESS) commands[command_count++] = command;
+    if (status == CL_SUCCESS && event) pocl.clRetainEvent(*event = command.event);
     pthread_mutex_unlock(&lock);
     return status;
 }
@@ -55,16 +54,18 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
                      const size_t *grid, const size_t *group, cl_uint count, const cl_event *waits,
                      cl_event *event) {
     struct command command = {.warps = (grid[0] + 31) / 32};
+    pthread_mutex_lock(&lock);
     cl_int status = pocl.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, grid, group, count,
                                                 waits, &command.event);
-    return logged(status, command, event);
+    return log_and_unlock(status, command, event);
 }
 
 static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
                           void *to, cl_uint count, const cl_event *waits, cl_event *event) {
     struct command command = {.bytes = size};
+    pthread_mutex_lock(&lock);
     cl_int status = pocl.clEnqueueReadBuffer(queue, buffer, CL_FALSE, offset, size, to, count, waits, &command.event);
-    if (logged(status, command, event) != CL_SUCCESS || !blocking) return status;
+    if (log_and_unlock(status, command, event) != CL_SUCCESS || !blocking) return status;
     return pocl.clWaitForEvents(1, &command.event);
 }
 
@@ -182,7 +183,7 @@ int cuptiPmSamplingDecodeData(Call call) {
         cl_event event = commands[i].event;
         if (!ends[i]) pocl.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
         /* PoCL tells when a command began only once it has ended. */
-        if (status == CL_RUNNING) until = 0;
+        if (status == CL_SUBMITTED || status == CL_RUNNING) until = 0;
         if (status != CL_COMPLETE || ends[i]) continue;
         starts[i] = time_of(event, CL_PROFILING_COMMAND_START);
         ends[i] = time_of(event, CL_PROFILING_COMMAND_END) + 1;
