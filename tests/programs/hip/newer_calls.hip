@@ -1,10 +1,29 @@
 // Uses what HIP 7 added, on a created stream, and returns after waiting for an event.
+// With an argument, it launches one kernel both in a graph and directly instead.
 
 #include "common.hpp"
 
 extern "C" KERNEL void tock(int* data) { *data -= 1; }
 
-int main() {
+// Demanglers differ on how to spell its argument.
+template <unsigned N>
+KERNEL void sized(int* data) { *data += N; }
+
+static void launch_in_graph_and_directly() {
+  hipStream_t stream = new_stream();
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  sized<1><<<1, 64, 0, stream>>>(nullptr);
+  CHECK(hipStreamEndCapture(stream, &graph));
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  CHECK(hipGraphLaunch(executable, stream));
+  sized<1><<<1, 64, 0, stream>>>(nullptr);
+}
+
+int main(int argc, char**) {
+  if (argc > 1) return launch_in_graph_and_directly(), 0;
+
   hipStream_t stream = new_stream();
   int* data = device_array<int>(1);
   void* arguments[] = {&data};

@@ -31,6 +31,20 @@ fn launches_with_a_configuration_have_sizes_and_a_batch_is_its_copies() {
 }
 
 #[test]
+fn a_graphs_kernel_keeps_its_row_although_hip_7_demangles_its_name() {
+    let run = Run::sim("gfx90a", program().program()).stack(Stack::Rocm7);
+    let report = run
+        .arg("graph")
+        .profile(["--pmc", "SQ_WAVES"])
+        .succeed()
+        .report();
+    let [kernel] = &report.kernels[..] else {
+        panic!("{:#?}", report.kernels);
+    };
+    assert_eq!((kernel.calls, kernel.counter("SQ_WAVES")), (2, 2));
+}
+
+#[test]
 fn a_release_after_7_2_gets_full_records() {
     let (name, alias) = ("libamdhip64.so.7", "libamdhip72.so.7");
     let mut runtime = fs::read(rocm_libraries(Stack::Rocm7).join(name)).unwrap();

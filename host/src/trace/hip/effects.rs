@@ -174,9 +174,9 @@ impl Call {
             }
         };
         match self.api.role {
-            // It was captured into a graph, whose records will have only the kernel's name.
-            Role::Launch(form) => drop(self.kernel(form, arguments.function(form))),
-            Role::AddKernelNode => drop(self.kernel(Launch::Stub, arguments.node_function())),
+            // It made no command, so it was captured.
+            Role::Launch(form) => self.put_in_graph(form, arguments.function(form)),
+            Role::AddKernelNode => self.put_in_graph(Launch::Stub, arguments.node_function()),
             Role::Allocate(form, place) => {
                 if let (address @ 1.., bytes) = arguments.allocation(form) {
                     hip.memory.add(
@@ -217,6 +217,16 @@ impl Call {
             }
             Role::UnloadModule => hip.ledger.ids.iter().for_each(|ids| ids.forget_handles()),
             _ => {}
+        }
+    }
+
+    /// A graph's records have nothing but its kernels' names, which HIP 7 demangles.
+    fn put_in_graph(&self, form: Launch, function: *const c_void) {
+        if let (Some(kernel), Some(ids), Some(runtime)) =
+            (self.kernel(form, function), &self.hip.ledger.ids, runtime())
+            && self.layout.demangles_graphs
+        {
+            ids.add_spelling(kernel.name, |symbol| runtime.demangled(symbol));
         }
     }
 

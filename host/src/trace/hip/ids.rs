@@ -3,7 +3,7 @@
 use super::repeats::{Repeat, Repeats, Request};
 use crate::os;
 use rustc_hash::FxHashMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::RawRecord;
 use wavemeter_locks::{Mutex, MutexGuard, rank};
@@ -19,6 +19,7 @@ pub struct Name {
     /// That of the only kernel that is known by this name, or else 0.
     program: AtomicU64,
     has_kernel: AtomicBool,
+    is_spelt: AtomicBool,
 }
 
 impl Name {
@@ -83,9 +84,19 @@ impl Ids {
         let names = &mut self.cache().names;
         names.get(text).copied().unwrap_or_else(|| {
             let name = self.shared_name(text);
-            names.insert(&name.text, name);
+            names.insert(Box::leak(text.into()), name);
             name
         })
+    }
+
+    /// From now on, a record with the text that `spell` gives is one of `name`.
+    pub fn add_spelling(&self, name: &'static Name, spell: impl FnOnce(&CStr) -> Option<CString>) {
+        if !name.is_spelt.swap(true, Relaxed)
+            && let Some(text) = spell(&name.text)
+        {
+            let text = Box::leak(text.into_boxed_c_str());
+            self.shared.lock().names.insert(text, name);
+        }
     }
 
     #[cold]
@@ -97,6 +108,7 @@ impl Ids {
                 text: text.into(),
                 program: AtomicU64::new(0),
                 has_kernel: AtomicBool::new(false),
+                is_spelt: AtomicBool::new(false),
             }));
             names.insert(&name.text, name);
             name

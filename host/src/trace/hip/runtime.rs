@@ -5,7 +5,7 @@ use super::status::{SUCCESS, StatusWord};
 use crate::os::Loaded;
 use crate::session::Session;
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use wavemeter_activity::TracerCallback;
@@ -14,6 +14,8 @@ use wavemeter_activity::TracerCallback;
 const API_IDS: u16 = 1024;
 
 pub type StreamCall = unsafe extern "C" fn(usize) -> c_int;
+type Demangle =
+    unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
 pub type Register = unsafe extern "C" fn(Option<TracerCallback>);
 
 pub struct Runtime {
@@ -31,6 +33,7 @@ pub struct Runtime {
     pub exchange_capture_mode: unsafe extern "C" fn(*mut c_int) -> c_int,
     pub stream_synchronize: StreamCall,
     pub stream_query: StreamCall,
+    demangle: Option<Demangle>,
     layout: OnceLock<Option<Layout>>,
 }
 
@@ -40,6 +43,8 @@ pub struct Layout {
     pub hooks_offset: usize,
     /// Whether the strings among the arguments are known to be copies.
     pub duplicates_texts: bool,
+    /// Whether the records of a graph may name its kernels as [`Runtime::demangled`] does.
+    pub demangles_graphs: bool,
     apis: Box<[Api; API_IDS as usize]>,
     status: Option<StatusWord>,
 }
@@ -67,6 +72,8 @@ impl Runtime {
             exchange_capture_mode: function!(c"hipThreadExchangeStreamCaptureMode"),
             stream_synchronize: function!(c"hipStreamSynchronize"),
             stream_query: function!(c"hipStreamQuery"),
+            // SAFETY: the type in the C++ ABI.
+            demangle: unsafe { library.function(c"__cxa_demangle") },
             layout: OnceLock::new(),
         })
     }
@@ -111,9 +118,25 @@ impl Runtime {
         Some(Layout {
             hooks_offset: api_data + 16,
             duplicates_texts: (major, minor) <= (7, 2),
+            demangles_graphs: major >= 7,
             apis: apis.try_into().ok()?,
             status,
         })
+    }
+
+    /// `symbol` as the runtime's own C++ library spells it.
+    pub fn demangled(&self, symbol: &CStr) -> Option<CString> {
+        // A plain name such as `f` would be read as a type.
+        let demangle = self
+            .demangle
+            .filter(|_| symbol.to_bytes().starts_with(b"_Z"))?;
+        // SAFETY: it returns null, or a C string that is ours to free.
+        unsafe {
+            let text = demangle(symbol.as_ptr(), null_mut(), null_mut(), &mut 0);
+            let copy = (!text.is_null()).then(|| CStr::from_ptr(text).to_owned());
+            libc::free(text.cast());
+            copy
+        }
     }
 
     pub fn error_name(&self, status: c_int) -> &'static CStr {
