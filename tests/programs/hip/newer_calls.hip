@@ -1,5 +1,6 @@
 // Uses what HIP 7 added, on a created stream, and returns after waiting for an event.
-// With an argument, it launches one kernel both in a graph and directly instead.
+// With an argument, it launches one kernel both in a graph and directly instead;
+// with two, the graph ends in a host function.
 
 #include "common.hpp"
 
@@ -9,12 +10,13 @@ extern "C" KERNEL void tock(int* data) { *data -= 1; }
 template <unsigned N>
 KERNEL void sized(int* data) { *data += N; }
 
-static void launch_in_graph_and_directly() {
+static void launch_in_graph_and_directly(bool calls_host) {
   hipStream_t stream = new_stream();
   hipGraph_t graph;
   hipGraphExec_t executable;
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
   sized<1><<<1, 64, 0, stream>>>(nullptr);
+  if (calls_host) CHECK(hipLaunchHostFunc(stream, [](void*) {}, nullptr));
   CHECK(hipStreamEndCapture(stream, &graph));
   CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
   CHECK(hipGraphLaunch(executable, stream));
@@ -22,7 +24,7 @@ static void launch_in_graph_and_directly() {
 }
 
 int main(int argc, char**) {
-  if (argc > 1) return launch_in_graph_and_directly(), 0;
+  if (argc > 1) return launch_in_graph_and_directly(argc > 2), 0;
 
   hipStream_t stream = new_stream();
   int* data = device_array<int>(1);

@@ -45,6 +45,13 @@ fn a_graphs_kernel_keeps_its_row_although_hip_7_demangles_its_name() {
 }
 
 #[test]
+fn a_graph_whose_kernel_hip_7_may_not_report_gets_a_warning() {
+    let run = Run::sim("gfx90a", program().program()).stack(Stack::Rocm7);
+    let report = run.args(["graph", "host"]).traced().succeed().report();
+    report.assert_warns("kernels before a host function");
+}
+
+#[test]
 fn a_release_after_7_2_gets_full_records() {
     let (name, alias) = ("libamdhip64.so.7", "libamdhip72.so.7");
     let mut runtime = fs::read(rocm_libraries(Stack::Rocm7).join(name)).unwrap();

@@ -44,6 +44,9 @@ pub enum Role {
     /// May build commands to take their packets, but enqueues none.
     GraphSetup,
     AddKernelNode,
+    /// Has a stream call a function of the program.
+    HostFunction,
+    EndCapture,
     CreateStream,
     DestroyStream,
     SetDevice,
@@ -146,6 +149,8 @@ impl Api {
                     | Fill
                     | MapMemory
                     | Reset
+                    | HostFunction
+                    | EndCapture
                     | GraphSetup
                     | UnloadModule
                     | LastError
@@ -227,6 +232,8 @@ impl Role {
             | "hipGraphAddMemAllocNode" => MapMemory,
             "hipDeviceReset" => Reset,
             "hipGraphAddKernelNode" => AddKernelNode,
+            "hipLaunchHostFunc" => HostFunction,
+            "hipStreamEndCapture" => EndCapture,
             "hipStreamDestroy" => DestroyStream,
             "hipSetDevice" => SetDevice,
             "hipModuleLoadData"

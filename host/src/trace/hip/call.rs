@@ -32,6 +32,8 @@ pub struct Call {
     pub site: SiteId,
     /// The ordinal of the thread's device.
     pub device: c_int,
+    /// Whether the graph that the thread is capturing has a kernel so far.
+    pub has_captured: bool,
     outer: Option<Outer>,
 }
 
@@ -49,6 +51,7 @@ impl Call {
             has_launched: false,
             site: SiteId::default(),
             device: 0,
+            has_captured: false,
             outer: None,
         }
     }
@@ -59,7 +62,7 @@ struct Thread {
     busy: Cell<bool>,
     /// For each operation, whether the next question about it comes from a new command.
     expected: [Cell<bool>; 3],
-    /// It stays after its end, and passes the device on to the next.
+    /// It stays after its end, and passes what concerns the thread on to the next.
     call: RefCell<Option<Call>>,
 }
 

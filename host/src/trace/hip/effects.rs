@@ -175,7 +175,17 @@ impl Call {
         };
         match self.api.role {
             // It made no command, so it was captured.
-            Role::Launch(form) => self.put_in_graph(form, arguments.function(form)),
+            Role::Launch(form) => {
+                self.has_captured = self.timed.is_some();
+                self.put_in_graph(form, arguments.function(form));
+            }
+            Role::EndCapture => self.has_captured = false,
+            Role::HostFunction if self.has_captured && self.layout.demangles_graphs => {
+                hip.session.warn(
+                    "a HIP graph has kernels before a host function, which HIP 7 may not report; \
+                     they would be missing here. Launch them outside the graph to have them timed.",
+                );
+            }
             Role::AddKernelNode => self.put_in_graph(Launch::Stub, arguments.node_function()),
             Role::Allocate(form, place) => {
                 if let (address @ 1.., bytes) = arguments.allocation(form) {
