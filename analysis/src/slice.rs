@@ -113,17 +113,18 @@ impl Run {
             return Ok(());
         }
         let start = self.start();
-        let mut end = self.wall_ns().map(|wall| start.saturating_add(wall));
+        let mut end = (self.end()).or(self.wall_ns().map(|wall| start.saturating_add(wall)));
         let from_end = [slice.from, slice.to]
             .iter()
             .any(|moment| matches!(moment, Some(Moment::BeforeEnd(_))));
         let mut survey = Survey::default();
-        if slice.range.is_some() || slice.skip_launches > 0 || (from_end && end.is_none()) {
-            self.read(|context, event| {
-                survey.add(&slice, context, event);
-                Ok::<_, Error>(())
-            })?;
+        if slice.range.is_some() || slice.skip_launches > 0 {
+            survey = self.survey(&slice, 0)?;
             end.get_or_insert(survey.latest);
+        } else if from_end && end.is_none() {
+            // The chunks that are still open give a guess, and those closed since then the answer.
+            let guess = self.survey(&slice, u64::MAX - 1)?.latest;
+            end = Some(self.survey(&slice, guess)?.latest);
         }
         let at = |moment| match moment {
             Moment::AfterStart(ns) => start.saturating_add(ns),
@@ -138,6 +139,18 @@ impl Run {
         }
         self.bounds = Some(survey.into_bounds(slice, window));
         Ok(())
+    }
+
+    /// Looks at every event, or at least at those that had not ended by `start`.
+    fn survey(&mut self, slice: &Slice, start: u64) -> Result<Survey, Error> {
+        let (mut survey, end) = (Survey::default(), u64::MAX);
+        self.bounds = Some(Survey::default().into_bounds(Slice::default(), Span { start, end }));
+        let read = self.read(|context, event| {
+            survey.add(slice, context, event);
+            Ok::<_, Error>(())
+        });
+        self.bounds = None;
+        read.map(|_| survey)
     }
 
     /// The slice that is read, unless that is the whole run.
@@ -221,7 +234,7 @@ pub(crate) struct Filter<'a> {
 impl<'a> Filter<'a> {
     pub fn of(run: &'a Run) -> Option<Self> {
         Some(Self {
-            bounds: run.bounds.as_ref()?,
+            bounds: run.bounds.as_ref().filter(|it| !it.slice.is_whole())?,
             matches: Vec::new(),
             latest: FxHashMap::default(),
             decided: (run.folder.passes.len() > 1).then(FxHashMap::default),

@@ -5,7 +5,7 @@ use wavemeter_activity::{Direction, Kind};
 use wavemeter_analysis::{
     Call, Class, Command, Context, CounterRow, Event, Source, Span, Status, Subject, text,
 };
-use wavemeter_metrics::{Output, Value};
+use wavemeter_metrics::{Output, Resources, Value};
 use wavemeter_recording::{Api, Function, QueueId, Traits};
 
 /// How kernels are named.
@@ -62,6 +62,15 @@ pub fn span(command: &Command) -> Option<Span> {
     };
     let end = span.start.saturating_add(duration);
     Some(Span { end, ..span })
+}
+
+/// What a launch needs, with the local memory that it asked for beyond the kernel's own.
+pub fn resources(launch: &Command) -> Option<Resources> {
+    let mut code = launch.code?;
+    code.lds_bytes = code
+        .lds_bytes
+        .saturating_add(launch.detail.dynamic_lds_bytes);
+    Some(code)
 }
 
 pub fn domain(function: &Function) -> &'static str {

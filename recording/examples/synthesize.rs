@@ -1,4 +1,6 @@
-//! `synthesize FOLDER LAUNCHES` writes a made-up recording, to measure how reports scale.
+//! `synthesize FOLDER LAUNCHES [--live]` writes a made-up recording, to measure how reports scale.
+//!
+//! With `--live` it takes as long as its launches would, which a slice by time relies on.
 
 use std::error::Error;
 use wavemeter_recording::{
@@ -10,8 +12,10 @@ const KERNELS: u64 = 50;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [folder, launches] = &arguments[..] else {
-        return Err("usage: synthesize FOLDER LAUNCHES".into());
+    let (folder, launches, live) = match &arguments[..] {
+        [folder, launches] => (folder, launches, false),
+        [folder, launches, flag] if flag == "--live" => (folder, launches, true),
+        _ => return Err("usage: synthesize FOLDER LAUNCHES [--live]".into()),
     };
     let launches: u64 = launches.parse()?;
     let recorder = &Recorder::create(folder.as_ref())?;
@@ -25,18 +29,18 @@ fn main() -> Result<(), Box<dyn Error>> {
                 device,
                 ..Queue::default()
             };
-            scope.spawn(move || launch(recorder, &queue, thread, launches / THREADS));
+            scope.spawn(move || launch(recorder, &queue, thread, launches / THREADS, live));
         }
     });
     recorder.finish();
     Ok(())
 }
 
-fn launch(recorder: &Recorder, queue: &Queue, thread: u64, launches: u64) {
+fn launch(recorder: &Recorder, queue: &Queue, thread: u64, launches: u64, live: bool) {
     let queue = recorder.queue(queue);
     let name = |number| recorder.name(format!("kernel_{number}").as_bytes());
     let names: Vec<_> = (0..KERNELS).map(name).collect();
-    let mut now = 1_000;
+    let mut now = if live { HostTime::now().0 } else { 1_000 };
     for launch in 0..launches {
         let command = Command {
             shape: Shape {
@@ -55,6 +59,9 @@ fn launch(recorder: &Recorder, queue: &Queue, thread: u64, launches: u64) {
         };
         let start = now + 20_000;
         now = start + 1_000 + (launch + thread) * 7_919 % 9_973;
+        while live && HostTime::now().0 < now {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
         recorder
             .enqueue(&command)
             .complete(DeviceTime(start), DeviceTime(now));

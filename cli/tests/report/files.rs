@@ -78,3 +78,22 @@ fn kernels_can_be_named_as_rocprofv3_names_them() {
         assert_has(&csv(made.run.path(), "kernel_stats")[1], first_row);
     }
 }
+
+#[test]
+fn the_page_stays_small_and_says_what_it_lacks() {
+    let made = Made::plain();
+    let mut process = made.process(1, 1, None);
+    for number in 0..500 {
+        process.launch(&format!("{number}{}", "<".repeat(2500)), 64, [1000]);
+    }
+    let page = succeed(&["report", made.path(), "-f", "html", "-o", "-"]).stdout;
+    assert!(page.len() < 4_000_000, "{}", page.len());
+    let (_, data) = page.split_once("id=\"report\">").unwrap();
+    let data: serde_json::Value = serde_json::from_str(data.split('<').next().unwrap()).unwrap();
+    let kept = data["kernels"]["items"].as_array().unwrap().len();
+    assert!((50..500).contains(&kept), "{kept}");
+    assert_eq!(
+        json!([data["kernels"]["of"], data["totals"]["launches"]]),
+        json!([500, 500])
+    );
+}

@@ -2,6 +2,7 @@
 
 use crate::{Made, assert_has, csv, succeed, wavemeter};
 use serde_json::{Value, json};
+use wavemeter_recording::HostTime;
 
 /// Recorded by version 0.1.0: three `scale`, each in a range `step`, then one `shift`, in two passes.
 const PASSES: &str = concat!(
@@ -57,6 +58,24 @@ fn the_last_moments_of_a_run_that_goes_on_can_be_read() {
     let report = sliced(made.path(), "--from -7.5ms");
     assert_eq!(each_kernel(&report, "/calls"), json!({"b": 2}));
     assert_eq!(report["run"]["slice"], "--from -0.0075s");
+}
+
+#[test]
+fn what_precedes_a_slice_of_a_large_run_is_not_read() {
+    let made = Made::plain();
+    std::fs::remove_file(made.run.path().join("manifest.json")).unwrap();
+    let mut process = made.process(1, 0, None);
+    let in_an_hour = HostTime::now().0 + 3_600_000_000_000;
+    // It is dated into the slice, so it shows whether its chunk was read.
+    process.now = in_an_hour - 100;
+    process.launch("planted", 64, [10]);
+    for _ in 0..300 {
+        process.recorder.mark(&[b'x'; 128 << 10], 1, HostTime(1));
+    }
+    process.now = in_an_hour;
+    process.launch("late", 64, [10]);
+    let report = sliced(made.path(), "--from -1s");
+    assert_eq!(each_kernel(&report, "/calls"), json!({"late": 1}));
 }
 
 #[test]

@@ -31,6 +31,7 @@ export function quantity(value, unit) {
   if (unit === "ns") return time(value);
   if (unit === "bytes") return bytes(value);
   if (unit === "%") return percent(value == null ? null : value / 100);
+  if (unit === "GB/s" || unit === "GFLOP/s") return quantity(value == null ? null : value * 1e9, unit.slice(1));
   const prefixes = ["", "k", "M", "G", "T", "P"];
   if (unit === "B/s" || unit === "FLOP/s") return scaled(value, 1000, prefixes.map((it) => it + unit));
   const exact = value != null && Number.isInteger(value) && value < 1e7;

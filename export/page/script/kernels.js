@@ -32,9 +32,9 @@ const panel = (title, ...children) => el("div", {}, el("h3", {}, title), ...chil
 function launchSizes(sizes) {
   /** @type {Column<Configuration>[]} */
   const columns = [
-    named("Grid", (it) => dimensions(it.grid)),
+    { title: "Grid", cell: (it) => dimensions(it.grid) },
     { title: "Group", cell: (it) => dimensions(it.workgroup) },
-    numeric("Launches", (it) => it.launches, whole),
+    numeric("Count", (it) => it.launches, whole),
   ];
   if (sizes.some((it) => it.resources)) {
     columns.push(

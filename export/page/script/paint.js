@@ -51,7 +51,7 @@ export class Painter {
     const { pen, view, left, width } = this;
     pen.font = `11.5px ${this.style.fontFamily}`;
     pen.textBaseline = "middle";
-    const rough = 125 / this.scale;
+    const rough = (width < 640 ? 95 : 125) / this.scale;
     const decade = 10 ** Math.floor(Math.log10(rough));
     const step = decade * ([1, 2, 5].find((it) => it * decade >= rough * 0.7) ?? 10);
     const ticks = [];

@@ -34,7 +34,7 @@ function chart(points) {
   const flops = points.map((it) => it.bound.arithmetic?.peak_per_second).find(Boolean);
   const bandwidth = points.map((it) => it.bound.bandwidth?.peak_per_second).find(Boolean);
   const ridge = flops && bandwidth ? [flops / bandwidth] : [];
-  const [width, height, left, bottom] = [Math.min(760, innerWidth - 50), 340, 84, 300];
+  const [width, height, left, bottom] = [Math.min(1160, innerWidth - 50), 400, 84, 360];
   const x = logAxis([...dots.map((it) => it.x), ...ridge, ...ridge.map((it) => it / 30)], left, width - 14);
   const y = logAxis([...dots.map((it) => it.y), ...(flops ? [flops, flops / 30] : [])], bottom, 14);
   /** @type {(x: number, y: number, anchor: string, text: string, style?: string) => SVGElement} */
@@ -65,7 +65,7 @@ function chart(points) {
     if (labelled.length < 8 && labelled.every(([a, b]) => Math.abs(a - cx) > 150 || Math.abs(b - cy) > 16)) {
       labelled.push([cx, cy]);
       const anchor = cx > width - 90 ? "end" : cx < left + 80 ? "start" : "middle";
-      parts.push(label(cx, cy + r + 12, anchor, dot.label.slice(0, 28), "strong"));
+      parts.push(label(cx, cy - r - 5, anchor, dot.label.slice(0, 28), "strong"));
     }
   }
   return svg("svg", { class: "chart", width, viewBox: `0 0 ${width} ${height}`, role: "img" }, ...parts);

@@ -80,7 +80,7 @@ impl Rows {
             let name = self.names.of(&context.index.subjects[launch.subject]);
             cells.kernel.clear().number(launch.variant + 1).text(&name);
             let sizes = cells.sizes.clear();
-            sizes.resources(None, launch.code.map(Resources::from));
+            sizes.resources(None, rocprof::resources(launch).map(Resources::from));
             sizes.sizes(&geometry.workgroup.map(u64::from));
             sizes.sizes(&geometry.grid);
         }

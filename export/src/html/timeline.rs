@@ -237,11 +237,18 @@ impl Timeline {
             Place::Memory(device) => format!("Memory{}", on(device)),
             Place::Counter(device, name) => format!("{name}{}", on(device)),
         };
-        let pid = context.source.file.process.pid;
+        // A later pass's counters belong to the first pass's process.
+        let sibling = self.tracks.iter().find(|track| track.key.0 == key.0);
+        let process = sibling
+            .map(|track| track.process.clone())
+            .unwrap_or_else(|| {
+                let (name, pid) = (titles::process(context), context.source.file.process.pid);
+                super::short(&format!("{name} (pid {pid})"), 80)
+            });
         self.positions.insert(key.clone(), self.tracks.len());
         self.tracks.push(Track {
             key,
-            process: super::short(&format!("{} (pid {pid})", titles::process(context)), 80),
+            process,
             title: super::short(&title, 80),
             unit: super::short(unit, 20),
             items: Vec::new(),

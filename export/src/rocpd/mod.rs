@@ -38,7 +38,9 @@ struct Launch {
     queue: QueueId,
     span: Span,
     geometry: Geometry,
+    /// The kernel's own needs, and the launch's local and scratch memory.
     code: Option<Resources>,
+    memory: Option<(u32, u32)>,
 }
 
 impl Rocpd {
@@ -104,7 +106,7 @@ impl Rocpd {
             launch.geometry.grid.map(|it| it as i64),
             launch.geometry.workgroup,
         );
-        let (scratch, lds) = code.map(|it| (it.scratch_bytes, it.lds_bytes)).unzip();
+        let (lds, scratch) = launch.memory.unzip();
         let region = it.text("")?;
         it.insert(
             (
@@ -136,6 +138,7 @@ impl Rocpd {
                     span,
                     geometry: raw.shape.geometry,
                     code: command.code,
+                    memory: rocprof::resources(command).map(|it| (it.lds_bytes, it.scratch_bytes)),
                 };
                 self.launch(context, &launch).map(drop)
             }
@@ -179,6 +182,9 @@ impl Rocpd {
             span: row.launch.span.unwrap_or_default(),
             geometry: row.dispatch.geometry,
             code: row.code,
+            memory: row
+                .code
+                .map(|_| (row.dispatch.lds_bytes, row.dispatch.scratch_bytes)),
         };
         let event = self.launch(context, &launch)?;
         let agent = self.database.agent(context, rocprof::agent(row.device))?;

@@ -76,7 +76,7 @@ JOIN kernels ON kernels.id = it.event_id / 2 AND it.event_id % 2 = 0;
 
 CREATE VIEW memory_copies AS
 SELECT it.id, it.guid, 'MEMORY_COPY' AS category, it.nid, process.pid, thread.tid, it.start,
-    it."end", it."end" - it.start AS duration, name.string AS name, '' AS region_name, stream_id,
+    it."end", it."end" - it.start AS duration, name.string AS name, NULL AS region_name, stream_id,
     queue_id, queue.name AS stream_name, queue.name AS queue_name, size,
     dst.name AS dst_device, dst.absolute_index AS dst_agent_abs_index,
     dst.logical_index AS dst_agent_log_index, dst.type_index AS dst_agent_type_index,

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use std::sync::LazyLock;
 use wavemeter_tests::{
-    Folder, Run, artifact, c_program, client, python, repository, tool, wavemeter,
+    Folder, Run, artifact, c_program, client, hip_scenario, python, repository, stacks, tool,
+    wavemeter,
 };
 
 const MEBIBYTE: u64 = 1 << 20;
@@ -89,6 +90,49 @@ fn csv_has_calls_allocations_and_hidden_uploads() {
         ask("memory_copy_trace", "SELECT Command, Bytes FROM csv"),
         "clCreateBuffer|4\nclCreateBuffer|1048576\nCopyDeviceToHost|4096"
     );
+}
+
+#[test]
+fn hip_calls_get_rocprofv3s_files() {
+    let run = hip_scenario("gfx90a", stacks()[0], "copies", 1);
+    let folder = run.profile(["--hip-trace", "-o", "x"]).succeed().folder;
+    let mallocs = "SELECT Domain, count(*) FROM csv WHERE Function = 'hipMalloc'";
+    assert_eq!(
+        sql(&folder, "out/x_hip_api_trace.csv", mallocs),
+        "HIP_RUNTIME_API|2"
+    );
+    let sizes = "SELECT Agent_Id, Allocation_Size FROM csv";
+    assert_eq!(
+        sql(&folder, "out/x_memory_allocation_trace.csv", sizes),
+        "Agent 1|8388608\nAgent 1|8388608\nAgent 0|1000"
+    );
+}
+
+#[test]
+fn rocprofv3s_layout_has_its_folders_and_no_empty_file() {
+    let folder = Folder::new();
+    folder.write("two.txt", "pmc: SQ_WAVES\npmc: GRBM_COUNT\n");
+    let flags = "--layout rocprofv3 -i two.txt --kernel-trace --marker-trace -f csv -o c";
+    let run = Run::sim("gfx942", client("basic::launch")).arg("2");
+    run.profile(flags.split(' ')).in_folder(&folder).succeed();
+    let list = Run::new("sh").args(["-c", "cd out; echo */*.csv"]);
+    let kinds = ["agent_info", "counter_collection", "kernel_trace"];
+    let files = [1, 2].map(|job| kinds.map(|kind| format!("pmc_{job}/c_{kind}.csv")));
+    assert_eq!(
+        list.in_folder(&folder).succeed().stdout.trim(),
+        files.as_flattened().join(" ")
+    );
+
+    let values = "SELECT Counter_Name, CAST(sum(Counter_Value) AS INT) FROM csv GROUP BY 1";
+    let [waves, cycles] = files.map(|files| sql(&folder, &format!("out/{}", files[1]), values));
+    assert_eq!(waves, "SQ_WAVES|8");
+    let cycles: u64 = cycles.strip_prefix("GRBM_COUNT|").unwrap().parse().unwrap();
+    assert_eq!(
+        cycles / folder.report("out").kernel("idle").counter("GRBM_COUNT"),
+        8
+    );
+    let text = folder.read("out/pmc_1/c_counter_collection.csv");
+    assert!(text.lines().next().unwrap().ends_with("\"End_Timestamp\""));
 }
 
 #[test]
