@@ -74,6 +74,7 @@ impl Page<'_> {
         };
         let percent = change.change_percent.map(|it| format!("{it:+.1}%"));
         let noise = match change.noise_percent {
+            Some(0.0) => String::new(),
             Some(percent) => format!("{}{percent:.1}%", self.screen.glyph("±", "+-")),
             None if change.is_unknown() => "unknown".into(),
             None => String::new(),
@@ -132,7 +133,9 @@ impl Page<'_> {
         add("Wall time", time.wall_ns, &ns);
         add("  device busy", time.device_busy_ns, &ns);
         let wall = time.wall_ns.map_or(0.0, |wall| wall.old.min(wall.new));
-        for (cause, idle) in &time.idle_ns {
+        let mut causes = Vec::from_iter(&time.idle_ns);
+        causes.sort_by(|(_, a), (_, b)| b.old.max(b.new).total_cmp(&a.old.max(a.new)));
+        for (cause, idle) in causes {
             let shown = Some(*idle).filter(|it| it.old.max(it.new) >= wall / 100.0);
             add(&format!("  idle: {}", cause.replace('_', " ")), shown, &ns);
         }
