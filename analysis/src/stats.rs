@@ -46,7 +46,8 @@ pub struct Durations {
     pub total: u64,
     pub min: u64,
     pub max: u64,
-    /// The buckets in use, in order: each its number above its count.
+    /// The buckets in use, in order: each its number above its count. With many durations, the
+    /// empty ones between them are there too, so that a bucket is found without a search.
     buckets: Vec<u64>,
 }
 
@@ -66,10 +67,31 @@ impl Durations {
 
     #[inline]
     fn add_to_bucket(&mut self, entry: u64) {
-        let number = |entry: &u64| entry >> COUNT_BITS;
-        match self.buckets.binary_search_by_key(&number(&entry), number) {
+        let first = self.buckets.first().map_or(0, number_of);
+        let guess = number_of(&entry).wrapping_sub(first) as usize;
+        match self.buckets.get_mut(guess) {
+            Some(bucket) if number_of(bucket) == number_of(&entry) => *bucket += entry & COUNT_MASK,
+            _ => self.search_for_bucket(entry),
+        }
+    }
+
+    fn search_for_bucket(&mut self, entry: u64) {
+        match self
+            .buckets
+            .binary_search_by_key(&number_of(&entry), number_of)
+        {
             Ok(at) => self.buckets[at] += entry & COUNT_MASK,
             Err(at) => self.buckets.insert(at, entry),
+        }
+        let [first, last] = [0, self.buckets.len() - 1].map(|at| number_of(&self.buckets[at]));
+        // Filling the gaps then takes at most half a byte for each duration.
+        if self.count() >= 16 * (last - first) && self.buckets.len() as u64 <= last - first {
+            let mut used = std::mem::take(&mut self.buckets).into_iter().peekable();
+            let bucket = |number| {
+                used.next_if(|it| number_of(it) == number)
+                    .unwrap_or(number << COUNT_BITS)
+            };
+            self.buckets = (first..=last).map(bucket).collect();
         }
     }
 
@@ -108,7 +130,7 @@ impl Durations {
 
     /// The least duration and the count of each bucket in use, in order.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
-        let entries = self.buckets.iter();
+        let entries = self.buckets.iter().filter(|entry| *entry & COUNT_MASK > 0);
         entries.map(|entry| (least_of(entry >> COUNT_BITS), entry & COUNT_MASK))
     }
 
@@ -140,15 +162,21 @@ impl Durations {
     }
 }
 
-/// Like a float: how many bits were dropped, above the bits that were kept.
+#[inline]
+fn number_of(entry: &u64) -> u64 {
+    entry >> COUNT_BITS
+}
+
+/// Like a float: how many bits were dropped, above those that were kept but for the leading one.
 #[inline]
 fn bucket_of(value: u64) -> u64 {
     let dropped = bucket_width(value).trailing_zeros();
-    u64::from(dropped) << PRECISION | value >> dropped
+    (u64::from(dropped) << (PRECISION - 1)) + (value >> dropped)
 }
 
 fn least_of(bucket: u64) -> u64 {
-    (bucket & ((1 << PRECISION) - 1)) << (bucket >> PRECISION)
+    let dropped = (bucket >> (PRECISION - 1)).saturating_sub(1);
+    (bucket - (dropped << (PRECISION - 1))) << dropped
 }
 
 #[inline]
@@ -180,6 +208,20 @@ mod tests {
         }
         assert_eq!(durations.total, values.iter().sum::<u64>());
         assert!(durations.buckets.len() < 2_500);
+    }
+
+    #[test]
+    fn filled_gaps_change_no_percentile() {
+        let mut durations = Durations::default();
+        (0..99_999).for_each(|n| durations.add([100, 5_000, 70_000][n % 3]));
+        durations.add(3);
+        assert!(durations.buckets.len() > 1000);
+        let used = Vec::from_iter(durations.buckets());
+        assert_eq!(
+            used,
+            [(3, 1), (100, 33_333), (4_992, 33_333), (69_632, 33_333)]
+        );
+        assert_eq!(durations.quantile(0.5), Some(5_008));
     }
 
     #[test]

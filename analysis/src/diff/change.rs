@@ -138,7 +138,8 @@ impl Change {
                 (None, false) => 0.0,
             }
         };
-        let [before, after] = [old, new].map(|parts| parts.iter().map(total).fold(0.0, |a, b| a + b));
+        let [before, after] =
+            [old, new].map(|parts| parts.iter().map(total).fold(0.0, |a, b| a + b));
         let (smaller, larger) = if after > before {
             (old, new)
         } else {

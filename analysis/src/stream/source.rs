@@ -264,6 +264,9 @@ impl<'a> Source<'a> {
             .devices
             .get(&detail.device)
             .or_else(|| self.devices.get(queue()?));
+        // HIP's calls do not name their device.
+        let mut known = self.devices.values();
+        let device = device.or(known.next().filter(|_| known.next().is_none()));
         let may_compile = MAY_COMPILE.contains(&index.functions[function].name.as_str());
         let start = self.time(raw.start);
         Some(Call {

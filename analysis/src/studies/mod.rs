@@ -19,12 +19,15 @@ pub trait Study {
 
 /// The studies that `run` needs.
 pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
-    vec![
-        Box::new(Timeline::new(run)),
+    let mut all: Vec<Box<dyn Study>> = vec![
         Box::new(calls::Calls::new(run)),
         Box::new(memory::DeviceMemory::new(run)),
         Box::<limits::Limits>::default(),
         Box::<series::OverTime>::default(),
         Box::<plausibility::Plausibility>::default(),
-    ]
+    ];
+    if !run.without_breakdown {
+        all.insert(0, Box::new(Timeline::new(run)));
+    }
+    all
 }

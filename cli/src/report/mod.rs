@@ -74,6 +74,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     };
     let exporter = args.format.exporter(&target, style)?;
     run.kernel_rename |= args.kernel_rename;
+    run.without_breakdown = args.format == Format::Csv;
     run.narrow(args.slice.slice())?;
     let report = wavemeter_export::write(&run, exporter)?;
     if !args.format.is_text() {

@@ -104,7 +104,7 @@ impl Pftrace {
     fn encode(&mut self, context: Context, (subject, geometry, site): Appearance) -> Fields {
         let mut fields = Fields::default();
         // Functions have the even numbers.
-        fields.interned_name(self.intern(Table::Names, 2 * subject + 1, context.name(subject)));
+        fields.interned_name(self.intern(Table::Names, 2 * subject + 3, context.name(subject)));
         let group = geometry.workgroup.map(u64::from);
         for (key, sizes) in [(Key::Grid, geometry.grid), (Key::Group, group)] {
             let text = (!sizes.contains(&0)).then(|| dimensions(sizes));

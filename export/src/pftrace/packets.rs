@@ -7,25 +7,37 @@ use crate::Output;
 use std::io::{self, Write};
 
 const BUFFER_BYTES: usize = 1 << 17;
-const STATE_CLEARED: u64 = 1;
-const NEEDS_STATE: u64 = 2;
+const STATE_CLEARED: u8 = 1;
+const NEEDS_STATE: u8 = 2;
+
+/// The one name that every trace has. Those of commands and functions follow it.
+pub const ENQUEUE: u64 = 1;
 
 /// The fields of one protobuf message.
 #[derive(Clone, Default)]
 pub struct Fields(Vec<u8>);
 
 impl Fields {
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self, mut value: u64) -> &mut Self {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
+        if value < 0x80 {
+            self.0.push(value as u8);
+            return self;
         }
-        self.0.push(value as u8);
+        // Making room once costs less than a check with each byte.
+        let (start, mut last) = (self.0.len(), 0);
+        self.0.extend_from_slice(&[0; 10]);
+        let bytes = &mut self.0[start..start + 10];
+        while value >= 0x80 {
+            bytes[last] = value as u8 | 0x80;
+            (value, last) = (value >> 7, last + 1);
+        }
+        bytes[last] = value as u8;
+        self.0.truncate(start + last + 1);
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, tag: u64, value: u64) -> &mut Self {
         self.varint(tag << 3).varint(value)
     }
@@ -49,7 +61,7 @@ impl Fields {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn nested(&mut self, tag: u64, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
         self.varint(tag << 3 | 2).0.push(0);
         let start = self.0.len();
@@ -175,12 +187,17 @@ impl Packets {
         for (id, key) in (1..).zip(KEYS.split(' ')) {
             packets.intern(Table::Keys, id, key);
         }
+        packets.intern(Table::Names, ENQUEUE, "enqueue");
         packets
     }
 
-    #[inline]
-    fn packet(&mut self, flags: u64, fill: impl FnOnce(&mut Fields) -> &mut Fields) {
-        (self.buffer).nested(1, |packet| fill(packet.number(10, 1).number(13, flags)));
+    #[inline(always)]
+    fn packet(&mut self, flags: u8, fill: impl FnOnce(&mut Fields) -> &mut Fields) {
+        self.buffer.nested(1, |packet| {
+            // The sequence, and its flags.
+            packet.0.extend_from_slice(&[10 << 3, 1, 13 << 3, flags]);
+            fill(packet)
+        });
     }
 
     pub fn intern(&mut self, table: Table, id: u64, text: &str) {

@@ -2,7 +2,7 @@
 
 use super::Pftrace;
 use super::lanes::Stack;
-use super::packets::{Fields, Key, Packets, Phase, Table};
+use super::packets::{ENQUEUE, Fields, Key, Packets, Phase, Table};
 use super::tracks::Track;
 use wavemeter_analysis::{Annotation, Call, Command, Context, Extent, Pause, Span, Status};
 
@@ -28,7 +28,7 @@ impl Thread {
             // Perfetto drops an arrow that points back in time, as clock error can make it.
             let time = arrow.enqueued.min(arrow.started.saturating_sub(1));
             packets.event(Phase::Instant, time, self.track, |event| {
-                event.name("enqueue").arrow_from(arrow.id)
+                event.interned_name(ENQUEUE).arrow_from(arrow.id)
             });
         }
     }
