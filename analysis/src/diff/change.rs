@@ -10,6 +10,8 @@ use serde::Serialize;
 const STANDARD_ERRORS: f64 = 3.0;
 /// Fewer launches than this say nothing about their own noise.
 const FEWEST_LAUNCHES: u64 = 3;
+/// Launches shorter than this may take twice as long in the next run, however steady in each.
+const JITTER_NS: u64 = 1_000;
 /// Percentiles are rounded, so two medians may differ by this much for no other reason.
 const ROUNDING: f64 = 0.008;
 
@@ -117,7 +119,8 @@ impl Change {
     pub(super) fn of_medians(old: &Durations, new: &Durations) -> Option<Self> {
         let (before, after) = (old.quantile(0.5)?, new.quantile(0.5)?);
         let noise = reach(old, after > before).zip(reach(new, after <= before));
-        let noise = noise.map(|(old, new)| old + new);
+        let least = before.min(after).min(JITTER_NS) as f64;
+        let noise = noise.map(|(old, new)| (old + new).max(least));
         Some(Self::new(before as f64, after as f64, noise))
     }
 

@@ -17,6 +17,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Beside the kernels, the wall time and the copies can fail a comparison.
 const OTHER_TESTS: usize = 2;
+/// A slowdown that adds less than this share to the time on the device.
+const MINOR: f64 = 0.01;
 const WALL_TIME: &str = "(wall time)";
 const COPIES: &str = "(copies)";
 
@@ -351,7 +353,16 @@ impl Diff {
     /// A program that does `other_work` than before may well take longer and copy more.
     fn judge(&mut self, limit: f64, other_work: bool, whole: bool) {
         let alike = self.kernels.iter().filter(|it| it.statistic != "total");
-        let mut tested = Vec::from_iter(alike.filter_map(|it| Some((&*it.name, it.time?))));
+        // Without the spread between runs, each minor kernel is one more chance of a false alarm.
+        let least = match self.old_runs + self.new_runs {
+            ..4 => MINOR * self.totals.device_ns.old,
+            _ => 0.0,
+        };
+        let mut tested = Vec::from_iter(alike.filter_map(|kernel| {
+            let mut time = kernel.time?;
+            time.significant &= (time.new - time.old) * kernel.new_calls as f64 >= least;
+            Some((&*kernel.name, time))
+        }));
         if !other_work {
             // Copies count by what they add to the device's work, however small they were before.
             let (copies, device) = (self.totals.copy_ns, self.totals.device_ns);

@@ -117,7 +117,7 @@ fn gate(old: &Made, new: &Made, flags: &[&str]) -> (Value, bool) {
 fn several(runs: &[(u64, u64)]) -> Made {
     let all = Made::plain();
     for (number, (wall_ns, duration)) in (2..).zip(runs.iter().copied()) {
-        let one = run_of(&[duration; 20]);
+        let one = run_of(&[1000 * duration; 20]);
         let exit = Some(Exit::Code(0));
         let manifest = Manifest {
             command: vec!["app".into()],
@@ -193,8 +193,25 @@ fn a_changed_grid_is_no_slowdown() {
         assert_eq!(diff["verdict"], overall);
     }
     // A few launches of another size do not excuse the usual ones.
-    let new = launched(&[(64, 160, 1500), (4096, 2, 1000)]);
+    let new = launched(&[(64, 160, 2500), (4096, 2, 1000)]);
     assert_eq!(gate(&old, &new, &[]).0["regressions"], json!(["k"]));
+}
+
+#[test]
+fn one_run_a_side_does_not_convict_a_tiny_or_minor_kernel() {
+    let run = |tiny: u64, minor: u64| {
+        let made = run_of(&[10_000_000; 10]);
+        let mut process = made.process(1, 2, None);
+        process.launch("tiny", 64, [tiny; 10]);
+        process.launch("minor", 64, [minor; 10]);
+        made
+    };
+    let (diff, fails) = gate(&run(300, 20_000), &run(550, 40_000), &[]);
+    assert_eq!(
+        (&diff["unknown"], fails),
+        (&json!(["minor", "tiny"]), false)
+    );
+    assert_eq!(diff["kernels"][2]["verdict"], "within_noise");
 }
 
 #[test]
