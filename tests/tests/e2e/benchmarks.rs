@@ -6,7 +6,16 @@ use wavemeter_tests::{Folder, Ledger, Run, artifact};
 
 #[test]
 fn each_suite_prints_its_table() {
-    let suites = ["storm", "sync", "delay", "footprint", "enabled", "cycle"];
+    let suites = [
+        "storm",
+        "mixed",
+        "pmc",
+        "sync",
+        "delay",
+        "footprint",
+        "enabled",
+        "cycle",
+    ];
     let bench = Run::pocl(artifact("xtask")).arg("bench").args(suites);
     let sizes = ["--from", "debug", "--rounds", "1", "--launches", "100"];
     let outcome = bench
@@ -15,6 +24,8 @@ fn each_suite_prints_its_table() {
         .succeed();
     for row in [
         "| 4 | wavemeter, paused |",
+        "| lasting | ",
+        "| with --pmc task-clock |",
         "| tracer | µs a launch and wait |",
         "| 100 | ",
         "| wavemeter | 1000 |",

@@ -5,6 +5,7 @@
 
 mod counters;
 mod hip;
+mod instructions;
 mod opencl;
 
 use crate::Result;
@@ -16,6 +17,13 @@ type Suite = fn(&Bench) -> Result;
 
 const SUITES: &[(&str, &str, Suite)] = &[
     ("storm", "cost per OpenCL launch", opencl::storm),
+    (
+        "instructions",
+        "instructions per OpenCL launch",
+        instructions::opencl,
+    ),
+    ("mixed", "accuracy of --overhead", opencl::mixed),
+    ("pmc", "cost of counting a launch", opencl::counted),
     (
         "sync",
         "cost of a wait beside a blocked queue",
@@ -34,6 +42,7 @@ usage: cargo xtask bench [SUITE...] [OPTIONS]
   --rounds N              interleaved rounds (9)
   --launches N            launches in each run of the storm (100000)
   --platform TEXT         the OpenCL platform whose name contains TEXT (the first)
+  --counter NAME          what the suite pmc counts (task-clock)
   --intercept-layer PATH  also measure `cliloader` of Intel's OpenCL Intercept Layer
   --stack NAME            the simulator's stack for HIP, trixie or forky (trixie)
   --roctracer PATH        also measure a libroctracer64.so built for that stack
@@ -46,6 +55,7 @@ pub struct Bench {
     rounds: usize,
     launches: u64,
     platform: String,
+    counter: String,
     intercept_layer: Option<PathBuf>,
     stack: String,
     roctracer: Option<PathBuf>,
@@ -57,6 +67,7 @@ pub fn run(args: &[&str]) -> Result {
         rounds: 9,
         launches: 100_000,
         platform: String::new(),
+        counter: "task-clock".into(),
         intercept_layer: None,
         stack: "trixie".into(),
         roctracer: None,
@@ -69,6 +80,7 @@ pub fn run(args: &[&str]) -> Result {
             "--rounds" => bench.rounds = count(arg, value()?)? as usize,
             "--launches" => bench.launches = count(arg, value()?)?,
             "--platform" => bench.platform = value()?.into(),
+            "--counter" => bench.counter = value()?.into(),
             "--intercept-layer" => bench.intercept_layer = Some(std::path::absolute(value()?)?),
             "--stack" => bench.stack = value()?.into(),
             "--roctracer" => bench.roctracer = Some(std::path::absolute(value()?)?),

@@ -14,7 +14,10 @@ enum Tracer {
     None,
     Floor,
     Wavemeter,
+    ApiTrace,
+    Budget,
     Sampling,
+    Counters,
     Paused,
     ProfilingQueue,
     InterceptLayer,
@@ -26,6 +29,9 @@ impl Tracer {
             Self::None => "untraced",
             Self::Floor => "floor",
             Self::Wavemeter => "wavemeter",
+            Self::ApiTrace => "wavemeter --api-trace",
+            Self::Budget => "wavemeter --overhead 5",
+            Self::Counters => "wavemeter --pmc",
             Self::Sampling => "wavemeter --sample 64",
             Self::Paused => "wavemeter, paused",
             Self::ProfilingQueue => "a profiling queue alone",
@@ -40,6 +46,8 @@ struct Outcome {
     bytes: u64,
     /// The commands recorded, if the tracer is ours and should have them all.
     recorded: Option<u64>,
+    /// Its report, as JSON.
+    report: String,
 }
 
 impl Outcome {
@@ -53,7 +61,7 @@ impl Outcome {
     }
 }
 
-fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: [u64; 2]) -> Result<Outcome> {
+fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: &[u64]) -> Result<Outcome> {
     let folder = fresh_folder()?;
     let wavemeter = || command(bench.artifact("wavemeter"));
     let under_wavemeter = |flags: &[&str]| {
@@ -68,6 +76,9 @@ fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: [u64; 2]) -> Res
     let mut run = match tracer {
         Tracer::None | Tracer::Floor | Tracer::ProfilingQueue => command(program),
         Tracer::Wavemeter => under_wavemeter(&[]),
+        Tracer::ApiTrace => under_wavemeter(&["--api-trace"]),
+        Tracer::Budget => under_wavemeter(&["--overhead", "5"]),
+        Tracer::Counters => under_wavemeter(&["--pmc", &bench.counter]),
         Tracer::Sampling => under_wavemeter(&["--sample", "64"]),
         Tracer::Paused => under_wavemeter(&["--selected-regions"]),
         Tracer::InterceptLayer => {
@@ -84,20 +95,25 @@ fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: [u64; 2]) -> Res
         run.env(variable, if tracer == mode { "1" } else { "0" });
     }
     let printed = quietly(
-        run.args(args.map(|arg| arg.to_string()))
+        run.args(args.iter().map(|arg| arg.to_string()))
             .arg(&bench.platform),
     )?;
 
-    let mut recorded = None;
-    if matches!(tracer, Tracer::Wavemeter | Tracer::Sampling) {
-        let mut report = wavemeter();
-        report.arg("report").arg(&folder).args(["--format", "json"]);
-        recorded = Some(figure(&quietly(&mut report)?, "recorded")? as u64);
+    let (mut recorded, mut report) = (None, String::new());
+    if tracer.name().starts_with("wavemeter") && tracer != Tracer::Paused {
+        report = quietly(
+            wavemeter()
+                .arg("report")
+                .arg(&folder)
+                .args(["--format", "json"]),
+        )?;
+        recorded = Some(figure(&report, "recorded")? as u64);
     }
     Ok(Outcome {
         printed,
         bytes: size(&folder)?,
         recorded,
+        report,
     })
 }
 
@@ -122,7 +138,7 @@ fn launch(
     threads: u64,
 ) -> Result<Outcome> {
     let each = launches.div_ceil(threads);
-    measure(bench, tracer, storm, [each, threads])?.complete(threads * (each + 2))
+    measure(bench, tracer, storm, &[each, threads])?.complete(threads * (each + 2))
 }
 
 fn with_rival(bench: &Bench, tracers: &[Tracer]) -> Vec<Tracer> {
@@ -134,7 +150,7 @@ fn with_rival(bench: &Bench, tracers: &[Tracer]) -> Vec<Tracer> {
 }
 
 pub fn storm(bench: &Bench) -> Result {
-    use Tracer::{Floor, Paused, ProfilingQueue, Sampling, Wavemeter};
+    use Tracer::{ApiTrace, Budget, Floor, Paused, ProfilingQueue, Sampling, Wavemeter};
     let program = c_program("launch_storm")?;
     let tracers = with_rival(
         bench,
@@ -142,13 +158,16 @@ pub fn storm(bench: &Bench) -> Result {
             Tracer::None,
             Floor,
             Wavemeter,
+            ApiTrace,
+            Budget,
             Sampling,
             Paused,
             ProfilingQueue,
         ],
     );
     println!(
-        "| threads | tracer | wall µs | ratio | CPU µs | ratio | to |\n|---|---|---|---|---|---|---|"
+        "| threads | tracer | wall µs | to untraced | to floor | CPU µs | to untraced | to floor |\n\
+         |---|---|---|---|---|---|---|---|"
     );
     for threads in [1, 4] {
         let rows = bench.interleave(&tracers, |tracer| {
@@ -156,22 +175,78 @@ pub fn storm(bench: &Bench) -> Result {
         })?;
         let clocks = [column(&rows, "e2e_ns")?, column(&rows, "cpu_ns")?];
         for (index, tracer) in tracers.iter().enumerate() {
-            // Those that time every launch are held to the floor.
-            let base = usize::from(matches!(tracer, Wavemeter | Tracer::InterceptLayer));
             let [wall, cpu] = clocks.each_ref().map(|times| {
-                format!(
-                    "{:.2} | {}",
-                    median(&times[index]) / 1e3,
-                    ratio(&times[index], &times[base])
-                )
+                let [to_untraced, to_floor] = [0, 1].map(|base| ratio(&times[index], &times[base]));
+                let micros = median(&times[index]) / 1e3;
+                format!("{micros:.2} | {to_untraced} | {to_floor}")
             });
-            println!(
-                "| {threads} | {} | {wall} | {cpu} | {} |",
-                tracer.name(),
-                tracers[base].name()
-            );
+            println!("| {threads} | {} | {wall} | {cpu} |", tracer.name());
         }
     }
+    Ok(())
+}
+
+/// How far the totals under `--overhead 5` are from those of a full trace.
+pub fn mixed(bench: &Bench) -> Result {
+    let program = c_program("mixed_lengths")?;
+    let rounds = bench.launches.div_ceil(500);
+    let rows = bench.interleave(&[Tracer::Wavemeter, Tracer::Budget], |tracer| {
+        measure(bench, *tracer, &program, &[rounds])?.complete(501 * rounds)
+    })?;
+    println!(
+        "| kernel | mean µs | timed | total, to a full trace | stated error |\n|---|---|---|---|---|"
+    );
+    for name in ["brief", "rhythm", "phases", "lasting"] {
+        // The first of `keys` that the kernel has, round by round.
+        let column = |row: usize, keys: &[&str]| {
+            Vec::from_iter(rows[row].iter().map(|run| {
+                let totals = kernel_totals(&run.report, name).unwrap_or_default();
+                keys.iter()
+                    .find_map(|key| figure(totals, key).ok())
+                    .unwrap_or(0.0)
+            }))
+        };
+        let (full, calls) = (column(0, &["total_ns"]), median(&column(0, &["calls"])));
+        println!(
+            "| {name} | {:.1} | {:.1}% | {} | {:.1}% |",
+            median(&full) / calls / 1e3,
+            100.0 * median(&column(1, &["timed_calls"])) / calls,
+            ratio(&column(1, &["estimated_total_ns", "total_ns"]), &full),
+            100.0 * median(&column(1, &["estimated_error_ns"])) / median(&full),
+        );
+    }
+    Ok(())
+}
+
+/// The part of a JSON report that has a kernel's calls and total time.
+fn kernel_totals<'a>(report: &'a str, name: &str) -> Option<&'a str> {
+    let (_, kernels) = report.split_once("\"kernels\":")?;
+    let (_, kernel) = kernels.split_once(&format!("\"name\": \"{name}\""))?;
+    Some(kernel.split_once("\"mean_ns\"")?.0)
+}
+
+/// What `--pmc` adds to a launch.
+pub fn counted(bench: &Bench) -> Result {
+    let program = c_program("launch_storm")?;
+    let launches = bench.launches.div_ceil(100);
+    let rows = bench.interleave(&[Tracer::Wavemeter, Tracer::Counters], |tracer| {
+        launch(bench, *tracer, &program, launches, 1)
+    })?;
+    let value = format!("\"{}\":", bench.counter);
+    if rows[1].iter().any(|run| !run.report.contains(&value)) {
+        return Err(format!(
+            "{} was not counted; name another with --counter",
+            bench.counter
+        )
+        .into());
+    }
+    let times = column(&rows, "e2e_ns")?;
+    let [timed, counted] = [0, 1].map(|row| median(&times[row]) / 1e3);
+    println!(
+        "| wall µs a launch | with --pmc {} | added |\n|---|---|---|",
+        bench.counter
+    );
+    println!("| {timed:.1} | {counted:.1} | {:.1} |", counted - timed);
     Ok(())
 }
 
@@ -190,7 +265,7 @@ pub fn sync(bench: &Bench) -> Result {
         } else {
             SYNCS
         };
-        measure(bench, tracer, &program, [syncs, blocked])?.complete(1 + syncs + blocked)
+        measure(bench, tracer, &program, &[syncs, blocked])?.complete(1 + syncs + blocked)
     })?;
     println!(
         "| tracer | µs a launch and wait | with {BLOCKED} blocked | ratio |\n|---|---|---|---|"
@@ -209,7 +284,15 @@ pub fn sync(bench: &Bench) -> Result {
 pub fn footprint(bench: &Bench) -> Result {
     let program = c_program("launch_storm")?;
     println!("| tracer | launches | bytes a launch | peak MiB |\n|---|---|---|---|");
-    for tracer in with_rival(bench, &[Tracer::None, Tracer::Wavemeter]) {
+    for tracer in with_rival(
+        bench,
+        &[
+            Tracer::None,
+            Tracer::Wavemeter,
+            Tracer::ApiTrace,
+            Tracer::Budget,
+        ],
+    ) {
         for launches in [bench.launches, 10 * bench.launches] {
             let outcome = launch(bench, tracer, &program, launches, 1)?;
             let bytes = outcome.bytes as f64 / launches as f64;
@@ -228,7 +311,7 @@ pub fn delay(bench: &Bench) -> Result {
     let program = c_program("unattended")?;
     let lifetimes = [60, 80, 100];
     let rows = bench.interleave(&lifetimes, |ms| {
-        measure(bench, Tracer::Wavemeter, &program, [LAUNCHES, *ms])
+        measure(bench, Tracer::Wavemeter, &program, &[LAUNCHES, *ms])
     })?;
     println!("| ms after the launches | runs with all on disk |\n|---|---|");
     for (ms, row) in lifetimes.iter().zip(rows) {
