@@ -70,7 +70,7 @@ static void parts(void) {
 
 /* Each prints its code, and nothing is stored where a call fails. */
 static void errors(void) {
-    const size_t global = 100, local = 64;
+    const size_t global = 100, local = 64, origin[3] = {0}, region[] = {1, 1, 1};
     cl_event event = NULL, done;
     cl_ulong time = 7;
     built("kernel void k() { int unused; nowhere(); }", "");
@@ -82,7 +82,7 @@ static void errors(void) {
     SHOW(clEnqueueNDRangeKernel(queue, tick, 9, NULL, &global, NULL, 0, NULL, NULL));
     SHOW(clEnqueueNDRangeKernel(queue, tick, 1, NULL, &global, NULL, 1, NULL, NULL));
     SHOW(clEnqueueNDRangeKernel(queue, tick, 1, NULL, &global, NULL, 0, &done, NULL));
-    SHOW(clEnqueueReadImage(queue, ticks, CL_TRUE, NULL, NULL, 0, 0, &time, 0, NULL, NULL));
+    SHOW(clEnqueueReadImage(queue, ticks, CL_TRUE, origin, region, 0, 0, &time, 0, NULL, NULL));
     SHOW(clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_END, sizeof time, &time, NULL));
     SHOW(clGetEventInfo(done, CL_EVENT_REFERENCE_COUNT, 1, &time, NULL));
     SHOW(clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, 1, &time, NULL));

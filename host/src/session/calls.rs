@@ -49,7 +49,7 @@ pub struct InCall {
 
 impl Session {
     /// Call it just before the runtime gets the call. `None` while nobody wants calls.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&'static self, function: &'static ApiFunction) -> Option<InCall> {
         self.follow_switch();
         if self.paused() {
@@ -97,7 +97,7 @@ impl InCall {
     }
 
     /// For a tracer that has more to find out after the runtime has returned, at `end`.
-    #[inline]
+    #[inline(always)]
     pub fn leave_at(&mut self, end: HostTime) {
         self.detail.traits |= self.caller.move_to(self.outer).traits;
         let ns = end.0.saturating_sub(self.start.0);

@@ -50,7 +50,7 @@ impl Open {
         self.word(0).store(head.pack(), Ordering::Release);
     }
 
-    #[inline]
+    #[inline(always)]
     fn close(self, state: u8, first: usize, values: &[u64]) {
         let head = Head {
             state,
@@ -95,7 +95,7 @@ impl Slot {
         self.close(state::LOST, &[]);
     }
 
-    #[inline]
+    #[inline(always)]
     fn close(self, state: u8, values: &[u64]) {
         if let Some(open) = self.0 {
             open.close(state, command::START, values);

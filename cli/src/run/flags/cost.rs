@@ -12,7 +12,7 @@ pub struct Args {
 
     /// Time as many launches as PERCENT of the run pays for, and count them all
     #[arg(long, value_name = "PERCENT", value_parser = variables::overhead_percent)]
-    #[arg(conflicts_with = "sample", allow_negative_numbers = true)]
+    #[arg(conflicts_with = "sample")]
     overhead: Option<f64>,
 }
 

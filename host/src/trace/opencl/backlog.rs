@@ -33,8 +33,8 @@ pub struct Pending {
     pub accepted: HostTime,
     pub length: Option<&'static Length>,
     pub device: &'static KnownDevice,
-    /// Set if a plugin wants the command.
-    pub activity: Option<Activity>,
+    /// Set if a plugin wants the command. Inline, it would double what each command moves.
+    pub activity: Option<Box<Activity>>,
 }
 
 pub struct Activity {
@@ -253,7 +253,7 @@ impl Pending {
     }
 
     /// Records the command's times, unless it has none.
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self) -> bool {
         let event = self.event.get();
         let (Ok(start), Ok(end)) = (event.start_ns(), event.end_ns()) else {

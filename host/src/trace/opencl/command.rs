@@ -97,7 +97,7 @@ struct Entered {
     queue: &'static KnownQueue,
     device: &'static KnownDevice,
     slot: Slot,
-    activity: Option<Activity>,
+    activity: Option<Box<Activity>>,
     turn: Turn,
     blocking: bool,
 }
@@ -186,14 +186,16 @@ impl<'a> Enqueuing<'a> {
         call.correlation = session.ids.next();
         let hub = session.activity();
         let published = work.kind.op().is_some_and(|op| hub.is_enabled(op));
-        let activity = published.then(|| Activity {
-            hub,
-            kind: work.kind,
-            correlation: call.correlation,
-            queue: identity.index,
-            kernel: text.map(Arc::clone),
-            bytes: work.bytes,
-            times: None,
+        let activity = published.then(|| {
+            Box::new(Activity {
+                hub,
+                kind: work.kind,
+                correlation: call.correlation,
+                queue: identity.index,
+                kernel: text.map(Arc::clone),
+                bytes: work.bytes,
+                times: None,
+            })
         });
         if recorder.is_none() && !published {
             return None;
@@ -232,7 +234,7 @@ impl<'a> Enqueuing<'a> {
     ///
     /// # Safety
     /// `asked` is the program's place for the event, and `status` is the call's.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn after(&mut self, around: &Around<'_>, asked: *mut Event<'a>, status: Status) {
         if let (Some((queue, tally)), Some(call)) = (self.counted, &around.record) {
             if !status.is_ok() {
@@ -242,6 +244,13 @@ impl<'a> Enqueuing<'a> {
             }
             return;
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.follow(around, asked, status) }
+    }
+
+    /// # Safety
+    /// As for [`Self::after`].
+    unsafe fn follow(&mut self, around: &Around<'_>, asked: *mut Event<'a>, status: Status) {
         // SAFETY: after a success the runtime has stored an event in one of the two places. The
         // program cannot release its own until we return.
         let event = unsafe {

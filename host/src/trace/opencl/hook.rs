@@ -54,7 +54,7 @@ pub struct Around<'a> {
 }
 
 impl<'a> Around<'a> {
-    #[inline]
+    #[inline(always)]
     fn enter(place: &mut Option<Self>, function: &'static ApiFunction, real: &'a Dispatch) {
         let tracer = Tracer::current();
         let around = place.insert(Self {
@@ -84,7 +84,7 @@ impl<'a> Around<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self, status: Status) {
         if let Some(record) = &mut self.record {
             if !status.is_ok() {

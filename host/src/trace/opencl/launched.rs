@@ -19,6 +19,7 @@ pub struct Launched {
     all: Vec<KnownKernel>,
     by_name: FxHashMap<Arc<CStr>, FxHashMap<u64, usize>>,
     by_handle: FxHashMap<usize, Handle>,
+    latest: Option<(usize, Handle)>,
     buffer: Vec<u8>,
 }
 
@@ -69,9 +70,14 @@ impl Launched {
         place: (Queue<'_>, &KnownDevice),
     ) -> Option<(&mut KnownKernel, u32)> {
         let version = tracer.kernels.version(kernel);
-        let handle = match self.by_handle.get(&kernel.id()) {
-            Some(handle) if handle.version == version => *handle,
-            _ => self.learn(tracer, kernel, version, place)?,
+        let handle = match self.latest {
+            Some((id, handle)) if id == kernel.id() && handle.version == version => handle,
+            _ => {
+                let known = self.by_handle.get(&kernel.id()).copied();
+                let known = known.filter(|handle| handle.version == version);
+                let handle = known.or_else(|| self.learn(tracer, kernel, version, place))?;
+                self.latest.insert((kernel.id(), handle)).1
+            }
         };
         Some((self.all.get_mut(handle.index)?, handle.dynamic_lds_bytes))
     }

@@ -7,7 +7,7 @@
 //! - Finished commands are read when the program's own wait returns, on its thread. A background
 //!   thread takes only those left waiting: drivers have a lock per context, and a second thread on
 //!   it slows the first. Event callbacks would cost an allocation and a wake-up per command.
-//! - All state is per queue. No command allocates or takes a process-wide lock.
+//! - All state is per queue. No launch takes a process-wide lock, or allocates but for a plugin.
 //! - Releasing an event may run the program's callbacks, and publishing a command runs plugins.
 //!   Either may call OpenCL again, so both happen under no lock.
 

@@ -46,13 +46,18 @@ impl<T: Keyed> Unfinished<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_oldest_if(&mut self, ready: impl FnOnce(&mut T) -> bool) -> Option<T> {
         while self.holes > 0 && self.places.pop_front_if(|place| place.is_none()).is_some() {
             self.holes -= 1;
             self.gone += 1;
         }
-        let oldest = (self.places).pop_front_if(|place| place.as_mut().is_some_and(ready))??;
+        self.places
+            .front_mut()?
+            .as_mut()
+            .is_some_and(ready)
+            .then_some(())?;
+        let oldest = self.places.pop_front()??;
         if self.gone < self.indexed {
             self.positions.remove(&oldest.key());
         }
