@@ -80,8 +80,6 @@ static void errors(void) {
     CHECK(clFinish(queue));
     SHOW(clEnqueueNDRangeKernel(NULL, tick, 1, NULL, &global, NULL, 0, NULL, NULL));
     SHOW(clEnqueueNDRangeKernel(queue, tick, 9, NULL, &global, NULL, 0, NULL, NULL));
-    SHOW(clEnqueueNDRangeKernel(queue, tick, 1, NULL, &global, NULL, 1, NULL, NULL));
-    SHOW(clEnqueueNDRangeKernel(queue, tick, 1, NULL, &global, NULL, 0, &done, NULL));
     SHOW(clEnqueueReadImage(queue, ticks, CL_TRUE, origin, region, 0, 0, &time, 0, NULL, NULL));
     SHOW(clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_END, sizeof time, &time, NULL));
     SHOW(clGetEventInfo(done, CL_EVENT_REFERENCE_COUNT, 1, &time, NULL));
@@ -103,10 +101,22 @@ static void killed_in_storm(void) {
     raise(SIGKILL);
 }
 
+/* Launches like all the others are refused in the middle of a storm, since their wait list is bad. */
+static void refused_in_storm(void) {
+    const size_t one = 1;
+    for (int i = 0; i < 10000; i++) {
+        launch(queue, tick, NULL, NULL);
+        if (i % 100 == 99 &&
+            (clEnqueueNDRangeKernel(queue, tick, 1, NULL, &one, &one, 1, &(cl_event){NULL}, NULL) == 0 ||
+             clFinish(queue)))
+            exit(1);
+    }
+}
+
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
         SCENARIO(memory), SCENARIO(variants),        SCENARIO(local_memory), SCENARIO(parts),
-        SCENARIO(errors), SCENARIO(killed_in_storm), {NULL, NULL},
+        SCENARIO(errors), SCENARIO(killed_in_storm), SCENARIO(refused_in_storm), {NULL, NULL},
     };
     open_device("");
     queue = new_queue(0);

@@ -50,6 +50,8 @@ pub struct Sampler {
     period: u32,
     review_at: HostTime,
     launches: u64,
+    /// The next launch has already been drawn to be timed.
+    is_due: bool,
     random: fastrand::Rng,
 }
 
@@ -74,6 +76,7 @@ impl Session {
             period: 1,
             review_at: HostTime(0),
             launches: 0,
+            is_due: false,
             random: fastrand::Rng::with_seed(HostTime::now().0),
         })
     }
@@ -119,10 +122,27 @@ impl Sampler {
     #[inline]
     pub fn decide(&mut self, now: HostTime) -> (bool, u32) {
         self.launches += 1;
+        if std::mem::take(&mut self.is_due) {
+            return (true, self.period);
+        }
         if now >= self.review_at {
             self.review(now);
         }
-        (self.random.u32(..) & (self.period - 1) == 0, self.period)
+        (self.draw(), self.period)
+    }
+
+    /// Decides for up to `most` further launches, and returns how many in a row are not timed.
+    /// [`Self::decide`] is not to be asked about those.
+    pub fn run_ahead(&mut self, most: u32) -> u32 {
+        let untimed = (0..most).take_while(|_| !self.draw()).count() as u32;
+        self.is_due = untimed < most;
+        self.launches += u64::from(untimed);
+        untimed
+    }
+
+    #[inline]
+    fn draw(&mut self) -> bool {
+        self.random.u32(..) & (self.period - 1) == 0
     }
 
     #[cold]
@@ -188,6 +208,22 @@ mod tests {
             let seen = times.iter().filter(|ns| **ns == 5_000 + phase).count();
             assert!(seen > times.len() / 6, "{seen} of {}", times.len());
         }
+    }
+
+    #[test]
+    fn deciding_ahead_keeps_the_chance() {
+        let session = Session::with_variables(&[(OVERHEAD, "5")]);
+        let mut sampler = session.sampler(0, 0, COST_NS).unwrap();
+        (sampler.period, sampler.review_at) = (16, HostTime(1));
+        let (mut launches, mut timed) = (0, 0);
+        while launches < 160_000 {
+            match sampler.decide(HostTime(0)).0 {
+                true => timed += 1,
+                false => launches += sampler.run_ahead(31),
+            }
+            launches += 1;
+        }
+        assert!((9_000..11_000).contains(&timed), "{timed}");
     }
 
     #[test]

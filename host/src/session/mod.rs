@@ -24,7 +24,7 @@ mod warnings;
 
 pub use caller::Caller;
 #[allow(unused_imports)]
-pub use calls::{ApiFunction, InCall};
+pub use calls::{ApiFunction, InCall, Repetition};
 pub use lifecycle::{current, exit_before_runtimes};
 pub use observer::{Launch, LaunchObserver, QueueNames, Watch};
 pub(crate) use part::parts;

@@ -39,6 +39,13 @@ impl Turn {
 }
 
 impl Turns {
+    /// As [`Sampler::run_ahead`], after a turn that was not timed. 0 without `--overhead`.
+    pub fn run_ahead(&mut self, geometry: &Geometry, most: u32) -> u32 {
+        let class = budget::size_class(geometry);
+        let sampler = self.samplers.iter_mut().find(|(other, _)| *other == class);
+        sampler.map_or(0, |(_, sampler)| sampler.run_ahead(most))
+    }
+
     /// `kernel` tells it from all others of the process, and `cost_ns` is what timing a launch costs.
     #[inline]
     pub fn take(

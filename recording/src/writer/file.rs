@@ -199,7 +199,11 @@ fn allocate(file: &File, offset: u64, zeros: &[u8]) -> io::Result<Mapping> {
 
 fn map(file: &File, offset: u64, bytes: usize) -> io::Result<Mapping> {
     Ok(Mapping {
-        map: MmapOptions::new().offset(offset).len(bytes).map_raw(file)?,
+        map: MmapOptions::new()
+            .offset(offset)
+            .len(bytes)
+            .populate()
+            .map_raw(file)?,
         forks: fork::generation(),
         offset,
         holds_events: false,

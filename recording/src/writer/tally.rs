@@ -1,7 +1,7 @@
 //! Counts that are kept in the file itself, so that they survive a kill without any record for
 //! what they count.
 //!
-//! Each has one writer at a time, and so needs no locked instruction.
+//! All but the untimed launches have one writer at a time, and so need no locked instruction.
 
 use super::Recorder;
 use crate::format::{Head, header, tag, tally};
@@ -89,11 +89,11 @@ impl ThreadTally {
 pub struct UntimedTally(Words);
 
 impl UntimedTally {
-    /// -1 takes back a launch that the runtime refused.
+    /// -1 takes back a launch that the runtime refused. Threads may share this one.
     #[inline]
     pub fn add(&self, launches: i64) {
         if let Some(words) = self.0.own() {
-            add(&words[tally::LAUNCHES], launches as u64);
+            words[tally::LAUNCHES].fetch_add(launches as u64, Relaxed);
         }
     }
 }

@@ -82,7 +82,7 @@ fn errors_are_the_programs_own_and_are_reported_by_name() {
         let report = outcome.report();
         assert_eq!(report.ledger, Ledger::complete(1), "{flags:?}");
         let launches = named(&report, "calls", "clEnqueueNDRangeKernel");
-        assert_eq!([&launches["calls"], &launches["errors"]], [45, 44]);
+        assert_eq!([&launches["calls"], &launches["errors"]], [43, 42]);
         let findings = report.json["findings"].to_string();
         assert!(
             findings.contains("40 times with CL_INVALID_WORK_GROUP_SIZE"),

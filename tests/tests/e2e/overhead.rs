@@ -28,6 +28,18 @@ fn every_launch_is_counted_after_a_kill() {
 }
 
 #[test]
+fn a_refused_launch_among_counted_ones_is_an_error_and_no_command() {
+    let program = Run::pocl(c_program("opencl_calls.c")).arg("refused_in_storm");
+    let report = program.profile(["--overhead", "0.1"]).succeed().report();
+    assert_eq!(report.ledger, Ledger::complete(10_000));
+    let mut calls = report.json["calls"].as_array().unwrap().iter();
+    let launches = calls
+        .find(|it| it["name"] == "clEnqueueNDRangeKernel")
+        .unwrap();
+    assert_eq!([&launches["calls"], &launches["errors"]], [10_100, 100]);
+}
+
+#[test]
 fn a_budget_that_makes_no_sense_is_refused() {
     for percent in ["0", "101", "NaN", "five"] {
         let refused = wavemeter(["run", "--overhead", percent, "--", "true"]).finish();

@@ -6,6 +6,7 @@ use super::device::KnownDevice;
 use super::hook::Around;
 use super::observed::Observed;
 use super::queue::KnownQueue;
+use super::repeats::{self, Likeness};
 use crate::session::InCall;
 use crate::session::turns::Turn;
 use std::sync::Arc;
@@ -85,8 +86,8 @@ pub struct Tail<'call, 'a> {
 #[derive(Default)]
 pub struct Enqueuing<'a> {
     entered: Option<Entered>,
-    /// For a launch that is only counted.
-    counted: Option<(&'static KnownQueue, UntimedTally)>,
+    /// For a launch that is only counted, with the place of the run that it begins.
+    counted: Option<(UntimedTally, Option<usize>)>,
     observed: Option<Box<Observed<'a>>>,
     /// Where the runtime stores the event, if the program wants none.
     pub event: Event<'a>,
@@ -158,11 +159,11 @@ impl<'a> Enqueuing<'a> {
             geometry: work.geometry,
         };
         let (mut detail, mut turn, mut text) = (Detail::default(), Turn::TIMED, None);
-        if let Some(kernel) = work.kernel
+        if let Some(object) = work.kernel
             && let Some((kernel, lds)) =
                 intake
                     .kernels
-                    .find(tracer, kernel, (handle, identity.device))
+                    .find(tracer, object, (handle, identity.device))
         {
             turn = kernel.take_turn(tracer, identity.device, &work.geometry, call.start);
             (shape.name, detail.program) = (kernel.name, kernel.program);
@@ -175,7 +176,10 @@ impl<'a> Enqueuing<'a> {
             {
                 tally.add(1);
                 call.caller.count_enqueued(1);
-                self.counted = Some((queue, tally));
+                let likeness =
+                    (turn.period > 0).then(|| Likeness::of(tracer, handle, object, work.geometry));
+                let draw = |most| kernel.turns.run_ahead(&work.geometry, most);
+                self.counted = Some((tally, likeness.and_then(|it| it.begin_run(tally, draw))));
                 return Some(());
             }
             if std::mem::take(&mut kernel.is_new) {
@@ -236,11 +240,12 @@ impl<'a> Enqueuing<'a> {
     /// `asked` is the program's place for the event, and `status` is the call's.
     #[inline(always)]
     pub unsafe fn after(&mut self, around: &Around<'_>, asked: *mut Event<'a>, status: Status) {
-        if let (Some((queue, tally)), Some(call)) = (self.counted, &around.record) {
+        if let (Some((tally, run)), Some(call)) = (self.counted, &around.record) {
             if !status.is_ok() {
-                let _only_writer = queue.intake.lock();
                 tally.add(-1);
                 call.caller.count_enqueued(-1);
+            } else if let Some(run) = run {
+                repeats::confirm(run, call, around.end);
             }
             return;
         }

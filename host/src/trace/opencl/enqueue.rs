@@ -2,6 +2,7 @@
 
 use super::command::{Enqueuing, Tail, Work};
 use super::hook::hook;
+use super::repeats::Repeat;
 use std::ptr::null_mut;
 use wavemeter_activity::{Kind, byte_count};
 use wavemeter_opencl::{Event, Memory, Queue, list, next};
@@ -16,6 +17,8 @@ macro_rules! commands {
         hook!($($name),+ => {
             class: $class,
             state: Enqueuing<'a>,
+            // SAFETY: the program's own arguments.
+            repeat: |$call| unsafe { Repeat::enter($call.queue, || $work) },
             before: |call, around, command| {
                 let $call = *call;
                 let (wait_count, waits, event) = (&mut call.wait_count, &mut call.waits, &mut call.event);

@@ -1,6 +1,7 @@
 //! The shape of every intercepted call: our work before it, the real call, our work after it.
 
 use super::Tracer;
+use super::repeats::Repeat;
 use super::startup::include_loader_start;
 use crate::os::guard;
 use crate::session::{ApiFunction, InCall};
@@ -20,6 +21,15 @@ pub trait Hook: Call {
 
     /// Passes from [`Self::before`] to [`Self::after`], and does not move in between.
     type State: Default;
+
+    /// Takes the place of both halves for a launch that is only counted.
+    ///
+    /// # Safety
+    /// As for [`Self::before`].
+    #[inline]
+    unsafe fn repeat(self) -> Option<Repeat> {
+        None
+    }
 
     /// May change the arguments, also to point into `state`.
     ///
@@ -103,7 +113,7 @@ impl Tracer {
 }
 
 #[cold]
-fn describe_failure(tracer: &Tracer, record: &mut InCall, status: Status) {
+pub(super) fn describe_failure(tracer: &Tracer, record: &mut InCall, status: Status) {
     record.detail.status = status.0;
     record.detail.error = tracer.name(status.name().unwrap_or_default());
     if is_probe(record.function.name, status) {
@@ -130,6 +140,13 @@ pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output
     let (mut call, mut state, mut around) = (asked, C::State::default(), None);
     // SAFETY: the caller's promise; a hook replaces arguments only with others that are valid.
     unsafe {
+        if C::CLASS == Class::Launch
+            && let Some(repeat) = guard(None, || asked.repeat())
+        {
+            let outcome = asked.make(real);
+            guard((), || repeat.leave(C::RECORDED_AS, outcome.status()));
+            return outcome;
+        }
         let prepared = guard(None, || {
             Around::enter(&mut around, C::RECORDED_AS, real);
             call.before(around.as_mut()?, &mut state);
@@ -155,6 +172,7 @@ macro_rules! hook {
     (@ $name:ident {
         $(class: $class:ident,)?
         $(state: $type:ty,)?
+        $(repeat: |$like:ident| $repeat:expr,)?
         $(before: |$call:ident, $around:pat_param, $state:pat_param| $before:expr,)?
         $(after: |$asked:pat_param, $again:pat_param, $kept:pat_param, $outcome:pat_param| $after:expr,)?
     }) => {
@@ -162,6 +180,13 @@ macro_rules! hook {
         impl<'a> $crate::trace::opencl::Hook for wavemeter_opencl::calls::$name<'a> {
             $(const CLASS: wavemeter_recording::Class = wavemeter_recording::Class::$class;)?
             type State = ($($type)?);
+
+            $(#[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn repeat(self) -> Option<$crate::trace::opencl::repeats::Repeat> {
+                let $like = self;
+                $repeat
+            })?
 
             $(#[inline]
             unsafe fn before(

@@ -28,6 +28,7 @@ mod poller;
 mod programs;
 mod queue;
 mod queue_calls;
+mod repeats;
 mod startup;
 mod unfinished;
 

@@ -103,6 +103,11 @@ fn chain(first: &Link) -> impl Iterator<Item = &KnownQueue> {
 }
 
 impl Queues {
+    #[inline]
+    pub fn created(&self) -> u64 {
+        self.created.load(Relaxed)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &KnownQueue> {
         self.buckets.iter().flat_map(chain)
     }
