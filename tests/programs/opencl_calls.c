@@ -101,15 +101,16 @@ static void killed_in_storm(void) {
     raise(SIGKILL);
 }
 
-/* Launches like all the others are refused in the middle of a storm, since their wait list is bad. */
+/* In the middle of a storm, launches of the same kernel and sizes are refused. */
 static void refused_in_storm(void) {
     const size_t one = 1;
     for (int i = 0; i < 10000; i++) {
         launch(queue, tick, NULL, NULL);
-        if (i % 100 == 99 &&
-            (clEnqueueNDRangeKernel(queue, tick, 1, NULL, &one, &one, 1, &(cl_event){NULL}, NULL) == 0 ||
-             clFinish(queue)))
-            exit(1);
+        if (i % 100 == 99) {
+            cl_int error = clEnqueueNDRangeKernel(queue, tick, 0, NULL, &one, &one, 0, NULL, NULL);
+            CHECK(error - CL_INVALID_WORK_DIMENSION);
+            CHECK(clFinish(queue));
+        }
     }
 }
 

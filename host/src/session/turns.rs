@@ -83,7 +83,7 @@ impl Turns {
         }
     }
 
-    /// Where to count an untimed launch. It has one writer, so use it only while holding `self`.
+    /// Where to count an untimed launch.
     #[inline]
     pub fn tally(
         &mut self,

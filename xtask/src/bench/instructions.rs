@@ -23,7 +23,13 @@ pub fn opencl(bench: &Bench) -> Result {
 
     let untraced = per_launch(bench, &storm, None)?;
     println!("| wavemeter run | instructions added to a launch |\n|---|---|");
-    for flags in ["", "--api-trace", "--sample 4096", "--selected-regions"] {
+    for flags in [
+        "",
+        "--api-trace",
+        "--sample 4096",
+        "--overhead 1",
+        "--selected-regions",
+    ] {
         let added = per_launch(bench, &storm, Some(flags))? - untraced;
         println!("| {flags} | {added:.0} |");
     }

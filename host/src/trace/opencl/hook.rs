@@ -125,7 +125,7 @@ pub(super) fn describe_failure(tracer: &Tracer, record: &mut InCall, status: Sta
 fn is_probe(function: &str, status: Status) -> bool {
     match status {
         Status::CL_INVALID_VALUE | Status::CL_INVALID_OPERATION => function.starts_with("clGet"),
-        Status::CL_KERNEL_ARG_INFO_NOT_AVAILABLE => true,
+        Status::CL_KERNEL_ARG_INFO_NOT_AVAILABLE | Status::CL_PLATFORM_NOT_FOUND_KHR => true,
         _ => false,
     }
 }
@@ -137,7 +137,6 @@ fn is_probe(function: &str, status: Status) -> bool {
 /// `asked` has the program's own arguments.
 #[inline(always)]
 pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
-    let (mut call, mut state, mut around) = (asked, C::State::default(), None);
     // SAFETY: the caller's promise; a hook replaces arguments only with others that are valid.
     unsafe {
         if C::CLASS == Class::Launch
@@ -147,6 +146,7 @@ pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output
             guard((), || repeat.leave(C::RECORDED_AS, outcome.status()));
             return outcome;
         }
+        let (mut call, mut state, mut around) = (asked, C::State::default(), None);
         let prepared = guard(None, || {
             Around::enter(&mut around, C::RECORDED_AS, real);
             call.before(around.as_mut()?, &mut state);

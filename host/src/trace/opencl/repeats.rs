@@ -62,7 +62,7 @@ impl Likeness {
     pub fn begin_run(self, tally: UntimedTally, draw: impl FnOnce(u32) -> u32) -> Option<usize> {
         RUNS.with(|runs| {
             let run = &mut runs.try_borrow_mut().ok()?[self.place()];
-            let earlier = run.filter(|run| run.likeness == self);
+            let earlier = run.filter(|run| run.likeness == self && run.left == 0);
             let longest = earlier.map_or(0, |run| LONGEST_RUN.min(2 * run.longest + 1));
             *run = Some(Run {
                 likeness: self,
@@ -100,14 +100,21 @@ impl Repeat {
         tracer.session.settings.overhead?;
         let work = work();
         let likeness = Likeness::of(tracer, queue, work.kernel?, work.geometry);
-        let (tally, call) = RUNS.with(|runs| {
-            let mut runs = runs.try_borrow_mut().ok()?;
-            let run = runs[likeness.place()].as_mut();
-            let run = run.filter(|run| run.left > 0 && run.likeness == likeness)?;
-            let call = run.call?.enter()?;
-            run.left -= 1;
-            Some((run.tally, call))
-        })?;
+        let place = likeness.place();
+        let mut taken = None;
+        RUNS.with(|runs| {
+            if let Ok(mut runs) = runs.try_borrow_mut()
+                && let Some(run) = &mut runs[place]
+                && run.left > 0
+                && run.likeness == likeness
+                && let Some(call) = &run.call
+            {
+                run.left -= 1;
+                taken = Some((run.tally, *call));
+            }
+        });
+        let (tally, call) = taken?;
+        let call = call.enter()?;
         tally.add(1);
         call.caller.count_enqueued(1);
         Some(Self {
