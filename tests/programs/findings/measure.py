@@ -52,7 +52,7 @@ def main() -> int:
     parser.add_argument("twins")
     parser.add_argument("codes", nargs="*", default=ANY_DEVICE.split())
     parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     results = [measure(args.wavemeter, args.twins, code, args.rounds) for code in args.codes]
     return 0 if all(results) else 1
 
