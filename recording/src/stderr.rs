@@ -1,5 +1,6 @@
 //! Speaking up inside someone else's process.
 
+use rustix::fs::{FileType, Stat, fstat};
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
@@ -9,7 +10,7 @@ static ORIGINAL: OnceLock<Option<(u64, u64)>> = OnceLock::new();
 
 /// The device and inode behind descriptor 2.
 fn identity() -> Option<(u64, u64)> {
-    let file = rustix::fs::fstat(io::stderr()).ok()?;
+    let file = fstat(io::stderr()).ok()?;
     Some((file.st_dev, file.st_ino))
 }
 
@@ -24,17 +25,28 @@ pub fn remember_stderr() {
 /// It takes no lock, which a forked child could inherit held. And it cannot kill the program: the
 /// signal of a closed pipe or of a file at its size limit is taken back.
 pub fn say(text: &str) {
-    if ORIGINAL
-        .get()
-        .is_none_or(|original| *original == identity())
-    {
-        say_now(text);
+    if is_original() {
+        write_line(text);
     }
 }
 
-/// Like [`say`], on whatever stderr is now. It is for the answer to a call that a program makes to
-/// wavemeter itself, which that program may well capture.
+/// Like [`say`], for the answer to a call that a program makes to wavemeter itself. It also goes
+/// to a file that has no name, which is how a program captures such a line and keeps no data.
 pub fn say_now(text: &str) {
+    let is_nameless =
+        |file: Stat| FileType::from_raw_mode(file.st_mode).is_file() && file.st_nlink == 0;
+    if is_original() || fstat(io::stderr()).is_ok_and(is_nameless) {
+        write_line(text);
+    }
+}
+
+fn is_original() -> bool {
+    ORIGINAL
+        .get()
+        .is_none_or(|original| *original == identity())
+}
+
+fn write_line(text: &str) {
     let line = format!("wavemeter: {text}\n");
     let (mut signals, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (signals, before) = (signals.as_mut_ptr(), before.as_mut_ptr());

@@ -19,6 +19,8 @@ fn sigkill_at_any_moment_loses_nothing_that_was_waited_for() {
         let run = match round % 8 {
             3 | 6 => Run::sim("gfx90a", storm),
             2 | 7 => Run::pocl(storm).profile(["--pmc", "task-clock"]),
+            4 => Run::pocl(storm).profile(["--api-trace", "--max-size", "1M"]),
+            5 => Run::pocl(storm).profile(["--overhead", "5"]),
             _ => Run::pocl(storm),
         };
         let running = run.arg(random.u64(..).to_string()).traced().spawn();
@@ -70,7 +72,8 @@ fn pausing_during_a_storm_leaves_out_exactly_the_paused_launches() {
     let storm = client("stress::pausing");
     let pocl = Run::pocl(storm.clone());
     let counted = pocl.clone().profile(["--pmc", "task-clock"]);
-    for run in [pocl, counted, Run::sim("gfx90a", storm)] {
+    let limited = pocl.clone().profile(["--api-trace", "--max-size", "1M"]);
+    for run in [pocl, counted, limited, Run::sim("gfx90a", storm)] {
         let run = run.args([stress_seed(), cycles].map(|number| number.to_string()));
         let outcome = run.traced().succeed();
         let report = outcome.report();
