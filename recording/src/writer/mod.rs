@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 use slot::Open;
 use std::cell::Cell;
 use std::io;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use wavemeter_locks::{Mutex, MutexGuard, rank};
@@ -51,6 +52,11 @@ pub struct Recorder {
     definitions: Mutex<rank::Definitions, Definitions>,
     lanes: Box<[Padded; LANES]>,
 }
+
+// Nothing is called back under a lock, so a caller's panic leaves no record half written.
+impl UnwindSafe for Recorder {}
+impl RefUnwindSafe for Recorder {}
+impl RefUnwindSafe for file::Mapping {}
 
 impl Recorder {
     /// Starts a new file in `folder` for the calling process.
