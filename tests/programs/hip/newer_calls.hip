@@ -1,6 +1,6 @@
 // Uses what HIP 7 added, on a created stream, and returns after waiting for an event.
 // With an argument, it launches one kernel both in a graph and directly instead;
-// with two, the graph ends in a host function.
+// with two, a host function and `tick` follow in the graph.
 
 #include "common.hpp"
 
@@ -16,7 +16,10 @@ static void launch_in_graph_and_directly(bool calls_host) {
   hipGraphExec_t executable;
   CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
   sized<1><<<1, 64, 0, stream>>>(nullptr);
-  if (calls_host) CHECK(hipLaunchHostFunc(stream, [](void*) {}, nullptr));
+  if (calls_host) {
+    CHECK(hipLaunchHostFunc(stream, [](void*) {}, nullptr));
+    ticks(1, stream);
+  }
   CHECK(hipStreamEndCapture(stream, &graph));
   CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
   CHECK(hipGraphLaunch(executable, stream));

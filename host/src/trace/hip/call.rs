@@ -32,9 +32,16 @@ pub struct Call {
     pub site: SiteId,
     /// The ordinal of the thread's device.
     pub device: c_int,
-    /// Whether the graph that the thread is capturing has a kernel so far.
-    pub has_captured: bool,
+    pub captured: Captured,
     outer: Option<Outer>,
+}
+
+/// What the graph that a thread is capturing has so far.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Captured {
+    NoKernel,
+    Kernel,
+    KernelThenHostFunction,
 }
 
 impl Call {
@@ -51,7 +58,7 @@ impl Call {
             has_launched: false,
             site: SiteId::default(),
             device: 0,
-            has_captured: false,
+            captured: Captured::NoKernel,
             outer: None,
         }
     }

@@ -2,7 +2,7 @@
 //! memory, streams and modules that it gives or takes.
 
 use super::api::{Launch, Place, Role};
-use super::call::Call;
+use super::call::{Call, Captured};
 use super::ids::Kernel;
 use super::ledger::Announced;
 use super::memory::Block;
@@ -176,16 +176,13 @@ impl Call {
         match self.api.role {
             // It made no command, so it was captured.
             Role::Launch(form) => {
-                self.has_captured = self.timed.is_some();
+                self.capture_kernel();
                 self.put_in_graph(form, arguments.function(form));
             }
-            Role::EndCapture => self.has_captured = false,
-            Role::HostFunction if self.has_captured && self.layout.demangles_graphs => {
-                hip.session.warn(
-                    "a HIP graph has kernels before a host function, which HIP 7 may not report; \
-                     they would be missing here. Launch them outside the graph to have them timed.",
-                );
+            Role::HostFunction if self.captured == Captured::Kernel => {
+                self.captured = Captured::KernelThenHostFunction;
             }
+            Role::EndCapture => self.captured = Captured::NoKernel,
             Role::AddKernelNode => self.put_in_graph(Launch::Stub, arguments.node_function()),
             Role::Allocate(form, place) => {
                 if let (address @ 1.., bytes) = arguments.allocation(form) {
@@ -227,6 +224,19 @@ impl Call {
             }
             Role::UnloadModule => hip.ledger.ids.iter().for_each(|ids| ids.forget_handles()),
             _ => {}
+        }
+    }
+
+    fn capture_kernel(&mut self) {
+        if self.captured == Captured::KernelThenHostFunction && self.layout.demangles_graphs {
+            self.hip.session.warn(
+                "a HIP graph has kernels on both sides of a host function, and HIP 7.2 does not \
+                 report the earlier ones. Launch them outside the graph to have them recorded.",
+            );
+        }
+        // While paused, a launch that was not captured comes here too.
+        if self.timed.is_some() {
+            self.captured = Captured::Kernel;
         }
     }
 
