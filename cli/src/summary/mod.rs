@@ -131,7 +131,8 @@ impl Page<'_> {
     /// Counter values depend on which of several installations a program picked up.
     fn runtime_files(&mut self) {
         let files = &self.report.runtime_files;
-        if !files.is_empty() && !(self.brief && self.report.counters.is_empty()) {
+        let matters = !self.brief || !self.report.counters.is_empty();
+        if matters && !files.is_empty() {
             let files = Vec::from_iter(files.iter().map(|file| text::escape(file, &[])));
             self.screen
                 .paragraph(&mut self.out, DIM, "runtime:", &files.join(", "));

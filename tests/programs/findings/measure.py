@@ -20,9 +20,17 @@ ANY_DEVICE = (
 def profile(wavemeter: str, command: list[str]) -> tuple[float, dict[str, float]]:
     """The wall time and each finding's gain, in milliseconds."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([wavemeter, "run", "-d", folder, "--", *command], check=True, capture_output=True)
-        report = json.loads(subprocess.check_output([wavemeter, "report", folder, "-f", "json"]))
-    return report["time"]["wall_ns"] / 1e6, {it["code"]: it["gain_ns"] / 1e6 for it in report["findings"]}
+        subprocess.run(
+            [wavemeter, "run", "-d", folder, "--", *command],
+            check=True,
+            capture_output=True,
+        )
+        report = json.loads(
+            subprocess.check_output([wavemeter, "report", folder, "-f", "json"])
+        )
+    return report["time"]["wall_ns"] / 1e6, {
+        it["code"]: it["gain_ns"] / 1e6 for it in report["findings"]
+    }
 
 
 def measure(wavemeter: str, twins: str, code: str, rounds: int) -> bool:
@@ -53,7 +61,9 @@ def main() -> int:
     parser.add_argument("codes", nargs="*", default=ANY_DEVICE.split())
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_intermixed_args()
-    results = [measure(args.wavemeter, args.twins, code, args.rounds) for code in args.codes]
+    results = [
+        measure(args.wavemeter, args.twins, code, args.rounds) for code in args.codes
+    ]
     return 0 if all(results) else 1
 
 
