@@ -11,8 +11,8 @@ const LEAST_CYCLES: u64 = 8;
 /// So many allocations that are never freed make a leak: amid the launches, or with hardly any.
 const LEFT_WHILE_WORKING: u64 = 16;
 const LEFT_WITHOUT_WORK: u64 = 64;
-/// New memory on a CPU device faults at its first use, inside a command: up to 8 µs for a page.
-const FIRST_USE_NS_PER_BYTE: u64 = 2;
+/// From this size on, a CPU device gets new pages, which fault at their first use, inside a command.
+const MAPPED_BYTES: u64 = 128 << 10;
 
 pub fn rules(report: &Report) -> Vec<Finding> {
     churn(report).into_iter().chain(leaks(report)).collect()
@@ -58,10 +58,8 @@ fn churn(report: &Report) -> Option<Finding> {
         .unwrap_or(0);
     // Freeing pages that were used costs about a tenth of faulting them in. Quick frees show that
     // the memory was reused, or never touched.
-    let first_use = cycled
-        .saturating_mul(FIRST_USE_NS_PER_BYTE)
-        .min(busy)
-        .min(in_calls.saturating_mul(15));
+    let is_mapped = cycled / cycles >= MAPPED_BYTES;
+    let first_use = busy.min(in_calls.saturating_mul(15)) * u64::from(is_mapped);
     Some(Finding {
         code: "allocation-churn",
         subject: allocator(report),

@@ -1,9 +1,9 @@
 //! `wait-per-launch`, `launch-bound` and `idle-gap`: the host does not keep the device supplied.
 
-use super::{Finding, at_most_idle, gaps_are_true};
+use super::{Finding, at_most_idle, breakdown, gaps_are_true};
 use crate::Report;
 use crate::text::{count, time};
-use crate::timeline::gaps::Long;
+use crate::timeline::gaps::{LOOP_NS, Long};
 use crate::timeline::rounds::Group;
 
 const LEAST_ROUNDS: u64 = 16;
@@ -87,12 +87,19 @@ fn launch_bound(report: &Report) -> Option<Finding> {
                     overhead + it.overhead_ns(),
                 ]
             });
+    // Where they are nearly all the commands, what holds up the odd one among them goes too.
+    let mut gain_ns = overhead_ns + device_ns;
+    if launches >= report.ledger.recorded / 10 * 9 {
+        let (_, idle) = breakdown(report)?;
+        let own = idle.program.min(launches.saturating_mul(LOOP_NS));
+        gain_ns = gain_ns.max(device_ns + idle.launch + idle.wait + idle.other_calls + own);
+    }
     let (&kernel, _) = short.max_by_key(|(kernel, small)| (small.overhead_ns(), **kernel))?;
     (launches >= LEAST_LAUNCHES).then(|| Finding {
         code: "launch-bound",
         subject: report.index.subjects[kernel].name.clone(),
         // So short a kernel is itself mostly the cost of starting one.
-        gain_ns: overhead_ns + device_ns,
+        gain_ns,
         message: format!(
             "{launches} launches such as {} ran for {} each, and a call to launch one takes {}.",
             report.label(kernel),
