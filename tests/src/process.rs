@@ -73,8 +73,14 @@ impl Running {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         // Ctrl-C on the tests does not reach the new group, so tie the program to this thread.
         let tie = || process::set_parent_process_death_signal(Some(Signal::KILL));
-        // SAFETY: the closure makes one system call and touches no memory or lock.
-        unsafe { command.pre_exec(move || tie().map_err(io::Error::from)) };
+        // SAFETY: the closure makes two system calls and touches no memory or lock.
+        unsafe {
+            command.pre_exec(move || {
+                // A shell ignores it for its background jobs, and the program would inherit that.
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                tie().map_err(io::Error::from)
+            })
+        };
         let mut child = command
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));

@@ -2,7 +2,7 @@
 
 use crate::Source;
 use crate::model::Ledger;
-use wavemeter_recording::Fact;
+use wavemeter_recording::{Fact, is_being_written};
 
 /// A damaged count must not make sums overflow.
 pub const MOST: u64 = 1 << 40;
@@ -14,9 +14,10 @@ pub fn settle(ledger: &mut Ledger, source: &Source) {
     };
     let records = ledger.enqueued;
     // A record and its count are two writes, and a thread may have been stopped between them. A
-    // process that is still running has gone on since its count was read.
+    // process that is still running goes on while its count and its records are read.
     let in_calls = source.definitions.open_calls.len() as u64;
-    let has_gone_on = records > counted && !source.header.has(Fact::Finished);
+    let is_live = || is_being_written(&source.file.path, &source.file.process);
+    let has_gone_on = !source.header.has(Fact::Finished) && (records > counted || is_live());
     if records.abs_diff(counted) > in_calls && !has_gone_on {
         ledger.enqueued = counted;
         ledger.missing = counted.saturating_sub(records);

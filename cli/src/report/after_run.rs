@@ -154,7 +154,7 @@ impl Remarks {
         warnings.extend_from_slice(&self.unsaid);
         if !self.said.is_empty() {
             let said = count(self.said.len() as u64, "more warning");
-            warnings.push(format!("see {said} above, from while the program ran"));
+            warnings.push(format!("see {said} above"));
         }
     }
 }

@@ -92,7 +92,13 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         run: &run,
         manifest,
     };
-    let ending = passes.execute()?;
+    let mut ending = passes.execute()?;
+    if !schedule.passes.is_empty() {
+        ending
+            .remarks
+            .said
+            .extend_from_slice(&schedule.selection.notes);
+    }
     let sums_up = member
         .as_ref()
         .is_none_or(|member| member.sums_up(&run, &ending).unwrap_or(true));

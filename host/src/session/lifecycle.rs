@@ -1,7 +1,7 @@
 //! The session of this process: made late, swapped by `fork`, finished at exit.
 //!
 //! The library is preloaded into every child of the profiled command, shells included, so its
-//! constructor only looks at stderr. Nothing else happens until an entry point asks for the session.
+//! constructor only looks at stderr. There is no session until an entry point asks for it.
 
 use super::{Session, Settings};
 use crate::os::{self, guard};

@@ -88,8 +88,7 @@ fn bad_requests_are_refused_before_the_program_starts() {
 #[test]
 fn an_interrupted_run_still_reports_and_replays_no_further() {
     for (signal, to_group) in [(Signal::INT, true), (Signal::TERM, false)] {
-        // The last program speaks, since a shell can lose a signal on its way to `exec`.
-        let running = shell(r#""$0" basic::launch 3 && echo ready >note && exec tail -f note"#)
+        let running = shell(r#""$0" basic::launch 3 && echo ready && exec sleep 600"#)
             .profile(REPLAYED)
             .spawn();
         running.wait_for("ready");
