@@ -60,10 +60,17 @@ fn churn(report: &Report) -> Option<Finding> {
     // the memory was reused, or never touched.
     let is_mapped = cycled / cycles >= MAPPED_BYTES;
     let first_use = busy.min(in_calls.saturating_mul(15)) * u64::from(is_mapped);
+    // OpenCL on a GPU puts an allocation off until the call that first uses it. That costs about as
+    // much as the free, and at most what those calls took.
+    let subject = allocator(report);
+    let deferred = match busy == 0 && subject.starts_with("cl") {
+        true => at_most_idle(report, covered[Cause::Launch]).min(in_calls.saturating_mul(2)),
+        false => 0,
+    };
     Some(Finding {
         code: "allocation-churn",
-        subject: allocator(report),
-        gain_ns: in_calls.saturating_add(first_use),
+        subject,
+        gain_ns: in_calls.saturating_add(first_use).saturating_add(deferred),
         site: report.index.site(**site),
         message: format!(
             "Memory was freed and allocated again {cycles} times, {} on average; those calls took {}.",

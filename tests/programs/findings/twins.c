@@ -78,7 +78,7 @@ static void slow_build(void) {
 }
 
 static void allocation_churn(void) {
-    for (int i = 0; i < 10; i++) {
+    for (int i = 0; i < (is_gpu ? 300 : 10); i++) {
         if (!mended) {
             CHECK(clReleaseMemObject(data));
             data = allocate(BYTES);
@@ -99,7 +99,7 @@ static void leak(void) {
 }
 
 static void wait_per_launch(void) {
-    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 100);
+    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 2500 : 100);
     for (int i = 0; i < 3000; i++) {
         run(kernel, full(), 64);
         if (!mended) CHECK(clFinish(queue));
