@@ -51,7 +51,8 @@ fn wait_per_launch(report: &Report) -> Option<Finding> {
     (rounds >= LEAST_ROUNDS).then(|| Finding {
         code: "wait-per-launch",
         subject: report.index.subjects[kernel].name.clone(),
-        gain_ns: idle,
+        // A kernel that finds the device asleep also takes longer itself.
+        gain_ns: idle + idle.min(sum(|it| it.device_ns)) / 3,
         site: report.index.site(site),
         message: format!(
             "{rounds} times, {function} waited right after a launch such as {}: {} of work, {} idle.",
@@ -87,12 +88,14 @@ fn launch_bound(report: &Report) -> Option<Finding> {
                     overhead + it.overhead_ns(),
                 ]
             });
-    // Where they are nearly all the commands, what holds up the odd one among them goes too.
+    // Where they are most of the commands, the slower ones among them go too, with what held them
+    // up. A truly long kernel stays, so its time counts only up to as much again.
     let mut gain_ns = overhead_ns + device_ns;
-    if launches >= report.ledger.recorded / 10 * 9 {
+    if launches >= report.ledger.recorded / 4 * 3 {
         let (_, idle) = breakdown(report)?;
         let own = idle.program.min(launches.saturating_mul(LOOP_NS));
-        gain_ns = gain_ns.max(device_ns + idle.launch + idle.wait + idle.other_calls + own);
+        let around = idle.launch + idle.wait + idle.other_calls + own;
+        gain_ns = gain_ns.max(around + line.kernel_ns.min(device_ns + around));
     }
     let (&kernel, _) = short.max_by_key(|(kernel, small)| (small.overhead_ns(), **kernel))?;
     (launches >= LEAST_LAUNCHES).then(|| Finding {
