@@ -87,7 +87,7 @@ fn waits_and_launches() {
         }
     };
     assert_has(
-        assert_finds(&[("wait-per-launch", 4000)], rounds(2)),
+        assert_finds(&[("wait-per-launch", 4000 + 400 / 3)], rounds(2)),
         "200 times, clFinish",
     );
     assert_finds(&[], rounds(200));
