@@ -148,6 +148,9 @@ pub mod tally {
 
     // Of a shape's untimed launches.
     pub const LAUNCHES: usize = 0;
+    /// More of them, which the one writer that [`OWNER`] stands for has counted.
+    pub const OWNERS_LAUNCHES: usize = 1;
+    pub const OWNER: usize = 2;
 
     pub const WORDS: usize = 5;
     /// Unused words, which keep the next tally off this one's cache lines.

@@ -5,6 +5,7 @@
 
 use super::Session;
 use super::calls::{ApiFunction, Position};
+use super::runs::Runs;
 use super::sites::KnownSites;
 use crate::os::{self, guard};
 use std::cell::{Cell, RefCell};
@@ -25,6 +26,8 @@ pub struct Caller {
     /// By [`ApiFunction::index`], the two APIs in turn.
     functions: RefCell<Vec<Option<(FunctionId, CallTally)>>>,
     sites: RefCell<KnownSites>,
+    /// With `--overhead`.
+    pub(super) runs: Option<Box<Runs>>,
 }
 
 /// The state of threads that have ended.
@@ -45,10 +48,12 @@ impl Session {
     /// The calling thread's state. `None` if there is neither a recording nor a plugin.
     #[inline]
     pub fn caller(&'static self) -> Option<&'static Caller> {
-        let own = CALLER
-            .get()
-            .filter(|caller| std::ptr::eq(caller.session, self));
-        own.or_else(|| self.is_observed().then(|| self.adopt_thread()))
+        (self.known_caller()).or_else(|| self.is_observed().then(|| self.adopt_thread()))
+    }
+
+    #[inline(always)]
+    pub(super) fn known_caller(&'static self) -> Option<&'static Caller> {
+        (CALLER.get()).filter(|caller| std::ptr::eq(caller.session, self))
     }
 
     #[inline]
@@ -103,6 +108,7 @@ impl Caller {
                 .map(|recorder| (recorder, recorder.thread_tally())),
             functions: RefCell::default(),
             sites: RefCell::default(),
+            runs: session.settings.overhead.map(|_| Box::default()),
         }))
     }
 
@@ -146,8 +152,13 @@ impl Caller {
         });
     }
 
-    /// Returns the position before.
     #[inline]
+    pub(super) fn is_in_call(&self) -> bool {
+        self.position.get().is_in_call
+    }
+
+    /// Returns the position before.
+    #[inline(always)]
     pub(super) fn move_to(&self, position: Position) -> Position {
         if let Some((_, tally)) = self.recording {
             tally.set_call(position.function, position.start, position.site);

@@ -10,8 +10,6 @@ use wavemeter_recording::{
 
 /// A call that takes this long matters, whatever it is.
 const SLOW_NS: u64 = 500_000;
-/// A launch call that takes longer has waited for something.
-const TYPICAL_NS: u64 = 100_000;
 
 /// A function that a tracer sees.
 pub struct ApiFunction {
@@ -45,7 +43,7 @@ pub struct InCall {
     pub correlation: u64,
     /// Whether it gets a record even if it is quick and succeeds.
     pub matters: bool,
-    recorded_as: Option<(FunctionId, CallTally)>,
+    pub(super) recorded_as: Option<(FunctionId, CallTally)>,
     outer: Position,
 }
 
@@ -88,55 +86,11 @@ impl Session {
     }
 }
 
-/// A call that is not clocked, and is taken to last as long as an earlier one like it.
-#[derive(Clone, Copy)]
-pub struct Repetition {
-    pub caller: &'static Caller,
-    tally: CallTally,
-    ns: u64,
-    /// Its own until it is entered, and then the one to go back to.
-    position: Position,
-}
-
-impl Repetition {
-    /// `None` during a pause.
-    #[inline]
-    pub fn enter(mut self) -> Option<Self> {
-        self.caller.session.follow_switch();
-        (!self.caller.session.paused()).then(|| {
-            self.position = self.caller.move_to(self.position);
-            self
-        })
-    }
-
-    /// A call that failed is not counted: enter it anew, since it needs a record.
-    #[inline]
-    pub fn leave(&self, succeeded: bool) {
-        self.caller.move_to(self.position);
-        if succeeded {
-            self.tally.add(self.ns, false, false);
-        }
-    }
-}
-
 impl InCall {
-    /// For later calls on this thread. `None` if each call is wanted, or this one was too slow to
-    /// stand for others.
-    pub fn repetition(&self, end: HostTime) -> Option<Repetition> {
-        let (function, tally) = self.recorded_as?;
-        let ns = end.0.saturating_sub(self.start.0);
-        let is_wanted = self.caller.session.plugins.subscribers.want_calls();
-        (ns < TYPICAL_NS && !is_wanted).then_some(Repetition {
-            caller: self.caller,
-            tally,
-            ns,
-            position: Position {
-                function,
-                start: end,
-                is_in_call: true,
-                ..Position::default()
-            },
-        })
+    /// Whether it is made from within another call.
+    #[inline]
+    pub(super) fn is_nested(&self) -> bool {
+        self.outer.is_in_call
     }
 
     /// Call it as soon as the runtime has returned. `detail.status` must be set by now: any code
@@ -181,7 +135,7 @@ impl InCall {
         if self.matters && self.detail.site == SiteId::default() {
             self.detail.site = self.caller.site();
         }
-        if self.outer.is_in_call {
+        if self.is_nested() {
             self.detail.traits |= Traits::NESTED;
         }
         self.take_id();

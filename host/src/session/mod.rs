@@ -5,9 +5,7 @@
 //! unit test can build its own. Sessions are never dropped: runtimes call us until the very end.
 
 pub mod budget;
-#[allow(dead_code)]
 mod caller;
-#[allow(dead_code)]
 mod calls;
 pub mod correlation;
 mod lifecycle;
@@ -15,6 +13,7 @@ mod observer;
 mod part;
 mod pause;
 pub mod plugins;
+pub mod runs;
 mod settings;
 mod sites;
 #[cfg(test)]
@@ -23,16 +22,15 @@ pub mod turns;
 mod warnings;
 
 pub use caller::Caller;
-#[allow(unused_imports)]
-pub use calls::{ApiFunction, InCall, Repetition};
+pub use calls::{ApiFunction, InCall};
 pub use lifecycle::{current, exit_before_runtimes};
 pub use observer::{Launch, LaunchObserver, QueueNames, Watch};
 pub(crate) use part::parts;
-#[allow(unused_imports)]
 pub use part::{Part, Placed};
 pub use settings::Settings;
 
 use crate::os::guard;
+use crossbeam_utils::CachePadded;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -43,11 +41,12 @@ use wavemeter_recording::{Fact, Recorder};
 
 pub struct Session {
     pub settings: &'static Settings,
-    /// Correlation ids: one sequence for OpenCL and HIP calls alike.
-    pub ids: Ids,
+    /// Correlation ids: one sequence for OpenCL and HIP calls alike. Every launch writes it, and
+    /// would take its neighbours out of the other threads' caches.
+    pub ids: CachePadded<Ids>,
     pub plugins: plugins::Plugins,
     recorder: OnceLock<Option<Recorder>>,
-    budget: budget::Budget,
+    budget: CachePadded<budget::Budget>,
     pause: pause::Pause,
     warned: Mutex<rank::Warnings, BTreeSet<String>>,
     parts: part::Parts,
@@ -67,10 +66,10 @@ impl Session {
     fn with(settings: &'static Settings, plugins: plugins::Plugins, paused: bool) -> &'static Self {
         Box::leak(Box::new(Self {
             settings,
-            ids: Ids::new(),
+            ids: Ids::new().into(),
             plugins,
             recorder: OnceLock::new(),
-            budget: budget::Budget::default(),
+            budget: Default::default(),
             pause: pause::Pause::new(paused),
             warned: Mutex::default(),
             parts: part::Parts::default(),

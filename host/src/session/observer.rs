@@ -60,7 +60,6 @@ pub trait Watch {
 
 /// A command with a wait list, as the program asked for it.
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub struct Launch<'a> {
     pub kind: Kind,
     pub queue: Queue<'a>,
@@ -70,7 +69,6 @@ pub struct Launch<'a> {
     pub geometry: Geometry,
     /// The program's, or what an earlier observer has put in its place.
     pub waits: &'a [Event<'a>],
-    pub blocking: bool,
     /// 0 if the command is not recorded.
     pub correlation: u64,
     pub paused: bool,

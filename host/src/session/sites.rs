@@ -6,6 +6,7 @@ use crate::os::{self, Mapped};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
+use std::rc::Rc;
 use wavemeter_recording::{ModuleId, Recorder, Site, SiteId};
 
 /// A thread that has seen this many paths forgets them all. Recursion can make any number.
@@ -13,11 +14,14 @@ const MAX_KNOWN: usize = 4096;
 /// How many paths of one depth are compared with the stack before it is unwound instead.
 const MAX_OF_ONE_DEPTH: usize = 256;
 
+type Path = Rc<(Trace, SiteId)>;
+
 /// The sites that one thread has been at.
 #[derive(Default)]
 pub(super) struct KnownSites {
     /// By depth, and by a hash of the Python frames: those do not show in the machine's stack.
-    paths: FxHashMap<(Depth, u64), Vec<(Trace, SiteId)>>,
+    paths: FxHashMap<(Depth, u64), Vec<Path>>,
+    latest: Option<(u64, Path)>,
     count: usize,
     /// Looked for at the first site, with whether this is the main thread.
     python: Option<Option<(Interpreter, bool)>>,
@@ -27,22 +31,38 @@ impl KnownSites {
     #[inline]
     pub fn here(&mut self, recorder: &Recorder) -> SiteId {
         stack::with_depth(|depth| {
-            let key = (depth, self.script_hash());
-            let paths = self.paths.get_mut(&key).map_or(&mut [][..], |paths| paths);
-            match paths.iter().position(|(trace, _)| trace.is_current(depth)) {
-                Some(0) => paths[0].1,
-                Some(found) => {
-                    // Paths in use drift to the front.
-                    paths.swap(found, found / 2);
-                    paths[found / 2].1
-                }
-                None => self.add(recorder, key),
+            let script = self.script_hash();
+            match &self.latest {
+                Some((its, path)) if *its == script && path.0.is_current(depth) => path.1,
+                _ => self.look_up(recorder, (depth, script)),
             }
         })
     }
 
-    #[inline]
+    #[inline(never)]
+    fn look_up(&mut self, recorder: &Recorder, key @ (depth, script): (Depth, u64)) -> SiteId {
+        let paths = self.paths.get_mut(&key).map_or(&mut [][..], |paths| paths);
+        let path = match paths.iter().position(|path| path.0.is_current(depth)) {
+            Some(found) => {
+                // Paths in use drift to the front.
+                paths.swap(found, found / 2);
+                paths[found / 2].clone()
+            }
+            None => self.add(recorder, key),
+        };
+        self.latest.insert((script, path)).1.1
+    }
+
+    #[inline(always)]
     fn script_hash(&mut self) -> u64 {
+        match self.python {
+            Some(None) => 0,
+            _ => self.python_hash(),
+        }
+    }
+
+    #[inline(never)]
+    fn python_hash(&mut self) -> u64 {
         let find = || Some((Interpreter::find()?, os::thread_id() == std::process::id()));
         let Some((python, on_main_thread)) = self.python.get_or_insert_with(find) else {
             return 0;
@@ -55,7 +75,7 @@ impl KnownSites {
     }
 
     #[cold]
-    fn add(&mut self, recorder: &Recorder, key: (Depth, u64)) -> SiteId {
+    fn add(&mut self, recorder: &Recorder, key: (Depth, u64)) -> Path {
         let trace = Trace::capture(key.0);
         let mut site = Site::default();
         site.frames = frames(&trace, recorder);
@@ -73,8 +93,7 @@ impl KnownSites {
         }
         let paths = self.paths.entry(key).or_default();
         paths.truncate(MAX_OF_ONE_DEPTH - 1);
-        paths.push((trace, id));
-        id
+        paths.push_mut(Rc::new((trace, id))).clone()
     }
 }
 

@@ -179,10 +179,11 @@ impl Definitions {
                 }
                 net(self.enqueued.get_or_insert(0), tally::ENQUEUED)
             }
-            _ => net(
-                self.untimed.entry(record.head.value).or_default(),
-                tally::LAUNCHES,
-            ),
+            _ => {
+                let launches = self.untimed.entry(record.head.value).or_default();
+                net(launches, tally::LAUNCHES)?;
+                net(launches, tally::OWNERS_LAUNCHES)
+            }
         }
     }
 }

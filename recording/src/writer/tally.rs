@@ -1,7 +1,7 @@
 //! Counts that are kept in the file itself, so that they survive a kill without any record for
 //! what they count.
 //!
-//! All but the untimed launches have one writer at a time, and so need no locked instruction.
+//! Nearly all have one writer at a time, and so need no locked instruction.
 
 use super::Recorder;
 use crate::format::{Head, header, tag, tally};
@@ -57,14 +57,18 @@ pub struct ThreadTally(Words);
 
 impl ThreadTally {
     pub fn set_thread(&self, thread: u32) {
-        self.set(tally::THREAD, thread.into());
+        if let Some(words) = self.0.own() {
+            words[tally::THREAD].store(thread.into(), Relaxed);
+        }
     }
 
     /// The default function means that the thread is in no call.
     #[inline]
     pub fn set_call(&self, function: FunctionId, start: HostTime, site: SiteId) {
-        self.set(tally::START, start.0);
-        self.set(tally::CALL, crate::format::halves(function.0, site.0));
+        if let Some(words) = self.0.own() {
+            words[tally::START].store(start.0, Relaxed);
+            words[tally::CALL].store(crate::format::halves(function.0, site.0), Relaxed);
+        }
     }
 
     /// The other side of the ledger: count a command just after writing its record, and take it
@@ -75,26 +79,34 @@ impl ThreadTally {
             add(&words[tally::ENQUEUED], commands as u64);
         }
     }
-
-    #[inline]
-    fn set(&self, word: usize, value: u64) {
-        if let Some(words) = self.0.own() {
-            words[word].store(value, Relaxed);
-        }
-    }
 }
 
 /// Launches of one shape that have no record, because they were not timed.
 #[derive(Clone, Copy)]
-pub struct UntimedTally(Words);
+pub struct UntimedTally {
+    words: Words,
+    is_claimed: bool,
+}
 
 impl UntimedTally {
     /// -1 takes back a launch that the runtime refused. Threads may share this one.
     #[inline]
     pub fn add(&self, launches: i64) {
-        if let Some(words) = self.0.own() {
-            words[tally::LAUNCHES].fetch_add(launches as u64, Relaxed);
+        match self.words.own() {
+            Some(words) if self.is_claimed => add(&words[tally::OWNERS_LAUNCHES], launches as u64),
+            Some(words) => _ = words[tally::LAUNCHES].fetch_add(launches as u64, Relaxed),
+            None => {}
         }
+    }
+
+    /// The first `owner` to ask gets a quicker one, which only one thread at a time may use.
+    pub fn claim(self, owner: u64) -> Self {
+        let is_claimed = self.words.own().is_some_and(|words| {
+            let first = |known| (known == 0).then_some(owner);
+            let earlier = words[tally::OWNER].fetch_update(Relaxed, Relaxed, first);
+            earlier.err().is_none_or(|known| known == owner)
+        });
+        Self { is_claimed, ..self }
     }
 }
 
@@ -115,7 +127,10 @@ impl Recorder {
     /// `None` if there is no room, or too many shapes: write [`Self::untimed`] records then.
     pub fn untimed_tally(&self, shape: &Shape, detail: &Detail) -> Option<UntimedTally> {
         let shape = self.define_shape(&(*shape, *detail))?;
-        self.tally(tag::UNTIMED_TALLY, shape).map(UntimedTally)
+        Some(UntimedTally {
+            words: self.tally(tag::UNTIMED_TALLY, shape)?,
+            is_claimed: false,
+        })
     }
 
     /// Without room in the file the counts go nowhere, and the header says so.

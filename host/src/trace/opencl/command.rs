@@ -6,8 +6,8 @@ use super::device::KnownDevice;
 use super::hook::Around;
 use super::observed::Observed;
 use super::queue::KnownQueue;
-use super::repeats::{self, Likeness};
 use crate::session::InCall;
+use crate::session::runs::Run;
 use crate::session::turns::Turn;
 use std::sync::Arc;
 use wavemeter_activity::Kind;
@@ -86,8 +86,8 @@ pub struct Tail<'call, 'a> {
 #[derive(Default)]
 pub struct Enqueuing<'a> {
     entered: Option<Entered>,
-    /// For a launch that is only counted, with the place of the run that it begins.
-    counted: Option<(UntimedTally, Option<usize>)>,
+    /// For a launch that is only counted, with the run that it begins.
+    counted: Option<(UntimedTally, Option<&'static Run>)>,
     observed: Option<Box<Observed<'a>>>,
     /// Where the runtime stores the event, if the program wants none.
     pub event: Event<'a>,
@@ -176,10 +176,9 @@ impl<'a> Enqueuing<'a> {
             {
                 tally.add(1);
                 call.caller.count_enqueued(1);
-                let likeness =
-                    (turn.period > 0).then(|| Likeness::of(tracer, handle, object, work.geometry));
+                let likeness = tracer.likeness(handle, object, work.geometry);
                 let draw = |most| kernel.turns.run_ahead(&work.geometry, most);
-                self.counted = Some((tally, likeness.and_then(|it| it.begin_run(tally, draw))));
+                self.counted = Some((tally, call.plan_run(&likeness, tally, draw)));
                 return Some(());
             }
             if std::mem::take(&mut kernel.is_new) {
@@ -245,7 +244,7 @@ impl<'a> Enqueuing<'a> {
                 tally.add(-1);
                 call.caller.count_enqueued(-1);
             } else if let Some(run) = run {
-                repeats::confirm(run, call, around.end);
+                call.lead(run, around.end);
             }
             return;
         }

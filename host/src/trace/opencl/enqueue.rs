@@ -2,7 +2,7 @@
 
 use super::command::{Enqueuing, Tail, Work};
 use super::hook::hook;
-use super::repeats::Repeat;
+use super::repeats;
 use std::ptr::null_mut;
 use wavemeter_activity::{Kind, byte_count};
 use wavemeter_opencl::{Event, Memory, Queue, list, next};
@@ -18,7 +18,7 @@ macro_rules! commands {
             class: $class,
             state: Enqueuing<'a>,
             // SAFETY: the program's own arguments.
-            repeat: |$call| unsafe { Repeat::enter($call.queue, || $work) },
+            repeat: |$call| unsafe { repeats::launch($call.queue, || $work) },
             before: |call, around, command| {
                 let $call = *call;
                 let (wait_count, waits, event) = (&mut call.wait_count, &mut call.waits, &mut call.event);
@@ -164,17 +164,20 @@ hook!(clEnqueueCommandBufferKHR => {
 ///
 /// # Safety
 /// `sizes` is null or has `count` elements.
-#[inline]
+#[inline(always)]
 unsafe fn three(sizes: *const usize, count: u32) -> [u64; 3] {
-    if sizes.is_null() || count > 3 {
-        return [0; 3];
-    }
     // SAFETY: the caller's promise.
-    let sizes = unsafe { std::slice::from_raw_parts(sizes, count as usize) };
-    [0, 1, 2].map(|axis| sizes.get(axis).map_or(1, |size| *size as u64))
+    let size = |axis| unsafe { sizes.add(axis).read() as u64 };
+    match count {
+        _ if sizes.is_null() => [0; 3],
+        1 => [size(0), 1, 1],
+        2 => [size(0), size(1), 1],
+        3 => [size(0), size(1), size(2)],
+        _ => [0; 3],
+    }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn geometry(dimensions: u32, global: *const usize, local: *const usize) -> Geometry {
     // SAFETY: both are null or have an element for each dimension.
     let (grid, workgroup) = unsafe { (three(global, dimensions), three(local, dimensions)) };

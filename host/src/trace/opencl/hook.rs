@@ -1,9 +1,10 @@
 //! The shape of every intercepted call: our work before it, the real call, our work after it.
 
 use super::Tracer;
-use super::repeats::Repeat;
+use super::repeats;
 use super::startup::include_loader_start;
 use crate::os::guard;
+use crate::session::runs::Repeat;
 use crate::session::{ApiFunction, InCall};
 use wavemeter_opencl::calls::{Call, Outcome};
 use wavemeter_opencl::{Dispatch, Status};
@@ -22,7 +23,7 @@ pub trait Hook: Call {
     /// Passes from [`Self::before`] to [`Self::after`], and does not move in between.
     type State: Default;
 
-    /// Takes the place of both halves for a launch that is only counted.
+    /// Takes the place of both halves for a call that is only counted.
     ///
     /// # Safety
     /// As for [`Self::before`].
@@ -137,15 +138,19 @@ fn is_probe(function: &str, status: Status) -> bool {
 /// `asked` has the program's own arguments.
 #[inline(always)]
 pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
+    if C::CLASS == Class::Launch
+        // SAFETY: the caller's promise.
+        && let Some(repeat) = guard(None, || unsafe { asked.repeat() })
+    {
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { asked.make(real) };
+        guard((), || {
+            repeats::leave(repeat, C::RECORDED_AS, outcome.status())
+        });
+        return outcome;
+    }
     // SAFETY: the caller's promise; a hook replaces arguments only with others that are valid.
     unsafe {
-        if C::CLASS == Class::Launch
-            && let Some(repeat) = guard(None, || asked.repeat())
-        {
-            let outcome = asked.make(real);
-            guard((), || repeat.leave(C::RECORDED_AS, outcome.status()));
-            return outcome;
-        }
         let (mut call, mut state, mut around) = (asked, C::State::default(), None);
         let prepared = guard(None, || {
             Around::enter(&mut around, C::RECORDED_AS, real);
@@ -183,7 +188,7 @@ macro_rules! hook {
 
             $(#[inline(always)]
             #[allow(unused_unsafe)]
-            unsafe fn repeat(self) -> Option<$crate::trace::opencl::repeats::Repeat> {
+            unsafe fn repeat(self) -> Option<$crate::session::runs::Repeat> {
                 let $like = self;
                 $repeat
             })?

@@ -3,6 +3,7 @@
 use super::Tracer;
 use super::device::KnownDevice;
 use super::hook::hook;
+use super::repeats;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use wavemeter_locks::{Mutex, rank};
@@ -167,10 +168,14 @@ hook!(clCloneKernel => {
 // Setting arguments is part of what a launch costs.
 hook!(clSetKernelArg => {
     class: Launch,
-    after: |call, around, _, outcome| {
-        if call.arg_value.is_null() && outcome.output.is_ok() {
-            around.tracer.kernels.set_local_argument(call.kernel, call.arg_index, call.arg_size);
+    repeat: |call| if call.arg_value.is_null() { None } else { repeats::argument() },
+    after: |call, around, _, outcome| match &around.record {
+        _ if !outcome.output.is_ok() => {}
+        _ if call.arg_value.is_null() => {
+            around.tracer.kernels.set_local_argument(call.kernel, call.arg_index, call.arg_size)
         }
+        Some(record) => record.lead_arguments(around.end),
+        None => {}
     },
 });
 

@@ -31,7 +31,6 @@ impl<'a> Observed<'a> {
             kernel: work.kernel,
             geometry: work.geometry,
             waits,
-            blocking: work.blocking,
             correlation,
             paused: tracer.session.paused(),
         };
