@@ -169,6 +169,10 @@ impl<E> Stream<'_, E> {
         self.audience.tell(&self.index, source, Event::Begin)?;
         loop {
             let more = events.next_entries(&definitions, |entry| match entry {
+                Entry::Command(raw, detail, outcome) => {
+                    let command = &mut source.command(raw, detail, outcome, &mut self.index);
+                    self.command(source, &mut pending.join, command)
+                }
                 Entry::Interval(interval) => self.sample(source, &layouts, &interval),
                 entry => self.record(source, &mut pending, entry),
             })?;
@@ -197,6 +201,33 @@ impl<E> Stream<'_, E> {
     }
 
     #[inline]
+    fn command(
+        &mut self,
+        source: &Source,
+        join: &mut Join,
+        command: &mut Command,
+    ) -> Result<(), Stop<E>> {
+        let first_pass = source.file.pass == 0;
+        if self.index.subjects[command.subject].class == Class::Kernel {
+            self.launches += u64::from(first_pass);
+            command.id = if first_pass { self.launches } else { 0 };
+            self.passes.add(source.file, command, 1);
+            if !source.definitions.layouts.is_empty() {
+                let name = source.definitions.name(command.raw.shape.name);
+                let kernel = match source.renaming {
+                    Some(_) => self.index.subject(Kind::KERNEL, name),
+                    None => command.subject,
+                };
+                join.add_command(kernel, command);
+            }
+        }
+        match first_pass {
+            true => (self.audience).tell(&self.index, source, Event::Command(command)),
+            false => Ok(()),
+        }
+    }
+
+    #[inline(never)]
     fn record(
         &mut self,
         source: &mut Source,
@@ -204,25 +235,8 @@ impl<E> Stream<'_, E> {
         entry: Entry,
     ) -> Result<(), Stop<E>> {
         let first_pass = source.file.pass == 0;
-        let (mut command, call, annotation);
+        let (call, annotation);
         let event = match entry {
-            Entry::Command(raw, detail, outcome) => {
-                command = source.command(raw, detail, outcome, &mut self.index);
-                if self.index.subjects[command.subject].class == Class::Kernel {
-                    self.launches += u64::from(first_pass);
-                    command.id = if first_pass { self.launches } else { 0 };
-                    self.passes.add(source.file, &command, 1);
-                    if !source.definitions.layouts.is_empty() {
-                        let name = source.definitions.name(raw.shape.name);
-                        let kernel = match source.renaming {
-                            Some(_) => self.index.subject(Kind::KERNEL, name),
-                            None => command.subject,
-                        };
-                        pending.join.add_command(kernel, &command);
-                    }
-                }
-                Event::Command(&command)
-            }
             Entry::Call(raw) if first_pass => {
                 let Some(known) = source.call(raw, &mut self.index) else {
                     return Ok(());

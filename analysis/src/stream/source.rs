@@ -134,7 +134,7 @@ impl<'a> Source<'a> {
         host.0.saturating_add_signed(self.shift)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn command(
         &mut self,
         raw: wavemeter_recording::Command,

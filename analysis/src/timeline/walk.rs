@@ -50,7 +50,7 @@ impl Walk {
     }
 
     pub fn all(&mut self, work: Sorter<Work>, steps: Sorter<Step>) -> io::Result<()> {
-        let (mut work, mut steps) = (work.finish()?, steps.finish()?);
+        let (mut work, mut steps) = (work.finish()?.ahead()?, steps.finish()?.ahead()?);
         loop {
             let step_is_next = steps
                 .peek()

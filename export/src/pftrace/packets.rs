@@ -18,38 +18,29 @@ pub const ENQUEUE: u64 = 1;
 pub struct Fields(Vec<u8>);
 
 impl Fields {
+    /// A field's tag and type, and then `value`. One wide store costs less than one for each byte.
     #[inline(always)]
-    fn varint(&mut self, mut value: u64) -> &mut Self {
-        if value < 0x80 {
-            self.0.push(value as u8);
-            return self;
-        }
-        // Making room once costs less than a check with each byte.
-        let (start, mut last) = (self.0.len(), 0);
-        self.0.extend_from_slice(&[0; 10]);
-        let bytes = &mut self.0[start..start + 10];
-        while value >= 0x80 {
-            bytes[last] = value as u8 | 0x80;
-            (value, last) = (value >> 7, last + 1);
-        }
-        bytes[last] = value as u8;
-        self.0.truncate(start + last + 1);
+    fn field(&mut self, key: u64, (value, length): (u128, usize)) -> &mut Self {
+        let (key, key_length) = varint(key);
+        let end = self.0.len() + key_length + length;
+        let bytes = key | value << (8 * key_length);
+        self.0.extend_from_slice(&bytes.to_le_bytes());
+        self.0.truncate(end);
         self
     }
 
     #[inline(always)]
     pub fn number(&mut self, tag: u64, value: u64) -> &mut Self {
-        self.varint(tag << 3).varint(value)
+        self.field(tag << 3, varint(value))
     }
 
-    #[inline]
+    #[inline(always)]
     fn fixed(&mut self, tag: u64, value: u64) -> &mut Self {
-        self.varint(tag << 3 | 1).0.extend(value.to_le_bytes());
-        self
+        self.field(tag << 3 | 1, (value.into(), 8))
     }
 
     pub fn text(&mut self, tag: u64, text: &str) -> &mut Self {
-        self.varint(tag << 3 | 2).varint(text.len() as u64);
+        self.field(tag << 3 | 2, varint(text.len() as u64));
         self.0.extend_from_slice(text.as_bytes());
         self
     }
@@ -63,7 +54,7 @@ impl Fields {
 
     #[inline(always)]
     pub fn nested(&mut self, tag: u64, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
-        self.varint(tag << 3 | 2).0.push(0);
+        self.field(tag << 3 | 2, varint(0));
         let start = self.0.len();
         let length = fill(self).0.len() - start;
         match length {
@@ -75,10 +66,25 @@ impl Fields {
 
     #[cold]
     fn widen(&mut self, start: usize, length: usize) {
-        let mut prefix = Self::default();
-        prefix.varint(length as u64);
-        self.0.splice(start - 1..start, prefix.0);
+        let (prefix, bytes) = varint(length as u64);
+        let prefix = prefix.to_le_bytes().into_iter().take(bytes);
+        self.0.splice(start - 1..start, prefix);
     }
+}
+
+/// Seven bits in each byte, with the top bit set in all but the last; and the number of bytes.
+#[inline(always)]
+fn varint(value: u64) -> (u128, usize) {
+    if value < 0x80 {
+        return (value.into(), 1);
+    }
+    let low = value & 0x0fff_ffff | value << 4 & 0x0fff_ffff << 32;
+    let low = low & 0x0000_3fff_0000_3fff | low << 2 & 0x3fff_0000_3fff_0000;
+    let low = low & 0x007f_007f_007f_007f | low << 1 & 0x7f00_7f00_7f00_7f00;
+    let high = value >> 56 & 0x7f | value >> 63 << 8;
+    let length = value.ilog2() as usize / 7 + 1;
+    let more = u128::from_le_bytes([0x80; 16]) >> (8 * (17 - length));
+    (u128::from(low) | u128::from(high) << 64 | more, length)
 }
 
 /// The fields of a `TrackEvent`.
@@ -113,7 +119,7 @@ impl Fields {
         self.fixed(44, value.to_bits())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn with_number(&mut self, key: Key, value: Option<u64>) -> &mut Self {
         match value {
             Some(value) => self.nested(4, |it| it.number(1, key as u64).number(3, value)),
@@ -220,7 +226,7 @@ impl Packets {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(
         &mut self,
         phase: Phase,
@@ -252,5 +258,24 @@ impl Packets {
     pub fn finish(mut self) -> io::Result<()> {
         self.out.write_all(&self.buffer.0)?;
         self.out.finish()
+    }
+}
+
+#[test]
+fn a_number_of_any_length_is_encoded_as_protobuf_says() {
+    let edges =
+        (0..64).flat_map(|bits| [1 << bits, (1 << bits) - 1, 0xfedc_ba98_7654_3210 >> bits]);
+    for value in edges {
+        let (mut expected, mut rest) = (vec![0xf8, 0x02], value);
+        while rest >= 0x80 {
+            expected.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        expected.push(rest as u8);
+        assert_eq!(
+            Fields::default().number(47, value).0,
+            expected,
+            "{value:#x}"
+        );
     }
 }

@@ -73,15 +73,11 @@ pub enum Extent {
 
 /// `None` stands for a command that was cancelled, or a record that only serves the reader.
 #[inline]
-pub(super) fn decode<'a>(
-    record: &Record<'a>,
-    definitions: &Definitions,
-) -> Result<Option<Entry<'a>>, Skipped> {
+pub(super) fn decode_other<'a>(record: &Record<'a>) -> Result<Option<Entry<'a>>, Skipped> {
     Ok(Some(match record.head.tag {
-        tag::COMMAND if record.head.state == state::CANCELLED => return Ok(None),
-        tag::COMMAND => decode_command(record, definitions)?,
         tag::DISPATCH => Entry::Dispatch(record.value()?),
-        tag::SPAN => return Ok(None),
+        tag::COMMAND if record.head.state != state::CANCELLED => return Err(Skipped::Corrupt),
+        tag::COMMAND | tag::SPAN => return Ok(None),
         tag::CALL => Entry::Call(decode_call(record)?),
         tag::INTERVAL => Entry::Interval(record.value()?),
         tag::PAUSE => Entry::Pause(record.value()?),
@@ -100,11 +96,16 @@ pub(super) fn decode<'a>(
 }
 
 #[inline]
-fn decode_command<'a>(
-    record: &Record<'a>,
-    definitions: &Definitions,
-) -> Result<Entry<'a>, Skipped> {
-    let (start, end) = (record.word(command::START)?, record.word(command::END)?);
+pub(super) fn is_command(record: &Record<'_>) -> bool {
+    let (head, is_whole) = (record.head, record.optional(command::END).is_some());
+    head.tag == tag::COMMAND && head.state != state::CANCELLED && is_whole
+}
+
+/// For a record that [`is_command`]. Unlike a `Result`, what this gives is built in place.
+#[inline(always)]
+pub(super) fn decode_command<'a>(record: &Record<'a>, definitions: &Definitions) -> Entry<'a> {
+    let word = |index| record.optional(index).unwrap_or_default();
+    let (start, end) = (word(command::START), word(command::END));
     let known = definitions.shapes.get(&record.head.value);
     let outcome = match record.head.state {
         _ if known.is_none() => Outcome::Lost,
@@ -119,20 +120,20 @@ fn decode_command<'a>(
     };
     let (mut shape, detail) = known.copied().unwrap_or_default();
     if usize::from(record.head.words) >= command::MAX_WORDS {
-        let words = std::array::from_fn(|index| record.optional(command::GEOMETRY + index));
-        shape.geometry = format::unpack_geometry(words.map(Option::unwrap_or_default));
+        let words = std::array::from_fn(|index| word(command::GEOMETRY + index));
+        shape.geometry = format::unpack_geometry(words);
     }
-    let (thread, correlation) = format::unpack_origin(record.word(command::ORIGIN)?);
+    let (thread, correlation) = format::unpack_origin(word(command::ORIGIN));
     let command = Command {
         shape,
         correlation,
         thread,
-        enqueued: HostTime(record.word(command::ENQUEUED)?),
+        enqueued: HostTime(word(command::ENQUEUED)),
         bytes: record
             .optional(command::BYTES)
             .filter(|bytes| *bytes != command::UNKNOWN_BYTES),
     };
-    Ok(Entry::Command(command, detail, outcome))
+    Entry::Command(command, detail, outcome)
 }
 
 #[inline]

@@ -176,7 +176,11 @@ impl<R: Read + Seek> Events<R> {
             return Ok(false);
         }
         while let Some(record) = self.chunks.next_record(&mut self.damage) {
-            match event::decode(&record, definitions) {
+            if event::is_command(&record) {
+                visit(event::decode_command(&record, definitions))?;
+                continue;
+            }
+            match event::decode_other(&record) {
                 Ok(Some(entry)) => visit(entry)?,
                 Ok(None) => {}
                 Err(why) => why.count(&mut self.damage),
