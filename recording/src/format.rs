@@ -31,6 +31,8 @@ pub mod header {
     pub const ENQUEUED: usize = 8;
     /// 0, or the host time from which no record has been written over to keep the file small.
     pub const KEPT_FROM: usize = 9;
+    /// 0, or the length in bytes that the file was to stay within.
+    pub const SIZE_LIMIT: usize = 10;
     pub const WORDS: usize = 16;
 }
 

@@ -51,6 +51,8 @@ pub struct Header {
     /// If old records were written over: all that ended after this time is still there.
     /// [`Definitions::discarded`] has the totals of the commands that are not.
     pub kept_from: Option<HostTime>,
+    /// The length in bytes that the file was to stay within.
+    pub size_limit: Option<u64>,
 }
 
 impl Header {
@@ -108,6 +110,7 @@ impl<R: Read + Seek> Reader<R> {
             error: Some(word(header::ERROR) as i32).filter(|code| *code != 0),
             enqueued: word(header::ENQUEUED).checked_sub(1),
             kept_from: Some(HostTime(word(header::KEPT_FROM))).filter(|time| time.0 != 0),
+            size_limit: Some(word(header::SIZE_LIMIT)).filter(|bytes| *bytes != 0),
         };
         let mut damage = Damage {
             missing_bytes: word(header::LENGTH).saturating_sub(length),

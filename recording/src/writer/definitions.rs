@@ -232,8 +232,10 @@ impl Recorder {
     /// The number of `shape`, or `None` if the table is full.
     #[cold]
     pub(super) fn define_shape(&self, shape: &(Shape, Detail)) -> Option<u32> {
+        let ring = self.storage.ring.get();
+        let most = ring.map_or(MAX_SHAPES, |ring| ring.most_shapes.min(MAX_SHAPES));
         self.define(|all| {
-            if all.shapes.len() >= MAX_SHAPES && shape.0.geometry != Default::default() {
+            if all.shapes.len() >= most && shape.0.geometry != Default::default() {
                 return all.shapes.get(shape).copied();
             }
             Some(all.intern(self, |all| &mut all.shapes, shape, (tag::SHAPE, shape)))

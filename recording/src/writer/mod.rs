@@ -96,9 +96,10 @@ impl Recorder {
 
     /// Keeps the file at about `bytes` by writing over the oldest events. Call it before any.
     pub fn limit_size(&self, bytes: u64) {
-        self.storage
-            .ring
-            .get_or_init(|| Box::new(ring::Ring::new(bytes)));
+        self.storage.ring.get_or_init(|| {
+            self.count(header::SIZE_LIMIT, bytes);
+            Box::new(ring::Ring::new(bytes))
+        });
     }
 
     /// Leaves it to the report to say that the file could not grow.

@@ -17,6 +17,8 @@ use wavemeter_locks::{Mutex, rank};
 const FEWEST_CHUNKS: u64 = 4 * super::LANES as u64;
 /// The part of the limit that is left to definitions which come once the events have filled it.
 const RESERVE_DIVISOR: u64 = 16;
+/// A shape's definition, totals and tally stay for good. This leaves half the reserve to the rest.
+const BYTES_PER_SHAPE: u64 = 512;
 
 /// Offsets and lengths in words of the chunks that nothing refers to, oldest first.
 pub type Closed = Arc<Mutex<rank::ClosedChunks, VecDeque<(u64, usize)>>>;
@@ -25,6 +27,7 @@ type Totals = [u64; discarded::WORDS];
 
 pub struct Ring {
     limit: u64,
+    pub most_shapes: usize,
     closed: Closed,
     discards: Mutex<rank::Discards, Discards>,
 }
@@ -39,6 +42,7 @@ impl Ring {
     pub fn new(limit: u64) -> Self {
         Self {
             limit: limit - limit / RESERVE_DIVISOR,
+            most_shapes: (limit / RESERVE_DIVISOR / BYTES_PER_SHAPE) as usize,
             closed: Closed::default(),
             discards: Mutex::new(Discards {
                 lane: Lane::new(chunk::DEFINITIONS),

@@ -63,6 +63,26 @@ fn the_newest_records_are_kept_in_order_and_the_totals_stay_exact() {
 }
 
 #[test]
+fn a_new_grid_at_every_launch_stays_within_the_limit() {
+    let (_folder, recorder) = recorder();
+    recorder.limit_size(LIMIT);
+    for id in 1..=25_000 {
+        let mut command = launch(id);
+        command.shape.geometry.grid = [id, 1, 1];
+        recorder.completed(&command, DeviceTime(1), DeviceTime(2));
+    }
+    assert!(recorder.path().metadata().unwrap().len() <= LIMIT);
+    let contents = read(recorder.path());
+    let discarded = contents.definitions.discarded().map(|(.., it)| it.timed);
+    assert_eq!(
+        discarded.sum::<u64>() + contents.commands.len() as u64,
+        25_000
+    );
+    let (last, _) = contents.commands.last().unwrap();
+    assert_eq!(last.shape.geometry.grid, [25_000, 1, 1]);
+}
+
+#[test]
 fn many_threads_stay_within_the_limit_and_lose_no_count() {
     let (_folder, recorder) = recorder();
     recorder.limit_size(LIMIT);
