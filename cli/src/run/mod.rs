@@ -7,7 +7,7 @@ mod flags;
 mod inherited;
 mod job;
 mod passes;
-mod processes;
+pub mod processes;
 pub mod rocprof;
 mod timetable;
 mod watch;
@@ -17,6 +17,7 @@ use anyhow::Result;
 use passes::Passes;
 use report::Remarks;
 use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::text::describe;
@@ -76,8 +77,15 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     args.flags.tracing.note(run.path())?;
     watch::tell_outer_run(&command, run.path());
     let after_run = |remarks: Option<&Remarks>| {
-        let reported = report::after_run(&run, &args.exports, files, &command, remarks);
-        reported
+        let report = || report::after_run(&run, &args.exports, files, &command, remarks);
+        // Whatever becomes of our report, the exit status is the program's.
+        catch_unwind(AssertUnwindSafe(report))
+            .unwrap_or_else(|_| {
+                let run = run.path().display();
+                anyhow::bail!(
+                    "the summary failed by a fault of ours; the recording is kept in {run}"
+                )
+            })
             .inspect_err(|error| say(format_args!("{error:#}")))
             .is_ok()
     };

@@ -86,6 +86,15 @@ impl Translation {
                 );
             }
         };
+        // A negative number is no flag, and its option's parser knows what is wrong with it.
+        if let Some(next) = words.get(1).and_then(|next| next.to_str())
+            && most > 0
+            && matches!(next.as_bytes(), [b'-', b'0'..=b'9' | b'.', ..])
+        {
+            let joined = format!("{word}={next}");
+            self.option(command, &joined, &[joined.clone().into()])?;
+            return Ok(Step::Took(2));
+        }
         let is_value = |word: &&OsString| !word.as_encoded_bytes().starts_with(b"-");
         let following = words[1..].iter().take(most).take_while(is_value).count();
         let taken = &words[..=following];
@@ -226,6 +235,7 @@ mod tests {
                 0,
             ),
             ("env -r -T", "env --api-trace", 0),
+            ("run --delay -1 app", "run --delay=-1 app", 0),
             ("run -L", "list", 0),
             ("report -L", "report -L", 0),
         ] {

@@ -36,6 +36,17 @@ fn a_running_program_is_paused_and_resumed_from_outside() {
 }
 
 #[test]
+fn a_run_that_was_killed_cannot_be_paused() {
+    let server = server(&[]);
+    server.signal_group(wavemeter_tests::Signal::KILL);
+    let out = server.finish();
+    wait_until("the program's end", || {
+        let paused = wavemeter(["pause", "out"]).in_folder(&out.folder).finish();
+        paused.stderr.contains("no program is running")
+    });
+}
+
+#[test]
 fn the_clock_starts_and_stops_the_recording() {
     let periods = [
         "-P",
@@ -86,6 +97,9 @@ fn a_size_or_period_that_makes_no_sense_is_refused() {
     for (flag, value, remedy) in [
         ("--max-size", "10", "1M"),
         ("--max-size", "lots", "500M"),
+        ("--max-size", "-1", "500M"),
+        ("--delay", "-1", "1.5s"),
+        ("--duration", "0", "above 0"),
         ("-P", "1:2", "10:5:1"),
     ] {
         wavemeter(["run", flag, value, "--", "true"])

@@ -18,7 +18,7 @@ pub struct Args {
     delay: Option<Duration>,
 
     /// Stop recording after this long; the program runs on
-    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
+    #[arg(long, value_name = "TIME", value_parser = length)]
     duration: Option<Duration>,
 
     /// Wait DELAY, record for LENGTH, and do that REPEAT times (0 is for ever); several follow
@@ -34,6 +34,13 @@ pub struct Args {
     /// Keep each process's file at this size, such as 500M, with the newest records and exact totals
     #[arg(long, value_name = "BYTES", value_parser = size)]
     max_size: Option<u64>,
+}
+
+fn length(text: &str) -> Result<Duration, String> {
+    match crate::duration::parse(text)? {
+        Duration::ZERO => Err("that would record nothing; give a time above 0".into()),
+        time => Ok(time),
+    }
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
