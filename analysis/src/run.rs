@@ -22,6 +22,11 @@ pub enum Error {
     File { path: PathBuf, cause: ReadError },
     #[error("the slice ends before it begins; --from must be earlier than --to")]
     Backwards,
+    #[error(
+        "--max-size wrote over the records of that stretch; they were kept from {} after the start",
+        crate::text::time(*.0)
+    )]
+    WrittenOver(u64),
 }
 
 impl From<Error> for io::Error {
@@ -58,6 +63,7 @@ pub struct RunFile {
     pub process: Process,
     /// The wall clock's reading when its machine's own clock was zero.
     boot_unix_ns: Option<u64>,
+    kept_from: Option<u64>,
 }
 
 impl Run {
@@ -146,6 +152,19 @@ impl Run {
         Some(self.start().saturating_add(ends.max()?))
     }
 
+    /// If `--max-size` wrote over records: the time from which every process still has all its own.
+    pub fn kept_from(&self) -> Option<u64> {
+        let first = self.files.first()?;
+        let files = self.files.iter().filter(|file| file.pass == 0);
+        let times = files.filter_map(|file| {
+            let boots = file.boot_unix_ns.zip(first.boot_unix_ns);
+            let boots = boots.filter(|_| file.process.host != first.process.host);
+            let shift = boots.map_or(0, |(its, first)| its.wrapping_sub(first) as i64);
+            Some(file.kept_from?.saturating_add_signed(shift))
+        });
+        times.max()
+    }
+
     /// How long the first pass took, if it has ended.
     pub fn wall_ns(&self) -> Option<u64> {
         let manifests = self.folder.manifests.iter();
@@ -199,12 +218,17 @@ impl RunFile {
     fn peek(path: &Path, pass: usize) -> Result<Self, ReadError> {
         let file = File::open(path)?;
         let bytes = file.metadata()?.len();
-        let definitions = Reader::new(file)?.definitions;
+        let Reader {
+            header,
+            definitions,
+            ..
+        } = Reader::new(file)?;
         let wall = definitions.first_pair(Clock::Realtime);
         Ok(Self {
             path: path.into(),
             bytes,
             boot_unix_ns: wall.and_then(|pair| pair.reading.0.checked_sub(pair.host.0)),
+            kept_from: header.kept_from.map(|time| time.0),
             pass,
             role: 0,
             process: definitions.process,

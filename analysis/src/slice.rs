@@ -3,7 +3,7 @@
 //! Tables and exports get only what the slice selects. The studies get everything in its stretch
 //! of time, because a device is not idle while it runs a kernel that the user left out.
 
-use crate::{Class, Command, Context, CounterRow, Error, Event, Extent, Run, Span, Status};
+use crate::{Class, Command, Context, CounterRow, Error, Event, Extent, Run, Source, Span, Status};
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
 use std::collections::BinaryHeap;
@@ -51,7 +51,7 @@ fn order(command: &Command) -> Order {
 }
 
 /// A command belongs to the moment at which it began, so that adjoining slices add up.
-fn begins(command: &Command) -> u64 {
+pub(crate) fn begins(command: &Command) -> u64 {
     extent(Event::Command(command)).map_or(0, |span| span.start)
 }
 
@@ -82,6 +82,16 @@ impl Slice {
     /// Whether it leaves out anything within its stretch of time.
     pub(crate) fn selects(&self) -> bool {
         self.kernel.is_some() || self.range.is_some() || self.skip_launches > 0
+    }
+
+    /// Whether it can tell which of a process's commands without a record are in it. They have a
+    /// name and no time, and the first launches cannot be taken out of totals that hold their times.
+    pub(crate) fn holds_unrecorded(&self, source: &Source) -> bool {
+        self.is_by_name() && (self.skip_launches == 0 || source.header.kept_from.is_none())
+    }
+
+    pub(crate) fn is_by_name(&self) -> bool {
+        self.from.is_none() && self.to.is_none() && self.range.is_none()
     }
 }
 
@@ -117,7 +127,7 @@ impl Run {
         let from_end = [slice.from, slice.to]
             .iter()
             .any(|moment| matches!(moment, Some(Moment::BeforeEnd(_))));
-        let mut survey = Survey::default();
+        let (mut survey, has_ended) = (Survey::default(), end.is_some());
         if slice.range.is_some() || slice.skip_launches > 0 {
             survey = self.survey(&slice, 0)?;
             end.get_or_insert(survey.latest);
@@ -130,12 +140,25 @@ impl Run {
             Moment::AfterStart(ns) => start.saturating_add(ns),
             Moment::BeforeEnd(ns) => end.unwrap_or(0).saturating_sub(ns).max(start),
         };
-        let window = Span {
+        // A run that goes on has grown by the time that it is read.
+        let surveyed = end.filter(|_| from_end && !has_ended);
+        let open_end = surveyed.map_or(u64::MAX, |end| end.saturating_add(1));
+        let mut window = Span {
             start: slice.from.map_or(0, at),
-            end: slice.to.map_or(u64::MAX, at),
+            end: slice.to.map_or(open_end, at),
         };
         if window.start >= window.end {
             return Err(Error::Backwards);
+        }
+        // What is left of earlier records would pass for all that happened then.
+        if let Some(kept_from) = self
+            .kept_from()
+            .filter(|_| slice.from.or(slice.to).is_some())
+        {
+            if window.end <= kept_from {
+                return Err(Error::WrittenOver(kept_from.saturating_sub(start)));
+            }
+            window.start = window.start.max(kept_from);
         }
         self.bounds = Some(survey.into_bounds(slice, window));
         Ok(())
@@ -270,11 +293,9 @@ impl<'a> Filter<'a> {
                         && self.in_range(context, call.raw.thread, call.span.start)
                 }
             },
-            // These have no times, so only a slice by name can hold them.
-            Event::Untimed(command, _) => {
-                let slice = &self.bounds.slice;
-                let by_name = slice.from.is_none() && slice.to.is_none() && slice.range.is_none();
-                by_name && self.named(context, command.subject)
+            Event::Untimed(command, _) | Event::Discarded(command, _) => {
+                self.bounds.slice.holds_unrecorded(context.source)
+                    && self.named(context, command.subject)
             }
             _ => in_time,
         };

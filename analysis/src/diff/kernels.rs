@@ -4,7 +4,7 @@ use super::change::{Change, Confidence};
 use super::{Measured, Verdict};
 use crate::model::Kernel;
 use crate::stats::Durations;
-use crate::{Command, Status};
+use crate::{Command, Event};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -43,22 +43,39 @@ impl KernelDiff {
 /// The sizes that a kernel was launched with in one run.
 #[derive(Debug, Default)]
 pub(super) struct Grids {
+    /// The launches whose grid is known, and their work-items.
+    launches: f64,
     work_items: f64,
     times: Vec<([u64; 3], Durations)>,
 }
 
 impl Grids {
-    pub fn add(&mut self, command: &Command) {
+    pub fn add(&mut self, command: &Command, event: Event) {
         let grid = command.raw.shape.geometry.grid;
-        self.work_items += grid.iter().map(|size| *size as f64).product::<f64>();
+        let launches = match event {
+            Event::Untimed(_, launches) => launches,
+            Event::Discarded(_, totals) => totals.timed,
+            _ => 1,
+        } as f64;
+        if !grid.contains(&0) {
+            self.launches += launches;
+            self.work_items += launches * grid.iter().map(|size| *size as f64).product::<f64>();
+        }
         if self.at(grid).is_none() && self.times.len() < MAX_GRIDS {
             self.times.push((grid, Durations::default()));
         }
-        if let Status::Timed { duration, .. } = command.status
-            && let Some((_, times)) = self.times.iter_mut().find(|(its, _)| *its == grid)
-        {
-            times.add(duration);
+        if let Some((_, times)) = self.times.iter_mut().find(|(its, _)| *its == grid) {
+            match (event, command.status.duration()) {
+                (Event::Discarded(_, totals), _) => times.merge(&Durations::of_totals(totals)),
+                (_, Some(duration)) => times.add(duration),
+                _ => {}
+            }
         }
+    }
+
+    /// The work-items of so many launches like these.
+    fn work_items(&self, launches: u64) -> f64 {
+        self.work_items * (launches as f64 / self.launches.max(1.0))
     }
 
     fn at(&self, grid: [u64; 3]) -> Option<&Durations> {
@@ -105,7 +122,7 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
         Change::of_runs(&old, &new, Confidence::among(tests))
     };
     let [old_calls, new_calls] = sides.each_ref().map(|runs| {
-        let mut calls = Vec::from_iter(runs.iter().map(|(kernel, _)| kernel.timing.calls));
+        let mut calls = Vec::from_iter(runs.iter().map(|(kernel, _)| kernel.timing.all_calls()));
         calls.sort_unstable();
         calls.get(calls.len() / 2).copied().unwrap_or(0)
     });
@@ -126,13 +143,14 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
         },
         time: None,
         statistic: "median",
-        work_items: across(&|_, grids| Some(grids.work_items)).map(Change::exact),
+        work_items: across(&|it, grids| Some(grids.work_items(it.timing.all_calls())))
+            .map(Change::exact),
         counters: BTreeMap::new(),
     };
     let (Some((old, _)), Some((new, _))) = (sides[0].first(), sides[1].first()) else {
         return diff;
     };
-    let per_launch = across(&|it, grids| Some(grids.work_items / it.timing.calls.max(1) as f64));
+    let per_launch = across(&|_, grids| Some(grids.work_items(1)));
     let times = match per_launch.is_some_and(same_size) {
         true => each_run(sides, |kernel, _| Some(&kernel.timing.durations)),
         false => at_the_main_grid(sides),
@@ -142,7 +160,7 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
         diff.verdict = diff.time.map_or(Verdict::NotTimed, Verdict::of);
     } else {
         let between_runs = across(&|kernel, _| Some(kernel.timing.weight() as f64));
-        let [old, new] = [old, new].map(|it| [(it.timing.calls, &it.timing.durations)]);
+        let [old, new] = [old, new].map(|it| [super::summand(&it.timing)]);
         diff.time = super::known(between_runs).or(Some(Change::of_sums(&old, &new)));
         (diff.verdict, diff.statistic) = (Verdict::Resized, "total");
     }
@@ -188,7 +206,11 @@ fn launch_time(times: &[Vec<&Durations>; 2], tests: usize) -> (Option<Change>, &
     let (old, new) = (times[0][0], times[1][0]);
     let medians = across(|times| Some(times.quantile(0.5)? as f64), tests);
     let Some(medians) = medians.or_else(|| Change::of_medians(old, new)) else {
-        return (None, "median");
+        // Launches that were written over have a mean and no percentiles.
+        let one_each = |(old, new)| Change::of_runs(&[old], &[new], Confidence::among(tests));
+        let means =
+            across(Durations::mean, tests).or_else(|| one_each(old.mean().zip(new.mean())?));
+        return (means, means.map_or("median", |_| "mean"));
     };
     // The second test must be the stricter, or it would double the false alarms.
     let means = across(Durations::mean, 20 * tests);

@@ -7,6 +7,7 @@ pub use change::Change;
 pub use kernels::KernelDiff;
 
 use crate::model::{Idle, Timing};
+use crate::stats::Durations;
 use crate::text::some_of;
 use crate::{Class, Error, Event, Report, Run, Slice};
 use change::Confidence;
@@ -34,11 +35,16 @@ impl Measured {
     pub fn read(run: &Run) -> Result<Self, Error> {
         let mut grids = FxHashMap::<usize, Grids>::default();
         let report = run.read(|context, event| {
-            if let Event::Command(command) = event
+            if let Event::Command(command)
+            | Event::Untimed(command, _)
+            | Event::Discarded(command, _) = event
                 && context.index.subjects[command.subject].class == Class::Kernel
                 && command.status.ran()
             {
-                grids.entry(command.subject).or_default().add(command);
+                grids
+                    .entry(command.subject)
+                    .or_default()
+                    .add(command, event);
             }
             Ok::<_, Error>(())
         })?;
@@ -186,9 +192,9 @@ impl<'a> Sides<'a> {
     fn summed(&self, parts: impl Fn(&Report) -> Vec<&Timing>) -> Change {
         let total = |report: &Report| Some(sum(parts(report).iter().map(|it| it.weight())));
         known(self.measured(total)).unwrap_or_else(|| {
-            let [old, new] = self.newest().map(|report| {
-                Vec::from_iter(parts(report).iter().map(|it| (it.calls, &it.durations)))
-            });
+            let [old, new] = self
+                .newest()
+                .map(|report| Vec::from_iter(parts(report).iter().map(|it| summand(it))));
             Change::of_sums(&old, &new)
         })
     }
@@ -222,7 +228,7 @@ impl<'a> Sides<'a> {
             device_ns: self.summed(|report| kernels(report).chain(copies(report)).collect()),
             kernel_ns: self.summed(|report| kernels(report).collect()),
             copy_ns: self.summed(|report| copies(report).collect()),
-            launches: self.counted(|report| Some(sum(kernels(report).map(|it| it.calls)))),
+            launches: self.counted(|report| Some(sum(kernels(report).map(Timing::all_calls)))),
             copied_bytes: self.counted(|it| Some(sum(it.copies.iter().filter_map(|it| it.bytes)))),
         }
     }
@@ -301,6 +307,13 @@ impl<'a> Sides<'a> {
     }
 }
 
+/// For [`Change::of_sums`]. A sample favours long launches, so its mean does not hold for all calls.
+fn summand(timing: &Timing) -> (u64, &Durations) {
+    let estimate = timing.estimated_total_ns.zip(timing.mean_ns);
+    let calls = estimate.map(|(total, mean)| (total as f64 / mean).round() as u64);
+    (calls.unwrap_or(timing.calls), &timing.durations)
+}
+
 fn sum(values: impl Iterator<Item = u64>) -> u64 {
     values.fold(0, u64::saturating_add)
 }
@@ -334,9 +347,14 @@ impl Diff {
             totals,
             copies: sides.copies(),
             memory: Memory {
-                peak_bytes: sides.counted(|it| Some(it.memory.as_ref()?.peak_bytes)),
-                live_at_exit_bytes: sides
-                    .counted(|it| Some(it.memory.as_ref()?.live_at_exit_bytes)),
+                // Lower bounds say nothing of a change.
+                peak_bytes: sides.counted(|it| {
+                    it.memory
+                        .as_ref()
+                        .filter(|it| it.incomplete.is_none())?
+                        .peak_bytes
+                }),
+                live_at_exit_bytes: sides.counted(|it| it.memory.as_ref()?.live_at_exit_bytes),
             },
             findings: sides.findings(),
             kernels,

@@ -34,7 +34,13 @@ fn repeated(report: &Report) -> Option<Finding> {
             .any(|part| it.name.contains(part))
     });
     let around = around.map(|it| it.total_ns as f64).sum::<f64>();
-    let around = (around * calls.repeats as f64 / calls.builds as f64) as u64;
+    // Those totals include the builds whose records were written over.
+    let name = &report.index.functions[call.function].name;
+    let all = report.calls.iter().find(|it| it.name == *name);
+    let all = all
+        .map_or(0, |it| it.calls - it.errors.min(it.calls))
+        .max(calls.builds);
+    let around = (around * calls.repeats as f64 / all as f64) as u64;
     let gain = calls
         .repeated_ns
         .min(line.covered[Cause::Build])

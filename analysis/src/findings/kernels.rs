@@ -66,9 +66,10 @@ fn apply(report: &Report, kernel: &Kernel, (code, rule): (&'static str, Rule)) -
                 .map(u64::from),
         };
         let (share, message, remedy) = rule(&launch)?;
+        let ns = (report.evidence.stretch).kept(sizes.total_ns, sizes.variant, sizes.grid);
         Some((
             sizes.device,
-            (sizes.total_ns as f64 * share / launch.concurrency) as u64,
+            (ns as f64 * share / launch.concurrency) as u64,
             message,
             remedy,
         ))

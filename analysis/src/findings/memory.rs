@@ -93,18 +93,20 @@ fn leaks(report: &Report) -> Vec<Finding> {
         habits.left_while_working >= LEFT_WHILE_WORKING
             || habits.left_without_work >= LEFT_WITHOUT_WORK
     });
-    let finding = |site: &crate::model::MemorySite| Finding {
-        code: "leak",
-        subject: allocator(report),
-        site: site.site.clone(),
-        message: format!(
-            "The program kept allocating here, and never freed {} of {}: {}.",
-            site.live_at_exit,
-            count(site.allocations.max(site.live_at_exit), "allocation"),
-            bytes(site.live_at_exit_bytes)
-        ),
-        remedy: "Release each buffer when it is no longer needed, or reuse one.".into(),
-        ..Finding::default()
+    let finding = |site: &crate::model::MemorySite| {
+        Some(Finding {
+            code: "leak",
+            subject: allocator(report),
+            site: site.site.clone(),
+            message: format!(
+                "The program kept allocating here, and never freed {} of {}: {}.",
+                site.live_at_exit?,
+                count(site.allocations.max(site.live_at_exit?), "allocation"),
+                bytes(site.live_at_exit_bytes?)
+            ),
+            remedy: "Release each buffer when it is no longer needed, or reuse one.".into(),
+            ..Finding::default()
+        })
     };
-    leaking.map(finding).collect()
+    leaking.filter_map(finding).collect()
 }

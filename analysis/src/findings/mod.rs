@@ -58,6 +58,7 @@ impl Finding {
 #[derive(Debug, Default)]
 pub struct Evidence {
     pub timeline: timeline::Evidence,
+    pub stretch: crate::tally::stretch::Evidence,
     pub calls: calls::Evidence,
     pub memory: memory_study::Evidence,
     /// Some records were dropped, or could not be read.
@@ -73,8 +74,8 @@ fn breakdown(report: &Report) -> Option<(&Time, &Idle)> {
 /// Whether the gaps between commands are the program's. They are not when counting makes kernels
 /// run one at a time, or when commands without times ran in them.
 fn gaps_are_true(report: &Report) -> bool {
-    let unknown = report.untimed + report.impossible_timestamps + report.ledger.dropped;
-    !report.serialized && unknown + report.ledger.missing == 0 && breakdown(report).is_some()
+    let unknown = report.impossible_timestamps + report.ledger.dropped + report.ledger.missing;
+    !report.serialized && unknown == 0 && breakdown(report).is_some_and(|(time, _)| !time.estimated)
 }
 
 /// Time in calls holds up the run only as far as the devices are idle at all.

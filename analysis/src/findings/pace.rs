@@ -91,7 +91,7 @@ fn launch_bound(report: &Report) -> Option<Finding> {
     // Where they are most of the commands, the slower ones among them go too, with what held them
     // up. A truly long kernel stays, so its time counts only up to as much again.
     let mut gain_ns = overhead_ns + device_ns;
-    if launches >= report.ledger.recorded / 4 * 3 {
+    if launches >= report.evidence.stretch.commands / 4 * 3 {
         let (_, idle) = breakdown(report)?;
         let own = idle.program.min(launches.saturating_mul(LOOP_NS));
         let around = idle.launch + idle.wait + idle.other_calls + own;

@@ -50,7 +50,7 @@ fn tiny(report: &Report) -> Option<Finding> {
 
 fn bound(report: &Report) -> Option<Finding> {
     let (line, calls) = (&report.evidence.timeline, &report.evidence.calls);
-    let (_, idle) = breakdown(report).filter(|_| report.untimed == 0)?;
+    let (_, idle) = breakdown(report).filter(|(time, _)| !time.estimated)?;
     let tiny = line.gaps.tiny_copies.values();
     let tiny_on_device: u64 = tiny.clone().map(|it| it.device_ns).sum();
     let tiny: u64 = tiny.map(|it| it.device_ns + it.overhead_ns()).sum();
@@ -97,7 +97,8 @@ fn bound(report: &Report) -> Option<Finding> {
             "Keep data on the device between kernels, and copy only what has changed.",
         )
     };
-    let amount = if copied > 0 {
+    // The table of copies may cover more or less than the time does.
+    let amount = if copied > 0 && report.evidence.stretch.is_that_of_tables {
         format!(" {}", bytes(copied))
     } else {
         String::new()

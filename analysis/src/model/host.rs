@@ -103,8 +103,12 @@ pub struct OpenCall {
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Memory {
-    pub peak_bytes: u64,
-    pub live_at_exit_bytes: u64,
+    /// Why allocations and frees may be missing. Peaks are then lower bounds, and what was left
+    /// at exit is null.
+    pub incomplete: Option<&'static str>,
+    /// Null if that bound would be 0.
+    pub peak_bytes: Option<u64>,
+    pub live_at_exit_bytes: Option<u64>,
     /// The highest peak first.
     pub sites: Vec<MemorySite>,
 }
@@ -119,6 +123,6 @@ pub struct MemorySite {
     pub allocations: u64,
     pub bytes: u64,
     pub peak_bytes: u64,
-    pub live_at_exit: u64,
-    pub live_at_exit_bytes: u64,
+    pub live_at_exit: Option<u64>,
+    pub live_at_exit_bytes: Option<u64>,
 }

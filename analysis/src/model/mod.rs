@@ -19,6 +19,8 @@ pub struct Report {
     pub simulated: bool,
     /// Recording was paused at some time, and commands enqueued meanwhile are not in the ledger.
     pub paused: bool,
+    /// If `--max-size` wrote over records: from how long after the start all are there.
+    pub kept_from_ns: Option<u64>,
     /// Counting made kernels run one at a time, so waits and gaps are longer than the program's.
     pub serialized: bool,
     /// Null if no process left a recording.
@@ -126,6 +128,9 @@ fn is_zero(number: &u64) -> bool {
 #[non_exhaustive]
 pub struct Timing {
     pub calls: u64,
+    /// In a slice of a sampled run, those and the launches without a record that are likely in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_calls: Option<u64>,
     pub timed_calls: u64,
     /// The sum over the timed calls.
     pub total_ns: u64,
@@ -151,6 +156,7 @@ impl Timing {
         let mean_ns = durations.mean();
         Self {
             calls,
+            estimated_calls: None,
             timed_calls: durations.count(),
             total_ns: durations.total,
             estimated_total_ns: None,
@@ -164,6 +170,11 @@ impl Timing {
             max_ns: durations.quantile(1.0),
             durations,
         }
+    }
+
+    /// The calls that [`Self::weight`] is the time of.
+    pub fn all_calls(&self) -> u64 {
+        self.estimated_calls.unwrap_or(self.calls)
     }
 
     /// What rows are ranked by.

@@ -84,6 +84,7 @@ impl<E> Audience<'_, E> {
         let context = Context { index, source };
         let filter = self.filter.as_mut();
         let (in_time, selected) = filter.map_or((true, true), |it| it.judge(context, event));
+        self.tally.observe(context, event, selected);
         if in_time {
             for study in &mut self.studies {
                 study.event(context, event);
@@ -163,7 +164,7 @@ impl<E> Stream<'_, E> {
         let layouts = self.layouts(source);
         source.renaming = self.run.kernel_rename.then(Renaming::default);
         let mut pending = Pending::default();
-        if self.skips(file) {
+        if self.skips(file) && self.audience.tally.may_skip(source) {
             events.skip_before(source.own_time(self.run.window().start));
         }
         self.audience.tell(&self.index, source, Event::Begin)?;

@@ -3,10 +3,11 @@
 use super::Study;
 use crate::model::{self, MemorySite};
 use crate::sorter::{self, Sorter};
-use crate::{Change, Class, Context, Event, Memory, Report, Run, Span};
+use crate::{Change, Class, Context, Event, Memory, Report, Run, Source, Span};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use wavemeter_recording::Fact;
 
 /// What the findings need to know of one site.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,9 +27,12 @@ pub type Evidence = BTreeMap<Option<usize>, Habits>;
 
 /// Fewer launches than this are no main loop.
 const FEW_LAUNCHES: u64 = 10;
+/// In place of a change: any allocation so far may have been freed without a record.
+const UNSEEN: (i64, Option<usize>) = (i64::MIN, None);
 
 pub struct DeviceMemory {
     window: Span,
+    incomplete: Option<&'static str>,
     /// Each change in bytes, with its site.
     changes: Sorter<(i64, Option<usize>)>,
     sites: BTreeMap<Option<usize>, (MemorySite, Habits)>,
@@ -62,6 +66,7 @@ impl DeviceMemory {
     pub fn new(run: &Run) -> Self {
         Self {
             window: run.window(),
+            incomplete: None,
             changes: Sorter::default(),
             sites: BTreeMap::new(),
             process: Process::default(),
@@ -98,8 +103,9 @@ impl DeviceMemory {
                 }
             }
             Change::Left => {
-                site.live_at_exit += 1;
-                site.live_at_exit_bytes = site.live_at_exit_bytes.saturating_add(memory.bytes);
+                *site.live_at_exit.get_or_insert(0) += 1;
+                let bytes = site.live_at_exit_bytes.get_or_insert(0);
+                *bytes = bytes.saturating_add(memory.bytes);
                 own.left += 1;
                 own.left_bytes = own.left_bytes.saturating_add(memory.bytes);
                 own.last_left = memory.time;
@@ -110,7 +116,14 @@ impl DeviceMemory {
         }
     }
 
-    fn end(&mut self) {
+    fn end(&mut self, source: &Source) {
+        let header = source.header;
+        if let Some(kept_from) = header.kept_from {
+            self.changes.add(source.time(kept_from), UNSEEN);
+            self.incomplete = Some("--max-size wrote over records");
+        } else if header.has(Fact::Paused) {
+            self.incomplete = Some("recording was paused");
+        }
         let process = std::mem::take(&mut self.process);
         let midway = process.launching.map_or(0, |it| it.start + it.length() / 2);
         for (site, own) in process.sites.into_iter().filter(|(_, own)| own.left > 0) {
@@ -136,6 +149,12 @@ fn peaks(changes: Sorter<(i64, Option<usize>)>, window: Span) -> std::io::Result
     let mut changes = changes.finish()?;
     let (mut all, mut sites) = ((0u64, 0), Levels::default());
     while let Some((time, (bytes, site))) = changes.take()?.filter(|(time, _)| *time < window.end) {
+        if (bytes, site) == UNSEEN {
+            for (now, peak) in sites.values_mut().chain([&mut all]) {
+                (*now, *peak) = (0, if time < window.start { 0 } else { *peak });
+            }
+            continue;
+        }
         for (now, peak) in [&mut all, sites.entry(site).or_default()] {
             *now = now.saturating_add_signed(bytes);
             *peak = if time < window.start {
@@ -168,7 +187,8 @@ impl Study for DeviceMemory {
             Event::Untimed(_, launches) => process.launches += launches,
             Event::Call(call) => process.latest = process.latest.max(call.span.end),
             Event::Memory(memory) => self.memory(memory),
-            Event::End => self.end(),
+            Event::Pause(pause) if !pause.paused => self.changes.add(pause.time, UNSEEN),
+            Event::End if context.source.file.pass == 0 => self.end(context.source),
             _ => {}
         }
     }
@@ -185,21 +205,25 @@ impl Study for DeviceMemory {
                     .push(sorter::explain("device memory", &error));
             }
         };
-        let mut sites = Vec::new();
+        let (mut sites, is_known) = (Vec::new(), self.incomplete.is_none());
+        let if_known = |left: Option<u64>| is_known.then_some(left.unwrap_or(0));
         for (site, (totals, habits)) in self.sites {
             report.evidence.memory.insert(site, habits);
             sites.push(MemorySite {
                 id: site,
                 site: report.index.site(site),
                 peak_bytes: by_site.get(&site).map_or(0, |(_, peak)| *peak),
+                live_at_exit: if_known(totals.live_at_exit),
+                live_at_exit_bytes: if_known(totals.live_at_exit_bytes),
                 ..totals
             });
         }
         sites.sort_by_key(|site| Reverse(site.peak_bytes));
-        let left = sites.iter().map(|site| site.live_at_exit_bytes);
+        let left = sites.iter().filter_map(|site| site.live_at_exit_bytes);
         report.memory = Some(model::Memory {
-            peak_bytes,
-            live_at_exit_bytes: left.fold(0, u64::saturating_add),
+            incomplete: self.incomplete,
+            peak_bytes: Some(peak_bytes).filter(|bytes| is_known || *bytes > 0),
+            live_at_exit_bytes: if_known(left.reduce(u64::saturating_add)),
             sites,
         });
     }

@@ -4,6 +4,7 @@
 mod counters;
 mod kernel;
 mod ledger;
+pub mod stretch;
 mod tables;
 mod totals;
 
@@ -12,7 +13,7 @@ pub use ledger::MOST;
 use crate::model::{self, Ledger, Report};
 use crate::stats::Durations;
 use crate::{Annotation, Call, Class, Command, Context, CounterRow, Event, Extent, Index, Run};
-use crate::{Source, Status};
+use crate::{Slice, Source, Status};
 use std::collections::BTreeMap;
 use totals::{Sums, Totals};
 use wavemeter_recording::{Discarded, Fact, Traits};
@@ -20,7 +21,8 @@ use wavemeter_recording::{Discarded, Fact, Traits};
 #[derive(Default)]
 pub struct Tally {
     report: Report,
-    is_sliced: bool,
+    slice: Option<Slice>,
+    stretch: stretch::Stretch,
     /// Boxed, so that each gives its memory back as its part of the report is made.
     variants: Vec<Option<Box<Totals>>>,
     uploads: Sums,
@@ -32,7 +34,8 @@ pub struct Tally {
 impl Tally {
     pub fn new(run: &Run) -> Self {
         Self {
-            is_sliced: run.slice().is_some(),
+            slice: run.slice().cloned(),
+            stretch: stretch::Stretch::new(run),
             ..Self::default()
         }
     }
@@ -44,13 +47,11 @@ impl Tally {
             Event::Begin if first_pass => self.begin(source),
             Event::Command(command) => self.command(index, command, 1),
             Event::Untimed(command, count) => self.command(index, command, count),
-            Event::Discarded(command, totals) if !self.is_sliced => {
-                self.discarded(index, command, totals)
-            }
+            Event::Discarded(command, totals) => self.discarded(index, command, totals),
             Event::Call(call) => self.call(call),
             Event::Counters(row) => self.counters(first_pass, row),
             Event::Annotation(annotation) => self.annotation(annotation),
-            Event::End if first_pass && !self.is_sliced => {
+            Event::End if first_pass && self.slice.is_none() => {
                 let process = self.report.processes.last_mut();
                 ledger::settle(&mut process.expect("a process has begun").ledger, source);
             }

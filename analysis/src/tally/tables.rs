@@ -13,7 +13,8 @@ use wavemeter_recording::Exit;
 const UPLOADS: &str = "CopyHostToDeviceAtCreation";
 
 impl Tally {
-    pub fn finish(self, run: &Run, index: &Index) -> Report {
+    pub fn finish(mut self, run: &Run, index: &Index) -> Report {
+        self.estimate(run, index);
         let mut report = self.report;
         report.run = summarize_run(run);
         let ledgers = report.processes.iter().map(|process| process.ledger);
@@ -74,7 +75,6 @@ fn add_subject(
     );
     parts.retain(|(_, totals)| !totals.is_empty());
     for (_, totals) in &mut parts {
-        totals.estimate();
         // A marker lasts until what is before it has run, which counting delays.
         if report.serialized && subject.class == Class::Other {
             totals.sums.forget_waits();

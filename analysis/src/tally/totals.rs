@@ -39,9 +39,11 @@ pub struct Rare {
 #[derive(Clone, Default)]
 pub struct Sums {
     pub calls: u64,
-    untimed: u64,
-    /// The estimated time of the untimed calls, and its variance.
-    estimate: (f64, f64),
+    pub untimed: u64,
+    /// Untimed launches that are taken to lie in the slice. They are not among `calls`.
+    likely: u64,
+    /// The estimated time of both kinds, and its variance.
+    pub estimate: (f64, f64),
     durations: Durations,
     bytes: Option<u64>,
     unknown_sizes: u64,
@@ -102,21 +104,39 @@ impl Totals {
         };
         self.sums.add(calls, command.raw.bytes, time);
         self.sums.untimed += untimed;
-        let period = command.detail.period;
+        self.add_to_size(command, calls, untimed, |times| {
+            time.inspect(|time| times.add(*time as f64));
+        });
+        self.add_to_site_and_rank(command, calls, time.unwrap_or(0), rank);
+    }
+
+    /// Adds untimed launches whose number is an estimate.
+    pub fn add_likely(&mut self, command: &Command, launches: u64) {
+        self.sums.likely += launches;
+        self.add_to_size(command, launches, launches, |_| {});
+    }
+
+    #[inline]
+    fn add_to_size(
+        &mut self,
+        command: &Command,
+        calls: u64,
+        untimed: u64,
+        add_times: impl Fn(&mut Moments),
+    ) {
+        let (period, geometry) = (command.detail.period, command.raw.shape.geometry);
         let local = Local::Added(command.detail.dynamic_lds_bytes);
-        if let Some(setup) = setup(&mut self.enqueued, command.raw.shape.geometry, local) {
+        if let Some(setup) = setup(&mut self.enqueued, geometry, local) {
             setup.launches += calls;
             setup.untimed += if period == 0 { untimed } else { 0 };
-            time.inspect(|time| setup.times.add(*time as f64));
+            add_times(&mut setup.times);
         }
         if period > 0 {
-            let geometry = command.raw.shape.geometry;
             let size = self.enqueued.iter().position(|it| it.geometry == geometry);
             let (its_untimed, times) = self.rare().strata.entry((size, period)).or_default();
             *its_untimed += untimed;
-            time.inspect(|time| times.add(*time as f64));
+            add_times(times);
         }
-        self.add_to_site_and_rank(command, calls, time.unwrap_or(0), rank);
     }
 
     #[inline]
@@ -151,11 +171,7 @@ impl Totals {
         let (calls, time) = (durations.count(), durations.total);
         let ran = discarded.timed.saturating_add(discarded.untimed);
         let bytes = (discarded.of_unknown_size < ran).then_some(discarded.bytes);
-        let local = Local::Added(command.detail.dynamic_lds_bytes);
-        if let Some(setup) = setup(&mut self.enqueued, command.raw.shape.geometry, local) {
-            setup.launches += calls;
-            setup.times.merge(&durations.moments);
-        }
+        self.add_to_size(command, calls, 0, |times| times.merge(&durations.moments));
         self.sums.merge(&Sums {
             calls,
             durations,
@@ -186,22 +202,31 @@ impl Totals {
     }
 
     /// Gives each untimed launch the mean of the timed ones like it, since short launches are
-    /// sampled more thinly than long ones.
-    pub fn estimate(&mut self) {
+    /// sampled more thinly than long ones. All together cannot have taken more than `room`.
+    pub fn estimate(&mut self, room: u64) {
         let all = self.sums.durations.moments;
         let sized = self.enqueued.iter().filter(|setup| setup.times.count > 0);
-        let strata = self
-            .rare
-            .iter()
-            .flat_map(|rare| rare.strata.values().copied());
-        let sized = sized.map(|setup| (setup.untimed, setup.times));
-        let sized = sized.chain(strata.filter(|(_, times)| times.count > 0));
-        let rest = self.sums.untimed - sized.clone().map(|(untimed, _)| untimed).sum::<u64>();
-        for (untimed, sample) in sized.chain([(rest, all)]) {
+        let strata = self.rare.iter().flat_map(|rare| &rare.strata);
+        // Where a period has too few times, those of its size are nearer than those of all sizes.
+        let strata = strata.map(|((size, _), &(untimed, times))| {
+            let wider = size.map_or(all, |size| self.enqueued[size].times);
+            (untimed, if times.count > 0 { times } else { wider }, wider)
+        });
+        let sized = sized.map(|setup| (setup.untimed, setup.times, all));
+        let sized = sized.chain(strata.filter(|(_, times, _)| times.count > 0));
+        let placed: u64 = sized.clone().map(|(untimed, ..)| untimed).sum();
+        let rest = self.sums.untimed + self.sums.likely - placed;
+        for (untimed, sample, wider) in sized.chain([(rest, all, all)]) {
             let (untimed, timed) = (untimed as f64, sample.count.max(1) as f64);
-            let spread = if sample.count > 1 { sample } else { all };
+            let spread = [sample, wider].into_iter().find(|it| it.count > 1);
+            let spread = spread.unwrap_or(all);
             self.sums.estimate.0 += untimed * sample.mean;
             self.sums.estimate.1 += untimed * (untimed + timed) * spread.variance() / timed;
+        }
+        // The sample has then met a rare long launch, and the truth may be anything below.
+        let left = room.saturating_sub(self.sums.total_ns()) as f64;
+        if self.sums.estimate.0 > left {
+            self.sums.estimate = (left, (left / 2.0).powi(2));
         }
     }
 }
@@ -226,6 +251,7 @@ impl Sums {
     pub fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         self.untimed += other.untimed;
+        self.likely += other.likely;
         self.estimate.0 += other.estimate.0;
         self.estimate.1 += other.estimate.1;
         self.durations.merge(&other.durations);
@@ -250,7 +276,8 @@ impl Sums {
 
     pub fn into_timing(self) -> Timing {
         let mut timing = Timing::new(self.calls, self.durations);
-        if self.untimed > 0 && timing.timed_calls > 0 {
+        timing.estimated_calls = (self.likely > 0).then_some(self.calls + self.likely);
+        if self.untimed + self.likely > 0 && timing.timed_calls > 0 {
             let (time, variance) = self.estimate;
             timing.estimated_total_ns = Some(timing.total_ns.saturating_add(time.round() as u64));
             timing.estimated_error_ns =

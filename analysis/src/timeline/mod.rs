@@ -342,12 +342,9 @@ impl Study for Timeline {
         }
         let share_of_run = window.length() as f64 / end.saturating_sub(start).max(1) as f64;
         let mut totals = walk.finish(report);
-        totals.place_short_calls(self.unplaced, share_of_run);
-        let untimed = report
-            .kernels
-            .iter()
-            .map(|it| it.timing.weight() - it.timing.total_ns);
-        totals.place_untimed((untimed.fold(0, u64::saturating_add) as f64 * share_of_run) as u64);
+        let launching = launch_ns.saturating_mul(report.evidence.stretch.unrecorded);
+        totals.place_short_calls(self.unplaced.within(share_of_run, launching));
+        totals.place_untimed(report.evidence.stretch.untimed_ns);
         let idle = totals.idle;
         report.time = (!report.processes.is_empty()).then(|| Time {
             wall_ns: window.length(),
@@ -363,7 +360,7 @@ impl Study for Timeline {
                 program: idle[Cause::Program],
             }),
             paused_ns: totals.paused,
-            estimated: report.untimed > 0,
+            estimated: report.evidence.stretch.is_sampled,
             tracing_ns: report.evidence.timeline.gaps.tracing_ns,
             window,
         });

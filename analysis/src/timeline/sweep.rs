@@ -60,6 +60,16 @@ impl Parts {
         }))
     }
 
+    /// What falls to a `share` of the run, of calls that no command has placed. The launches and
+    /// copies among them are those of commands elsewhere, but for `launching` by untimed ones.
+    pub fn within(mut self, share: f64, launching: u64) -> Self {
+        if share < 1.0 {
+            self.0 = self.0.map(|ns| (ns as f64 * share) as u64);
+            (self.0[Launch as usize], self.0[Transfer as usize]) = (launching, 0);
+        }
+        self
+    }
+
     /// The time in the calls that prepare and launch kernels, and wait for them.
     #[inline]
     pub fn launching(&self) -> u64 {
@@ -223,11 +233,10 @@ impl Sweep {
 impl Totals {
     /// Short calls have a total but no times. They are taken to be spread evenly over the time
     /// between the other calls, so the idle part of that gives up its share.
-    pub fn place_short_calls(&mut self, unplaced: Parts, share_of_run: f64) {
+    pub fn place_short_calls(&mut self, unplaced: Parts) {
         let all: f64 = CALLS.iter().map(|cause| unplaced[*cause] as f64).sum();
         let idle = self.idle[Program].saturating_sub(self.paused) as f64;
-        let scale =
-            idle * share_of_run / (all * share_of_run).max(self.between_calls.max(1) as f64);
+        let scale = idle / all.max(self.between_calls.max(1) as f64);
         for cause in CALLS {
             let ns = self
                 .idle
@@ -236,9 +245,11 @@ impl Totals {
         }
     }
 
-    /// Launches that were not timed ran for about `ns`, in time that looks idle.
+    /// Launches that were not timed ran for about `ns`, in time that looks idle. None were
+    /// counted during a pause.
     pub fn place_untimed(&mut self, ns: u64) {
         let causes = [Wait, Launch, Transfer, OtherCalls, Program];
+        let paused = self.idle.take(Program, self.paused);
         let idle: u64 = causes.iter().map(|cause| self.idle[*cause]).sum();
         let share = (ns as f64 / idle.max(1) as f64).min(1.0);
         for cause in causes {
@@ -246,5 +257,6 @@ impl Totals {
                 .idle
                 .take(cause, (self.idle[cause] as f64 * share) as u64);
         }
+        self.idle.add(Program, paused);
     }
 }

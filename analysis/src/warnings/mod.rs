@@ -3,15 +3,12 @@
 mod uncounted;
 
 use crate::model::{Occurrences, Report};
-use crate::text::{count, describe, some_of, time};
-use crate::{Run, Source};
+use crate::text::{bytes, count, describe, some_of, time};
+use crate::{Run, Slice, Source};
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
 use wavemeter_recording::reader::{Damage, Header};
 use wavemeter_recording::{Exit, Fact, explain_write_error, is_being_written};
-
-const KEPT_NEWEST: &str = "--max-size kept only the newest records: totals of commands and calls are \
-    of the whole run, and percentiles, ranges, memory, findings and where the time went of its end";
 
 /// What is noticed while the files are read.
 #[derive(Default)]
@@ -59,9 +56,14 @@ impl Caveats {
             self.headers.push(header);
         }
         self.has_holes |= header.dropped_other > 0 || damage != Damage::default();
-        if header.kept_from.is_some() {
-            self.has_holes = true;
-            self.add(KEPT_NEWEST.into());
+        self.has_holes |= header.kept_from.is_some();
+        if let Some(limit) = header.size_limit.filter(|limit| source.file.bytes > *limit) {
+            self.add(format!(
+                "{path} has {}, over the {} of --max-size: names, queues and commands in flight \
+                 cannot be written over",
+                bytes(source.file.bytes),
+                bytes(limit)
+            ));
         }
         let process = &source.file.process;
         if !header.has(Fact::Finished) && is_being_written(&source.file.path, process) {
@@ -113,6 +115,9 @@ impl Caveats {
         let nothing = report.ledger.enqueued == 0 && report.kernels.is_empty();
         report.empty = nothing.then(|| match run.slice() {
             Some(slice) => format!("no command is in the slice {slice}; report without it first"),
+            None if report.ranges.len() + report.marks.len() > 0 => {
+                format!("no command was recorded: {}", self.why_empty(run, report))
+            }
             None => format!("nothing was recorded: {}", self.why_empty(run, report)),
         });
         let mut warnings = Vec::from_iter(report.empty.clone());
@@ -126,6 +131,8 @@ impl Caveats {
         }
         warnings.extend(about_open_calls(report));
         warnings.extend(about_the_ledger(report));
+        warnings.extend(about_the_sample(run, report));
+        warnings.extend(about_the_size(run, report));
         warnings.extend(about_the_cost(report));
         let asked = run.selection.outputs().next().is_some();
         if asked && !nothing && !self.counters_refused && run.slice().is_none() {
@@ -174,7 +181,9 @@ impl Caveats {
         } else if any(Fact::NoDevice) {
             "the program found no OpenCL platform or device; `wavemeter doctor` shows why".into()
         } else if any(Fact::Paused) && !any(Fact::Resumed) {
-            "recording was paused and the program never called roctxProfilerResume".into()
+            "recording was paused before any command and never resumed; fit --delay, --duration or -P \
+             to the program's length, or use roctxProfilerResume or `wavemeter resume`"
+                .into()
         } else if any(Fact::Paused) {
             "the program enqueued no command between a resume and a pause".into()
         } else if let Some(api) = unused {
@@ -240,12 +249,49 @@ fn about_open_calls(report: &Report) -> Vec<String> {
     groups.into_iter().map(describe).collect()
 }
 
+fn about_the_sample(run: &Run, report: &Report) -> Option<String> {
+    let holds_all = |slice: &Slice| {
+        slice.is_by_name() && (slice.skip_launches == 0 || report.kept_from_ns.is_none())
+    };
+    let how = if report.evidence.stretch.has_unrecorded && !run.slice().is_none_or(holds_all) {
+        "the run was sampled, and untimed launches have no place in it: figures marked ~ are \
+         estimated from the slice's timed ones"
+            .into()
+    } else if report.untimed > 0 {
+        let untimed = count(report.untimed, "command");
+        format!("{untimed} counted but not timed; totals marked ~ are estimated from the others")
+    } else {
+        return None;
+    };
+    Some(how + ", and can miss a rare long launch")
+}
+
+fn about_the_size(run: &Run, report: &Report) -> Option<String> {
+    let from = time(report.kept_from_ns?);
+    let covers = match run.slice() {
+        Some(slice) if slice.from.or(slice.to).is_some() => {
+            "the slice has nothing from before then"
+        }
+        Some(slice) if slice.range.is_some() || slice.skip_launches > 0 => {
+            "only the totals of calls are of the whole run, and the slice is taken from those records"
+        }
+        _ => {
+            "totals of commands and calls are of the whole run, and percentiles, ranges, memory, \
+             findings and where the time went of its end"
+        }
+    };
+    Some(format!(
+        "--max-size kept the records from {from} after the start: {covers}"
+    ))
+}
+
 fn about_the_cost(report: &Report) -> Option<String> {
     let run = report
         .time
         .as_ref()
         .filter(|it| it.idle_ns.is_some() && !it.estimated)?;
-    let percent = crate::stats::percent(run.tracing_ns, run.wall_ns.saturating_sub(run.tracing_ns));
+    let untraced = (run.wall_ns - run.paused_ns).saturating_sub(run.tracing_ns);
+    let percent = crate::stats::percent(run.tracing_ns, untraced);
     (percent > 10.0 && !report.serialized).then(|| {
         format!(
             "timing so many short commands made the run about {percent:.0}% longer, by estimate; \
@@ -347,12 +393,6 @@ fn about_the_ledger(report: &Report) -> Vec<String> {
             "{} had impossible timestamps (zero, reversed or a month apart): counted as calls, \
              left out of times",
             commands(report.impossible_timestamps)
-        ));
-    }
-    if report.untimed > 0 {
-        warnings.push(format!(
-            "{} counted but not timed; totals marked ~ are estimated from the others",
-            commands(report.untimed)
         ));
     }
     warnings

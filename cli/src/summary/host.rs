@@ -27,7 +27,7 @@ impl Page<'_> {
         };
         let mut idle = Vec::from_iter(run.idle_ns.iter().flat_map(|idle| idle.parts()).map(
             |(key, meaning, ns)| match key {
-                "program" => (meaning, ns - run.paused_ns),
+                "program" => (meaning, ns.saturating_sub(run.paused_ns)),
                 "wait" if report.serialized => ("in wait calls, which counting prolongs", ns),
                 _ => (meaning, ns),
             },
@@ -40,7 +40,8 @@ impl Page<'_> {
         } else {
             usize::MAX
         });
-        let rest = run.wall_ns - run.device_busy_ns - idle.iter().map(|(_, ns)| ns).sum::<u64>();
+        let shown = run.device_busy_ns + idle.iter().map(|(_, ns)| ns).sum::<u64>();
+        let rest = run.wall_ns.saturating_sub(shown);
         let mut parts = vec![(busy, run.device_busy_ns)];
         parts.extend(
             idle.iter()
@@ -158,10 +159,17 @@ impl Page<'_> {
     }
 
     fn memory_sites(&mut self) {
-        let sites = self.report.memory.iter().flat_map(|memory| &memory.sites);
-        let rows = Vec::from_iter(sites.map(|it| {
-            let sizes =
-                [it.peak_bytes, it.live_at_exit_bytes].map(|it| screen::bytes(it as f64).into());
+        let Some(memory) = &self.report.memory else {
+            return;
+        };
+        let at_least = memory
+            .incomplete
+            .map_or("", |_| self.screen.glyph("≥", ">="));
+        let rows = Vec::from_iter(memory.sites.iter().map(|it| {
+            let sizes = [
+                format!("{at_least}{}", screen::bytes(it.peak_bytes as f64)).into(),
+                (it.live_at_exit_bytes.map(|it| screen::bytes(it as f64))).into(),
+            ];
             let name = it
                 .site
                 .as_ref()
@@ -181,13 +189,31 @@ impl Page<'_> {
     }
 
     pub fn memory(&mut self) {
-        let Some(memory) = self.report.memory.as_ref().filter(|it| it.peak_bytes > 0) else {
+        let Some(memory) = self
+            .report
+            .memory
+            .as_ref()
+            .filter(|it| it.peak_bytes != Some(0))
+        else {
             return;
         };
-        let left: u64 = memory.sites.iter().map(|site| site.live_at_exit).sum();
-        let mut line = format!("{} at the peak", text::bytes(memory.peak_bytes));
-        if left > 0 {
-            let bytes = text::bytes(memory.live_at_exit_bytes);
+        let left: u64 = memory
+            .sites
+            .iter()
+            .filter_map(|site| site.live_at_exit)
+            .sum();
+        let mut line = match (memory.peak_bytes.map(text::bytes), memory.incomplete) {
+            (Some(peak), None) => format!("{peak} at the peak"),
+            (Some(peak), Some(cause)) => {
+                format!("at least {peak} at the peak, unknown at exit: {cause}")
+            }
+            (None, cause) => format!("unknown: {}", cause.unwrap_or_default()),
+        };
+        if let Some(bytes) = memory
+            .live_at_exit_bytes
+            .filter(|_| left > 0)
+            .map(text::bytes)
+        {
             line += &format!(", {bytes} in {} left at exit", count(left, "buffer"));
         }
         self.screen.paragraph(&mut self.out, BOLD, "memory:", &line);

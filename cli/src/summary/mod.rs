@@ -229,7 +229,7 @@ impl Page<'_> {
     fn annotations(&mut self) {
         let (report, screen) = (self.report, self.screen);
         // Launches that were not timed are not known to be in any range.
-        let at_least = if report.untimed > 0 {
+        let at_least = if report.time.as_ref().is_some_and(|time| time.estimated) {
             screen.glyph("≥", ">=")
         } else {
             ""
@@ -239,7 +239,10 @@ impl Page<'_> {
         let ranges = ranges.into_iter().map(|range| {
             let mut cells = timing_cells(screen, &range.timing);
             let device = format!("{at_least}{}", screen.time(range.device_ns as f64));
-            cells.extend([range.commands.into(), device.into()]);
+            cells.extend([
+                format!("{at_least}{}", range.commands).into(),
+                device.into(),
+            ]);
             row(&range.name, cells)
         });
         let columns = [
@@ -395,6 +398,8 @@ fn timing_cells(screen: Screen, timing: &Timing) -> Vec<Cell> {
     // Long launches are timed more often than short ones, so the sample's own mean is too high.
     let mean = timing
         .estimated_total_ns
-        .map_or(mean, |all| all as f64 / timing.calls as f64);
-    vec![timing.calls.into(), total.into(), screen.time(mean).into()]
+        .map_or(mean, |all| all as f64 / timing.all_calls() as f64);
+    let calls =
+        (timing.estimated_calls).map_or(timing.calls.into(), |calls| format!("~{calls}").into());
+    vec![calls, total.into(), screen.time(mean).into()]
 }

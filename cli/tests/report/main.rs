@@ -5,6 +5,7 @@ mod files;
 mod findings;
 mod formats;
 mod merging;
+mod partial;
 mod plausibility;
 mod problems;
 mod script;

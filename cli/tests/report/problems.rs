@@ -16,7 +16,7 @@ fn an_empty_result_names_its_one_cause() {
             "loaded OpenCL but enqueued no command",
         ),
         (&[OpenClAttached, NoDevice], "found no OpenCL platform"),
-        (&[HipAttached, Paused], "never called roctxProfilerResume"),
+        (&[HipAttached, Paused], "fit --delay, --duration or -P"),
         (
             &[HipAttached, Paused, Resumed],
             "between a resume and a pause",
@@ -32,6 +32,13 @@ fn an_empty_result_names_its_one_cause() {
         assert_has(&report["empty"], cause);
         assert_eq!(report["warnings"], serde_json::json!([report["empty"]]));
     }
+}
+
+#[test]
+fn ranges_alone_are_not_nothing() {
+    let made = Made::plain();
+    made.script(0, None).range("step", [0, 10]);
+    assert_has(&json(made.path())["empty"], "no command was recorded");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::{Made, assert_has, csv, succeed, wavemeter};
 use serde_json::{Value, json};
+use wavemeter_analysis::{Moment, Run, Slice};
 use wavemeter_recording::HostTime;
 
 /// Recorded by version 0.1.0: three `scale`, each in a range `step`, then one `shift`, in two passes.
@@ -10,7 +11,7 @@ const PASSES: &str = concat!(
     "/../tests/release/recordings/passes"
 );
 
-fn sliced(recording: &str, flags: &str) -> Value {
+pub fn sliced(recording: &str, flags: &str) -> Value {
     let command = ["report", recording, "-f", "json"].into_iter();
     let arguments = Vec::from_iter(command.chain(flags.split(' ')));
     serde_json::from_str(&succeed(&arguments).stdout).unwrap()
@@ -58,6 +59,22 @@ fn the_last_moments_of_a_run_that_goes_on_can_be_read() {
     let report = sliced(made.path(), "--from -7.5ms");
     assert_eq!(each_kernel(&report, "/calls"), json!({"b": 2}));
     assert_eq!(report["run"]["slice"], "--from -0.0075s");
+}
+
+#[test]
+fn the_last_moments_do_not_grow_while_they_are_read() {
+    let made = Made::plain();
+    std::fs::remove_file(made.run.path().join("manifest.json")).unwrap();
+    let mut process = made.process(1, 0, None);
+    process.launch("a", 64, [1_000_000; 10]);
+    let (mut run, mut slice) = (Run::open(made.path()).unwrap(), Slice::default());
+    slice.from = Some(Moment::BeforeEnd(3_000_000));
+    run.narrow(slice).unwrap();
+    process.now += 1000;
+    process.launch("a", 64, [1_000_000; 10]);
+    let report = run.report().unwrap();
+    assert_eq!(report.kernels[0].timing.calls, 3);
+    assert_eq!(report.time.unwrap().wall_ns / 1000, 3000);
 }
 
 #[test]

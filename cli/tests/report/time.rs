@@ -130,6 +130,22 @@ fn a_pause_is_no_gap_and_ends_with_the_next_process_that_records() {
 }
 
 #[test]
+fn a_storm_is_told_what_timing_cost_and_long_kernels_are_not() {
+    // Each launch leaves the device idle for 4 µs, of which timing is taken to cause 2.
+    let warnings = |us: u64| {
+        let made = Made::plain();
+        let one = made.script(0, None);
+        one.call("clCreateContext", [0, 0]);
+        for start in (0..1000).map(|launch| launch * (us + 4)) {
+            one.kernel("k", [start, start + 4, start + 4 + us]);
+        }
+        json(made.path())["warnings"].take()
+    };
+    assert_has(warnings(2), "about 50% longer, by estimate; `--overhead 5`");
+    assert_eq!([warnings(19), warnings(1000)], [json!([]), json!([])]);
+}
+
+#[test]
 fn a_device_has_a_share_of_the_run_and_not_of_its_own_span() {
     let made = Made::plain();
     let one = made.script(0, None);

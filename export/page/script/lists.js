@@ -77,7 +77,9 @@ export function ranges({ ranges: list }) {
 /** @param {Report} report */
 export function memory({ memory: overall, memory_sites: list }) {
   return overall && list.of > 0 && section("Memory",
-    note(`${bytes(overall.peak_bytes)} at the peak, ${bytes(overall.live_at_exit_bytes)} left at exit.`),
+    note(overall.incomplete
+      ? `Peaks are lower bounds, and what was left at exit is unknown: ${overall.incomplete}.`
+      : `${bytes(overall.peak_bytes)} at the peak, ${bytes(overall.live_at_exit_bytes)} left at exit.`),
     table(list, [
       named("Allocated at", (it) => place(it.site)),
       numeric("Allocations", (it) => it.allocations, whole, "minor"),

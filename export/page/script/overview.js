@@ -28,7 +28,7 @@ export function heading(report) {
     ["Kernel launches", whole(totals.launches)],
     ["Time in kernels", about + time(totals.kernel_ns)],
     ["Copied", bytes(totals.copied_bytes)],
-    memory && ["Peak memory", bytes(memory.peak_bytes)],
+    memory && ["Peak memory", (memory.incomplete && memory.peak_bytes ? "≥" : "") + bytes(memory.peak_bytes)],
   ];
   return el("header", {},
     el("h1", {}, run.command.join(" ") || run.path),

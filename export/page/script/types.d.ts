@@ -75,7 +75,7 @@ interface MemorySite {
   allocations: number;
   bytes: number;
   peak_bytes: number;
-  live_at_exit_bytes: number;
+  live_at_exit_bytes: number | null;
 }
 
 interface Rank { rank: number; host: string; kernel_calls: number; kernel_ns: number; copy_ns: number }
@@ -99,7 +99,7 @@ interface Report {
   /** The key, the description and the time of each cause. */
   idle: [string, string, number][] | null;
   totals: { launches: number; kernel_ns: number; copied_bytes: number; processes: number };
-  memory: { peak_bytes: number; live_at_exit_bytes: number } | null;
+  memory: { incomplete: string | null; peak_bytes: number | null; live_at_exit_bytes: number | null } | null;
   imbalance: { slowest_rank: number; percent: number } | null;
   warnings: Cut<string>;
   findings: Cut<Finding>;

@@ -122,7 +122,7 @@ fn tables(report: &Report, origin: u64) -> Json {
             "copied_bytes": copied.fold(0, u64::saturating_add),
             "processes": report.processes.len(),
         },
-        "memory": memory.map(|it| json!({ "peak_bytes": it.peak_bytes, "live_at_exit_bytes": it.live_at_exit_bytes })),
+        "memory": memory.map(|it| json!({ "incomplete": it.incomplete, "peak_bytes": it.peak_bytes, "live_at_exit_bytes": it.live_at_exit_bytes })),
         "imbalance": report.imbalance,
         "warnings": list(&report.warnings),
         "findings": cut(findings, LIST_BYTES).0,

@@ -98,7 +98,8 @@ impl Study for Limits {
                 variant.bound = Bound::of(measured, variant.device).map(Arc::new);
                 if std::mem::take(&mut is_longest) {
                     kernel.bound.clone_from(&variant.bound);
-                    let ns = variant.timing.weight() as f64;
+                    let stretch = &report.evidence.stretch;
+                    let ns = stretch.kept(variant.timing.weight(), variant.id, None) as f64;
                     report
                         .findings
                         .extend(waste::findings(&kernel.name, ns, measured));
