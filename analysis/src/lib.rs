@@ -22,6 +22,7 @@
 //! - **Events come file by file**, and within one thread in the order in which they began. They
 //!   are not sorted across threads.
 
+pub mod aside;
 pub mod diff;
 mod findings;
 mod labels;

@@ -1,8 +1,9 @@
 //! Puts any number of items in order of time, in bounded memory.
 //!
-//! Items are sorted in batches. Full batches go to one temporary file, and are merged on reading.
-//! Another thread sorts and writes each while the next one fills.
+//! Items are sorted in batches. Another thread writes each full one to a temporary file while the
+//! next fills. Records come nearly in order, so the merge has only a few batches open at a time.
 
+use crate::aside::Aside;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::cmp::Reverse;
@@ -10,46 +11,53 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread::{self, JoinHandle};
 
-const BATCH: usize = 1 << 16;
-/// The merge holds one block of each batch.
+const BATCH: usize = 1 << 14;
+/// The merge holds one block of each open batch.
 const BLOCK: usize = 256;
 /// How many merged items pass from thread to thread at once.
-const AHEAD: usize = 8192;
+const MERGED: usize = 4096;
+
+pub trait Item: Copy + Send + Serialize + DeserializeOwned + 'static {}
+impl<T: Copy + Send + Serialize + DeserializeOwned + 'static> Item for T {}
+
+type Items<T> = Vec<(u64, T)>;
 
 pub struct Sorter<T> {
     batch: Items<T>,
     batch_size: usize,
-    /// The thread that has the latest full batch. It gives back its room.
-    spilling: Option<io::Result<Spilling<T>>>,
+    /// With the room that the latest full batch had.
+    spilled: io::Result<Aside<(Spilled, Items<T>)>>,
 }
 
-type Items<T> = Vec<(u64, T)>;
-type Spilling<T> = JoinHandle<io::Result<(Spilled, Items<T>)>>;
-
+/// On file each block is followed by the length of the next, or by 0 at the end of its batch.
 #[derive(Default)]
 struct Spilled {
     file: Option<File>,
     length: u64,
-    /// For each batch, where its blocks lie, the last first.
-    batches: Vec<Vec<Range<u64>>>,
+    /// Each batch's earliest time and first block.
+    batches: Vec<(u64, Block)>,
 }
 
-impl<T> Default for Sorter<T> {
+#[derive(Clone, Copy, Default)]
+struct Block {
+    offset: u64,
+    length: u32,
+}
+
+impl<T: Item> Default for Sorter<T> {
     fn default() -> Self {
         Self {
             batch: Vec::new(),
             batch_size: BATCH,
-            spilling: None,
+            spilled: Ok(Aside::default()),
         }
     }
 }
 
-impl<T: Copy + Send + Serialize + DeserializeOwned + 'static> Sorter<T> {
+impl<T: Item> Sorter<T> {
     #[inline]
     pub fn add(&mut self, time: u64, item: T) {
         self.batch.push((time, item));
@@ -61,65 +69,68 @@ impl<T: Copy + Send + Serialize + DeserializeOwned + 'static> Sorter<T> {
     #[cold]
     fn spill(&mut self) {
         let mut batch = std::mem::take(&mut self.batch);
-        let spilling = self.spilled().and_then(|(mut spilled, room)| {
+        let Ok(aside) = &mut self.spilled else { return };
+        let started = aside.take().and_then(|(mut spilled, room)| {
             self.batch = room;
-            thread::Builder::new().spawn(move || {
+            aside.start(move || {
                 spilled.add(&mut batch)?;
                 batch.clear();
                 Ok((spilled, batch))
             })
         });
-        self.spilling = Some(spilling);
-    }
-
-    fn spilled(&mut self) -> io::Result<(Spilled, Items<T>)> {
-        match self.spilling.take() {
-            Some(thread) => thread?.join().expect("spilling does not panic"),
-            None => Ok(Default::default()),
+        if let Err(error) = started {
+            self.spilled = Err(error);
         }
     }
 
     /// Items of equal time keep the order in which they were added.
     pub fn finish(mut self) -> io::Result<Sorted<T>> {
-        let (Spilled { file, batches, .. }, _) = self.spilled()?;
-        self.batch.sort_by_key(|(time, _)| *time);
-        self.batch.reverse();
-        let on_file = batches.into_iter().map(|blocks| (Vec::new(), blocks));
-        let mut sorted = Sorted {
-            file,
-            batches: on_file.chain([(self.batch, Vec::new())]).collect(),
-            heads: BinaryHeap::new(),
-        };
-        for (number, batch) in sorted.batches.iter_mut().enumerate() {
-            let first = next_time(batch, sorted.file.as_ref())?;
-            sorted
-                .heads
-                .extend(first.map(|time| Reverse((time, number))));
+        let (mut spilled, _) = self.spilled?.take()?;
+        let (sender, merged) = sync_channel(2);
+        if spilled.batches.is_empty() {
+            self.batch.sort_by_key(|(time, _)| *time);
+        } else {
+            spilled.add(&mut self.batch)?;
+            let mut merge = Merge::of(spilled);
+            self.batch = merge.some()?;
+            std::thread::Builder::new().spawn(move || {
+                let is_end = |items: &io::Result<Items<T>>| items.as_ref().is_ok_and(Vec::is_empty);
+                let all = std::iter::repeat_with(|| merge.some()).take_while(|it| !is_end(it));
+                all.map(|items| sender.send(items)).find(Result::is_err)
+            })?;
         }
-        Ok(sorted)
+        let items = self.batch.into_iter();
+        Ok(Sorted { items, merged })
     }
 }
 
 impl Spilled {
-    fn add<T: Serialize>(&mut self, batch: &mut [(u64, T)]) -> io::Result<()> {
+    fn add<T: Item>(&mut self, batch: &mut [(u64, T)]) -> io::Result<()> {
         batch.sort_by_key(|(time, _)| *time);
-        let (mut bytes, mut blocks) = (Vec::new(), Vec::new());
+        let Some(&(earliest, _)) = batch.first() else {
+            return Ok(());
+        };
+        let mut bytes = Vec::with_capacity(16 * batch.len());
         for block in batch.chunks_mut(BLOCK) {
             // The step from one time to the next takes fewer bytes than the time does.
             let mut previous = 0;
             for (time, _) in block.iter_mut() {
                 *time -= std::mem::replace(&mut previous, *time);
             }
-            let start = self.length + bytes.len() as u64;
+            let start = bytes.len();
+            bytes.extend([0; 4]);
             postcard::serialize_with_flavor(block, Bytewise(&mut bytes))
                 .map_err(io::Error::other)?;
-            blocks.push(start..self.length + bytes.len() as u64);
+            let length = (bytes.len() - start - 4) as u32;
+            bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());
         }
+        bytes.extend([0; 4]);
+        let (length, bytes) = bytes.split_first_chunk().expect("there is a block");
+        let (offset, length) = (self.length, u32::from_le_bytes(*length));
         let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
-        self.file.insert(file).write_all_at(&bytes, self.length)?;
+        self.file.insert(file).write_all_at(bytes, offset)?;
         self.length += bytes.len() as u64;
-        blocks.reverse();
-        self.batches.push(blocks);
+        self.batches.push((earliest, Block { offset, length }));
         Ok(())
     }
 }
@@ -141,67 +152,81 @@ impl postcard::ser_flavors::Flavor for Bytewise<'_> {
     }
 }
 
-/// The items that are in memory and the blocks that are not, both the last first.
-type Batch<T> = (Items<T>, Vec<Range<u64>>);
+struct Merge<T> {
+    file: File,
+    /// Each batch's items that are in memory, and its next block.
+    batches: Vec<(std::vec::IntoIter<(u64, T)>, Block)>,
+    /// The next time and the number of each batch: of those not yet begun the earliest comes last.
+    unopened: Vec<Reverse<(u64, usize)>>,
+    open: BinaryHeap<Reverse<(u64, usize)>>,
+}
+
+impl<T: Item> Merge<T> {
+    fn of(Spilled { file, batches, .. }: Spilled) -> Self {
+        let starts = batches.iter().map(|(time, _)| *time).zip(0..);
+        let mut unopened = Vec::from_iter(starts.map(Reverse));
+        unopened.sort_unstable();
+        Self {
+            file: file.expect("a batch has been written"),
+            batches: Vec::from_iter(batches.iter().map(|it| (Default::default(), it.1))),
+            unopened,
+            open: BinaryHeap::new(),
+        }
+    }
+
+    /// The next few items. There are none at the end.
+    fn some(&mut self) -> io::Result<Items<T>> {
+        let mut merged = Vec::with_capacity(MERGED);
+        while merged.len() < MERGED {
+            if let Some(next) = self.unopened.pop_if(|it| Some(&*it) > self.open.peek()) {
+                let (items, block) = &mut self.batches[next.0.1];
+                *items = block.read(&self.file)?.into_iter();
+                self.open.push(next);
+            }
+            let Some(mut head) = self.open.peek_mut() else {
+                break;
+            };
+            let (items, block) = &mut self.batches[head.0.1];
+            merged.extend(items.next());
+            if items.len() == 0 {
+                *items = block.read(&self.file)?.into_iter();
+            }
+            match items.as_slice().first() {
+                Some((time, _)) => head.0.0 = *time,
+                None => _ = PeekMut::pop(head),
+            }
+        }
+        Ok(merged)
+    }
+}
+
+impl Block {
+    /// Gives its items, and becomes the next block.
+    fn read<T: Item>(&mut self, file: &File) -> io::Result<Items<T>> {
+        if self.length == 0 {
+            return Ok(Vec::new());
+        }
+        let mut bytes = vec![0; self.length as usize + 4];
+        file.read_exact_at(&mut bytes, self.offset)?;
+        self.offset += bytes.len() as u64;
+        self.length = u32::from_le_bytes(*bytes.last_chunk().expect("it has four more"));
+        let mut items: Items<T> = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
+        let mut previous = 0;
+        for (time, _) in &mut items {
+            *time += previous;
+            previous = *time;
+        }
+        Ok(items)
+    }
+}
 
 pub struct Sorted<T> {
-    file: Option<File>,
-    batches: Vec<Batch<T>>,
-    heads: BinaryHeap<Reverse<(u64, usize)>>,
-}
-
-impl<T: DeserializeOwned> Sorted<T> {
-    #[inline]
-    pub fn take(&mut self) -> io::Result<Option<(u64, T)>> {
-        let Some(mut head) = self.heads.peek_mut() else {
-            return Ok(None);
-        };
-        let batch = &mut self.batches[head.0.1];
-        let item = batch.0.pop();
-        match next_time(batch, self.file.as_ref())? {
-            Some(time) => head.0.0 = time,
-            None => _ = PeekMut::pop(head),
-        }
-        Ok(item)
-    }
-}
-
-impl<T: DeserializeOwned + Send + 'static> Sorted<T> {
-    /// Leaves the merging, if there is any, to a thread that keeps a few blocks ahead.
-    pub fn ahead(mut self) -> io::Result<Ahead<T>> {
-        let is_merging = self.file.is_some();
-        let mut take = move |most| {
-            let mut items = Vec::with_capacity(AHEAD);
-            while items.len() < most
-                && let Some(item) = self.take()?
-            {
-                items.push(item);
-            }
-            Ok(items)
-        };
-        let (sender, blocks) = sync_channel(2);
-        let items = take(if is_merging { AHEAD } else { usize::MAX })?;
-        if is_merging {
-            thread::Builder::new().spawn(move || {
-                let is_end = |block: &io::Result<Items<T>>| block.as_ref().is_ok_and(Vec::is_empty);
-                let blocks = std::iter::repeat_with(|| take(AHEAD));
-                blocks
-                    .take_while(|it| !is_end(it))
-                    .try_for_each(|it| sender.send(it))
-            })?;
-        }
-        let items = items.into_iter();
-        Ok(Ahead { items, blocks })
-    }
-}
-
-pub struct Ahead<T> {
     /// Empty only at the end.
     items: std::vec::IntoIter<(u64, T)>,
-    blocks: Receiver<io::Result<Items<T>>>,
+    merged: Receiver<io::Result<Items<T>>>,
 }
 
-impl<T> Ahead<T> {
+impl<T> Sorted<T> {
     /// The time of the next item.
     #[inline]
     pub fn peek(&self) -> Option<u64> {
@@ -212,33 +237,12 @@ impl<T> Ahead<T> {
     pub fn take(&mut self) -> io::Result<Option<(u64, T)>> {
         let item = self.items.next();
         if self.items.len() == 0
-            && let Ok(block) = self.blocks.recv()
+            && let Ok(more) = self.merged.recv()
         {
-            self.items = block?.into_iter();
+            self.items = more?.into_iter();
         }
         Ok(item)
     }
-}
-
-#[inline]
-fn next_time<T: DeserializeOwned>(
-    (items, blocks): &mut Batch<T>,
-    file: Option<&File>,
-) -> io::Result<Option<u64>> {
-    if items.is_empty()
-        && let (Some(place), Some(file)) = (blocks.pop(), file)
-    {
-        let mut bytes = vec![0; (place.end - place.start) as usize];
-        file.read_exact_at(&mut bytes, place.start)?;
-        *items = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
-        let mut previous = 0;
-        for (time, _) in items.iter_mut() {
-            *time += previous;
-            previous = *time;
-        }
-        items.reverse();
-    }
-    Ok(items.last().map(|(time, _)| *time))
 }
 
 /// The warning for a result that is missing because a [`Sorter`] failed.
@@ -255,17 +259,23 @@ mod tests {
 
     #[test]
     fn the_order_is_stable_however_the_batches_fall() {
-        let items =
-            Vec::from_iter((0..20_000u64).map(|n| (n * 7919 % 1000 * (u64::MAX / 1000), n)));
-        let mut expected = items.clone();
-        expected.sort();
-        for batch_size in [7, BLOCK + 1, 20_000, BATCH] {
+        let scattered = |n| n * 7919 % 1000 * (u64::MAX / 1000);
+        let nearly_sorted = |n| n / 3 + n % 5 * 40;
+        let orders: [fn(u64) -> u64; 2] = [scattered, nearly_sorted];
+        let sizes = [7, BLOCK, BLOCK + 1, 10_000, BATCH];
+        for (time, batch_size) in orders
+            .into_iter()
+            .flat_map(|it| sizes.map(|size| (it, size)))
+        {
+            let items = Vec::from_iter((0..10_000).map(|n| (time(n), n)));
+            let mut expected = items.clone();
+            expected.sort();
             let mut sorter = Sorter {
                 batch_size,
                 ..Sorter::default()
             };
             items.iter().for_each(|(time, n)| sorter.add(*time, *n));
-            let mut sorted = sorter.finish().unwrap().ahead().unwrap();
+            let mut sorted = sorter.finish().unwrap();
             let all = Vec::from_iter(std::iter::from_fn(|| sorted.take().unwrap()));
             assert_eq!(all, expected);
         }

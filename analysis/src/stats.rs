@@ -81,6 +81,7 @@ impl Durations {
             .binary_search_by_key(&number_of(&entry), number_of)
         {
             Ok(at) => self.buckets[at] += entry & COUNT_MASK,
+            Err(_) if self.buckets.is_empty() => self.buckets = vec![entry],
             Err(at) => self.buckets.insert(at, entry),
         }
         let [first, last] = [0, self.buckets.len() - 1].map(|at| number_of(&self.buckets[at]));

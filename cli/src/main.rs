@@ -87,6 +87,9 @@ fn parse() -> anyhow::Result<Command> {
 }
 
 fn main() -> ExitCode {
+    // glibc would raise this by itself, and growing tables then leave holes of a fifth of the heap.
+    // SAFETY: there is no other thread yet.
+    unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20) };
     parse().and_then(Command::execute).unwrap_or_else(|error| {
         if reader_left(&error) {
             return ExitCode::SUCCESS;

@@ -63,7 +63,7 @@ impl Draft {
 
 /// The one file or stream of a format.
 pub struct Output {
-    out: BufWriter<Box<dyn Write>>,
+    out: BufWriter<Box<dyn Write + Send>>,
     name: PathBuf,
     draft: Option<Draft>,
 }
@@ -86,7 +86,7 @@ impl Output {
         Ok(Self::new(file, path, draft))
     }
 
-    fn new(out: impl Write + 'static, name: &Path, draft: Option<Draft>) -> Self {
+    fn new(out: impl Write + Send + 'static, name: &Path, draft: Option<Draft>) -> Self {
         Self {
             out: BufWriter::with_capacity(1 << 16, Box::new(out)),
             name: name.into(),

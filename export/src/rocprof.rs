@@ -30,7 +30,7 @@ impl Names {
                 format!("{}{ending}", kernel.symbol).into()
             }
             Self::Truncated => truncated(&kernel.name).into(),
-            _ => kernel.name.as_str().into(),
+            _ => Cow::Borrowed(&kernel.name),
         }
     }
 }

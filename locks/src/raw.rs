@@ -10,15 +10,21 @@ use std::time::{Duration, Instant};
 pub struct Ranked<R, L>(L, PhantomData<fn() -> R>);
 
 impl<R: Rank, L> Ranked<R, L> {
-    #[inline]
+    #[inline(always)]
     fn acquire<G>(&self, attempt: impl Fn(&L) -> Option<G>, wait: impl FnOnce(&L) -> G) -> G {
         order::check::<R>();
-        let guard = attempt(&self.0).unwrap_or_else(|| match fork::generation() {
-            0 => wait(&self.0),
-            _ => poll(None, || attempt(&self.0)).expect("there is no deadline"),
-        });
+        let guard = attempt(&self.0).unwrap_or_else(|| self.contend(attempt, wait));
         order::count::<R>(1);
         guard
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn contend<G>(&self, attempt: impl Fn(&L) -> Option<G>, wait: impl FnOnce(&L) -> G) -> G {
+        match fork::generation() {
+            0 => wait(&self.0),
+            _ => poll(None, || attempt(&self.0)).expect("there is no deadline"),
+        }
     }
 
     #[inline]

@@ -1,51 +1,58 @@
-//! `synthesize FOLDER LAUNCHES [--live]` writes a made-up recording, to measure how reports scale.
+//! `synthesize FOLDER LAUNCHES [KERNELS] [--live]` writes a made-up recording, to measure how
+//! reports scale.
 //!
 //! With `--live` it takes as long as its launches would, which a slice by time relies on.
 
 use std::error::Error;
 use wavemeter_recording::{
-    Command, Device, DeviceTime, Geometry, HostTime, Kind, Queue, Recorder, Shape,
+    Command, Device, DeviceTime, Geometry, HostTime, Kind, NameId, Queue, Recorder, Shape,
 };
 
 const THREADS: u64 = 4;
-const KERNELS: u64 = 50;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let (folder, launches, live) = match &arguments[..] {
-        [folder, launches] => (folder, launches, false),
-        [folder, launches, flag] if flag == "--live" => (folder, launches, true),
-        _ => return Err("usage: synthesize FOLDER LAUNCHES [--live]".into()),
+    let mut arguments: Vec<_> = std::env::args().skip(1).collect();
+    let live = arguments.pop_if(|last| last == "--live").is_some();
+    let (folder, launches, kernels): (_, u64, u64) = match &arguments[..] {
+        [folder, launches] => (folder, launches.parse()?, 50),
+        [folder, launches, kernels] => (folder, launches.parse()?, kernels.parse()?),
+        _ => return Err("usage: synthesize FOLDER LAUNCHES [KERNELS] [--live]".into()),
     };
-    let launches: u64 = launches.parse()?;
     let recorder = &Recorder::create(folder.as_ref())?;
     let device = recorder.device(&Device {
         name: "Simulated device".into(),
         ..Device::default()
     });
+    let name = |number| recorder.name(format!("kernel_{number}").as_bytes());
+    let names = &Vec::from_iter((0..kernels.max(1)).map(name));
     std::thread::scope(|scope| {
         for thread in 0..THREADS {
             let queue = Queue {
                 device,
                 ..Queue::default()
             };
-            scope.spawn(move || launch(recorder, &queue, thread, launches / THREADS, live));
+            scope.spawn(move || launch(recorder, &queue, names, thread, launches / THREADS, live));
         }
     });
     recorder.finish();
     Ok(())
 }
 
-fn launch(recorder: &Recorder, queue: &Queue, thread: u64, launches: u64, live: bool) {
+fn launch(
+    recorder: &Recorder,
+    queue: &Queue,
+    names: &[NameId],
+    thread: u64,
+    launches: u64,
+    live: bool,
+) {
     let queue = recorder.queue(queue);
-    let name = |number| recorder.name(format!("kernel_{number}").as_bytes());
-    let names: Vec<_> = (0..KERNELS).map(name).collect();
     let mut now = if live { HostTime::now().0 } else { 1_000 };
     for launch in 0..launches {
         let command = Command {
             shape: Shape {
                 kind: Kind::KERNEL,
-                name: names[(launch % KERNELS) as usize],
+                name: names[launch as usize % names.len()],
                 queue,
                 geometry: Geometry {
                     grid: [4096, 1, 1],

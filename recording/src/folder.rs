@@ -17,7 +17,8 @@ const ROOM_FOR_AN_EXIT: usize = 64;
 const MAX_PASSES: u64 = 65_536;
 /// Holds [`Job::key`], by which ranks find their run.
 const JOB_FILE: &str = "job";
-const ENDED: &str = "ended";
+/// The extension of the file that says that a rank's program has ended.
+pub const ENDED: &str = "ended";
 const SUMMARY_CLAIM: &str = "summarized";
 
 /// A run's folder, claimed by this process. No earlier run is ever touched.

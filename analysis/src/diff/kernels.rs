@@ -189,7 +189,7 @@ fn at_the_main_grid<'a>(sides: &[Side<'a>; 2]) -> Option<[Vec<&'a Durations>; 2]
     let shared = sides[1][0].1.times.iter().filter_map(|(grid, _)| {
         each_run(sides, |kernel, grids| {
             let times = grids.at(*grid)?;
-            (times.total >= kernel.timing.total_ns / 4).then_some(times)
+            (times.total >= kernel.timing.total_ns() / 4).then_some(times)
         })
     });
     shared.max_by_key(|[_, new]| new[0].total)

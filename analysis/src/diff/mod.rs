@@ -26,7 +26,7 @@ const COPIES: &str = "(copies)";
 /// What a comparison needs of one run.
 pub struct Measured {
     report: Report,
-    grids: FxHashMap<String, Grids>,
+    grids: FxHashMap<std::sync::Arc<str>, Grids>,
     no_grids: Grids,
     selected: bool,
 }
@@ -309,7 +309,7 @@ impl<'a> Sides<'a> {
 
 /// For [`Change::of_sums`]. A sample favours long launches, so its mean does not hold for all calls.
 fn summand(timing: &Timing) -> (u64, &Durations) {
-    let estimate = timing.estimated_total_ns.zip(timing.mean_ns);
+    let estimate = timing.estimated_total_ns.zip(timing.durations.mean());
     let calls = estimate.map(|(total, mean)| (total as f64 / mean).round() as u64);
     (calls.unwrap_or(timing.calls), &timing.durations)
 }

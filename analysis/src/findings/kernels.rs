@@ -87,7 +87,7 @@ fn apply(report: &Report, kernel: &Kernel, (code, rule): (&'static str, Rule)) -
         .max_by_key(|(device, gain, ..)| (on(*device), *gain))?;
     Some(Finding {
         code,
-        subject: kernel.name.clone(),
+        subject: kernel.name.to_string(),
         gain_ns: on(*device),
         message: format!("{} {message}.", kernel.label()),
         remedy: (*remedy).into(),

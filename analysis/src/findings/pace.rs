@@ -50,7 +50,7 @@ fn wait_per_launch(report: &Report) -> Option<Finding> {
     let function = &report.index.functions[function].name;
     (rounds >= LEAST_ROUNDS).then(|| Finding {
         code: "wait-per-launch",
-        subject: report.index.subjects[kernel].name.clone(),
+        subject: report.index.subjects[kernel].name.to_string(),
         // A kernel that finds the device asleep also takes longer itself.
         gain_ns: idle + idle.min(sum(|it| it.device_ns)) / 3,
         site: report.index.site(site),
@@ -100,7 +100,7 @@ fn launch_bound(report: &Report) -> Option<Finding> {
     let (&kernel, _) = short.max_by_key(|(kernel, small)| (small.overhead_ns(), **kernel))?;
     (launches >= LEAST_LAUNCHES).then(|| Finding {
         code: "launch-bound",
-        subject: report.index.subjects[kernel].name.clone(),
+        subject: report.index.subjects[kernel].name.to_string(),
         // So short a kernel is itself mostly the cost of starting one.
         gain_ns,
         message: format!(
@@ -146,7 +146,7 @@ fn idle_gap(report: &Report) -> Option<Finding> {
     let elsewhere = (all > total_ns).then(|| format!(", and {} elsewhere", time(all - total_ns)));
     Some(Finding {
         code: "idle-gap",
-        subject: report.index.subjects[after.or(before)?].name.clone(),
+        subject: report.index.subjects[after.or(before)?].name.to_string(),
         gain_ns: all,
         site: report.index.site(site),
         message: format!(

@@ -33,7 +33,7 @@ fn tiny(report: &Report) -> Option<Finding> {
     let (&(kind, site), _) = most?;
     (copies >= LEAST_TINY_COPIES).then(|| Finding {
         code: "tiny-transfers",
-        subject: report.index.subjects[kind].name.clone(),
+        subject: report.index.subjects[kind].name.to_string(),
         gain_ns: ns,
         site: report.index.site(site),
         message: format!(

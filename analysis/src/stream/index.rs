@@ -24,8 +24,8 @@ pub enum Class {
 #[non_exhaustive]
 pub struct Subject {
     pub class: Class,
-    pub name: String,
-    pub symbol: String,
+    pub name: Arc<str>,
+    pub symbol: Arc<str>,
 }
 
 /// A subject on one device. Kernels of one name from different programs are different variants.
@@ -72,8 +72,9 @@ pub struct Index {
 /// What is needed only while the run is read.
 #[derive(Default)]
 struct Lookup {
-    subjects: FxHashMap<(Class, String), usize>,
-    variants: BTreeMap<(usize, Option<usize>, u64), usize>,
+    subjects: FxHashMap<(Class, Arc<str>), usize>,
+    /// By subject, device plus one, and program.
+    variants: BTreeMap<(u32, u32, u64), u32>,
     devices: FxHashMap<(String, Identity), usize>,
     functions: FxHashMap<String, usize>,
     sites: FxHashMap<Arc<Site>, usize>,
@@ -95,6 +96,14 @@ enum Identity {
     Named(String, usize),
 }
 
+fn packed(subject: usize, device: Option<usize>, program: u64) -> (u32, u32, u64) {
+    (
+        subject as u32,
+        device.map_or(0, |it| it as u32 + 1),
+        program,
+    )
+}
+
 impl Index {
     pub(crate) fn subject(&mut self, kind: Kind, symbol: Option<&[u8]>) -> usize {
         let runtime_kind = wavemeter_activity::Kind(kind.0);
@@ -112,12 +121,17 @@ impl Index {
         *self
             .lookup
             .subjects
-            .entry((class, name))
+            .entry((class, name.into()))
             .or_insert_with_key(|(_, name)| {
+                let symbol = text::decode(symbol.unwrap_or_default());
                 self.subjects.push(Subject {
                     class,
                     name: name.clone(),
-                    symbol: text::decode(symbol.unwrap_or_default()),
+                    symbol: if symbol == **name {
+                        name.clone()
+                    } else {
+                        symbol.into()
+                    },
                 });
                 self.subjects.len() - 1
             })
@@ -129,8 +143,9 @@ impl Index {
         key: (usize, Option<usize>, u64),
         describe: impl FnOnce(&mut Variant),
     ) -> usize {
-        *self.lookup.variants.entry(key).or_insert_with(|| {
-            let (subject, device, program) = key;
+        let (subject, device, program) = key;
+        let known = self.lookup.variants.entry(packed(subject, device, program));
+        *known.or_insert_with(|| {
             let mut variant = Variant {
                 subject,
                 device,
@@ -140,13 +155,13 @@ impl Index {
             };
             describe(&mut variant);
             self.variants.push(variant);
-            self.variants.len() - 1
-        })
+            self.variants.len() as u32 - 1
+        }) as usize
     }
 
     /// The program of a subject on a device, if there is just one. Else 0.
     pub(crate) fn only_program(&self, subject: usize, device: Option<usize>) -> u64 {
-        let all = (subject, device, 0)..=(subject, device, u64::MAX);
+        let all = packed(subject, device, 0)..=packed(subject, device, u64::MAX);
         let mut programs = self
             .lookup
             .variants

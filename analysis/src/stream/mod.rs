@@ -1,29 +1,28 @@
 //! The one pass over a run's records.
 
 mod allocations;
+mod audience;
 pub mod event;
 pub mod index;
 mod join;
+mod machines;
 mod passes;
 mod renaming;
 pub mod source;
 
-use crate::slice::Filter;
 use crate::sorter;
-use crate::studies::{self, Study};
-use crate::tally::Tally;
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
 use crate::{Run, RunFile, Source, findings, text};
 use crate::{Sample, Span};
 use allocations::Allocations;
+use audience::{Audience, Stop};
 use join::{Join, WaitingRow};
+use machines::MachineClocks;
 use passes::{FirstLaunches, Passes};
 use renaming::Renaming;
 use rustc_hash::FxHashMap;
-use source::MachineClocks;
 use std::fs::File;
-use std::io;
 use wavemeter_metrics::{Column, Evaluator};
 use wavemeter_recording::Interval;
 use wavemeter_recording::reader::{Entry, Outcome, Reader};
@@ -58,49 +57,6 @@ struct Pending {
     allocations: Allocations,
 }
 
-/// All who see the events.
-struct Audience<'a, E> {
-    filter: Option<Filter<'a>>,
-    tally: Tally,
-    studies: Vec<Box<dyn Study>>,
-    visitor: Option<Visitor<'a, E>>,
-}
-
-/// Why a file was not read to its end.
-enum Stop<E> {
-    Read(io::Error),
-    Visitor(E),
-}
-
-impl<E> From<io::Error> for Stop<E> {
-    fn from(error: io::Error) -> Self {
-        Self::Read(error)
-    }
-}
-
-impl<E> Audience<'_, E> {
-    #[inline]
-    fn tell(&mut self, index: &Index, source: &Source, event: Event) -> Result<(), Stop<E>> {
-        let context = Context { index, source };
-        let filter = self.filter.as_mut();
-        let (in_time, selected) = filter.map_or((true, true), |it| it.judge(context, event));
-        self.tally.observe(context, event, selected);
-        if in_time {
-            for study in &mut self.studies {
-                study.event(context, event);
-            }
-        }
-        if !selected {
-            return Ok(());
-        }
-        self.tally.event(context, event);
-        match &mut self.visitor {
-            Some(visit) => visit(context, event).map_err(Stop::Visitor),
-            None => Ok(()),
-        }
-    }
-}
-
 pub fn read<'a, E: From<Error>>(
     run: &'a Run,
     visitor: Option<Visitor<'a, E>>,
@@ -115,12 +71,7 @@ pub fn read<'a, E: From<Error>>(
         first_launches: (passes > 1 && visitor.is_some()).then(FirstLaunches::default),
         launches: 0,
         caveats: Caveats::default(),
-        audience: Audience {
-            filter: Filter::of(run),
-            tally: Tally::new(run),
-            studies: studies::all(run),
-            visitor,
-        },
+        audience: Audience::new(run, visitor),
     };
     let total = run.files.iter().map(|file| file.bytes).sum();
     let mut done = 0;
@@ -427,7 +378,7 @@ impl<E> Stream<'_, E> {
         self.passes.compare(&self.index, &mut report);
         report.index = self.index;
         report.warnings.extend(self.evaluator.warnings());
-        for study in self.audience.studies {
+        for (_, study) in self.audience.studies {
             study.finish(&mut report);
         }
         if skipped && report.memory.take().is_some() {

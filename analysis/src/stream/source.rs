@@ -1,6 +1,7 @@
 //! One process's file while it is read: its numbers become the run's, and its clocks one clock.
 
 use super::join::WaitingRow;
+use super::machines::MachineClocks;
 use super::renaming::Renaming;
 use crate::Variant;
 use crate::model::Resources;
@@ -26,6 +27,8 @@ const MAY_COMPILE: [&str; 4] = [
     "clReleaseProgram",
 ];
 const COMPILING_NS: u64 = 1_000_000;
+/// Kernels times queues: beyond this many, their variants are looked up anew.
+const REMEMBERED: usize = 14_000;
 
 /// The process whose events are being read.
 pub struct Source<'a> {
@@ -35,6 +38,7 @@ pub struct Source<'a> {
     pub devices: FxHashMap<DeviceId, usize>,
     /// What to add to this machine's time to get the run's.
     shift: i64,
+    subjects: FxHashMap<(Kind, NameId), u32>,
     variants: FxHashMap<(Kind, NameId, QueueId, u64), u32>,
     queues: FxHashMap<QueueId, (DeviceId, Clock)>,
     functions: FxHashMap<FunctionId, usize>,
@@ -42,28 +46,6 @@ pub struct Source<'a> {
     /// With `--kernel-rename`.
     pub(super) renaming: Option<Renaming>,
     timelines: FxHashMap<Clock, Timeline>,
-}
-
-/// Relates machines through their wall clocks. Each machine keeps one shift, so that its processes stay
-/// exactly in step even if the wall clock is adjusted.
-#[derive(Default)]
-pub struct MachineClocks {
-    first: Option<i64>,
-    shifts: FxHashMap<String, i64>,
-}
-
-impl MachineClocks {
-    fn shift(&mut self, definitions: &Definitions) -> i64 {
-        let Some(wall) = definitions.first_pair(Clock::Realtime) else {
-            return 0;
-        };
-        let boot = wall.reading.0.wrapping_sub(wall.host.0) as i64;
-        let shift = boot.wrapping_sub(*self.first.get_or_insert(boot));
-        *self
-            .shifts
-            .entry(definitions.process.host.clone())
-            .or_insert(shift)
-    }
 }
 
 impl<'a> Source<'a> {
@@ -82,6 +64,7 @@ impl<'a> Source<'a> {
             definitions,
             devices: index.add_devices(definitions),
             shift: machines.shift(definitions),
+            subjects: FxHashMap::default(),
             variants: FxHashMap::default(),
             queues: queues
                 .map(|(id, queue)| (*id, (queue.device, queue.clock)))
@@ -193,11 +176,16 @@ impl<'a> Source<'a> {
         if let Some(variant) = self.variants.get(&key) {
             return *variant as usize;
         }
-        let subject = index.subject(shape.kind, self.definitions.name(shape.name));
+        let name = || self.definitions.name(shape.name);
+        let subject = self.subjects.entry((shape.kind, shape.name));
+        let subject = *subject.or_insert_with(|| index.subject(shape.kind, name()) as u32) as usize;
         let variant = index.variant(
             (subject, self.devices.get(&device).copied(), program),
             |new| self.describe(new, shape.name, device),
         );
+        if self.variants.len() == REMEMBERED {
+            self.variants.clear();
+        }
         self.variants.insert(key, variant as u32);
         variant
     }
@@ -235,7 +223,7 @@ impl<'a> Source<'a> {
             .get(&(name, device, variant.program));
         let spilled = properties
             .into_iter()
-            .flatten()
+            .flat_map(|all| all.iter())
             .find(|(key, _)| key == "CL_KERNEL_PRIVATE_MEM_SIZE");
         variant.spilled_bytes = spilled.and_then(|(_, bytes)| u32::try_from(*bytes).ok());
     }

@@ -168,6 +168,10 @@ fn peaks(changes: Sorter<(i64, Option<usize>)>, window: Span) -> std::io::Result
 }
 
 impl Study for DeviceMemory {
+    fn wants_commands(&self) -> bool {
+        true
+    }
+
     #[inline]
     fn event(&mut self, context: Context, event: Event) {
         let process = &mut self.process;

@@ -10,7 +10,11 @@ use crate::timeline::Timeline;
 use crate::{Context, Event, Report, Run};
 
 pub trait Study {
-    /// This is called for every event of the run, so it returns quickly for those of no interest.
+    /// Without this it is spared the commands, which are nearly all of a run's events.
+    fn wants_commands(&self) -> bool {
+        false
+    }
+
     fn event(&mut self, context: Context, event: Event);
 
     /// The report has its tables by now, and the results of the studies that are listed earlier.

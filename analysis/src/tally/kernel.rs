@@ -69,11 +69,11 @@ pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
         timing,
         values,
         differs_between_passes: false,
-        imbalance: imbalance(by_rank.into_iter(), ranks),
-        devices,
-        configurations: configurations(parts, index),
-        variants,
-        sites: sites(parts, index),
+        imbalance: imbalance(by_rank.into_iter(), ranks).map(Box::new),
+        devices: devices.into(),
+        configurations: configurations(parts, index).into(),
+        variants: variants.into(),
+        sites: sites(parts, index).into(),
         bound: None,
     }
 }
@@ -111,7 +111,7 @@ pub fn sites(parts: &[Part], index: &Index) -> Vec<KernelSite> {
 }
 
 fn configurations(parts: &[Part], index: &Index) -> Vec<Configuration> {
-    let mut all = Vec::new();
+    let mut all = Vec::with_capacity(parts.len());
     for (variant, totals) in parts {
         let dispatched = totals.rare.as_ref().map(|rare| &rare.dispatched);
         let setups = dispatched
@@ -128,7 +128,6 @@ fn configurations(parts: &[Part], index: &Index) -> Vec<Configuration> {
     let mut shown = rustc_hash::FxHashSet::default();
     let mut position = 0..;
     all.retain(|it| shown.insert(it.variant) | (position.next() < Some(MAX_CONFIGURATIONS)));
-    all.shrink_to_fit();
     all
 }
 

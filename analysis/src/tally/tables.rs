@@ -24,6 +24,7 @@ impl Tally {
         let mut parts = Vec::from_iter(variants.filter_map(|(id, totals)| Some((id, totals?))));
         let subject_of = |(id, _): &Part| index.variants[*id].subject;
         parts.sort_by_key(subject_of);
+        report.kernels.reserve_exact(parts.len());
         let mut parts = parts.into_iter().peekable();
         while let Some(subject) = parts.peek().map(subject_of) {
             let own = std::iter::from_fn(|| parts.next_if(|part| subject_of(part) == subject));
@@ -61,7 +62,7 @@ fn add_subject(
         }
     }
     let occurrences = |count, error| Occurrences {
-        name: subject.name.clone(),
+        name: subject.name.to_string(),
         count,
         error,
     };
@@ -109,14 +110,12 @@ fn operation(kind: &str, parts: &[Part], index: &Index) -> Operation {
 /// The labels come from all the run's kernels, so that a slice does not change them.
 fn add_labels(report: &mut Report, index: &Index) {
     let kernels = index.subjects.iter().filter(|it| it.class == Class::Kernel);
-    let names = Vec::from_iter(kernels.map(|it| (it.name.as_str(), it.symbol.starts_with("_Z"))));
+    let names = Vec::from_iter(kernels.map(|it| (&*it.name, it.symbol.starts_with("_Z"))));
     let labelled = names.iter().zip(labels::labels(&names));
     let labelled = labelled.filter_map(|((name, _), label)| Some((*name, label?)));
     let mut labels = rustc_hash::FxHashMap::from_iter(labelled);
     for kernel in &mut report.kernels {
-        kernel.label = labels
-            .remove(kernel.name.as_str())
-            .map(String::into_boxed_str);
+        kernel.label = labels.remove(&*kernel.name).map(String::into_boxed_str);
     }
 }
 

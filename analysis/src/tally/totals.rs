@@ -45,10 +45,26 @@ pub struct Sums {
     /// The estimated time of both kinds, and its variance.
     pub estimate: (f64, f64),
     durations: Durations,
-    bytes: Option<u64>,
-    unknown_sizes: u64,
-    /// Bytes and time of the calls for which both are known.
+    /// Apart, since kernels have none.
+    sizes: Option<Box<Sizes>>,
+}
+
+/// The calls whose bytes are known.
+#[derive(Clone, Copy, Default)]
+struct Sizes {
+    calls: u64,
+    bytes: u64,
+    /// Bytes and time of those that were timed.
     transfer: (f64, f64),
+}
+
+impl Sizes {
+    fn merge(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.transfer.0 += other.transfer.0;
+        self.transfer.1 += other.transfer.1;
+    }
 }
 
 /// The launches of one size.
@@ -175,9 +191,13 @@ impl Totals {
         self.sums.merge(&Sums {
             calls,
             durations,
-            bytes,
-            unknown_sizes: discarded.of_unknown_size.min(calls),
-            transfer: bytes.map_or((0.0, 0.0), |bytes| (bytes as f64, time as f64)),
+            sizes: bytes.map(|bytes| {
+                Box::new(Sizes {
+                    calls: calls.saturating_sub(discarded.of_unknown_size),
+                    bytes,
+                    transfer: (bytes as f64, time as f64),
+                })
+            }),
             ..Sums::default()
         });
         self.add_to_site_and_rank(command, calls, time, rank);
@@ -235,16 +255,13 @@ impl Sums {
     #[inline]
     pub fn add(&mut self, calls: u64, bytes: Option<u64>, time: Option<u64>) {
         self.calls += calls;
-        match bytes {
-            Some(bytes) => self.bytes = Some(bytes.saturating_add(self.bytes.unwrap_or(0))),
-            None => self.unknown_sizes += calls,
-        }
-        if let Some(time) = time {
-            self.durations.add(time);
-            if let Some(bytes) = bytes {
-                self.transfer.0 += bytes as f64;
-                self.transfer.1 += time as f64;
-            }
+        time.inspect(|time| self.durations.add(*time));
+        if let Some(bytes) = bytes {
+            self.sizes.get_or_insert_default().merge(&Sizes {
+                calls,
+                bytes,
+                transfer: time.map_or((0.0, 0.0), |time| (bytes as f64, time as f64)),
+            });
         }
     }
 
@@ -255,12 +272,9 @@ impl Sums {
         self.estimate.0 += other.estimate.0;
         self.estimate.1 += other.estimate.1;
         self.durations.merge(&other.durations);
-        if let Some(bytes) = other.bytes {
-            self.bytes = Some(bytes.saturating_add(self.bytes.unwrap_or(0)));
+        if let Some(sizes) = &other.sizes {
+            self.sizes.get_or_insert_default().merge(sizes);
         }
-        self.unknown_sizes += other.unknown_sizes;
-        self.transfer.0 += other.transfer.0;
-        self.transfer.1 += other.transfer.1;
     }
 
     pub fn total_ns(&self) -> u64 {
@@ -277,22 +291,27 @@ impl Sums {
     pub fn into_timing(self) -> Timing {
         let mut timing = Timing::new(self.calls, self.durations);
         timing.estimated_calls = (self.likely > 0).then_some(self.calls + self.likely);
-        if self.untimed + self.likely > 0 && timing.timed_calls > 0 {
+        if self.untimed + self.likely > 0 && timing.durations.count() > 0 {
             let (time, variance) = self.estimate;
-            timing.estimated_total_ns = Some(timing.total_ns.saturating_add(time.round() as u64));
+            timing.estimated_total_ns = Some(timing.total_ns().saturating_add(time.round() as u64));
             timing.estimated_error_ns =
-                (timing.timed_calls > 1).then(|| (2.0 * variance.sqrt()) as u64);
+                (timing.durations.count() > 1).then(|| (2.0 * variance.sqrt()) as u64);
         }
         timing
     }
 
     pub fn into_operation(self, kind: &str, device: Option<usize>) -> Operation {
-        let (bytes, ns) = self.transfer;
+        let sizes = self.sizes.as_deref().copied();
+        let Sizes {
+            calls,
+            transfer: (bytes, ns),
+            ..
+        } = sizes.unwrap_or_default();
         Operation {
             kind: kind.into(),
             device,
-            bytes: self.bytes,
-            calls_of_unknown_size: self.unknown_sizes,
+            bytes: sizes.map(|it| it.bytes),
+            calls_of_unknown_size: self.calls - calls,
             bytes_per_second: (ns > 0.0).then(|| bytes * 1e9 / ns),
             timing: self.into_timing(),
             site: None,

@@ -137,7 +137,9 @@ impl Timeline {
 
     #[inline]
     fn step(&mut self, start: u64, ns: u64, thread: u32, kind: StepKind) {
-        let thread = *self.process.threads.entry(thread).or_insert_with(|| {
+        let known = self.process.threads.get(&thread).copied();
+        let thread = known.unwrap_or_else(|| {
+            self.process.threads.insert(thread, self.threads);
             self.threads += 1;
             self.threads - 1
         });
@@ -215,7 +217,8 @@ impl Timeline {
             group => group.map(u64::from),
         };
         let key = rustc_hash::FxBuildHasher.hash_one((command.variant, size));
-        self.process.launched.len() < MAX_FIRST_LAUNCHES && self.process.launched.insert(key)
+        let launched = &mut self.process.launched;
+        !launched.contains(&key) && launched.len() < MAX_FIRST_LAUNCHES && launched.insert(key)
     }
 
     fn call(&mut self, context: Context, call: &Call) {
@@ -302,6 +305,10 @@ impl Timeline {
 }
 
 impl Study for Timeline {
+    fn wants_commands(&self) -> bool {
+        true
+    }
+
     #[inline]
     fn event(&mut self, context: Context, event: Event) {
         match event {

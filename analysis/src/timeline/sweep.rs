@@ -78,7 +78,7 @@ impl Parts {
 }
 
 /// Something that lasts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum State {
     Kernel,
     Copy,

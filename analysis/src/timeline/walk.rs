@@ -7,15 +7,41 @@ use super::sweep::{State, Sweep, Totals};
 use super::{Cause, Evidence, Step, StepKind, Work, WorkKind};
 use crate::sorter::Sorter;
 use crate::{Index, Report, Span};
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::io;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 enum End {
     State(State),
     Range { thread: u32, name: u32 },
 }
+
+/// The earliest is the greatest. No time passes between those of one moment, so they have no order.
+struct Ending {
+    at: u64,
+    end: End,
+}
+
+impl Ord for Ending {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.at.cmp(&self.at)
+    }
+}
+
+impl PartialOrd for Ending {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Ending {
+    fn eq(&self, other: &Self) -> bool {
+        self.at == other.at
+    }
+}
+
+impl Eq for Ending {}
 
 #[derive(Clone, Copy)]
 struct Usage {
@@ -27,7 +53,7 @@ struct Usage {
 pub struct Walk {
     window: Span,
     sweep: Sweep,
-    ends: BinaryHeap<Reverse<(u64, End)>>,
+    ends: BinaryHeap<Ending>,
     devices: Vec<Option<Usage>>,
     launch_ns: u64,
     gaps: Watcher,
@@ -50,7 +76,7 @@ impl Walk {
     }
 
     pub fn all(&mut self, work: Sorter<Work>, steps: Sorter<Step>) -> io::Result<()> {
-        let (mut work, mut steps) = (work.finish()?.ahead()?, steps.finish()?.ahead()?);
+        let (mut work, mut steps) = (work.finish()?, steps.finish()?);
         loop {
             let step_is_next = steps
                 .peek()
@@ -70,8 +96,8 @@ impl Walk {
 
     #[inline]
     fn advance(&mut self, time: u64) {
-        while self.ends.peek().is_some_and(|Reverse((at, _))| *at <= time)
-            && let Some(Reverse((at, end))) = self.ends.pop()
+        while self.ends.peek().is_some_and(|next| next.at <= time)
+            && let Some(Ending { at, end }) = self.ends.pop()
         {
             self.sweep.advance(at);
             match end {
@@ -85,8 +111,8 @@ impl Walk {
     #[inline]
     fn lasts(&mut self, state: State, start: u64, ns: u64) {
         self.sweep.begin(state);
-        self.ends
-            .push(Reverse((start.saturating_add(ns), End::State(state))));
+        let (at, end) = (start.saturating_add(ns), End::State(state));
+        self.ends.push(Ending { at, end });
     }
 
     #[inline]
@@ -142,8 +168,8 @@ impl Walk {
             }
             StepKind::Range { name } => {
                 self.ranges.open(thread, name);
-                let end = End::Range { thread, name };
-                return self.ends.push(Reverse((start.saturating_add(ns), end)));
+                let (at, end) = (start.saturating_add(ns), End::Range { thread, name });
+                return self.ends.push(Ending { at, end });
             }
             StepKind::Switch => return self.gaps.pause(),
             StepKind::Paused => State::Paused,

@@ -13,13 +13,12 @@ use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use wavemeter_recording::folder::NewRun;
+use wavemeter_recording::folder::{ENDED, NewRun};
 use wavemeter_recording::{Exit, Job, Rank, host_name};
 
 /// A rank's file holds its machine's name, and is locked for as long as the rank lives.
 const PRESENT: &str = "present";
-/// Its program has ended; it has done all that it had to.
-const ENDED: &str = "ended";
+/// It has done all that it had to.
 const LEFT: &str = "left";
 /// Made by the rank that sums up before all have ended.
 const EARLY_SUMMARY: &str = "summarized-early";

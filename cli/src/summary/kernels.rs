@@ -44,7 +44,9 @@ impl Page<'_> {
         let rows = shown.iter().map(|line| {
             let timing = line.timing;
             let mut cells = timing_cells(screen, timing);
-            cells.extend([timing.p50_ns, timing.p95_ns, timing.p99_ns].map(|ns| time(screen, ns)));
+            cells.extend(
+                [0.5, 0.95, 0.99].map(|share| time(screen, timing.durations.quantile(share))),
+            );
             cells.extend(inline.iter().map(|counter| counter_cell(line, counter)));
             let imbalance = line
                 .kernel

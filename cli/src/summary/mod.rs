@@ -235,7 +235,7 @@ impl Page<'_> {
             ""
         };
         let mut ranges = Vec::from_iter(&report.ranges);
-        ranges.sort_by_key(|range| std::cmp::Reverse(range.device_ns.max(range.timing.total_ns)));
+        ranges.sort_by_key(|range| std::cmp::Reverse(range.device_ns.max(range.timing.total_ns())));
         let ranges = ranges.into_iter().map(|range| {
             let mut cells = timing_cells(screen, &range.timing);
             let device = format!("{at_least}{}", screen.time(range.device_ns as f64));
@@ -384,7 +384,7 @@ fn timing_columns(title: &str) -> Vec<Column> {
 }
 
 fn timing_cells(screen: Screen, timing: &Timing) -> Vec<Cell> {
-    let Some(mean) = timing.mean_ns else {
+    let Some(mean) = timing.durations.mean() else {
         return vec![timing.calls.into(), None.into(), None.into()];
     };
     let mut total = screen.time(timing.weight() as f64);

@@ -143,8 +143,8 @@ pub struct Set {
     pub place: Place,
     topics: Option<Vec<Topic>>,
     sheets: [Option<Sheet>; TRACES.len()],
-    /// By subject.
-    pub kernels: FxHashMap<usize, Stats>,
+    /// By subject. Boxed, as a table of 100,000 has a third of its places empty and grows by copying.
+    pub kernels: FxHashMap<usize, Box<Stats>>,
     named: [FxHashMap<String, Stats>; TRACES.len()],
     /// Calls that were only added up. They have no times, so they are in no slice.
     unrecorded: Vec<(Trace, String, Stats)>,
@@ -218,16 +218,17 @@ impl Set {
             )
         };
         let (mut files, mut domains) = (Vec::new(), Vec::new());
-        for ((about, sheet), named) in TRACES.iter().zip(self.sheets).zip(self.named) {
+        for ((about, sheet), mut named) in TRACES.iter().zip(self.sheets).zip(self.named) {
             let Some(sheet) = sheet else { continue };
             files.push(sheet.close(ours && about.always)?);
             if let Some((kind, domain)) = about.stats.filter(|_| with_stats) {
                 let mut sheet = stats_sheet(kind);
                 let name = |subject: usize| names.of(&report.index.subjects[subject]);
-                let kernels = self.kernels.iter().map(|(it, stats)| (name(*it), *stats));
+                let kernels =
+                    (self.kernels.iter_mut()).map(|(it, stats)| (name(*it), &mut **stats));
                 let all = match about.topic {
                     Topic::Kernels => stats::write(&mut sheet, kernels),
-                    _ => stats::write(&mut sheet, named.into_iter()),
+                    _ => stats::write(&mut sheet, named.iter_mut()),
                 };
                 domains.push((domain, all?));
                 files.push(sheet.close(ours && about.always)?);
@@ -235,7 +236,10 @@ impl Set {
         }
         if with_stats {
             let mut sheet = stats_sheet("domain_stats");
-            stats::write(&mut sheet, domains.into_iter())?;
+            stats::write(
+                &mut sheet,
+                domains.iter_mut().map(|(name, all)| (*name, all)),
+            )?;
             files.push(sheet.close(ours)?);
         }
         // A process that did nothing on a device, such as a shell, leaves no file at all.

@@ -3,11 +3,12 @@
 use crate::output::{Draft, with_suffix};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use wavemeter_analysis::aside::Aside;
 use wavemeter_analysis::model::Resources;
 use wavemeter_analysis::text;
 
 const LDS_GRANULE: u64 = 512;
-const BUFFER_BYTES: usize = 1 << 18;
+const BUFFER_BYTES: usize = 1 << 19;
 
 /// A kind of file. The columns' names have commas between them.
 pub struct Form {
@@ -19,7 +20,8 @@ pub struct Form {
 
 pub struct Sheet {
     path: PathBuf,
-    draft: Option<Draft>,
+    /// With the buffer that was last written.
+    draft: Aside<(Option<Draft>, Row)>,
     /// What is not yet in the draft.
     pending: Row,
     has_rows: bool,
@@ -32,7 +34,7 @@ impl Sheet {
         let header = format!("\"{}{ours}\"\n", form.columns).replace(',', "\",\"");
         Self {
             path: with_suffix(prefix, &format!("_{}.csv", form.kind)),
-            draft: None,
+            draft: Aside::default(),
             pending: Row(header.into()),
             has_rows: false,
             with_ours,
@@ -53,36 +55,47 @@ impl Sheet {
         self.pending.0.push(b'\n');
         self.has_rows = true;
         match self.pending.0.len() {
-            BUFFER_BYTES.. => self.flush(),
+            BUFFER_BYTES.. => self.flush_aside(),
             _ => Ok(()),
         }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        let draft = match &mut self.draft {
-            Some(draft) => draft,
-            none => none.insert(Draft::new(&self.path)?),
-        };
-        draft.append(&self.pending.0)?;
-        self.pending.0.clear();
-        Ok(())
+    fn take_draft(&mut self) -> io::Result<(Draft, Row)> {
+        let (draft, spare) = self.draft.take()?;
+        Ok((draft.map_or_else(|| Draft::new(&self.path), Ok)?, spare))
     }
 
-    /// Gives up the buffer while other processes' files are written.
+    #[cold]
+    fn flush_aside(&mut self) -> io::Result<()> {
+        let (draft, spare) = self.take_draft()?;
+        let mut full = std::mem::replace(&mut self.pending, spare);
+        self.draft.start(move || {
+            draft.append(&full.0)?;
+            full.clear();
+            Ok((Some(draft), full))
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<Draft> {
+        let (draft, _) = self.take_draft()?;
+        draft.append(&std::mem::take(&mut self.pending).0)?;
+        Ok(draft)
+    }
+
+    /// Gives up the buffers while other processes' files are written.
     pub fn rest(&mut self) -> io::Result<()> {
         if self.has_rows {
-            self.flush()?;
-            self.pending = Row::default();
+            self.draft = Aside::new((Some(self.flush()?), Row::default()));
         }
         Ok(())
     }
 
     /// The whole file, or the name of one that is left out because it has no rows.
     pub fn close(mut self, even_if_empty: bool) -> io::Result<Result<Draft, PathBuf>> {
-        if self.has_rows || even_if_empty {
-            self.flush()?;
+        match self.has_rows || even_if_empty {
+            true => self.flush().map(Ok),
+            false => Ok(Err(self.path)),
         }
-        Ok(self.draft.ok_or(self.path))
     }
 }
 

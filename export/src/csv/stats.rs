@@ -1,7 +1,6 @@
 //! The `*_stats` files. They describe the rows beside them, which may be one process's alone.
 
 use super::sheet::Sheet;
-use std::collections::BTreeMap;
 use std::io;
 use wavemeter_analysis::stats::percent;
 
@@ -55,17 +54,18 @@ impl Stats {
 }
 
 /// Writes a row for each name, the longest total first, and gives the sum of all.
-pub fn write<N: AsRef<str> + Ord>(
+pub fn write<'a, N: AsRef<str> + Ord>(
     sheet: &mut Sheet,
-    parts: impl Iterator<Item = (N, Stats)>,
+    parts: impl Iterator<Item = (N, &'a mut Stats)>,
 ) -> io::Result<Stats> {
-    let (mut by_name, mut all) = (BTreeMap::<N, Stats>::new(), Stats::default());
-    for (name, stats) in parts.filter(|(_, stats)| stats.calls > 0) {
-        by_name.entry(name).or_default().merge(&stats);
-        all.merge(&stats);
-    }
-    let mut rows = Vec::from_iter(by_name);
-    rows.sort_by_key(|(_, stats)| std::cmp::Reverse(stats.total));
+    let mut rows = Vec::from_iter(parts);
+    rows.retain(|(_, stats)| stats.calls > 0);
+    let mut all = Stats::default();
+    rows.iter().for_each(|(_, stats)| all.merge(stats));
+    // Shortened names may coincide.
+    rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    rows.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.merge(next.1)).is_some());
+    rows.sort_unstable_by(|a, b| (b.1.total, &a.0).cmp(&(a.1.total, &b.0)));
     for (name, stats) in rows {
         let (min, max) = stats.extremes.unzip();
         sheet.row(

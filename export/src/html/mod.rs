@@ -7,6 +7,7 @@ use crate::json::write_json;
 use crate::{Exporter, Output};
 use serde::Serialize;
 use serde_json::ser::CompactFormatter;
+use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 use std::io::{self, Write};
 use timeline::Timeline;
@@ -40,6 +41,22 @@ pub struct Html {
     timeline: Timeline,
 }
 
+/// `Report` in `page/script/types.d.ts`. Its large parts are text: a tree takes ten times as much.
+#[derive(Serialize)]
+struct Data {
+    #[serde(flatten)]
+    tables: Json,
+    timeline: Box<RawValue>,
+    kernels: Cut,
+}
+
+/// The first items of a list, with how many there were.
+#[derive(Serialize)]
+struct Cut {
+    items: Vec<Box<RawValue>>,
+    of: usize,
+}
+
 impl Html {
     pub fn new(out: Output) -> Self {
         let timeline = Timeline::default();
@@ -56,9 +73,16 @@ impl Exporter for Html {
     fn finish(self: Box<Self>, run: &Run, report: &Report) -> io::Result<()> {
         let Self { mut out, timeline } = *self;
         let window = report.time.as_ref().map(|time| time.window);
-        let mut data = tables(report, run.start());
-        data["timeline"] =
-            timeline.finish(report, run.start(), window.filter(|it| it.length() > 0));
+        let kernels = report.kernels.iter().map(|kernel| {
+            let mut row = json!(kernel);
+            row["histogram"] = histogram(&kernel.timing.durations).into();
+            row
+        });
+        let data = Data {
+            tables: tables(report, run.start()),
+            timeline: timeline.finish(report, run.start(), window.filter(|it| it.length() > 0))?,
+            kernels: cut(kernels, KERNEL_BYTES),
+        };
         out.write_all(include_bytes!("../../page/page.html"))?;
         writeln!(
             out,
@@ -79,14 +103,13 @@ impl Exporter for Html {
 }
 
 /// With no `<`, no text can end the element that it is in.
-fn embed(out: impl Write, data: &Json) -> io::Result<()> {
+fn embed(out: impl Write, data: &impl Serialize) -> io::Result<()> {
     write_json(out, data, CompactFormatter, |c| c == '<')
 }
 
-/// `Report` in `page/script/types.d.ts`, but for its timeline.
 fn tables(report: &Report, origin: u64) -> Json {
-    fn list<T: Serialize>(items: &[T]) -> Json {
-        cut(items.iter().map(|item| json!(item)), LIST_BYTES).0
+    fn list<T: Serialize>(items: &[T]) -> Cut {
+        cut(items.iter().map(|item| json!(item)), LIST_BYTES)
     }
     let since = |span: Span| [span.start, span.end].map(|time| time.saturating_sub(origin));
     let findings = report.findings.iter().map(|finding| {
@@ -94,11 +117,6 @@ fn tables(report: &Report, origin: u64) -> Json {
         card["fault"] = finding.is_fault().into();
         card["span"] = json!(finding.span.map(since));
         card
-    });
-    let kernels = report.kernels.iter().map(|kernel| {
-        let mut row = json!(kernel);
-        row["histogram"] = histogram(&kernel.timing.durations).into();
-        row
     });
     let sum = |figure: fn(&Kernel) -> u64| {
         report
@@ -125,8 +143,7 @@ fn tables(report: &Report, origin: u64) -> Json {
         "memory": memory.map(|it| json!({ "incomplete": it.incomplete, "peak_bytes": it.peak_bytes, "live_at_exit_bytes": it.live_at_exit_bytes })),
         "imbalance": report.imbalance,
         "warnings": list(&report.warnings),
-        "findings": cut(findings, LIST_BYTES).0,
-        "kernels": cut(kernels, KERNEL_BYTES).0,
+        "findings": cut(findings, LIST_BYTES),
         "counters": list(&report.counters),
         "devices": list(&report.devices),
         "copies": list(&report.copies),
@@ -137,19 +154,17 @@ fn tables(report: &Report, origin: u64) -> Json {
     })
 }
 
-/// The first items that fit `room` bytes with how many there were, and how many those are.
-fn cut(items: impl ExactSizeIterator<Item = Json>, mut room: usize) -> (Json, usize) {
-    let (of, mut written) = (items.len(), Vec::new());
-    let fits = |item: &Json| {
-        written.clear();
-        let left = embed(&mut written, item)
-            .ok()
-            .and(room.checked_sub(written.len()));
-        left.map(|left| room = left).is_some()
+/// Keeps the first items that fit `room` bytes.
+fn cut(items: impl ExactSizeIterator<Item = Json>, mut room: usize) -> Cut {
+    let of = items.len();
+    let if_it_fits = |item: Json| {
+        let mut written = Vec::new();
+        embed(&mut written, &tamed(item)).ok()?;
+        room = room.checked_sub(written.len())?;
+        serde_json::from_slice(&written).ok()
     };
-    let items = Vec::from_iter(items.map(tamed).take_while(fits));
-    let kept = items.len();
-    (json!({ "items": items, "of": of }), kept)
+    let items = items.map_while(if_it_fits).collect();
+    Cut { items, of }
 }
 
 /// With its texts made safe to show, and no text or list of any great length.

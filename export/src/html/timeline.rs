@@ -6,7 +6,9 @@
 
 use crate::titles;
 use rustc_hash::FxHashMap;
-use serde_json::{Value as Json, json};
+use serde::{Serialize, Serializer as _};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Serializer, Value as Json, json};
 use wavemeter_analysis::{
     Call, Change, Class, Command, Context, Event, Extent, Report, Span, Status,
 };
@@ -279,7 +281,12 @@ impl Timeline {
     }
 
     /// `Timeline` in `page/script/types.d.ts`. Times count from `origin`.
-    pub fn finish(mut self, report: &Report, origin: u64, window: Option<Span>) -> Json {
+    pub fn finish(
+        mut self,
+        report: &Report,
+        origin: u64,
+        window: Option<Span>,
+    ) -> serde_json::Result<Box<RawValue>> {
         let items = || self.tracks.iter().flat_map(|track| &track.items);
         let first = items().map(|item| item.span.start).min().unwrap_or(origin);
         let ends = items().map(|it| {
@@ -314,9 +321,11 @@ impl Timeline {
                 it => json!([it.name, "other"]),
             },
         };
-        let (names, kept) = super::cut(ranked.iter().map(describe), 700_000);
+        let names = super::cut(ranked.iter().map(describe), 700_000);
+        let kept = names.items.len();
         let numbers = FxHashMap::from_iter(ranked.iter().take(kept).map(|it| it.0).zip(0..));
 
+        drop((ranked, labels));
         self.tracks.sort_by(|a, b| a.key.cmp(&b.key));
         let tracks = self.tracks.iter_mut().map(|track| {
             // Enclosing items first, but a level's changes of one moment stay in their order.
@@ -328,7 +337,11 @@ impl Timeline {
             };
             let mut before = 0;
             let data = track.items.iter().flat_map(|item| {
-                let end = if item.span.end == u64::MAX { window.end.max(last) } else { item.span.end };
+                let end = if item.span.end == u64::MAX {
+                    window.end.max(last)
+                } else {
+                    item.span.end
+                };
                 let (start, end) = (since(item.span.start), since(end));
                 let [value, peak] = match kind {
                     "counter" => [item.value / item.count as f64, item.peak],
@@ -341,18 +354,47 @@ impl Timeline {
                 let whole = [step, end.saturating_sub(start), name, item.count].map(Json::from);
                 whole.into_iter().chain([value, peak].map(compact))
             });
-            let data = Json::from_iter(data);
-            json!({ "process": track.process, "title": track.title, "kind": kind, "unit": track.unit, "data": data })
+            let mut text = Vec::new();
+            Serializer::new(&mut text).collect_seq(data)?;
+            to_raw_value(&TrackData {
+                process: &track.process,
+                title: &track.title,
+                kind,
+                unit: &track.unit,
+                data: serde_json::from_slice(&text)?,
+            })
         });
-        json!({
-            "span": [since(window.start), since(window.end).max(since(window.start) + 1)],
-            "resolution": self.cell,
-            "records": self.records,
-            "names": names,
-            "tracks": Json::from_iter(tracks),
-            "tracks_left_out": self.left_out,
+        to_raw_value(&Data {
+            span: [
+                since(window.start),
+                since(window.end).max(since(window.start) + 1),
+            ],
+            resolution: self.cell,
+            records: self.records,
+            names,
+            tracks: tracks.collect::<Result<_, _>>()?,
+            tracks_left_out: self.left_out,
         })
     }
+}
+
+#[derive(Serialize)]
+struct Data {
+    span: [u64; 2],
+    resolution: u64,
+    records: u64,
+    names: super::Cut,
+    tracks: Vec<Box<RawValue>>,
+    tracks_left_out: u64,
+}
+
+#[derive(Serialize)]
+struct TrackData<'a> {
+    process: &'a str,
+    title: &'a str,
+    kind: &'a str,
+    unit: &'a str,
+    data: Box<RawValue>,
 }
 
 /// Whole numbers without a fraction, and others to five digits.

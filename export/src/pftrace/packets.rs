@@ -5,8 +5,9 @@
 
 use crate::Output;
 use std::io::{self, Write};
+use wavemeter_analysis::aside::Aside;
 
-const BUFFER_BYTES: usize = 1 << 17;
+const BUFFER_BYTES: usize = 1 << 19;
 const STATE_CLEARED: u8 = 1;
 const NEEDS_STATE: u8 = 2;
 
@@ -18,15 +19,20 @@ pub const ENQUEUE: u64 = 1;
 pub struct Fields(Vec<u8>);
 
 impl Fields {
-    /// A field's tag and type, and then `value`. One wide store costs less than one for each byte.
+    /// Up to sixteen bytes in all. One wide store costs less than one for each.
     #[inline(always)]
-    fn field(&mut self, key: u64, (value, length): (u128, usize)) -> &mut Self {
-        let (key, key_length) = varint(key);
-        let end = self.0.len() + key_length + length;
-        let bytes = key | value << (8 * key_length);
+    fn put(&mut self, (first, skip): Bytes, (second, length): Bytes) -> &mut Self {
+        let end = self.0.len() + skip + length;
+        let bytes = first | second << (8 * skip);
         self.0.extend_from_slice(&bytes.to_le_bytes());
         self.0.truncate(end);
         self
+    }
+
+    /// A field's tag and type, and then `value`.
+    #[inline(always)]
+    fn field(&mut self, key: u64, value: Bytes) -> &mut Self {
+        self.put(varint(key), value)
     }
 
     #[inline(always)]
@@ -56,10 +62,15 @@ impl Fields {
     pub fn nested(&mut self, tag: u64, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
         self.field(tag << 3 | 2, varint(0));
         let start = self.0.len();
-        let length = fill(self).0.len() - start;
-        match length {
-            ..0x80 => self.0[start - 1] = length as u8,
-            _ => self.widen(start, length),
+        fill(self).close(start)
+    }
+
+    /// Fills in the length of the message that began at `start`, and has one byte before it for that.
+    #[inline(always)]
+    fn close(&mut self, start: usize) -> &mut Self {
+        match self.0.len() - start {
+            length @ ..0x80 => self.0[start - 1] = length as u8,
+            length => self.widen(start, length),
         }
         self
     }
@@ -72,9 +83,18 @@ impl Fields {
     }
 }
 
-/// Seven bits in each byte, with the top bit set in all but the last; and the number of bytes.
+/// The first in the lowest bits, and how many there are.
+type Bytes = (u128, usize);
+
 #[inline(always)]
-fn varint(value: u64) -> (u128, usize) {
+fn bytes<const N: usize>(bytes: [u8; N]) -> Bytes {
+    let all = (bytes.into_iter().rev()).fold(0, |all, byte| all << 8 | u128::from(byte));
+    (all, N)
+}
+
+/// Seven bits in each byte, with the top bit set in all but the last.
+#[inline(always)]
+fn varint(value: u64) -> Bytes {
     if value < 0x80 {
         return (value.into(), 1);
     }
@@ -121,8 +141,11 @@ impl Fields {
 
     #[inline(always)]
     pub fn with_number(&mut self, key: Key, value: Option<u64>) -> &mut Self {
-        match value {
-            Some(value) => self.nested(4, |it| it.number(1, key as u64).number(3, value)),
+        match value.map(varint) {
+            Some(value) => {
+                let head = [4 << 3 | 2, 3 + value.1 as u8, 1 << 3, key as u8, 3 << 3];
+                self.put(bytes(head), value)
+            }
             None => self,
         }
     }
@@ -176,7 +199,8 @@ pub enum Table {
 }
 
 pub struct Packets {
-    out: Output,
+    /// With the buffer that was last written.
+    out: Aside<(Output, Fields)>,
     buffer: Fields,
     /// The time of the latest event.
     pub latest: u64,
@@ -185,7 +209,7 @@ pub struct Packets {
 impl Packets {
     pub fn new(out: Output) -> Self {
         let mut packets = Self {
-            out,
+            out: Aside::new((out, Fields::default())),
             buffer: Fields::default(),
             latest: 0,
         };
@@ -197,7 +221,6 @@ impl Packets {
         packets
     }
 
-    #[inline(always)]
     fn packet(&mut self, flags: u8, fill: impl FnOnce(&mut Fields) -> &mut Fields) {
         self.buffer.nested(1, |packet| {
             // The sequence, and its flags.
@@ -235,10 +258,16 @@ impl Packets {
         fill: impl FnOnce(&mut Fields) -> &mut Fields,
     ) {
         self.latest = self.latest.max(time);
-        self.packet(NEEDS_STATE, |packet| {
-            let packet = packet.number(8, time);
-            packet.nested(11, |it| fill(it.number(9, phase as u64).number(11, track)))
-        });
+        // As `packet` would write it, with a time and a `TrackEvent` of that phase and track. The
+        // viewer's times are signed.
+        let outer = self.buffer.0.len() + 2;
+        let head = [1 << 3 | 2, 0, 10 << 3, 1, 13 << 3, NEEDS_STATE, 8 << 3];
+        (self.buffer).put(bytes(head), varint(time.min(i64::MAX as u64)));
+        let inner = self.buffer.0.len() + 2;
+        let head = [11 << 3 | 2, 0, 9 << 3, phase as u8, 11 << 3];
+        fill(self.buffer.put(bytes(head), varint(track)))
+            .close(inner)
+            .close(outer);
     }
 
     #[inline]
@@ -248,16 +277,27 @@ impl Packets {
 
     #[inline]
     pub fn write_if_full(&mut self) -> io::Result<()> {
-        if self.buffer.0.len() >= BUFFER_BYTES {
-            self.out.write_all(&self.buffer.0)?;
-            self.buffer.0.clear();
+        match self.buffer.0.len() {
+            BUFFER_BYTES.. => self.write(),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    #[cold]
+    fn write(&mut self) -> io::Result<()> {
+        let (mut out, spare) = self.out.take()?;
+        let mut full = std::mem::replace(&mut self.buffer, spare);
+        self.out.start(move || {
+            out.write_all(&full.0)?;
+            full.0.clear();
+            Ok((out, full))
+        })
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        self.out.write_all(&self.buffer.0)?;
-        self.out.finish()
+        let (mut out, _) = self.out.take()?;
+        out.write_all(&self.buffer.0)?;
+        out.finish()
     }
 }
 

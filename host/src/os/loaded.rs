@@ -73,6 +73,17 @@ pub fn global_definition(from: *mut c_void, name: &CStr) -> Option<usize> {
     (address != 0).then_some(address)
 }
 
+/// A symbol of the global scope.
+///
+/// # Safety
+/// `T` is the symbol's type as a function pointer, or `usize` for its address.
+pub unsafe fn global_symbol<T: Copy>(name: &CStr) -> Option<T> {
+    const { assert!(size_of::<T>() == size_of::<usize>()) };
+    let address = global_definition(libc::RTLD_DEFAULT, name)?;
+    // SAFETY: the caller vouches for `T`.
+    Some(unsafe { std::mem::transmute_copy(&address) })
+}
+
 /// The function that our definition of `name` hides: the next in the global scope, or else that of
 /// a library which was opened privately. Those named in `libraries`, as in [`Loaded::named`], come
 /// before others, which may have a static copy.

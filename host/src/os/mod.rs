@@ -10,8 +10,8 @@ pub mod stack;
 mod thread;
 
 pub use guard::{guard, prepare_guards};
-pub use loaded::{Loaded, global_definition, next_definition};
-pub use module::{Mapped, global_symbol};
+pub use loaded::{Loaded, global_definition, global_symbol, next_definition};
+pub use module::Mapped;
 pub use object::{Object, Reference, find_object, with_objects};
 pub use thread::{forget_threads, outlived_the_program, spawn, thread_id};
 pub use wavemeter_recording::say;

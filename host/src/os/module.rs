@@ -1,6 +1,7 @@
-//! The executable or shared library in which an address lies, and symbols that any may define.
+//! The executable or shared library in which an address lies.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use super::{Object, find_object};
+use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
@@ -20,10 +21,7 @@ pub struct Mapped {
 impl Mapped {
     /// `None` for code that was generated at run time.
     pub fn containing(address: usize) -> Option<Self> {
-        let mut search: Search = (address, None);
-        // SAFETY: `visit` takes its data for a search.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        let mut mapped = search.1?;
+        let mut mapped = find_object(|object| Self::within(&object, address))?;
         let module = &mut mapped.module;
         let path = match &module.path[..] {
             [] => std::env::current_exe(),
@@ -36,65 +34,25 @@ impl Mapped {
         module.path = path.into_os_string().into_vec();
         Some(mapped)
     }
-}
 
-/// A symbol of the global scope. Its absence leaves the program no error to find in `dlerror`.
-///
-/// # Safety
-/// `T` is the symbol's type as a function pointer, or `usize` for its address.
-pub unsafe fn global_symbol<T: Copy>(name: &CStr) -> Option<T> {
-    const { assert!(size_of::<T>() == size_of::<usize>()) };
-    // SAFETY: the caller vouches for `T`.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        libc::dlerror();
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address.expose_provenance()))
-    }
-}
-
-type Search = (usize, Option<Mapped>);
-
-unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-    // SAFETY: the loader describes one object; `search` is that of `Mapped::containing`.
-    let (bias, name, segments, (address, found)) = unsafe {
-        let info = &*info;
-        (
-            info.dlpi_addr as usize,
-            CStr::from_ptr(info.dlpi_name),
-            std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-            &mut *search.cast::<Search>(),
-        )
-    };
-    let of_type = |wanted| {
-        let segments = segments
-            .iter()
-            .filter(move |segment| segment.p_type == wanted);
-        segments.map(move |segment| {
-            let start = bias.wrapping_add(segment.p_vaddr as usize);
-            start..start + segment.p_memsz as usize
+    fn within(object: &Object<'_>, address: usize) -> Option<Self> {
+        let of_type = |kind| object.segments(kind).map(|(_, range)| range);
+        let segment = of_type(libc::PT_LOAD).find(|range| range.contains(&address))?;
+        let mut notes = of_type(libc::PT_NOTE).filter(|notes| object.contains(notes.start));
+        // SAFETY: the notes lie in a loaded segment of the object.
+        let bytes = |notes: Range<usize>| unsafe {
+            std::slice::from_raw_parts(std::ptr::with_exposed_provenance(notes.start), notes.len())
+        };
+        let mut module = Module::default();
+        module.path = object.path.to_bytes().into();
+        let id = notes.find_map(|notes| build_id(bytes(notes)));
+        module.build_id = id.unwrap_or_default().into();
+        Some(Self {
+            segment,
+            bias: object.bias,
+            module,
         })
-    };
-    let holding = |address| of_type(libc::PT_LOAD).find(|segment| segment.contains(&address));
-    let Some(segment) = holding(*address) else {
-        return 0;
-    };
-    let mut notes = of_type(libc::PT_NOTE).filter(|notes| holding(notes.start).is_some());
-    // SAFETY: the notes lie in a loaded segment, which stays while the loader calls us.
-    let bytes = |notes: Range<usize>| unsafe {
-        std::slice::from_raw_parts(std::ptr::with_exposed_provenance(notes.start), notes.len())
-    };
-    let mut module = Module::default();
-    module.path = name.to_bytes().into();
-    module.build_id = notes
-        .find_map(|notes| build_id(bytes(notes)))
-        .unwrap_or_default()
-        .into();
-    *found = Some(Mapped {
-        segment,
-        bias,
-        module,
-    });
-    1
+    }
 }
 
 /// An ELF note is the lengths of its name and its value, its type, and then those two, padded.

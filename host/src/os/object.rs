@@ -26,7 +26,10 @@ const STT_FUNC: u8 = 2;
 pub struct Object<'a> {
     /// Empty for the executable.
     pub path: &'a CStr,
-    bias: usize,
+    /// What is added to an address in the file.
+    pub bias: usize,
+    /// Its number among the objects with thread-local storage, or 0.
+    pub tls_module: usize,
     segments: &'a [Elf64_Phdr],
 }
 
@@ -54,6 +57,7 @@ pub fn find_object<R>(mut visit: impl FnMut(Object<'_>) -> Option<R>) -> Option<
             let object = Object {
                 path: CStr::from_ptr(info.dlpi_name),
                 bias: info.dlpi_addr as usize,
+                tls_module: info.dlpi_tls_modid,
                 segments: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             };
             super::guard(true, || (*visit.cast::<Visit<'_>>())(object)).into()

@@ -7,7 +7,7 @@
 use super::calls::Position;
 use super::{Caller, InCall, Session};
 use std::cell::Cell;
-use wavemeter_recording::{CallTally, FunctionId, HostTime, UntimedTally};
+use wavemeter_recording::{CallTally, FunctionId, Geometry, HostTime, UntimedTally};
 
 const PLACE_BITS: u32 = 5;
 /// With the examined call this makes a prime, which a program's rhythm is unlikely to share.
@@ -16,7 +16,35 @@ const LONGEST: u32 = 126;
 const TYPICAL_NS: u64 = 100_000;
 
 /// What launches must have in common to be counted alike.
-pub type Likeness = [u64; 8];
+#[derive(Clone, Copy, Default)]
+pub struct Likeness([u64; 8]);
+
+impl Likeness {
+    /// `version` changes when one of the `handles` may have come to mean something else.
+    #[inline(always)]
+    pub fn new(handles: [usize; 2], version: u64, geometry: Geometry, lds_bytes: u32) -> Self {
+        let ([x, y, z], [wide, high, deep]) = (geometry.grid, geometry.workgroup);
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let ([place, kernel], group) = (handles.map(|it| it as u64), pair(wide, high));
+        Self([
+            place,
+            kernel,
+            version,
+            x,
+            y,
+            z,
+            group,
+            pair(deep, lds_bytes),
+        ])
+    }
+
+    /// Without a branch for each word, or a call of `memcmp`.
+    #[inline(always)]
+    fn is(&self, other: &Self) -> bool {
+        let words = self.0.iter().zip(other.0);
+        words.fold(0, |differ, (its, others)| differ | its ^ others) == 0
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Runs {
@@ -54,7 +82,8 @@ pub struct Repeat {
 impl Runs {
     #[inline]
     fn place(&self, likeness: &Likeness) -> &Run {
-        let mixed = (likeness.iter()).fold(0, |mixed: u64, word| mixed.rotate_left(7) ^ word);
+        let [place, kernel, _, x, y, ..] = likeness.0;
+        let mixed = place ^ kernel << 1 ^ x ^ y << 24;
         let spread = mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
         &self.launches[(spread >> (u64::BITS - PLACE_BITS)) as usize]
     }
@@ -66,8 +95,7 @@ impl Session {
     pub fn repeat_launch(&'static self, likeness: &Likeness) -> Option<Repeat> {
         let caller = self.known_caller()?;
         let run = caller.runs.as_ref()?.place(likeness);
-        let words = run.likeness.get().into_iter().zip(likeness);
-        let is_like = words.fold(0, |differ, (its, ours)| differ | its ^ ours) == 0;
+        let is_like = run.likeness.get().is(likeness);
         let repeat = is_like.then_some(Repeat { caller, run })?.enter()?;
         repeat.count(1);
         Some(repeat)
@@ -136,7 +164,7 @@ impl InCall {
         draw: impl FnOnce(u32) -> u32,
     ) -> Option<&'static Run> {
         let run = self.runs()?.place(likeness);
-        let was_used_up = run.likeness.replace(*likeness) == *likeness && run.left.get() == 0;
+        let was_used_up = run.likeness.replace(*likeness).is(likeness) && run.left.get() == 0;
         let longest = LONGEST.min(2 * run.longest.get() + 1) * u32::from(was_used_up);
         run.longest.set(longest);
         run.left.set(draw(longest));
@@ -144,6 +172,18 @@ impl InCall {
         run.launches.set(Some(tally.claim(owner)));
         run.model.set(None);
         Some(run)
+    }
+
+    /// Counts the launch of this call, if it belongs to a run. This is for a tracer that learns
+    /// what is launched only in the middle of the call.
+    #[inline]
+    pub fn join_run(&self, likeness: &Likeness) -> Option<()> {
+        let (caller, run) = (self.caller, self.runs()?.place(likeness));
+        let left = run.left.get().checked_sub(1);
+        run.left
+            .set(left.filter(|_| run.likeness.get().is(likeness))?);
+        Repeat { caller, run }.count(1);
+        Some(())
     }
 
     /// Lets a planned run go ahead, now that this call has succeeded at `end`.
@@ -188,12 +228,15 @@ mod tests {
 
     /// As a tracer does it. Returns whether the call was examined.
     fn launch(session: &'static Session, tally: UntimedTally, kernel: u64) -> bool {
-        let repeat = session.repeat_launch(&[kernel; 8]);
+        let repeat = session.repeat_launch(&Likeness([kernel; 8]));
         if repeat.inspect(|repeat| repeat.leave(true)).is_some() {
             return false;
         }
         if let Some(mut call) = session.enter(&LAUNCH) {
-            let (run, end) = (call.plan_run(&[kernel; 8], tally, |most| most), call.start);
+            let (run, end) = (
+                call.plan_run(&Likeness([kernel; 8]), tally, |most| most),
+                call.start,
+            );
             tally.add(1);
             call.caller.count_enqueued(1);
             run.inspect(|run| call.lead(run, end));
@@ -225,12 +268,15 @@ mod tests {
         let (session, recorder) = (recorded.session, recorded.session.recorder().unwrap());
         let tally = recorder.untimed_tally(&Shape::default(), &Detail::default());
         (0..20).for_each(|_| _ = launch(session, tally.unwrap(), 1));
-        assert!(session.repeat_launch(&[2; 8]).is_none());
-        let refused = session.repeat_launch(&[1; 8]).unwrap();
-        assert!(session.repeat_launch(&[1; 8]).is_none(), "from a callback");
+        assert!(session.repeat_launch(&Likeness([2; 8])).is_none());
+        let refused = session.repeat_launch(&Likeness([1; 8])).unwrap();
+        assert!(
+            session.repeat_launch(&Likeness([1; 8])).is_none(),
+            "from a callback"
+        );
         refused.leave(false);
         session.set_paused(true);
-        assert!(session.repeat_launch(&[1; 8]).is_none());
+        assert!(session.repeat_launch(&Likeness([1; 8])).is_none());
         let reader = recorded.reader();
         assert!(reader.definitions.untimed().map(|it| it.2).eq([20]));
         assert_eq!(reader.header.enqueued, Some(20));

@@ -8,8 +8,11 @@ use crate::{
     HostTime, Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId,
     OpenCall, Process, Queue, QueueId, Shape, Site, SiteId,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+type Properties = Arc<Vec<(String, u64)>>;
 
 /// The definitions of one file. Any of them may be missing from a file that is incomplete.
 #[derive(Debug, Default)]
@@ -27,7 +30,9 @@ pub struct Definitions {
     pub modules: BTreeMap<ModuleId, Module>,
     pub sites: FxHashMap<SiteId, Site>,
     /// By name, device and program.
-    pub kernel_properties: FxHashMap<(NameId, DeviceId, u64), Vec<(String, u64)>>,
+    pub kernel_properties: FxHashMap<(NameId, DeviceId, u64), Properties>,
+    /// Most kernels have the same as some other.
+    distinct_properties: FxHashSet<Properties>,
     /// The paths of the runtimes that the process loaded.
     pub runtime_files: BTreeSet<String>,
     pub calls: BTreeMap<FunctionId, CallTotals>,
@@ -110,7 +115,10 @@ impl Definitions {
             tag::KERNEL_PROPERTIES => {
                 let kernel: KernelProperties = record.value()?;
                 let key = (kernel.name, kernel.device, kernel.program);
-                self.kernel_properties.insert(key, kernel.properties);
+                let new = Arc::new(kernel.properties);
+                let shared = self.distinct_properties.get(&new).cloned().unwrap_or(new);
+                self.distinct_properties.insert(shared.clone());
+                self.kernel_properties.insert(key, shared);
             }
             tag::DEVICE => {
                 let (id, device) = record.value()?;

@@ -180,7 +180,7 @@ impl Recorder {
     }
 
     /// The calling thread's lane. After a fork there is none: its lock may be held for ever.
-    #[inline]
+    #[inline(always)]
     fn lane(&self) -> Option<MutexGuard<'_, rank::Lane, ThreadLane>> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static LANE: Cell<usize> = const { Cell::new(LANES) });

@@ -106,7 +106,7 @@ hiprtcResult compile(const char* source) {
 }
 
 void compiles() {
-  for (int i = 0; i < 2; i++) CHECK(compile("extern \"C\" __global__ void made() {}"));
+  for (int i = 0; i < 6; i++) CHECK(compile("extern \"C\" __global__ void made() {}"));
   CHECK(compile("__global__ void made() { missing(); }") != HIPRTC_ERROR_COMPILATION);
 }
 

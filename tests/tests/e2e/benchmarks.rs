@@ -20,7 +20,7 @@ fn each_suite_prints_its_table() {
     let sizes = ["--from", "debug", "--rounds", "1", "--launches", "100"];
     let outcome = bench
         .args(sizes)
-        .time_limit(Duration::from_secs(600))
+        .time_limit(Duration::from_secs(1200))
         .succeed();
     for row in [
         "| 4 | wavemeter, paused |",

@@ -177,17 +177,25 @@ fn pages() -> Vec<PathBuf> {
     pages
 }
 
+/// Held for writing while all pages run at once.
+pub static CROWDED: std::sync::RwLock<()> = std::sync::RwLock::new(());
+
 #[test]
 fn every_command_and_example_works() {
     let check = |page: &Path| {
         let failures = check_page(&fs::read_to_string(page).unwrap()).into_iter();
         String::from_iter(failures.map(|failure| format!("{}:{failure}\n", page.display())))
     };
-    let pages = pages();
-    let failures: String = thread::scope(|scope| {
-        let checks = Vec::from_iter(pages.iter().map(|page| scope.spawn(|| check(page))));
+    // The guide shows findings, which depend on shares of time.
+    let (alone, together): (Vec<_>, Vec<_>) =
+        pages().into_iter().partition(|it| it.ends_with("guide.md"));
+    let crowded = CROWDED.write();
+    let mut failures: String = thread::scope(|scope| {
+        let checks = Vec::from_iter(together.iter().map(|page| scope.spawn(|| check(page))));
         checks.into_iter().map(|c| c.join().unwrap()).collect()
     });
+    drop(crowded);
+    failures.extend(alone.iter().map(|page| check(page)));
     assert!(failures.is_empty(), "\n{failures}");
 }
 

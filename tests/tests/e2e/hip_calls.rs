@@ -80,7 +80,7 @@ fn compiling_at_run_time_is_a_build_and_its_failure_has_the_logs_first_error() {
     let builds = row(&report, "calls", "hiprtcCompileProgram");
     assert_eq!(
         (&builds["calls"], &builds["errors"]),
-        (&json!(3), &json!(1))
+        (&json!(7), &json!(1))
     );
     let failure = row(&report, "failed_calls", "hiprtcCompileProgram");
     assert_eq!(failure["error"], "HIPRTC_ERROR_COMPILATION");

@@ -48,7 +48,7 @@ impl Arguments {
     }
 
     /// For an accepted [`Role::Launch`]: its sizes, and the bytes of shared memory that it adds.
-    #[inline]
+    #[inline(always)]
     pub fn sizes(self, form: Launch) -> (Geometry, u32) {
         let ([grid, workgroup], shared): ([[u32; 3]; 2], _) = match form {
             Launch::BareStub => return Default::default(),

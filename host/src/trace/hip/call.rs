@@ -107,11 +107,7 @@ pub fn hide_this_thread() {
 /// With another tool every call is followed, so that those nested in a call are kept from it.
 #[inline]
 pub fn is_followed(api: u32) -> bool {
-    let generated = |layout: &Layout| layout.api(api).role == Role::Generated;
-    !runtime()
-        .and_then(|runtime| runtime.layout())
-        .is_some_and(generated)
-        || OTHER_TOOL.is_present()
+    !runtime::is_generated(api) || OTHER_TOOL.is_present()
 }
 
 /// # Safety

@@ -10,7 +10,9 @@ use super::pending::Origin;
 use super::repeats::Request;
 use super::status::{NOT_READY, SUCCESS};
 use super::{programs, runtime};
+use crate::session::runs::Likeness;
 use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_activity::{Kind, Op};
 use wavemeter_recording::{CallDetail, HostTime, SiteId, Traits};
 
@@ -30,7 +32,41 @@ impl Call {
                 return Some(true);
             }
         }
-        self.announce_single(op)
+        self.announce_other(op)
+    }
+
+    #[inline(never)]
+    fn announce_other(&mut self, op: Op) -> Option<bool> {
+        let likeness = self.likeness(op);
+        if likeness.is_some_and(|it| {
+            self.timed
+                .as_ref()
+                .and_then(|call| call.join_run(&it))
+                .is_some()
+        }) {
+            self.has_launched = true;
+            return Some(false);
+        }
+        self.announce_single(op, likeness)
+    }
+
+    /// For a launch that `--overhead` may leave untimed. With events it is timed anyway, and its
+    /// record would lack the call's id.
+    #[inline(always)]
+    fn likeness(&self, op: Op) -> Option<Likeness> {
+        let (Op::Dispatch, Role::Launch(form), Some(_)) = (op, self.api.role, &self.hip.sampling)
+        else {
+            return None;
+        };
+        let version = self.hip.ledger.ids.as_ref()?.version.load(Relaxed);
+        let launch = (!self.arguments.has_events(form)).then(|| self.request(form))?;
+        let handles = [self.device as usize, launch.handle];
+        Some(Likeness::new(
+            handles,
+            version,
+            launch.geometry,
+            launch.dynamic_lds_bytes,
+        ))
     }
 
     #[inline(always)]
@@ -45,7 +81,7 @@ impl Call {
     }
 
     #[inline(never)]
-    fn announce_single(&mut self, op: Op) -> Option<bool> {
+    fn announce_single(&mut self, op: Op, likeness: Option<Likeness>) -> Option<bool> {
         let (hip, api, arguments) = (self.hip, self.api, self.arguments);
         let kernel = match (op, api.role) {
             (Op::Dispatch, Role::Launch(form)) => self.kernel(form, arguments.function(form)),
@@ -74,11 +110,9 @@ impl Call {
                     if kernel.launch() {
                         timed.detail.traits |= Traits::FIRST_LAUNCH;
                     }
-                    // With events it is timed anyway, and its record would lack the call's id.
-                    if let Some(sampling) = &hip.sampling
-                        && !arguments.has_events(form)
-                    {
-                        sample = sampling.take_turn(kernel, self.device, &mut origin);
+                    if let (Some(sampling), Some(likeness)) = (&hip.sampling, likeness) {
+                        let launch = (&*timed, &likeness);
+                        sample = sampling.take_turn(kernel, self.device, &mut origin, launch);
                         if sample.is_none() {
                             timed.caller.count_enqueued(1);
                             return Some(false);

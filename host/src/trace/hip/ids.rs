@@ -64,6 +64,8 @@ pub struct Ids {
     pub recorder: &'static Recorder,
     caches: [Mutex<rank::HipCache, Cache>; CACHES],
     shared: Mutex<rank::HipIds, Shared>,
+    /// How often the handles have been forgotten.
+    pub version: AtomicU64,
 }
 
 impl Ids {
@@ -72,6 +74,7 @@ impl Ids {
             recorder,
             caches: Default::default(),
             shared: Mutex::default(),
+            version: AtomicU64::new(0),
         }
     }
 
@@ -166,6 +169,7 @@ impl Ids {
 
     /// Handles are reused once their module is gone.
     pub fn forget_handles(&self) {
+        self.version.fetch_add(1, Relaxed);
         for cache in &self.caches {
             let mut cache = cache.lock();
             cache.kernels.clear();

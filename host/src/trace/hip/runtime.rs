@@ -1,6 +1,6 @@
 //! The functions we use of the HIP runtime, and what depends on its version.
 
-use super::api::{Api, Launch};
+use super::api::{Api, Launch, Role};
 use super::status::{SUCCESS, StatusWord};
 use crate::os::Loaded;
 use crate::session::Session;
@@ -8,6 +8,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use wavemeter_activity::TracerCallback;
 
 /// More than any release has so far. Later ones count as the last, which has no name.
@@ -17,6 +18,15 @@ pub type StreamCall = unsafe extern "C" fn(usize) -> c_int;
 type Demangle =
     unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
 pub type Register = unsafe extern "C" fn(Option<TracerCallback>);
+
+/// The ids of the two functions of [`Role::Generated`], once they are known. They are asked about
+/// with each launch, and so are not looked up through the runtime and its layout.
+static GENERATED: [AtomicU32; 2] = [const { AtomicU32::new(u32::MAX) }; 2];
+
+#[inline]
+pub fn is_generated(api: u32) -> bool {
+    GENERATED.iter().any(|id| id.load(Relaxed) == api)
+}
 
 pub struct Runtime {
     /// Whether the process was being recorded when the runtime was found.
@@ -115,6 +125,10 @@ impl Runtime {
             ));
             return None;
         };
+        let generated = (0..)
+            .zip(&apis)
+            .filter(|(_, api)| api.role == Role::Generated);
+        (GENERATED.iter().zip(generated)).for_each(|(place, (id, _))| place.store(id, Relaxed));
         Some(Layout {
             hooks_offset: api_data + 16,
             duplicates_texts: (major, minor) <= (7, 2),

@@ -3,9 +3,10 @@
 use super::ids::Kernel;
 use super::ledger::entry;
 use super::pending::Origin;
-use crate::session::Session;
 use crate::session::budget::Length;
+use crate::session::runs::Likeness;
 use crate::session::turns::Turns;
+use crate::session::{InCall, Session};
 use rustc_hash::FxHashMap;
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -64,6 +65,7 @@ impl Sampling {
         kernel: &'static Kernel,
         device: c_int,
         origin: &mut Origin,
+        (call, likeness): (&InCall, &Likeness),
     ) -> Option<Sample> {
         let key = (std::ptr::from_ref(kernel).addr(), device);
         let mut table = self.tables[origin.thread as usize % TABLES].lock();
@@ -97,7 +99,12 @@ impl Sampling {
         let tally = (!self.session.settings.api_trace)
             .then(|| turns.tally(self.recorder, &shape, &origin.detail));
         match tally.flatten() {
-            Some(tally) => tally.add(1),
+            Some(tally) => {
+                tally.add(1);
+                call.plan_run(likeness, tally, |most| {
+                    turns.run_ahead(&origin.geometry, most)
+                });
+            }
             None => self
                 .recorder
                 .enqueue_with(&entry(shape, origin, None), &origin.detail)

@@ -4,6 +4,7 @@
 //! runtime's, for `hipGetLastError`. Asking that function would clear the program's error, and on
 //! HIP 7 would repeat an old one. So we find the word once, and read it.
 
+use crate::os::find_object;
 use std::ffi::{c_int, c_void};
 
 pub const SUCCESS: c_int = 0;
@@ -59,38 +60,12 @@ impl StatusWord {
 
 /// The first thread-local word of the library that holds `address`, and how many it has.
 fn thread_locals_of(address: usize) -> Option<(StatusWord, usize)> {
-    type Search = (usize, Option<(StatusWord, usize)>);
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        data: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes one object; `data` is the search below.
-        let (info, (address, found)) = unsafe { (&*info, &mut *data.cast::<Search>()) };
-        // SAFETY: the object's own headers.
-        let segments =
-            unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let of_type = |kind| {
-            segments
-                .iter()
-                .filter(move |segment| segment.p_type == kind)
-        };
-        let offset = (*address as u64).wrapping_sub(info.dlpi_addr);
-        if !of_type(libc::PT_LOAD).any(|load| offset.wrapping_sub(load.p_vaddr) < load.p_memsz) {
-            return 0;
-        }
-        let first = StatusWord {
-            module: info.dlpi_tls_modid,
-            offset: 0,
-        };
-        let block = of_type(libc::PT_TLS).next();
-        *found = block.map(|block| (first, block.p_memsz as usize / size_of::<c_int>()));
-        1
-    }
-    let mut search: Search = (address, None);
-    // SAFETY: `visit` takes its data for a search.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1
+    find_object(|object| {
+        let (block, _) = object.segments(libc::PT_TLS).next()?;
+        let (module, offset) = (object.tls_module, 0);
+        let words = block.p_memsz as usize / size_of::<c_int>();
+        (object.contains(address)).then_some((StatusWord { module, offset }, words))
+    })
 }
 
 #[cfg(test)]

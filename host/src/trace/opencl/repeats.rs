@@ -13,10 +13,7 @@ impl Tracer {
     pub(super) fn likeness(&self, queue: Queue, kernel: Kernel, geometry: Geometry) -> Likeness {
         // Each only grows, and does so when an address may have come to mean another object.
         let version = self.queues.created() + self.kernels.version(kernel);
-        let ([x, y, z], group) = (geometry.grid, geometry.workgroup.map(u64::from));
-        let [queue, kernel] = [queue.id(), kernel.id()].map(|id| id as u64);
-        let plane = group[0] << 32 | group[1];
-        [queue, kernel, version, x, y, z, plane, group[2]]
+        Likeness::new([queue.id(), kernel.id()], version, geometry, 0)
     }
 }
 

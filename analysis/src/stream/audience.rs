@@ -1,0 +1,64 @@
+//! Hands each event to the tables, the studies and the caller, as far as the slice keeps it.
+
+use super::Visitor;
+use crate::slice::Filter;
+use crate::studies::{self, Study};
+use crate::tally::Tally;
+use crate::{Context, Event, Index, Run, Source};
+use std::io;
+
+/// All who see the events.
+pub struct Audience<'a, E> {
+    filter: Option<Filter<'a>>,
+    pub tally: Tally,
+    /// Each with whether it wants commands.
+    pub studies: Vec<(bool, Box<dyn Study>)>,
+    visitor: Option<Visitor<'a, E>>,
+}
+
+/// Why a file was not read to its end.
+pub enum Stop<E> {
+    Read(io::Error),
+    Visitor(E),
+}
+
+impl<E> From<io::Error> for Stop<E> {
+    fn from(error: io::Error) -> Self {
+        Self::Read(error)
+    }
+}
+
+impl<'a, E> Audience<'a, E> {
+    pub fn new(run: &'a Run, visitor: Option<Visitor<'a, E>>) -> Self {
+        let studies = studies::all(run).into_iter();
+        Self {
+            filter: Filter::of(run),
+            tally: Tally::new(run),
+            studies: Vec::from_iter(studies.map(|it| (it.wants_commands(), it))),
+            visitor,
+        }
+    }
+
+    #[inline(always)]
+    pub fn tell(&mut self, index: &Index, source: &Source, event: Event) -> Result<(), Stop<E>> {
+        let context = Context { index, source };
+        let filter = self.filter.as_mut();
+        let (in_time, selected) = filter.map_or((true, true), |it| it.judge(context, event));
+        self.tally.observe(context, event, selected);
+        if in_time {
+            for (wants_commands, study) in &mut self.studies {
+                if *wants_commands || !matches!(event, Event::Command(_)) {
+                    study.event(context, event);
+                }
+            }
+        }
+        if !selected {
+            return Ok(());
+        }
+        self.tally.event(context, event);
+        match &mut self.visitor {
+            Some(visit) => visit(context, event).map_err(Stop::Visitor),
+            None => Ok(()),
+        }
+    }
+}
