@@ -11,7 +11,7 @@
 //!     Ok::<_, Error>(())
 //! })?;
 //! println!("most time went to {}", report.kernels[0].name);
-//! # assert_eq!(report.kernels[0].name, "void waves::step<float>(float*, int)");
+//! # assert_eq!(&*report.kernels[0].name, "void waves::step<float>(float*, int)");
 //! # Ok::<_, Error>(())
 //! ```
 //!

@@ -3,7 +3,9 @@
 
 use std::sync::LazyLock;
 use wavemeter_metrics::catalogue::Precedence;
-use wavemeter_metrics::input::{Installed, parse_definitions, parse_input};
+use wavemeter_metrics::input::{
+    Installed, check_regex, parse_definitions, parse_input, parse_iterations,
+};
 use wavemeter_metrics::{Catalogue, plan};
 
 static GPU: LazyLock<[Catalogue; 1]> = LazyLock::new(|| [Catalogue::new("gfx906").unwrap()]);
@@ -15,6 +17,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             set.retain(|request| GPU[0].lookup(&request.name).is_ok());
         }
         _ = plan(&input.jobs, &*GPU);
+    }
+    if let Ok(text) = str::from_utf8(bytes) {
+        _ = (parse_iterations(text), check_regex(text));
     }
     if let Ok(installed) = Installed::parse("installed", bytes) {
         GPU[0].clone().adopt(&installed.counters);

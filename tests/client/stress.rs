@@ -4,12 +4,13 @@ use crate::session::Session;
 use crate::{Result, argument};
 use opencl3::command_queue::CommandQueue;
 use opencl3::kernel::{ExecuteKernel, Kernel};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
-scenarios!(endless, memory, pausing);
+scenarios!(crowd, endless, memory, pausing);
 
 const THREADS: usize = 3;
 
@@ -64,6 +65,53 @@ fn endless() -> Result {
             });
         }
     });
+    Ok(())
+}
+
+/// `crowd ROUNDS ROOM`: in each round, new threads launch at changing sizes while the process forks.
+/// No file may grow beyond ROOM bytes. Prints the launches.
+fn crowd() -> Result {
+    const THREADS: u64 = 32;
+    const BATCH: u64 = 300;
+    let (rounds, room): (u64, u64) = (argument(0)?, argument(1)?);
+    let session = Session::new()?;
+    let program = session.program("kernel void storm(uint unused) {}")?;
+    let launch = |thread: u64, launches| {
+        let (kernel, queue) = (Kernel::create(&program, "storm"), session.queue(0));
+        let (kernel, queue) = (kernel.unwrap(), queue.unwrap());
+        for number in 0..launches {
+            let mut launch = ExecuteKernel::new(&kernel);
+            let items = 1 + (thread + number / 100) as usize % 3;
+            launch.set_global_work_size(items).set_local_work_size(1);
+            // SAFETY: that is the kernel's one argument.
+            unsafe { launch.set_arg(&0u32).enqueue_nd_range(&queue) }.unwrap();
+        }
+        queue.finish().unwrap();
+    };
+    // The runtime writes its compiled kernel to a file.
+    launch(0, 1);
+    let limit = Rlimit {
+        current: Some(room),
+        maximum: None,
+    };
+    setrlimit(Resource::Fsize, limit)?;
+    for _ in 0..rounds {
+        thread::scope(|scope| {
+            for thread in 0..THREADS {
+                scope.spawn(move || launch(thread, BATCH));
+            }
+            // SAFETY: the child only asks the loader for its list, and ends at once.
+            unsafe {
+                let mut status = -1;
+                match libc::fork() {
+                    0 => libc::_exit(opencl3::platform::get_platforms().is_err().into()),
+                    child => libc::waitpid(child, &mut status, 0),
+                };
+                assert_eq!(status, 0);
+            }
+        });
+    }
+    println!("{}", 1 + rounds * THREADS * BATCH);
     Ok(())
 }
 

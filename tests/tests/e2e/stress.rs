@@ -3,7 +3,7 @@
 use rustix::process::{Pid, kill_process};
 use std::thread::sleep;
 use std::time::Duration;
-use wavemeter_tests::{Ledger, Run, Signal, client, stress_seed, stress_size};
+use wavemeter_tests::{Ledger, Run, Signal, client, stress_seed, stress_size, wavemeter};
 
 /// The sum of the batches on the lines that start with `word`.
 fn launches(stdout: &str, word: &str) -> u64 {
@@ -81,5 +81,56 @@ fn pausing_during_a_storm_leaves_out_exactly_the_paused_launches() {
         let storm = report.kernel("storm").calls;
         assert!(storm <= outcome.stdout.trim().parse().unwrap(), "{outcome}");
         assert_eq!(report.ledger, Ledger::complete(storm + cycles));
+    }
+}
+
+#[test]
+fn threads_forks_and_a_full_disk_leave_the_count_exact() {
+    const PLENTY: u64 = 1 << 40;
+    let rounds = stress_size(2, 100);
+    let cases: [(&[&str], u64); 5] = [
+        (&["--overhead", "0.1"], PLENTY),
+        (&["--overhead", "5", "--max-size", "1M"], PLENTY),
+        (&["--api-trace", "--max-size", "1M"], PLENTY),
+        (&["--api-trace", "--max-size", "1M"], 200_000),
+        (&["--overhead", "0.1"], 20_000),
+    ];
+    for (flags, room) in cases {
+        let run = Run::pocl(client("stress::crowd")).args([rounds, room].map(|it| it.to_string()));
+        let outcome = run.profile(flags).succeed();
+        let (launches, report) = (
+            outcome.stdout.trim().parse::<u64>().unwrap(),
+            outcome.report(),
+        );
+        let (ledger, case) = (report.ledger, format!("{flags:?} in {room}: {outcome}"));
+        assert_eq!(ledger.enqueued, launches, "{case}");
+        assert_eq!(ledger.recorded + ledger.dropped, launches, "{case}");
+        assert_eq!(ledger.dropped == 0, room == PLENTY, "{case}");
+        assert_eq!(report.kernel("storm").calls, ledger.recorded, "{case}");
+    }
+}
+
+#[test]
+fn pauses_from_outside_and_reports_do_not_disturb_a_storm() {
+    for flags in [["--overhead", "0.1"], ["--max-size", "1M"]] {
+        let storm = Run::pocl(client("stress::endless")).arg(stress_seed().to_string());
+        let running = storm.profile(flags).spawn();
+        running.wait_for("done");
+        let command = |words: &[&str]| wavemeter(words).in_folder(running.folder()).succeed();
+        for _ in 0..stress_size(3, 300) {
+            command(&["pause", "out"]);
+            command(&["resume", "out"]);
+            command(&["report", "out", "--from", "-50ms"]);
+        }
+        let pid = running.stdout().lines().next().unwrap().parse().unwrap();
+        kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+        let outcome = running.finish();
+        let (report, begun) = (outcome.report(), launches(&outcome.stdout, "begin"));
+        let ledger = report.ledger;
+        assert!(
+            (1..=begun).contains(&ledger.enqueued),
+            "{ledger:?} of {begun}"
+        );
+        assert_eq!(report.kernel("storm").calls, ledger.recorded);
     }
 }
