@@ -252,6 +252,8 @@ pub(crate) struct Filter<'a> {
     latest: FxHashMap<u32, (u64, bool)>,
     /// What was decided for the first pass's counted launches, if later passes must follow it.
     decided: Option<FxHashMap<(usize, usize, u64), bool>>,
+    /// Likewise for all its launches, by [`Command::id`].
+    fates: Vec<Option<bool>>,
 }
 
 impl<'a> Filter<'a> {
@@ -261,6 +263,7 @@ impl<'a> Filter<'a> {
             matches: Vec::new(),
             latest: FxHashMap::default(),
             decided: (run.folder.passes.len() > 1).then(FxHashMap::default),
+            fates: Vec::new(),
         })
     }
 
@@ -274,6 +277,10 @@ impl<'a> Filter<'a> {
                 let selected = self.command(context, command);
                 let raw = &command.raw;
                 self.latest.insert(raw.thread, (raw.correlation, selected));
+                if self.decided.is_some() && command.id != 0 {
+                    self.fates.resize(command.id as usize, None);
+                    self.fates.push(Some(selected));
+                }
                 selected
             }
             // What is in use at any time depends on all that went before.
@@ -319,6 +326,11 @@ impl<'a> Filter<'a> {
             && file.pass > 0
         {
             return *decided;
+        }
+        if let Some(&Some(fate)) = self.fates.get(row.launch.id as usize)
+            && file.pass > 0
+        {
+            return fate;
         }
         let selected = match (file.pass, &row.command) {
             (0, Some(command)) => self.command(context, command),

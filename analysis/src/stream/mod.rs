@@ -42,7 +42,7 @@ struct Stream<'a, E> {
     clocks: MachineClocks,
     evaluator: Evaluator<LaunchKey>,
     passes: Passes,
-    /// Kept only when a visitor has to place later passes' values.
+    /// Kept only when a visitor or a slice has to place later passes' values.
     first_launches: Option<FirstLaunches>,
     /// The last [`Command::id`].
     launches: u64,
@@ -68,7 +68,8 @@ pub fn read<'a, E: From<Error>>(
         clocks: MachineClocks::default(),
         evaluator: Evaluator::new(&run.selection),
         passes: Passes::new(passes),
-        first_launches: (passes > 1 && visitor.is_some()).then(FirstLaunches::default),
+        first_launches: (passes > 1 && (visitor.is_some() || run.slice().is_some()))
+            .then(FirstLaunches::default),
         launches: 0,
         caveats: Caveats::default(),
         audience: Audience::new(run, visitor),
@@ -164,13 +165,19 @@ impl<E> Stream<'_, E> {
             self.launches += u64::from(first_pass);
             command.id = if first_pass { self.launches } else { 0 };
             self.passes.add(source.file, command, 1);
-            if !source.definitions.layouts.is_empty() {
+            let joins = !source.definitions.layouts.is_empty();
+            if joins || self.first_launches.is_some() {
                 let name = source.definitions.name(command.raw.shape.name);
                 let kernel = match source.renaming {
                     Some(_) => self.index.subject(Kind::KERNEL, name),
                     None => command.subject,
                 };
-                join.add_command(kernel, command);
+                if joins {
+                    join.add_command(kernel, command);
+                }
+                if let Some(first_launches) = self.first_launches.as_mut().filter(|_| first_pass) {
+                    first_launches.add(source, kernel, command);
+                }
             }
         }
         match first_pass {

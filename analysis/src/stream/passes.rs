@@ -1,7 +1,7 @@
 //! Values from several passes belong together only if the program launched the same kernels in each.
 
 use crate::text::{count, some_of};
-use crate::{Command, CounterRow, Index, Launch, Report, RunFile};
+use crate::{Command, CounterRow, Index, Launch, Report, RunFile, Source, Status, slice};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -110,16 +110,55 @@ impl Passes {
     }
 }
 
-/// The identity that each counted launch had in the first pass.
+/// Beyond this many, a launch that only a later pass counted keeps its own identity.
+const MAX_COMMANDS: usize = 1 << 19;
+
+/// The identity that each launch had in the first pass.
 #[derive(Default)]
 pub struct FirstLaunches {
-    /// By process and kernel, sorted by launch number.
+    /// The counted ones by process and kernel, sorted by launch number.
     kernels: FxHashMap<(usize, usize), Vec<(u64, Launch)>>,
+    /// All, by when they were enqueued, since a later pass may have other filters.
+    commands: FxHashMap<(usize, usize), Vec<(u64, Launch)>>,
+    kept: usize,
     pass: usize,
 }
 
 impl FirstLaunches {
-    /// Passes come in order. A launch that the first pass did not count keeps its own identity.
+    /// Notes a launch of the first pass. Its place among the others is its number only in a
+    /// process that has a record of each.
+    pub fn add(&mut self, source: &Source, kernel: usize, command: &Command) {
+        let is_whole = || {
+            let mut untimed = source.definitions.untimed();
+            source.header.kept_from.is_none() && untimed.all(|(.., count)| count == 0)
+        };
+        let key = (source.file.role, kernel);
+        if self.kept == MAX_COMMANDS
+            || matches!(command.status, Status::Failed(_))
+            || !(self.commands.contains_key(&key) || is_whole())
+        {
+            return;
+        }
+        let launch = Launch {
+            id: command.id,
+            index: 0,
+            correlation: command.raw.correlation,
+            pid: source.file.process.pid,
+            thread: command.raw.thread,
+            span: match command.status {
+                Status::Timed { span, .. } => Some(span),
+                _ => None,
+            },
+        };
+        let enqueued = command.enqueued.unwrap_or(slice::begins(command));
+        self.commands
+            .entry(key)
+            .or_default()
+            .push((enqueued, launch));
+        self.kept += 1;
+    }
+
+    /// Passes come in order. A launch that the first pass lacks keeps its own identity.
     pub fn merge(
         &mut self,
         pass: usize,
@@ -127,9 +166,9 @@ impl FirstLaunches {
         launch: Launch,
     ) -> Launch {
         if self.pass == 0 && pass > 0 {
-            self.kernels
-                .values_mut()
-                .for_each(|all| all.sort_unstable_by_key(|(number, _)| *number));
+            for all in self.kernels.values_mut().chain(self.commands.values_mut()) {
+                all.sort_unstable_by_key(|(order, it)| (*order, it.correlation, it.id));
+            }
         }
         self.pass = pass;
         let launches = self.kernels.entry((role, kernel)).or_default();
@@ -137,7 +176,12 @@ impl FirstLaunches {
             launches.push((number, launch));
             return launch;
         }
-        let found = launches.binary_search_by_key(&number, |(number, _)| *number);
-        found.map_or(launch, |at| launches[at].1)
+        if let Ok(at) = launches.binary_search_by_key(&number, |(number, _)| *number) {
+            return launches[at].1;
+        }
+        let commands = self.commands.get(&(role, kernel));
+        let first = commands.and_then(|all| all.get((number as usize).checked_sub(1)?));
+        let index = launch.index;
+        first.map_or(launch, |(_, first)| Launch { index, ..*first })
     }
 }

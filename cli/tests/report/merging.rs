@@ -1,5 +1,6 @@
 //! Passes, rotated groups and ranks become one report.
 
+use crate::slices::sliced;
 use crate::{Made, assert_has, csv, json, succeed};
 use serde_json::{Value, json};
 use wavemeter_recording::Rank;
@@ -121,5 +122,23 @@ fn ranks_show_their_imbalance_and_share_a_device() {
     assert_has(
         succeed(&["report", made.path()]).stdout,
         "rank 3 spends 100% longer",
+    );
+}
+
+#[test]
+fn a_launch_that_only_a_later_pass_counted_is_the_first_passs_launch() {
+    let made = Made::new(2, json!([counter("A", 0), counter("B", 1)]));
+    for (pass, name, launch) in [(1, "A", 1), (2, "B", 3)] {
+        let mut process = made.process(pass, 0, None);
+        process.launch("k", 64, [1_000_000; 3]);
+        process.count("k", launch - 1, launch, &[(name, [2, 3])]);
+    }
+    let rows = csv(&made.csv(), "counter_collection");
+    assert!(rows[2].starts_with("0,3,"), "{}", rows[2]);
+    assert_has(&rows[2], "\"B\",5.000000,3000000,4000000,");
+    let value = |flags| sliced(made.path(), flags)["kernels"][0]["counters"]["B"].clone();
+    assert_eq!(
+        json!(["--from 3ms", "--to 3ms"].map(value)),
+        json!([5, null])
     );
 }
