@@ -23,6 +23,8 @@ use std::process::ExitCode;
 use wavemeter_analysis::Run;
 
 const DEFAULT_TOP: usize = 20;
+/// In CSV only the findings need the breakdown, which is not worth its time for a larger recording.
+const MOST_FOR_CSV_FINDINGS: u64 = 128 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,13 +76,19 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     };
     let exporter = args.format.exporter(&target, style)?;
     run.kernel_rename |= args.kernel_rename;
-    run.without_breakdown = args.format == Format::Csv;
+    let bytes: u64 = run.files.iter().map(|file| file.bytes).sum();
+    run.without_breakdown = args.format == Format::Csv && bytes > MOST_FOR_CSV_FINDINGS;
     run.narrow(args.slice.slice())?;
     let report = wavemeter_export::write(&run, exporter)?;
     if !args.format.is_text() {
         let mut notes = String::new();
         summary::caveats(&report, Screen::of(&io::stderr()), &mut notes);
         finish(io::stderr(), &notes)?;
+        if run.without_breakdown {
+            crate::say(
+                "to be quick, CSV has no findings for so large a run; they are in `--format json`",
+            );
+        }
         crate::say(match target {
             Target::Stdout => "wrote stdout".into(),
             Target::File(path) => format!("wrote {}", path.display()),

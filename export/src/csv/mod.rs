@@ -6,10 +6,12 @@ mod set;
 mod sheet;
 mod stats;
 
+use crate::output::Draft;
 use crate::{Exporter, Names};
 use rows::Rows;
 use rustc_hash::FxHashMap;
 use set::Set;
+use sheet::{Form, Sheet};
 use std::io;
 use std::path::{Path, PathBuf};
 use wavemeter_analysis::{Context, Event, Report, Run, RunFile};
@@ -110,9 +112,12 @@ impl Exporter for Csv {
     }
 
     /// No file appears until all are whole. An earlier export's file that this one lacks goes.
-    fn finish(self: Box<Self>, _: &Run, report: &Report) -> io::Result<()> {
+    fn finish(self: Box<Self>, run: &Run, report: &Report) -> io::Result<()> {
         let mut files = Vec::new();
         for set in self.sets {
+            if self.topics.is_none() {
+                files.push(findings(&set.place.prefix, run, report)?);
+            }
             files.extend(set.close(report, self.rows.names)?);
         }
         files.into_iter().try_for_each(|file| match file {
@@ -120,4 +125,26 @@ impl Exporter for Csv {
             Err(stale) => std::fs::remove_file(stale).or(Ok(())),
         })
     }
+}
+
+/// Most rules need the breakdown. Without it there is no file, since a few would pass for all.
+fn findings(prefix: &Path, run: &Run, report: &Report) -> io::Result<Result<Draft, PathBuf>> {
+    let form = Form {
+        kind: "findings",
+        columns: "Code,Subject,Gain_Ns,Site,Message,Remedy",
+        ours: "",
+    };
+    let mut sheet = Sheet::new(prefix, &form, false);
+    for finding in report.findings.iter().filter(|_| !run.without_breakdown) {
+        let site = finding.site.as_ref().map(ToString::to_string);
+        sheet.row(
+            |row| {
+                row.text(finding.code).text(&finding.subject);
+                row.number(finding.gain_ns).text(&site.unwrap_or_default());
+                row.text(&finding.message).text(&finding.remedy)
+            },
+            |row| row,
+        )?;
+    }
+    sheet.close(!run.without_breakdown)
 }
