@@ -1,4 +1,4 @@
-"""use_page.py PROGRAM.html COUNTERS.html RANKS.html LARGE.html: uses each page as a reader would."""
+"""use_page.py PROGRAM.html COUNTERS.html RANKS.html LARGE.html SLICE.html: uses each as a reader would."""
 
 import sys
 from collections.abc import Iterator
@@ -78,7 +78,7 @@ def brightness(page: Page) -> int:
 
 
 def main() -> None:
-    program, counters, ranks, large = sys.argv[1:]
+    program, counters, ranks, large, sampled = sys.argv[1:]
     with chromium() as browser:
         with opened(browser, program) as page:
             expect(page.locator("#where-the-time-went")).to_contain_text("building")
@@ -101,6 +101,9 @@ def main() -> None:
             summarized = "Summarized: of 120,000 records"
             expect(page.locator("#timeline")).to_contain_text(summarized)
             expect(page.locator("#kernels")).to_contain_text("15 of 50")
+        with opened(browser, sampled) as page:
+            launches = page.locator("#kernels").get_by_text("~100", exact=True)
+            expect(launches).to_have_count(2)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,17 @@ fn a_slice_of_a_sampled_run_is_a_marked_estimate() {
         }
         let summary = succeed(&["report", made.path(), "--to", "25ms"]).stdout;
         assert_has(summary, "~250  ~2.50 ms");
+        let page = succeed(&[
+            "report",
+            made.path(),
+            "--to",
+            "25ms",
+            "-f",
+            "html",
+            "-o",
+            "-",
+        ]);
+        assert_has(page.stdout, "\"launches\":250,\"launches_estimated\":true");
         let by_name = sliced(made.path(), "--kernel k");
         assert_eq!(by_name["kernels"], json(made.path())["kernels"]);
     }

@@ -30,6 +30,7 @@ export const percent = (share) => {
 export function quantity(value, unit) {
   if (unit === "ns") return time(value);
   if (unit === "bytes") return bytes(value);
+  if (unit === "KiB") return bytes(value == null ? null : value * 1024);
   if (unit === "%") return percent(value == null ? null : value / 100);
   if (unit === "GB/s" || unit === "GFLOP/s") return quantity(value == null ? null : value * 1e9, unit.slice(1));
   const prefixes = ["", "k", "M", "G", "T", "P"];
@@ -51,6 +52,16 @@ export const weight = (timing) => timing.estimated_total_ns ?? timing.total_ns;
 
 /** `~` marks an estimate from a sample of launches. @param {Timing} timing */
 export const total = (timing) => (timing.estimated_total_ns == null ? "" : "~") + time(weight(timing));
+
+/** The calls that `weight` is the time of. @param {Timing} timing */
+export const allCalls = (timing) => timing.estimated_calls ?? timing.calls;
+
+/** @param {Timing} timing */
+export const callCount = (timing) => (timing.estimated_calls == null ? "" : "~") + whole(allCalls(timing));
+
+/** Long launches are timed more often than short ones, so a sample's own mean is too high. @param {Timing} timing */
+export const mean = (timing) =>
+  (timing.estimated_total_ns == null ? timing.mean_ns : timing.estimated_total_ns / allCalls(timing));
 
 /** @param {Site | null} site */
 export function place(site) {

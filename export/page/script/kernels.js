@@ -1,6 +1,7 @@
 // The table of kernels, and what opens under each.
 
 import { button, el, kernelColour, note, section, stack, svg, swatch } from "./dom.js";
+import { allCalls, callCount, mean } from "./format.js";
 import { bytes, dimensions, percent, place, quantity, time, total, weight, whole } from "./format.js";
 import { named, numeric, table } from "./table.js";
 
@@ -66,8 +67,8 @@ function details(report, kernel, colour, show) {
     kernel.variants.length > 1 && panel("Different kernels of this name", table(kernel.variants, [
       named("Device", (it) => report.devices.items[it.device ?? -1]?.name ?? "–"),
       { title: "Program", cell: (it) => el("code", {}, it.program?.slice(0, 8) ?? "–") },
-      numeric("Launches", (it) => it.calls, whole),
-      numeric("Mean", (it) => it.mean_ns, time),
+      { title: "Launches", key: allCalls, cell: callCount },
+      numeric("Mean", mean, time),
       { title: "Total", key: weight, cell: total },
     ], { page: 5 })),
     counters.length > 0 && panel("Counters", table(counters, [
@@ -92,11 +93,11 @@ export function kernels(report, show) {
     { title: "Kernel", style: "left", key: label, cell: (it) => el("span", {}, swatch(colour(it)),
       el("span", { class: "name" }, label(it)),
       !single(it) && el("span", { class: "soft" }, ` ${it.variants.length} variants`)) },
-    numeric("Launches", (it) => it.calls, whole),
+    { title: "Launches", key: allCalls, cell: callCount },
     { title: "Total", key: weight, cell: total },
     numeric("Share", (it) => weight(it) / report.totals.kernel_ns, percent, "minor"),
     { title: "", style: "minor", cell: (it) => stack([[colour(it), "", weight(it)]], weight(all[0])) },
-    numeric("Mean", (it) => single(it)?.mean_ns, time),
+    numeric("Mean", (it) => single(it) && mean(it), time),
     numeric("p50", (it) => single(it)?.p50_ns, time, "minor"),
     numeric("p99", (it) => single(it)?.p99_ns, time, "minor"),
     all.some((it) => it.bound) &&

@@ -1,7 +1,7 @@
 // The plain tables: ranks, calls, copies, ranges and memory.
 
 import { colourKey, el, note, section, stack } from "./dom.js";
-import { bytes, place, quantity, time, total, weight, whole } from "./format.js";
+import { allCalls, bytes, callCount, place, quantity, time, total, weight, whole } from "./format.js";
 import { named, numeric, table } from "./table.js";
 
 /**
@@ -53,7 +53,7 @@ export function calls({ calls: list, timeline }) {
 export function copies({ copies: list }) {
   return list.of > 0 && section("Copies", table(list, [
     named("Kind", (it) => it.kind),
-    numeric("Calls", (it) => it.calls, whole, "minor"),
+    { title: "Calls", style: "minor", key: allCalls, cell: callCount },
     { title: "Total", key: weight, cell: total },
     { title: "Bytes", key: (it) => it.bytes,
       cell: (it) => (it.bytes != null && it.calls_of_unknown_size ? "≥ " : "") + bytes(it.bytes) },
@@ -63,14 +63,16 @@ export function copies({ copies: list }) {
 }
 
 /** @param {Report} report */
-export function ranges({ ranges: list }) {
+export function ranges({ ranges: list, time: spent }) {
+  // Launches that were not timed are not known to be in any range.
+  const atLeast = spent?.estimated ? "≥ " : "";
   return list.of > 0 && section("Ranges", table(list, [
     named("Range", (it) => it.name),
     numeric("Calls", (it) => it.calls, whole),
     numeric("On the host", (it) => it.total_ns, time),
-    numeric("On the device", (it) => it.device_ns, time),
+    numeric("On the device", (it) => it.device_ns, (it) => atLeast + time(it)),
     barColumn(list, () => "busy", (it) => it.device_ns),
-    numeric("Commands", (it) => it.commands, whole, "minor"),
+    numeric("Commands", (it) => it.commands, (it) => atLeast + whole(it), "minor"),
   ], { search: list.of > 12 ? (it) => it.name : undefined }));
 }
 

@@ -25,7 +25,7 @@ export function heading(report) {
   const tiles = [
     ["Wall time", time(report.time?.wall_ns ?? run.wall_ns)],
     report.time && ["Device busy", about + percent(report.time.device_busy_ns / report.time.wall_ns)],
-    ["Kernel launches", whole(totals.launches)],
+    ["Kernel launches", (totals.launches_estimated ? "~" : "") + whole(totals.launches)],
     ["Time in kernels", about + time(totals.kernel_ns)],
     ["Copied", bytes(totals.copied_bytes)],
     memory && ["Peak memory", (memory.incomplete && memory.peak_bytes ? "≥" : "") + bytes(memory.peak_bytes)],

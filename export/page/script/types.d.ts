@@ -4,6 +4,7 @@ interface Site { function: string; file: string | null; line: number | null; add
 
 interface Timing {
   calls: number;
+  estimated_calls?: number;
   total_ns: number;
   estimated_total_ns?: number;
   mean_ns: number | null;
@@ -98,7 +99,7 @@ interface Report {
   time: { wall_ns: number; device_busy_ns: number; estimated: boolean } | null;
   /** The key, the description and the time of each cause. */
   idle: [string, string, number][] | null;
-  totals: { launches: number; kernel_ns: number; copied_bytes: number; processes: number };
+  totals: { launches: number; launches_estimated: boolean; kernel_ns: number; copied_bytes: number; processes: number };
   memory: { incomplete: string | null; peak_bytes: number | null; live_at_exit_bytes: number | null } | null;
   imbalance: { slowest_rank: number; percent: number } | null;
   warnings: Cut<string>;

@@ -135,7 +135,8 @@ fn tables(report: &Report, origin: u64) -> Json {
         "time": report.time,
         "idle": report.time.as_ref().and_then(|time| Some(time.idle_ns?.parts())),
         "totals": {
-            "launches": sum(|kernel| kernel.timing.calls),
+            "launches": sum(|kernel| kernel.timing.all_calls()),
+            "launches_estimated": report.kernels.iter().any(|it| it.timing.estimated_calls.is_some()),
             "kernel_ns": sum(|kernel| kernel.timing.weight()),
             "copied_bytes": copied.fold(0, u64::saturating_add),
             "processes": report.processes.len(),

@@ -261,11 +261,16 @@ fn the_page_works_in_a_browser() {
         .in_folder(&folder)
         .succeed();
     export(&folder, "large", "html", "large.html");
+    let sampled = Run::pocl(c_program("diff_workload.c")).arg("1");
+    let sampled = sampled.profile(["--sample", "7"]).succeed().folder;
+    let slice = wavemeter(["report", "--from", "1ns", "-f", "html", "-o", "slice.html"]);
+    slice.arg(sampled.join("out")).in_folder(&folder).succeed();
     let pages = [
         "out/x_results.html",
         "counters.html",
         "ranks.html",
         "large.html",
+        "slice.html",
     ];
     script("use_page.py", &folder).args(pages).succeed();
 }
