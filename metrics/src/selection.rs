@@ -1,6 +1,8 @@
 //! What was asked for, stored in the manifest so that it can be evaluated anywhere, in any later
 //! release, without the catalogue or the user's files. New fields must have defaults.
 
+use crate::catalogue::{CONSTANTS, DURATION};
+use crate::formula::Formula;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,13 @@ impl Output {
     /// Over several launches, a metric is averaged and a basic counter is summed.
     pub fn is_metric(&self) -> bool {
         self.formula.is_some()
+    }
+
+    /// Whether it grows with the time that it covers, as bytes do and a rate or a share does not.
+    pub fn is_amount(&self) -> bool {
+        let grows = |name: &str| i32::from(name == DURATION || !CONSTANTS.contains(&name));
+        let is_linear = |formula: Formula| formula.degree(&grows) == Some(1);
+        (self.formula.as_ref()).is_none_or(|text| text.parse().is_ok_and(is_linear))
     }
 }
 

@@ -15,12 +15,14 @@ pub struct Series {
     pub name: String,
     pub unit: String,
     pub derived: bool,
+    /// It is an amount, such as a count or bytes, so its samples add up.
+    pub summed: bool,
     /// A position in the report's `devices`.
     pub device: Option<usize>,
     pub pid: u32,
     pub rank: Option<u32>,
     pub samples: u64,
-    /// A counter's sum, or a metric's mean over time.
+    /// The sum, or else the mean over time.
     pub value: f64,
     /// The largest single sample.
     pub peak: f64,
@@ -29,7 +31,7 @@ pub struct Series {
     pub points: Vec<Point>,
 }
 
-/// Its value is a counter's sum, or a metric's mean over time.
+/// Its value is of the same kind as that of its series.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Point {
@@ -42,14 +44,14 @@ pub struct Point {
 }
 
 impl Point {
-    fn join(self, next: Self, derived: bool) -> Self {
+    fn join(self, next: Self, summed: bool) -> Self {
         let sampled_ns = self.sampled_ns + next.sampled_ns;
         Self {
             start_ns: self.start_ns.min(next.start_ns),
             end_ns: self.end_ns.max(next.end_ns),
-            value: match derived {
-                true => self.value + (next.value - self.value) * next.sampled_ns / sampled_ns,
-                false => self.value + next.value,
+            value: match summed {
+                true => self.value + next.value,
+                false => self.value + (next.value - self.value) * next.sampled_ns / sampled_ns,
             },
             sampled_ns,
         }
@@ -58,17 +60,17 @@ impl Point {
 
 impl Series {
     fn add(&mut self, point: Point) {
-        let (derived, begins_point) = (
-            self.derived,
+        let (summed, begins_point) = (
+            self.summed,
             self.samples.is_multiple_of(self.samples_per_point),
         );
         if begins_point && self.points.len() == MAX_POINTS {
             let pairs = self.points.chunks_exact(2);
-            self.points = pairs.map(|pair| pair[0].join(pair[1], derived)).collect();
+            self.points = pairs.map(|pair| pair[0].join(pair[1], summed)).collect();
             self.samples_per_point *= 2;
         }
         match self.points.last_mut() {
-            Some(last) if !begins_point => *last = last.join(point, derived),
+            Some(last) if !begins_point => *last = last.join(point, summed),
             _ => self.points.push(point),
         }
         self.samples += 1;
@@ -102,6 +104,7 @@ impl OverTime {
                     name: output.name.clone(),
                     unit: output.unit.clone(),
                     derived: output.is_metric(),
+                    summed: output.is_amount(),
                     device: sample.device,
                     pid: file.process.pid,
                     rank: file.rank(),
@@ -138,7 +141,7 @@ impl Study for OverTime {
                 .points
                 .iter()
                 .copied()
-                .reduce(|a, b| a.join(b, series.derived));
+                .reduce(|a, b| a.join(b, series.summed));
             series.value = all.map_or(0.0, |all| all.value);
         }
         report.series = self.series;

@@ -215,7 +215,7 @@ fn counter_cell(line: &Line, counter: &Counter) -> Cell {
 }
 
 /// A size, time or rate in the unit that suits it.
-fn with_unit(value: f64, unit: &str) -> Option<String> {
+pub(super) fn with_unit(value: f64, unit: &str) -> Option<String> {
     Some(match unit {
         "bytes" | "byte" => screen::bytes(value),
         "KiB" => screen::bytes(value * 1024.0),

@@ -1,5 +1,6 @@
 //! Counters over time: one line for each, with its course.
 
+use super::kernels::with_unit;
 use super::{Page, row};
 use crate::screen::{self, ACCENT, Cell, Column};
 use wavemeter_analysis::Series;
@@ -18,9 +19,10 @@ impl Page<'_> {
                 several.then(|| format!(" (pid {}{})", series.pid, device.unwrap_or_default()));
             let course =
                 course(series).map(|it| levels[(it * (levels.len() - 1) as f64).ceil() as usize]);
-            let value = |value: f64| match series.derived {
-                true => format!("{} {}", screen::real(value), series.unit),
-                false => format!("{value:.0}"),
+            let value = |value: f64| match with_unit(value, &series.unit) {
+                Some(text) => text,
+                None if series.derived => format!("{} {}", screen::real(value), series.unit),
+                None => format!("{value:.0}"),
             };
             let cells = vec![
                 series.samples.into(),
@@ -41,7 +43,7 @@ impl Page<'_> {
     }
 }
 
-/// From 0 to 1. A counter goes by its rate, since samples may differ in length.
+/// From 0 to 1. An amount goes by its rate, since samples may differ in length.
 fn course(series: &Series) -> impl Iterator<Item = f64> {
     let parts = series
         .points
@@ -49,7 +51,7 @@ fn course(series: &Series) -> impl Iterator<Item = f64> {
     let heights = Vec::from_iter(parts.map(|points| {
         let weighted = points
             .iter()
-            .map(|it| it.value * if series.derived { it.sampled_ns } else { 1.0 });
+            .map(|it| it.value * if series.summed { 1.0 } else { it.sampled_ns });
         weighted.sum::<f64>() / points.iter().map(|it| it.sampled_ns).sum::<f64>()
     }));
     let tallest = heights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);

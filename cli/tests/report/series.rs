@@ -10,6 +10,7 @@ fn sampled(samples: u64) -> Made {
     let outputs = json!([
         {"name": "SQ_WAVES", "arch": "gfx942", "unit": "waves", "passes": [0]},
         {"name": "Twice", "arch": "gfx942", "formula": "2*reduce(SQ_WAVES,sum)", "passes": [0]},
+        {"name": "Rate", "arch": "gfx942", "unit": "GB/s", "formula": "2e6*reduce(SQ_WAVES,sum)/duration_ns", "passes": [0]},
     ]);
     let made = Made::new(1, outputs);
     let mut process = made.process(1, 0, None);
@@ -37,10 +38,10 @@ fn sampled(samples: u64) -> Made {
 fn each_format_has_the_series() {
     let made = sampled(3);
     let report = json(made.path());
-    let [waves, twice] = [0, 1].map(|at| &report["series"][at]);
+    let [waves, twice, rate] = [0, 1, 2].map(|at| &report["series"][at]);
     assert_eq!(
-        json!([waves["value"], waves["peak"], twice["value"]]),
-        json!([6.0, 3.0, 4.0])
+        json!([waves["value"], waves["peak"], twice["value"], rate["value"]]),
+        json!([6.0, 3.0, 12.0, 4.0])
     );
     let second = json!({"start_ns": 2_000_000, "end_ns": 3_000_000, "value": 2.0});
     assert_eq!(waves["points"][1], second);
@@ -48,9 +49,10 @@ fn each_format_has_the_series() {
 
     let table = succeed(&["report", made.path()]).stdout;
     let words = table.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(words, "SQ_WAVES 3 6 3 -+#");
+    assert_has(&words, "SQ_WAVES 3 6 3 -+#");
+    assert_has(words, "Rate 3 4.00 GB/s 6.00 GB/s");
     assert_eq!(
-        csv(&made.csv(), "counter_samples")[3],
+        csv(&made.csv(), "counter_samples")[4],
         "\"Agent 1\",0,\"SQ_WAVES\",2.000000,2000000,3000000,"
     );
     let page = succeed(&["report", made.path(), "-f", "html", "-o", "-"]).stdout;
@@ -83,6 +85,6 @@ fn a_long_series_gets_coarser_and_keeps_its_sum() {
         json!([waves["points"][0]["value"], waves["value"]]),
         json!([36.0, 12_502_500.0])
     );
-    let mean = report["series"][1]["value"].as_f64().unwrap();
+    let mean = report["series"][2]["value"].as_f64().unwrap();
     assert!((mean - 5001.0).abs() < 1e-6, "{mean}");
 }

@@ -107,6 +107,29 @@ impl Formula {
         }
     }
 
+    /// The power of k by which its value grows if each name's grows by k to the power that `of`
+    /// gives. `None` for a sum of terms that differ in this.
+    pub(crate) fn degree(&self, of: &impl Fn(&str) -> i32) -> Option<i32> {
+        match self {
+            Self::Number(_) => Some(0),
+            Self::Name(name) => Some(of(name)),
+            Self::Chain(first, rest) => {
+                rest.iter()
+                    .try_fold(first.degree(of)?, |left, (operator, right)| {
+                        let right = right.degree(of)?;
+                        match operator {
+                            Operator::Multiply => Some(left + right),
+                            Operator::Divide => Some(left - right),
+                            _ => (left == right).then_some(left),
+                        }
+                    })
+            }
+            Self::Negate(x) | Self::Reduce(x, ..) | Self::Select(x, _) | Self::Accumulate(x, _) => {
+                x.degree(of)
+            }
+        }
+    }
+
     /// `None` is "undefined": a name without a value, or operands whose shapes do not match.
     /// A division by zero leaves an undefined element, which spreads to whatever uses it.
     pub(crate) fn evaluate(&self, value_of: &impl Fn(&str) -> Option<Array>) -> Option<Array> {

@@ -180,3 +180,15 @@ fn a_jobs_keys_act_as_flags_and_rocprofs_metrics_are_read() {
     assert!(out.stdout.starts_with("libm.so.6:"), "{}", out.stdout);
     assert!(folder.join("here").is_dir());
 }
+
+#[test]
+fn over_time_a_preset_yields_to_a_typed_name() {
+    let sampled = |names| planned(&format!("--arch gfx90a --pmc-interval 1ms --pmc {names}"));
+    sampled("L2CacheHit memory-bandwidth")
+        .assert_code(0)
+        .assert_stderr("wavemeter: WRITE_SIZE, WriteBandwidth cannot be sampled");
+    sampled("L2CacheHit FETCH_SIZE WRITE_SIZE occupancy")
+        .assert_code(2)
+        .assert_stderr("sample them in another run");
+    assert!(!sampled("speed-of-light").stderr.contains("combines"));
+}

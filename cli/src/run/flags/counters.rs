@@ -130,10 +130,10 @@ impl Args {
                 .filter(|c| c.arch() == CPU_ARCH)
                 .for_each(withdraw_missing_events);
         }
-        let mut schedule = wavemeter_metrics::plan(&jobs, &catalogues)?;
-        if self.pmc_interval.is_some() {
-            interval::fit_one_run(&mut schedule, &jobs)?;
-        }
+        let mut schedule = match self.pmc_interval {
+            Some(_) => interval::plan_one_run(&jobs, &catalogues)?,
+            None => wavemeter_metrics::plan(&jobs, &catalogues)?,
+        };
         schedule.selection.notes.extend(refusal.flatten());
         gpus.iter()
             .for_each(|gpu| spare_old_firmware(gpu, &mut schedule));

@@ -1,8 +1,9 @@
 //! `--pmc-interval`: counters over time, in one run and with kernels left to overlap.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use std::time::Duration;
-use wavemeter_metrics::{Job, Mode, Output, Schedule};
+use wavemeter_metrics::catalogue::Preset;
+use wavemeter_metrics::{Catalogue, Job, Mode, Output, Request, Schedule, Selection, plan};
 use wavemeter_perfcounters::nvidia::SHORTEST_INTERVAL;
 use wavemeter_recording::plan::Filter;
 
@@ -38,30 +39,64 @@ pub fn check(jobs: &[Job]) -> Result<()> {
     Ok(())
 }
 
-/// Keeps the first pass. A preset may lose members, but a name that was typed must fit.
-pub fn fit_one_run(schedule: &mut Schedule, jobs: &[Job]) -> Result<()> {
-    let outputs = &mut schedule.selection.outputs;
-    let left_out = Vec::from_iter(outputs.extract_if(.., |output| output.passes != [0]));
-    let mut names = Vec::from_iter(left_out.iter().map(|Output { name, .. }| name.as_str()));
-    names.dedup();
-    let mut requests = jobs.iter().flat_map(|job| job.sets.iter().flatten());
-    if requests
-        .any(|request| names.contains(&request.name.split(":device=").next().unwrap_or_default()))
-    {
-        bail!(
+/// Plans one run. A preset may lose members, but a name that was typed must fit.
+pub fn plan_one_run(jobs: &[Job], catalogues: &[Catalogue]) -> Result<Schedule> {
+    let mut schedule = plan(jobs, catalogues)?;
+    let mut names = left_out(&schedule);
+    let mut typed = jobs.to_vec();
+    for set in typed.iter_mut().flat_map(|job| &mut job.sets) {
+        set.retain(|request| Preset::named(bare(request)).is_none());
+    }
+    let mut requests = typed.iter().flat_map(|job| job.sets.iter().flatten());
+    if requests.any(|request| names.iter().any(|name| name == bare(request))) {
+        // Members may have taken their place, so those come in afterwards, one at a time.
+        let all = std::mem::replace(&mut schedule, plan(&typed, catalogues)?);
+        names = left_out(&schedule);
+        ensure!(
+            names.is_empty(),
             "--pmc-interval runs the program once, and {} cannot be counted together with the rest; \
              sample them in another run",
             names.join(", ")
         );
+        for Output { name, .. } in all.selection.outputs {
+            if names.contains(&name) || schedule.selection.outputs().any(|it| it.name == name) {
+                continue;
+            }
+            let (mut more, location) = (typed.clone(), None);
+            more[0].sets.push(vec![Request {
+                name: name.clone(),
+                location,
+            }]);
+            match plan(&more, catalogues) {
+                Ok(fuller) if left_out(&fuller).is_empty() => (typed, schedule) = (more, fuller),
+                _ => names.push(name),
+            }
+        }
     }
     if !names.is_empty() {
-        let notes = &mut schedule.selection.notes;
-        notes.retain(|note| !note.contains("its value combines"));
+        let Selection { outputs, notes, .. } = &mut schedule.selection;
+        outputs.retain(|output| output.passes == [0]);
+        notes.retain(|note| !note.contains("value combines"));
         notes.push(format!(
             "{} cannot be sampled in the same run, and are left out.",
             names.join(", ")
         ));
     }
     schedule.passes.truncate(1);
-    Ok(())
+    Ok(schedule)
+}
+
+fn bare(request: &Request) -> &str {
+    request.name.split(":device=").next().unwrap_or_default()
+}
+
+/// The names that need a later pass.
+fn left_out(schedule: &Schedule) -> Vec<String> {
+    let mut names = Vec::new();
+    for Output { name, passes, .. } in schedule.selection.outputs() {
+        if *passes != [0] && !names.contains(name) {
+            names.push(name.clone());
+        }
+    }
+    names
 }
