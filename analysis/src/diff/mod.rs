@@ -240,7 +240,8 @@ impl<'a> Sides<'a> {
             let at = |report: &Report| report.copies.iter().position(|it| it.kind == *kind);
             Copies {
                 kind: kind.clone(),
-                calls: self.counted(|it| Some(at(it).map_or(0, |at| it.copies[at].timing.calls))),
+                calls: self
+                    .counted(|it| Some(at(it).map_or(0, |at| it.copies[at].timing.all_calls()))),
                 bytes: self.counted(|it| at(it).map_or(Some(0), |at| it.copies[at].bytes)),
                 total_ns: self.summed(|it| Vec::from_iter(at(it).map(|at| &it.copies[at].timing))),
             }
@@ -341,6 +342,9 @@ impl Diff {
             new_runs: new.len(),
             verdict: match Verdict::of(decisive.unwrap_or(totals.device_ns)) {
                 Verdict::Slower if other_work => Verdict::Resized,
+                Verdict::WithinNoise if totals.device_ns.old + totals.device_ns.new == 0.0 => {
+                    Verdict::Unknown
+                }
                 verdict => verdict,
             },
             time,

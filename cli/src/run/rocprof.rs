@@ -98,6 +98,9 @@ impl Translation {
         let is_value = |word: &&OsString| !word.as_encoded_bytes().starts_with(b"-");
         let following = words[1..].iter().take(most).take_while(is_value).count();
         let taken = &words[..=following];
+        if following > 1 && taken.len() == words.len() && command.get_name() == "run" {
+            bail!("{name} takes all the words after it, so put `--` before the program");
+        }
         let values = taken[1..].iter().map(|value| value.to_str());
         let values: Option<Vec<&str>> = attached.map(Some).into_iter().chain(values).collect();
         if options::takes(name) == Some(Takes::One) && taken.len() == 1 && attached.is_none() {
@@ -243,6 +246,8 @@ mod tests {
         }
         let error = translated("run --hip-trce app").unwrap_err().to_string();
         assert!(error.contains("Did you mean --hip-trace?"), "{error}");
+        let error = translated("run --pmc A ./app").unwrap_err().to_string();
+        assert!(error.contains("put `--` before the program"), "{error}");
     }
 
     #[test]

@@ -246,3 +246,19 @@ fn more_copies_are_a_slowdown_though_no_kernel_changed() {
         assert_has(&words, part);
     }
 }
+
+#[test]
+fn sides_with_nothing_to_compare_are_not_called_equal() {
+    let made = run_of(&noisy(1000, 1));
+    let diff = succeed(&[
+        "diff",
+        made.path(),
+        made.path(),
+        "-f",
+        "json",
+        "--kernel",
+        "typo",
+    ]);
+    let diff: Value = serde_json::from_str(&diff.stdout).unwrap();
+    assert_eq!(diff["verdict"], "unknown");
+}
