@@ -24,6 +24,7 @@ mod output;
 mod pftrace;
 mod rocpd;
 mod rocprof;
+mod share;
 mod titles;
 
 pub use csv::Csv;
@@ -33,6 +34,7 @@ pub use output::{Output, with_suffix};
 pub use pftrace::Pftrace;
 pub use rocpd::Rocpd;
 pub use rocprof::Names;
+pub use share::Share;
 
 use std::io;
 use wavemeter_analysis::{Context, Error, Event, Report, Run};

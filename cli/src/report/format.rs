@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use wavemeter_analysis::{Report, Run};
-use wavemeter_export::{Csv, Exporter, Html, Json, Names, Output, Pftrace, Rocpd, with_suffix};
+use wavemeter_export::{
+    Csv, Exporter, Html, Json, Names, Output, Pftrace, Rocpd, Share, with_suffix,
+};
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -37,8 +39,8 @@ pub struct Style {
     /// How many rows a table shows, if not as many as fit one screen.
     pub top: Option<usize>,
     pub names: Names,
-    /// The counters and metrics that a database gets, if not all.
-    pub counters: Option<Vec<String>>,
+    /// The counter values that a database gets, if not all.
+    pub counters: Option<Share>,
 }
 
 impl Format {

@@ -5,15 +5,14 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 use wavemeter_analysis::{Run, RunFile};
 use wavemeter_export::csv::{Place, Topic};
-use wavemeter_export::{Csv, Names};
+use wavemeter_export::{Csv, Names, Share};
 
 /// One execution that rocprofv3 would have made. We may have served several with one.
 #[derive(Clone, Debug)]
 pub struct Job {
     /// Such as `pmc_1` or `pass_2`; empty for counters from the command line.
     pub folder: String,
-    /// As they are named in the results.
-    pub counters: Vec<String>,
+    pub counters: Share,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]

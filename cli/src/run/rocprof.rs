@@ -7,6 +7,7 @@ use crate::report::Job;
 use anyhow::{Result, bail};
 use clap::{Arg, Command, CommandFactory};
 use std::ffi::OsString;
+use wavemeter_export::Share;
 use wavemeter_metrics::input::options::{self, Takes};
 use wavemeter_metrics::input::{InputFile, Kind};
 use wavemeter_metrics::{Selection, did_you_mean};
@@ -189,9 +190,17 @@ pub fn executions(file: &InputFile, selection: &Selection) -> Vec<Job> {
     let from_file = selection.answers(&requests.concat());
     let names = selection.outputs().map(|output| output.name.clone());
     let added = Vec::from_iter(names.filter(|name| !from_file.contains(name)));
+    // The lines of a text file are one job, and share its filter.
+    let filter = |number: usize| match file.kind {
+        Kind::Jobs => file.input.jobs[number - 1].filter.clone(),
+        _ => Default::default(),
+    };
     let execution = |(number, set): (usize, &Vec<_>)| Job {
         folder: format!("{stem}_{number}"),
-        counters: [selection.answers(set), added.clone()].concat(),
+        counters: Share::new(
+            [selection.answers(set), added.clone()].concat(),
+            &filter(number),
+        ),
     };
     (1..).zip(&requests).map(execution).collect()
 }

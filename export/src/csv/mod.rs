@@ -7,7 +7,7 @@ mod sheet;
 mod stats;
 
 use crate::output::Draft;
-use crate::{Exporter, Names};
+use crate::{Exporter, Names, Share};
 use rows::Rows;
 use rustc_hash::FxHashMap;
 use set::Set;
@@ -35,8 +35,8 @@ pub enum Topic {
 pub struct Place {
     /// The start of the files' names. Processes with the same one share their files.
     pub prefix: PathBuf,
-    /// The counters and metrics that belong there, if not all do.
-    pub counters: Option<Vec<String>>,
+    /// The counter values that belong there, if not all do.
+    pub counters: Option<Share>,
 }
 
 type Places = dyn Fn(&RunFile) -> Vec<Place>;

@@ -100,6 +100,9 @@ impl Rows {
     }
 
     fn counters(&self, set: &mut Set, context: Context, counted: &CounterRow) -> io::Result<()> {
+        if (set.place.counters.as_mut()).is_some_and(|share| !share.has_launch(context, counted)) {
+            return Ok(());
+        }
         let (dispatch, launch, file) = (counted.dispatch, counted.launch, context.source.file);
         let product = |sizes: [u64; 3]| sizes.into_iter().fold(1, u64::saturating_mul);
         let mut shared = Row::default();
@@ -116,7 +119,7 @@ impl Rows {
         shared.resources(memory, counted.code.map(Resources::from));
         for (output, value) in counted.values {
             let only = set.place.counters.as_ref();
-            let belongs = only.is_none_or(|names| names.contains(&output.name));
+            let belongs = only.is_none_or(|share| share.has_counter(&output.name));
             let Some(sheet) = set.sheet(Trace::Counters).filter(|_| belongs) else {
                 continue;
             };

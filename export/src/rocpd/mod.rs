@@ -3,8 +3,8 @@
 mod database;
 mod schema;
 
-use crate::Exporter;
 use crate::rocprof::{self, Names, Transfer};
+use crate::{Exporter, Share};
 use database::Database;
 use serde_json::{Map, json};
 use std::io;
@@ -20,8 +20,8 @@ const NOTHING: &str = "{}";
 pub struct Rocpd {
     database: Database,
     names: Names,
-    /// The counters and metrics to write, if not all.
-    counters: Option<Vec<String>>,
+    /// The counter values to write, if not all.
+    counters: Option<Share>,
     /// Launches have the even ids, so that a later pass's counters find theirs without a search.
     other_events: i64,
     /// This process's ranges that were never closed. They end with its latest event.
@@ -44,7 +44,7 @@ struct Launch {
 }
 
 impl Rocpd {
-    pub fn create(path: &Path, names: Names, counters: Option<Vec<String>>) -> io::Result<Self> {
+    pub fn create(path: &Path, names: Names, counters: Option<Share>) -> io::Result<Self> {
         Ok(Self {
             database: Database::create(path)?,
             names,
@@ -173,6 +173,9 @@ impl Rocpd {
     }
 
     fn counters(&mut self, context: Context, row: &CounterRow) -> io::Result<()> {
+        if (self.counters.as_mut()).is_some_and(|share| !share.has_launch(context, row)) {
+            return Ok(());
+        }
         let launch = Launch {
             id: row.launch.id,
             variant: row.variant,
@@ -192,7 +195,7 @@ impl Rocpd {
             if self
                 .counters
                 .as_ref()
-                .is_none_or(|it| it.contains(&output.name))
+                .is_none_or(|it| it.has_counter(&output.name))
             {
                 let counter = self.database.counter(agent, output)?;
                 self.value(

@@ -246,3 +246,17 @@ fn an_installed_config_wins_and_what_is_new_in_it_is_passed_over() {
     assert!(refusal("gfx942", 199).unwrap().contains("It resets"));
     assert_eq!((refusal("gfx942", 200), refusal("gfx90a", 1)), (None, None));
 }
+
+#[test]
+fn amounts_are_told_from_rates_and_shares() {
+    let presets = Vec::from_iter(PRESETS.iter().map(|preset| preset.name)).join(" ");
+    for arch in ["gfx90a", "gfx942", "gfx1201"] {
+        for output in schedule(arch, &presets).unwrap().selection.outputs() {
+            let is_rate = output.unit == "%" || output.unit.ends_with("/s");
+            let is_amount = ["bytes", "KiB", "operations"].contains(&&*output.unit);
+            if is_rate || is_amount {
+                assert_eq!(output.is_amount(), is_amount, "{arch} {}", output.name);
+            }
+        }
+    }
+}

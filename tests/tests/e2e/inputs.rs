@@ -158,6 +158,24 @@ fn rocprofv3s_layout_has_a_folder_for_each_line_and_only_the_files_asked_for() {
 }
 
 #[test]
+fn a_jobs_folder_has_only_the_launches_that_it_chose() {
+    let folder = Folder::new();
+    let jobs = folder.write(
+        "jobs.yaml",
+        "jobs:
+          - {pmc: [SQ_WAVES], kernel_iteration_range: 1-3}
+          - {pmc: [SQ_WAVES], kernel_iteration_range: 3-8, kernel_include_regex: alp}
+          - {pmc: [SQ_WAVES], kernel_exclude_regex: alpha}",
+    );
+    let line = format!("-i {} -o c --layout rocprofv3", jobs.display());
+    let out = counted("gfx90a", &line).succeed();
+    let file = |job| format!("out/pass_{job}/c_counter_collection.csv");
+    let rows = |job| out.folder.read(file(job)).matches("SQ_WAVES").count();
+    assert_eq!([1, 2].map(rows), [3, 6]);
+    assert!(!out.folder.join(file(3)).exists());
+}
+
+#[test]
 fn the_csv_sums_grbm_over_the_dies() {
     let out = counted("gfx942", "-i grbm-csv.txt -f csv -o c").succeed();
     let one_die = out.report().kernel("alpha").counter("GRBM_GUI_ACTIVE") / 10;
