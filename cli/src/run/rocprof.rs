@@ -7,6 +7,7 @@ use crate::report::Job;
 use anyhow::{Result, bail};
 use clap::{Arg, Command, CommandFactory};
 use std::ffi::OsString;
+use wavemeter_export::Share;
 use wavemeter_metrics::input::options::{self, Takes};
 use wavemeter_metrics::input::{InputFile, Kind};
 use wavemeter_metrics::{Selection, did_you_mean};
@@ -98,6 +99,9 @@ impl Translation {
         let is_value = |word: &&OsString| !word.as_encoded_bytes().starts_with(b"-");
         let following = words[1..].iter().take(most).take_while(is_value).count();
         let taken = &words[..=following];
+        if following > 1 && taken.len() == words.len() && command.get_name() == "run" {
+            bail!("{name} takes all the words after it, so put `--` before the program");
+        }
         let values = taken[1..].iter().map(|value| value.to_str());
         let values: Option<Vec<&str>> = attached.map(Some).into_iter().chain(values).collect();
         if options::takes(name) == Some(Takes::One) && taken.len() == 1 && attached.is_none() {
@@ -186,9 +190,17 @@ pub fn executions(file: &InputFile, selection: &Selection) -> Vec<Job> {
     let from_file = selection.answers(&requests.concat());
     let names = selection.outputs().map(|output| output.name.clone());
     let added = Vec::from_iter(names.filter(|name| !from_file.contains(name)));
+    // The lines of a text file are one job, and share its filter.
+    let filter = |number: usize| match file.kind {
+        Kind::Jobs => file.input.jobs[number - 1].filter.clone(),
+        _ => Default::default(),
+    };
     let execution = |(number, set): (usize, &Vec<_>)| Job {
         folder: format!("{stem}_{number}"),
-        counters: [selection.answers(set), added.clone()].concat(),
+        counters: Share::new(
+            [selection.answers(set), added.clone()].concat(),
+            &filter(number),
+        ),
     };
     (1..).zip(&requests).map(execution).collect()
 }
@@ -243,6 +255,8 @@ mod tests {
         }
         let error = translated("run --hip-trce app").unwrap_err().to_string();
         assert!(error.contains("Did you mean --hip-trace?"), "{error}");
+        let error = translated("run --pmc A ./app").unwrap_err().to_string();
+        assert!(error.contains("put `--` before the program"), "{error}");
     }
 
     #[test]
