@@ -8,12 +8,14 @@
 //! A child still must not take a lock that its parent's other threads could hold. It abandons such
 //! state and builds its own.
 
+mod cancel;
 mod condvar;
 pub mod fork;
 mod order;
 pub mod rank;
 mod raw;
 
+pub use cancel::Uncancelled;
 pub use condvar::Condvar;
 pub use order::Rank;
 

@@ -27,6 +27,7 @@ impl Notice {
             Self::Warning(text) => ('W', text),
             Self::Missing(text) => ('M', text),
         };
+        let _uncancelled = wavemeter_locks::Uncancelled::begin();
         let socket = UnixDatagram::unbound()?;
         socket.set_nonblocking(true)?;
         let address = SocketAddr::from_abstract_name(launcher.as_bytes())?;

@@ -47,6 +47,7 @@ fn is_original() -> bool {
 }
 
 fn write_line(text: &str) {
+    let _uncancelled = wavemeter_locks::Uncancelled::begin();
     let line = format!("wavemeter: {text}\n");
     let (mut signals, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (signals, before) = (signals.as_mut_ptr(), before.as_mut_ptr());

@@ -69,6 +69,25 @@ static int room_returns(void) {
     return 0;
 }
 
+/* The recording has to grow while the request is waiting. No query is a cancellation point. */
+static void *queries_until_cancelled(void *has_finished) {
+    pthread_cancel(pthread_self());
+    for (int i = 0; i < 20000; i++) clGetContextInfo(context, 0, 0, NULL, NULL);
+    *(int *)has_finished = 1;
+    pthread_testcancel();
+    return NULL;
+}
+
+static int cancels(void) {
+    pthread_t thread;
+    int has_finished = 0;
+    void *result;
+    pthread_create(&thread, NULL, queries_until_cancelled, &has_finished);
+    pthread_join(thread, &result);
+    run("tick", 1);
+    return !has_finished || result != PTHREAD_CANCELED;
+}
+
 /* Launches as often as each line of input says, and answers with the total. */
 static int serves(void) {
     int launches, total = 0;
@@ -88,6 +107,7 @@ int main(int argc, char **argv) {
     if (strcmp(scenario, "threads") == 0) return threads();
     if (strcmp(scenario, "closes_stderr") == 0) return closes_stderr();
     if (strcmp(scenario, "room_returns") == 0) return room_returns();
+    if (strcmp(scenario, "cancels") == 0) return cancels();
     if (strcmp(scenario, "main_thread_leaves") == 0) pthread_exit(NULL);
     return 2;
 }

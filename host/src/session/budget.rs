@@ -154,7 +154,8 @@ impl Sampler {
         }
         // Half of the budget is a share of the device's time and half of the wall time, so that
         // long kernels are all timed however many short ones run between them.
-        let ns = gap_ns.max(self.length.mean_ns.load(Relaxed)) as f64;
+        // It is never 0, since the program may have asked for a signal at a division by zero.
+        let ns = gap_ns.max(self.length.mean_ns.load(Relaxed)).max(1) as f64;
         let allowed = ns * self.session.settings.overhead.unwrap_or(1.0);
         let for_timing = (allowed - COUNTING_NS as f64).max(allowed / 8.0) / 2.0;
         let period = (self.cost_ns as f64 / for_timing) as u32;

@@ -35,7 +35,7 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wavemeter_activity::correlation::Ids;
-use wavemeter_locks::{Mutex, rank};
+use wavemeter_locks::{Mutex, Uncancelled, rank};
 use wavemeter_recording::plan::Plan;
 use wavemeter_recording::{Fact, Recorder};
 
@@ -106,6 +106,7 @@ impl Session {
         if self.exited.swap(true, Relaxed) {
             return;
         }
+        let _uncancelled = Uncancelled::begin();
         self.parts.iter().for_each(|part| guard((), || part.exit()));
         guard((), || self.plugins.finish());
         if let Some(Some(recorder)) = self.recorder.get() {
@@ -124,6 +125,7 @@ impl Session {
     #[cold]
     fn create_recorder(&self) -> Option<Recorder> {
         let folder = self.settings.output.as_ref()?;
+        let _uncancelled = Uncancelled::begin();
         let recorder = Recorder::create(folder)
             .inspect_err(|error| self.say_not_recorded(folder, error))
             .ok()?;

@@ -36,6 +36,7 @@ pub struct Settings {
 impl Settings {
     /// `variable` looks a name up, as in the environment.
     pub fn read(variable: impl Fn(&str) -> Option<OsString>) -> Self {
+        let _uncancelled = wavemeter_locks::Uncancelled::begin();
         let variable = |name| variable(name).filter(|value| !value.is_empty());
         let is_on = |name| variable(name).is_some_and(|value| value == "1");
         let mut complaints = Vec::new();

@@ -17,7 +17,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use wavemeter_locks::{Mutex, fork, rank};
+use wavemeter_locks::{Mutex, Uncancelled, fork, rank};
 
 /// A mapped part of the file. It is unmapped when its last user lets go.
 pub struct Mapping {
@@ -106,6 +106,7 @@ impl Storage {
     /// Appends a chunk. Its first word is written before the next chunk can exist, so a reader
     /// can always walk from one to the next.
     pub fn grow(&self, kind: u32, words: usize) -> io::Result<Mapping> {
+        let _uncancelled = Uncancelled::begin();
         let mut growth = self.growth.lock();
         self.store_sum(&growth);
         let zeros = &mut growth.zeros;
@@ -121,6 +122,7 @@ impl Storage {
 
     /// Maps a chunk of events that the file already has.
     pub fn map_again(&self, offset: u64, words: usize) -> io::Result<Mapping> {
+        let _uncancelled = Uncancelled::begin();
         self.update_sum();
         let mut chunk = map(&self.open()?, offset, words * WORD)?;
         chunk.holds_events = true;

@@ -71,6 +71,14 @@ fn our_threads_end_with_the_last_of_the_program() {
 }
 
 #[test]
+fn a_thread_is_not_cancelled_in_our_work_on_the_recording() {
+    for flags in [&[][..], &["--max-size", "1M"]] {
+        let report = scenario("cancels").profile(flags).succeed().report();
+        assert_eq!(report.ledger, Ledger::complete(2));
+    }
+}
+
+#[test]
 fn signal_dispositions_and_closed_streams_are_inherited() {
     let script = r#"
         signals() { $W grep -E '^Sig(Ign|Blk)' /proc/self/status 2>/dev/null; }

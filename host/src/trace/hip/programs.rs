@@ -36,6 +36,7 @@ fn of_stub(address: usize) -> Option<u64> {
 }
 
 pub fn of_file(path: &CStr) -> u64 {
+    let _uncancelled = wavemeter_locks::Uncancelled::begin();
     let bytes = std::fs::read(OsStr::from_bytes(path.to_bytes()));
     bytes.map_or(0, |bytes| FxBuildHasher.hash_one(&bytes[..]))
 }
