@@ -63,6 +63,8 @@ pub struct CallTotals {
     pub calls: u64,
     pub total_ns: u64,
     pub errors: u64,
+    /// Under `--overhead` only some of the calls were clocked, so `total_ns` is an estimate.
+    pub estimated: bool,
 }
 
 /// The calls of one function from one site that failed with one error.

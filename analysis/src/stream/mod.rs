@@ -20,7 +20,7 @@ use audience::{Audience, Stop};
 use join::{Join, WaitingRow};
 use machines::MachineClocks;
 use passes::{FirstLaunches, Passes};
-use renaming::Renaming;
+use renaming::{NOT_RENAMED, Renaming};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use wavemeter_metrics::{Column, Evaluator};
@@ -276,6 +276,10 @@ impl<E> Stream<'_, E> {
                 [untimed, discarded.map_or(0, |it| it.timed)].map(|it| it.min(crate::tally::MOST));
             if shape.kind.is_kernel() {
                 self.passes.add(source.file, &command, untimed + timed);
+                if untimed + timed > 0 && source.renaming.as_ref().is_some_and(Renaming::has_ranges)
+                {
+                    self.caveats.add(NOT_RENAMED.into());
+                }
             }
             let events = [
                 (untimed > 0).then_some(Event::Untimed(&command, untimed)),

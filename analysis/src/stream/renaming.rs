@@ -7,6 +7,10 @@ use std::collections::VecDeque;
 /// A graph's kernels are recorded when they end, by which time their thread has opened more ranges.
 const REMEMBERED: usize = 1 << 12;
 
+pub const NOT_RENAMED: &str = "--kernel-rename needs a record of each launch. Those that were only \
+    counted or were written over keep their kernel's name, so rows named after ranges are too low. \
+    Leave out --max-size, and add --api-trace if the run is sampled";
+
 #[derive(Default)]
 pub struct Renaming(FxHashMap<u32, Thread>);
 
@@ -46,6 +50,10 @@ impl Renaming {
         thread.close_until(range.start);
         thread.open.push((end, range.text.as_ref().into()));
         thread.note(range.start);
+    }
+
+    pub fn has_ranges(&self) -> bool {
+        !self.0.is_empty()
     }
 
     pub fn name(&mut self, thread: u32, time: u64) -> Option<&str> {

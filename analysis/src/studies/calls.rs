@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 use wavemeter_recording::{Class, Fact, Labelled, Traits};
 
 const MAX_GROUPS: usize = 10_000;
+/// Under `--overhead`, one call of these stands for a run of others.
+const CLOCKED_IN_PART: [&str; 3] = ["clEnqueueNDRangeKernel", "clEnqueueTask", "clSetKernelArg"];
 
 /// The builds of one program: the latest, how many, and the time of all but the first.
 type Builds = (Call, u64, u64);
@@ -35,6 +37,8 @@ pub struct Evidence {
 pub struct Calls {
     /// Totals cannot be cut to a stretch of time, so a slice adds up the records instead.
     from_records: bool,
+    /// Whether `--overhead` left launches without a record.
+    has_runs: bool,
     end: Option<u64>,
     totals: BTreeMap<usize, [u64; 3]>,
     /// By function, status and site.
@@ -147,6 +151,7 @@ impl Calls {
                 evidence.most_repeated = Some((call, builds, ns));
             }
         }
+        self.has_runs |= (source.definitions.untimed()).any(|(_, detail, _)| detail.period > 0);
         for (id, totals) in &source.definitions.calls {
             if let Some(function) = source.function(*id).filter(|_| !self.from_records) {
                 self.add(function, [totals.calls, totals.total_ns, totals.errors]);
@@ -189,15 +194,17 @@ impl Study for Calls {
             .totals
             .into_iter()
             .filter(|(_, [calls, ..])| *calls > 0);
-        report.calls =
-            Vec::from_iter(
-                called.map(|(function, [calls, total_ns, errors])| CallTotals {
-                    name: report.index.functions[function].name.clone(),
-                    calls,
-                    total_ns,
-                    errors,
-                }),
-            );
+        let has_runs = self.has_runs && !self.from_records;
+        report.calls = Vec::from_iter(called.map(|(function, [calls, total_ns, errors])| {
+            let name = report.index.functions[function].name.clone();
+            CallTotals {
+                estimated: has_runs && CLOCKED_IN_PART.contains(&name.as_str()),
+                name,
+                calls,
+                total_ns,
+                errors,
+            }
+        }));
         report.calls.sort_by_key(|it| Reverse(it.total_ns));
         report.failed_calls = self.failures.into_values().collect();
         report.failed_calls.sort_by_key(|it| it.span.start);

@@ -142,7 +142,10 @@ impl Page<'_> {
                 Cell::default()
             };
             let [total, mean] =
-                [it.total_ns, it.total_ns / it.calls].map(|ns| time(screen, Some(ns)));
+                [it.total_ns, it.total_ns / it.calls].map(|ns| match it.estimated {
+                    true => format!("~{}", screen.time(ns as f64)).into(),
+                    false => time(screen, Some(ns)),
+                });
             row(&it.name, vec![it.calls.into(), total, mean, errors])
         }));
         let columns = [

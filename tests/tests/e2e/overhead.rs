@@ -37,6 +37,7 @@ fn a_refused_launch_among_counted_ones_is_an_error_and_no_command() {
         .find(|it| it["name"] == "clEnqueueNDRangeKernel")
         .unwrap();
     assert_eq!([&launches["calls"], &launches["errors"]], [10_100, 100]);
+    assert_eq!(launches["estimated"], true);
 }
 
 #[test]

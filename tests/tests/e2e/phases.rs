@@ -34,6 +34,21 @@ fn a_run_with_renamed_kernels_stays_renamed() {
 }
 
 #[test]
+fn launches_that_cannot_be_renamed_are_warned_of_and_the_remedy_works() {
+    let flags = ["--kernel-rename", "--sample", "2", "--api-trace"];
+    let warning = "rows named after ranges are too low";
+    let counted = phases("ranges").profile(&flags[..3]).succeed();
+    counted.assert_stderr("--kernel-rename needs a record");
+    let recorded = phases("ranges").profile(flags).succeed();
+    assert!(
+        !recorded.report().json["warnings"]
+            .to_string()
+            .contains(warning)
+    );
+    assert_eq!(recorded.report().kernel("enqueues").calls, 3);
+}
+
+#[test]
 fn a_hang_names_its_call_while_it_lasts_and_after_the_kill() {
     let running = phases("hang").traced().spawn();
     running.wait_for("launched");
