@@ -44,6 +44,7 @@ extern "C" fn wavemeter_owns_counters() -> i32 {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn OnLoad(root: *mut c_void, _: u64, _: u64, _: *const c_void) -> bool {
+    let _uncancelled = wavemeter_locks::Uncancelled::begin();
     guard((), || {
         let session = current().start();
         // SAFETY: ROCr passes its table.
@@ -287,6 +288,7 @@ unsafe extern "C" fn executable_freeze(
             guard(None, || {
                 current().caller().map(|caller| caller.add_traits(traits))
             });
+            guard((), crate::trace::hip::code_loaded);
         }
         status
     }

@@ -8,6 +8,7 @@ pub mod python;
 mod sanitizer;
 pub mod stack;
 mod thread;
+pub mod unloads;
 
 pub use guard::{guard, prepare_guards};
 pub use loaded::{Loaded, global_definition, global_symbol, next_definition};

@@ -62,6 +62,9 @@ impl Session {
         );
         let mut detail = CallDetail::default();
         if matters {
+            if function.class == Class::Build {
+                crate::os::unloads::count();
+            }
             detail.site = caller.site();
         }
         let recorded_as = caller.tally_of(function);

@@ -19,7 +19,8 @@ type Path = Rc<(Trace, SiteId)>;
 /// The sites that one thread has been at.
 #[derive(Default)]
 pub(super) struct KnownSites {
-    /// By depth, and by a hash of the Python frames: those do not show in the machine's stack.
+    /// By depth, and by a hash of what does not show in the machine's stack: the Python frames, and
+    /// which libraries have been closed.
     paths: FxHashMap<(Depth, u64), Vec<Path>>,
     latest: Option<(u64, Path)>,
     count: usize,
@@ -56,7 +57,7 @@ impl KnownSites {
     #[inline(always)]
     fn script_hash(&mut self) -> u64 {
         match self.python {
-            Some(None) => 0,
+            Some(None) => os::unloads::known(),
             _ => self.python_hash(),
         }
     }
@@ -65,9 +66,9 @@ impl KnownSites {
     fn python_hash(&mut self) -> u64 {
         let find = || Some((Interpreter::find()?, os::thread_id() == std::process::id()));
         let Some((python, on_main_thread)) = self.python.get_or_insert_with(find) else {
-            return 0;
+            return os::unloads::known();
         };
-        let mut hasher = FxHasher::default();
+        let mut hasher = FxHasher::with_seed(os::unloads::known() as usize);
         for frame in python.frames(*on_main_thread) {
             frame.identity().hash(&mut hasher);
         }

@@ -96,6 +96,20 @@ void storms(bool is_killed) {
   if (is_killed) std::raise(SIGKILL);
 }
 
+// One thread launches into the streams of two devices, without changing its own.
+void two_devices() {
+  CHECK(hipSetDevice(1));
+  hipStream_t second = new_stream();
+  CHECK(hipSetDevice(0));
+  hipStream_t first = new_stream();
+  for (int i = 0; i < 20; i++) {
+    ticks(50, first);
+    ticks(100, second);
+    CHECK(hipStreamSynchronize(first));
+    CHECK(hipStreamSynchronize(second));
+  }
+}
+
 hiprtcResult compile(const char* source) {
   hiprtcProgram program;
   const char* options[] = {"--offload-arch=gfx90a"};
@@ -116,6 +130,7 @@ int main(int argc, char** argv) {
   CHECK(argc < 2);
   if (!std::strcmp(argv[1], "everyday")) everyday();
   if (!std::strcmp(argv[1], "storms")) storms(argc > 2);
+  if (!std::strcmp(argv[1], "two_devices")) two_devices();
   if (!std::strcmp(argv[1], "hangs")) hangs();
   if (!std::strcmp(argv[1], "compiles")) compiles();
 }

@@ -5,11 +5,13 @@ use serde_json::{Value, json};
 use wavemeter_tests::{Compile, Report, Run, Stack, python, stacks};
 
 fn calls(stack: Stack, scenario: &str) -> Run {
+    calls_on("gfx90a", stack, scenario)
+}
+
+fn calls_on(gpus: &str, stack: Stack, scenario: &str) -> Run {
     let compiler = (stack != Stack::Trixie).then_some("-lhiprtc");
     let program = Compile::new("hip/calls.hip").for_hip(stack).args(compiler);
-    Run::sim("gfx90a", program.program())
-        .stack(stack)
-        .arg(scenario)
+    Run::sim(gpus, program.program()).stack(stack).arg(scenario)
 }
 
 fn with_plugin(run: Run) -> Run {
@@ -141,4 +143,30 @@ fn a_budget_times_some_launches_and_counts_them_all_even_after_sigkill() {
     }
     let killed = calls(stacks()[0], "storms").arg("killed").profile(flags);
     assert_eq!(killed.finish().report().ledger.enqueued, 3000);
+}
+
+#[test]
+fn an_untimed_launch_counts_for_the_device_of_its_stream() {
+    let run = calls_on("gfx90a,gfx90a", Stack::Forky, "two_devices");
+    let report = run.profile(["--overhead", "0.1"]).succeed().report();
+    let variants = rows(&report.kernel("tick").json["variants"]);
+    let mut calls =
+        Vec::from_iter(variants.map(|it| [&it["device"], &it["calls"]].map(Value::as_u64)));
+    calls.sort();
+    assert_eq!(calls, [[0, 1000].map(Some), [1, 2000].map(Some)]);
+}
+
+#[test]
+fn a_library_at_the_addresses_of_a_closed_one_has_its_own_kernels() {
+    let names = ["one", "two"];
+    for stack in stacks() {
+        let source = || Compile::new("hip/reopened.hip").for_hip(stack);
+        let libraries = names.map(|name| source().args([format!("-DNAME={name}")]).library());
+        for flags in [&[][..], &["--overhead", "0.1"]] {
+            let run = Run::sim("gfx90a", source().program()).stack(stack);
+            let report = run.args(&libraries).profile(flags).succeed().report();
+            let calls = names.map(|name| report.kernel(name).calls);
+            assert_eq!(calls, [500; 2], "{stack} {flags:?}");
+        }
+    }
 }

@@ -98,3 +98,18 @@ fn python_gives_the_line_of_the_script() {
         "script.py",
     );
 }
+
+#[test]
+fn a_library_at_the_addresses_of_a_closed_one_has_its_own_lines() {
+    let source = || Compile::new("sites/reopened.c").args(["-lOpenCL"]);
+    let kernels = [("tick", 100), ("tock", 200)];
+    let libraries = kernels.map(|(name, line)| {
+        let names = [format!("-DNAME=\"{name}\""), format!("-DLINE={line}")];
+        source().args(names).library()
+    });
+    let run = Run::pocl(source().program()).args(libraries);
+    let report = run.traced().succeed().report();
+    for (name, line) in kernels {
+        assert_eq!(site(&report, name)["line"], line);
+    }
+}

@@ -63,6 +63,17 @@ impl Arguments {
         (Geometry { grid, workgroup }, shared)
     }
 
+    /// For an accepted [`Role::Launch`].
+    #[inline]
+    pub fn stream(self, form: Launch) -> usize {
+        match form {
+            Launch::BareStub => 0,
+            Launch::Stub | Launch::StubWithEvents => self.at(56),
+            Launch::Module | Launch::ModuleInItems => self.at(40),
+            Launch::ConfiguredStub | Launch::ConfiguredModule => self.follow(0).at(32),
+        }
+    }
+
     /// For [`Role::Launch`]: whether the program has asked for the kernel's times itself.
     pub fn has_events(self, form: Launch) -> bool {
         match form {

@@ -104,6 +104,15 @@ pub fn hide_this_thread() {
     with_thread(|thread| thread.busy.set(true));
 }
 
+/// The site that this thread's call took as it began may be one of a library that is gone.
+pub fn forget_site() {
+    with_thread(|thread| {
+        if let Ok(Some(call)) = thread.call.try_borrow_mut().as_deref_mut() {
+            call.site = SiteId::default();
+        }
+    });
+}
+
 /// With another tool every call is followed, so that those nested in a call are kept from it.
 #[inline]
 pub fn is_followed(api: u32) -> bool {

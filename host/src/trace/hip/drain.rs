@@ -125,7 +125,7 @@ impl Drain {
             self.ledger
                 .streams
                 .lock()
-                .iter()
+                .keys()
                 .copied()
                 .map(Stream::Created),
         );
@@ -157,6 +157,7 @@ fn poll(deadline: Instant, mut done: impl FnMut() -> bool) -> bool {
         if Instant::now() > deadline {
             return false;
         }
+        let _uncancelled = wavemeter_locks::Uncancelled::begin();
         std::thread::sleep(Duration::from_micros(200));
     }
     true

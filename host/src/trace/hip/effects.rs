@@ -60,13 +60,27 @@ impl Call {
         };
         let version = self.hip.ledger.ids.as_ref()?.version.load(Relaxed);
         let launch = (!self.arguments.has_events(form)).then(|| self.request(form))?;
-        let handles = [self.device as usize, launch.handle];
+        let place = (self.stream(form)).map_or(0, |it| it << 8 | self.device as usize);
+        let handles = [place, launch.handle];
         Some(Likeness::new(
             handles,
             version,
             launch.geometry,
             launch.dynamic_lds_bytes,
         ))
+    }
+
+    /// The launch's stream, if that can make a difference to its device. Before HIP 7, a thread may
+    /// launch into a stream of any.
+    #[inline(always)]
+    fn stream(&self, form: Launch) -> Option<usize> {
+        let matters = self.hip.ledger.has_switched.load(Relaxed);
+        matters.then(|| self.arguments.stream(form))
+    }
+
+    fn device_of_launch(&self, form: Launch) -> c_int {
+        let of_stream = |stream| self.hip.ledger.streams.lock().get(&stream).copied();
+        self.stream(form).and_then(of_stream).unwrap_or(self.device)
     }
 
     #[inline(always)]
@@ -93,6 +107,10 @@ impl Call {
                 .as_ref()?
                 .expect_repeats(self.request(form), kernel);
         }
+        let device = match (api.role, likeness) {
+            (Role::Launch(form), Some(_)) => self.device_of_launch(form),
+            _ => self.device,
+        };
         let timed = self.timed.as_mut()?;
         let mut origin = Origin {
             correlation: timed.correlation,
@@ -112,7 +130,7 @@ impl Call {
                     }
                     if let (Some(sampling), Some(likeness)) = (&hip.sampling, likeness) {
                         let launch = (&*timed, &likeness);
-                        sample = sampling.take_turn(kernel, self.device, &mut origin, launch);
+                        sample = sampling.take_turn(kernel, device, &mut origin, launch);
                         if sample.is_none() {
                             timed.caller.count_enqueued(1);
                             return Some(false);
@@ -148,7 +166,7 @@ impl Call {
             op,
             kind,
             name: kernel.map(|kernel| kernel.name).or_else(call_name),
-            device: self.device,
+            device,
             origin,
             sample,
         };
@@ -239,8 +257,20 @@ impl Call {
             }
             Role::MapMemory => hip.memory.expect_unseen(),
             Role::Reset => hip.memory.clear(),
-            Role::SetDevice => self.device = arguments.device(),
-            Role::CreateStream => drop(hip.ledger.streams.lock().insert(arguments.created())),
+            Role::SetDevice => {
+                self.device = arguments.device();
+                if self.device != 0 && !hip.ledger.has_switched.load(Relaxed) {
+                    hip.ledger.has_switched.store(true, Relaxed);
+                }
+            }
+            Role::CreateStream => {
+                (hip.ledger.streams.lock()).insert(arguments.created(), self.device);
+                // It may have the address of one that was on another device.
+                if let (Some(ids), true) = (&hip.ledger.ids, hip.ledger.has_switched.load(Relaxed))
+                {
+                    ids.version.fetch_add(1, Relaxed);
+                }
+            }
             Role::DestroyStream => drop(hip.ledger.streams.lock().remove(&arguments.destroyed())),
             Role::LoadImage | Role::LoadFile => {
                 // SAFETY: the runtime has just loaded what the argument is or names.

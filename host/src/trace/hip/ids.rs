@@ -64,7 +64,7 @@ pub struct Ids {
     pub recorder: &'static Recorder,
     caches: [Mutex<rank::HipCache, Cache>; CACHES],
     shared: Mutex<rank::HipIds, Shared>,
-    /// How often the handles have been forgotten.
+    /// Changes when a handle of a kernel or a stream may have come to mean another.
     pub version: AtomicU64,
 }
 
@@ -167,7 +167,7 @@ impl Ids {
         self.cache().repeats.add(request, kernel, self.recorder);
     }
 
-    /// Handles are reused once their module is gone.
+    /// Handles are reused once their module or library is gone.
     pub fn forget_handles(&self) {
         self.version.fetch_add(1, Relaxed);
         for cache in &self.caches {

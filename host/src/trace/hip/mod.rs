@@ -27,7 +27,7 @@ mod runtime;
 mod sampling;
 mod status;
 
-use crate::os::{Loaded, guard};
+use crate::os::{Loaded, guard, unloads};
 use crate::session::{self, Part, Session};
 use ledger::Ledger;
 use other_tool::OTHER_TOOL;
@@ -35,6 +35,7 @@ use pending::Key;
 use runtime::Runtime;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, RawRecord, Record};
 use wavemeter_recording::Fact;
 
@@ -56,6 +57,8 @@ pub struct HipTracer {
     sources: compiler::Sources,
     /// `None` unless only some launches are timed.
     sampling: Option<sampling::Sampling>,
+    /// How many libraries had been closed when code was last loaded.
+    unloads: AtomicU64,
 }
 
 impl Part for HipTracer {
@@ -67,6 +70,7 @@ impl Part for HipTracer {
             programs: Default::default(),
             sources: Default::default(),
             sampling: sampling::Sampling::new(session),
+            unloads: AtomicU64::new(0),
         }
     }
 
@@ -130,6 +134,18 @@ pub fn attach() {
         }
         runtime.ok()
     });
+}
+
+/// The new code's stubs may lie where those of a closed library did. HIP tells of no closing, and
+/// may unload the old code only later, but it has to load the new before its first launch.
+pub fn code_loaded() {
+    if let Some(hip) = session::current().existing::<HipTracer>() {
+        let unloads = unloads::count();
+        if hip.unloads.swap(unloads, Relaxed) != unloads {
+            hip.ledger.ids.iter().for_each(ids::Ids::forget_handles);
+            call::forget_site();
+        }
+    }
 }
 
 /// For a program that loads this library by hand, after HIP has started.

@@ -6,7 +6,7 @@ use super::pending::{Key, Known, Origin, Pending, Waiting};
 use super::repeats::Request;
 use super::sampling::Sample;
 use crate::session::{self, Caller, InCall, Session};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{self as activity, Detail, Kind, Op, Record};
@@ -21,8 +21,11 @@ const NEVER_RAN: i32 = -59;
 pub struct Ledger {
     session: &'static Session,
     pub pending: Pending,
-    /// The streams that the program created, and a bit for each device that it gave commands to.
-    pub streams: Mutex<rank::HipStreams, FxHashSet<usize>>,
+    /// The streams that the program created, each with its device.
+    pub streams: Mutex<rank::HipStreams, FxHashMap<usize, c_int>>,
+    /// Whether any thread has left the first device, so that a stream's may not be its thread's.
+    pub has_switched: AtomicBool,
+    /// A bit for each device that the program gave commands to.
     pub devices: AtomicU64,
     /// Whether there may be commands that `pending` does not know of.
     pub batches: AtomicBool,
@@ -51,6 +54,7 @@ impl Ledger {
             session,
             pending: Pending::new(),
             streams: Mutex::default(),
+            has_switched: AtomicBool::new(false),
             devices: AtomicU64::new(0),
             batches: AtomicBool::new(false),
             records: AtomicU64::new(0),
