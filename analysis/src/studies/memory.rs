@@ -17,7 +17,7 @@ pub struct Habits {
     pub cycled_bytes: u64,
     pub cycled_ns: u64,
     /// The most that one process left, of those allocated once it had begun to launch kernels, and
-    /// only if it went on allocating for most of that time.
+    /// only if it went on allocating for most of that time, with many launches in between.
     pub left_while_working: u64,
     /// The most that one process left, if it hardly launched kernels at all.
     pub left_without_work: u64,
@@ -27,6 +27,8 @@ pub type Evidence = BTreeMap<Option<usize>, Habits>;
 
 /// Fewer launches than this are no main loop.
 const FEW_LAUNCHES: u64 = 10;
+/// About this many of a process's launch times are kept, evenly spread.
+const LAUNCH_TIMES: usize = 512;
 /// In place of a change: any allocation so far may have been freed without a record.
 const UNSEEN: (i64, Option<usize>) = (i64::MIN, None);
 
@@ -44,6 +46,10 @@ struct Process {
     latest: u64,
     launches: u64,
     launching: Option<Span>,
+    /// One in `1 << thinned` of the launches that have a time, of which there were `seen`.
+    launch_times: Vec<u64>,
+    thinned: u32,
+    seen: u64,
     sites: FxHashMap<Option<usize>, InProcess>,
 }
 
@@ -55,7 +61,35 @@ struct InProcess {
     left: u64,
     left_bytes: u64,
     left_after_launch: u64,
+    first_left_after_launch: Option<u64>,
     last_left: u64,
+}
+
+impl Process {
+    #[inline]
+    fn launch(&mut self, time: u64) {
+        let span = self.launching.get_or_insert(Span {
+            start: time,
+            end: time,
+        });
+        (span.start, span.end) = (span.start.min(time), span.end.max(time));
+        self.launches += 1;
+        if self.seen.trailing_zeros() >= self.thinned {
+            if self.launch_times.len() == 2 * LAUNCH_TIMES {
+                self.launch_times = self.launch_times.iter().copied().step_by(2).collect();
+                self.thinned += 1;
+            }
+            self.launch_times.push(time);
+        }
+        self.seen += 1;
+    }
+
+    /// Buffers that are made in one go, as after a warm-up, have no launches between them.
+    fn launched_among(&self, own: &InProcess) -> bool {
+        let among = own.first_left_after_launch.unwrap_or(u64::MAX)..=own.last_left;
+        let launches = self.launch_times.iter().filter(|time| among.contains(time));
+        4 * launches.count() >= self.launch_times.len()
+    }
 }
 
 fn signed(bytes: u64) -> i64 {
@@ -109,9 +143,14 @@ impl DeviceMemory {
                 own.left += 1;
                 own.left_bytes = own.left_bytes.saturating_add(memory.bytes);
                 own.last_left = memory.time;
-                let launching = self.process.launching;
-                own.left_after_launch +=
-                    u64::from(launching.is_some_and(|it| it.start < memory.time));
+                if self
+                    .process
+                    .launching
+                    .is_some_and(|it| it.start < memory.time)
+                {
+                    own.left_after_launch += 1;
+                    own.first_left_after_launch.get_or_insert(memory.time);
+                }
             }
         }
     }
@@ -126,12 +165,12 @@ impl DeviceMemory {
         }
         let process = std::mem::take(&mut self.process);
         let midway = process.launching.map_or(0, |it| it.start + it.length() / 2);
-        for (site, own) in process.sites.into_iter().filter(|(_, own)| own.left > 0) {
+        for (&site, own) in process.sites.iter().filter(|(_, own)| own.left > 0) {
             // The driver takes back what a process leaves.
             self.changes
                 .add(process.latest, (-signed(own.left_bytes), site));
             let (_, habits) = self.sites.entry(site).or_default();
-            if own.last_left >= midway {
+            if own.last_left >= midway && process.launched_among(own) {
                 habits.left_while_working = habits.left_while_working.max(own.left_after_launch);
             }
             if process.launches < FEW_LAUNCHES {
@@ -180,12 +219,7 @@ impl Study for DeviceMemory {
                 let Some(time) = command.enqueued else { return };
                 process.latest = process.latest.max(time);
                 if context.index.subjects[command.subject].class == Class::Kernel {
-                    let span = process.launching.get_or_insert(Span {
-                        start: time,
-                        end: time,
-                    });
-                    (span.start, span.end) = (span.start.min(time), span.end.max(time));
-                    process.launches += 1;
+                    process.launch(time);
                 }
             }
             Event::Untimed(_, launches) => process.launches += launches,

@@ -73,6 +73,8 @@ fn allocations() {
     // A model that is loaded at the start, and a pool that fills up early.
     assert_finds(&[], allocate_at(|_| 0));
     assert_finds(&[], allocate_at(|n| n * 30));
+    // One that is loaded in one go, after launches that warm up.
+    assert_finds(&[], allocate_at(|n| 6000 + n));
 }
 
 #[test]
