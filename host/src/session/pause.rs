@@ -30,6 +30,11 @@ impl Session {
         self.pause.paused.load(Relaxed)
     }
 
+    /// Now or at any time before.
+    pub fn has_paused(&self) -> bool {
+        self.paused() || !self.pause.history.lock().is_empty()
+    }
+
     /// For commands that are first heard of when they have run.
     pub fn was_paused_at(&self, time: BootTime) -> bool {
         let history = self.pause.history.lock();

@@ -2,7 +2,7 @@
 
 use crate::hip::assert_complete;
 use serde_json::{Value, json};
-use wavemeter_tests::{Compile, Report, Run, Stack, python, stacks};
+use wavemeter_tests::{Compile, Ledger, Report, Run, Stack, python, stacks};
 
 fn calls(stack: Stack, scenario: &str) -> Run {
     calls_on("gfx90a", stack, scenario)
@@ -167,6 +167,20 @@ fn a_library_at_the_addresses_of_a_closed_one_has_its_own_kernels() {
             let report = run.args(&libraries).profile(flags).succeed().report();
             let calls = names.map(|name| report.kernel(name).calls);
             assert_eq!(calls, [500; 2], "{stack} {flags:?}");
+        }
+    }
+}
+
+#[test]
+fn a_stream_may_end_in_any_way_before_it_is_reported_even_in_a_pause() {
+    let program = Compile::new("hip/ends_streams.hip").for_hip(Stack::Rocm7);
+    let poison = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0";
+    for way in ["thread", "reset", "destroy"] {
+        for (flags, launches) in [(&[][..], 1000), (&["--selected-regions"], 0)] {
+            let run = Run::sim("gfx90a", program.clone().program()).stack(Stack::Rocm7);
+            let run = run.arg(way).env("GLIBC_TUNABLES", poison);
+            let ledger = run.profile(flags).succeed().report().ledger;
+            assert_eq!(ledger, Ledger::complete(launches), "{way}");
         }
     }
 }

@@ -23,7 +23,7 @@ pub struct Api {
     pub creates: [bool; 3],
     /// The runtime copies the arguments out only for calls that have an enter hook.
     pub reads_arguments: bool,
-    /// It destroys a stream, or those that a graph has of its own.
+    /// It destroys a stream, those of a device, or those that a graph has of its own.
     pub ends_streams: bool,
 }
 
@@ -141,7 +141,7 @@ impl Api {
                 index: FIRST_INDEX + id,
             },
             role,
-            ends_streams: role == DestroyStream || text == "hipGraphExecDestroy",
+            ends_streams: matches!(role, DestroyStream | Reset) || text == "hipGraphExecDestroy",
             creates: [matches!(role, Launch(_) | Batch), enqueues, enqueues],
             reads_arguments: !matches!(
                 role,

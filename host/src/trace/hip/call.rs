@@ -5,9 +5,9 @@ use super::arguments::Arguments;
 use super::other_tool::OTHER_TOOL;
 use super::pending::Key;
 use super::runtime::Layout;
-use super::{ACCEPT, DECLINE, HipTracer, runtime};
+use super::{ACCEPT, DECLINE, HipTracer, drain, runtime};
 use crate::os::guard;
-use crate::session::{InCall, correlation};
+use crate::session::{self, InCall, correlation};
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use wavemeter_activity::correlation::Outer;
@@ -47,6 +47,9 @@ pub enum Captured {
 impl Call {
     #[cold]
     fn first(hip: &'static HipTracer, layout: &'static Layout, arguments: Arguments) -> Self {
+        if layout.reads_streams_late {
+            _ = THREAD_END.try_with(|_| {});
+        }
         Self {
             hip,
             layout,
@@ -82,7 +85,26 @@ impl Thread {
     }
 }
 
+/// HIP destroys a thread's own stream, `hipStreamPerThread`, with its thread-locals. Those exist
+/// before it tells of a call, so one that is made during a call is destroyed earlier.
+struct ThreadEnd;
+
+impl Drop for ThreadEnd {
+    fn drop(&mut self) {
+        guard((), || {
+            let is_hidden = with_thread(|thread| thread.busy.get());
+            if let Some(hip) = session::current()
+                .existing::<HipTracer>()
+                .filter(|_| !is_hidden)
+            {
+                drain::before_streams_end(&hip.ledger);
+            }
+        });
+    }
+}
+
 thread_local! {
+    static THREAD_END: ThreadEnd = const { ThreadEnd };
     static THREAD: Thread = const {
         Thread {
             busy: Cell::new(false),
@@ -146,7 +168,7 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
         let other_tool = (answer == ACCEPT).then(|| unsafe { (id.read(), hooks.read()) });
         let (api, correlation) = (layout.api(api), session.ids.next());
         if api.ends_streams {
-            super::drain::before_streams_end(&hip.ledger);
+            drain::before_streams_end(&hip.ledger);
         }
         let mut place = thread.call.borrow_mut();
         // SAFETY: the enter hook below has them filled in for the roles that read them.

@@ -24,6 +24,8 @@ use wavemeter_recording::HostTime;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a record may trail an idle stream when worker threads deliver it.
 const GRACE: Duration = Duration::from_millis(500);
+/// While other threads keep launching, reports never cease. Those that were due need a few rounds.
+const MAX_ROUNDS: u32 = 16;
 /// Lets a thread use other streams while the program has left one in a graph capture.
 const CAPTURE_MODE_RELAXED: c_int = 2;
 
@@ -54,14 +56,17 @@ pub fn at_exit(session: &Session, runtime: &'static Runtime, ledger: &'static Le
 /// HIP 7.2 reads a command's stream as it reports the command, which may be after the program has
 /// waited for that stream and destroyed it. So the reports that are due go first.
 pub fn before_streams_end(ledger: &Ledger) {
-    let deadline = Instant::now() + PATIENCE;
-    if ledger.batches.load(Relaxed) || ledger.pending.any_before(HostTime::now()) {
-        await_reports(ledger, deadline, || false);
+    let (now, deadline) = (HostTime::now(), Instant::now() + PATIENCE);
+    if ledger.may_be_owed_records(now) {
+        let mut rounds = 0..MAX_ROUNDS;
+        await_reports(ledger, deadline, || {
+            rounds.next().is_none() || !ledger.may_be_owed_records(now)
+        });
     }
 }
 
 /// Waits until ROCr's event thread has nothing more to report, or until `is_done`.
-fn await_reports(ledger: &Ledger, deadline: Instant, is_done: impl Fn() -> bool) {
+fn await_reports(ledger: &Ledger, deadline: Instant, mut is_done: impl FnMut() -> bool) {
     let mut records = None;
     poll(deadline, || {
         let before = records.replace(ledger.records.load(Relaxed));

@@ -55,6 +55,8 @@ pub struct Layout {
     pub duplicates_texts: bool,
     /// Whether the records of a graph may name its kernels as [`Runtime::demangled`] does.
     pub demangles_graphs: bool,
+    /// Whether reporting a command may read its stream after the program's wait has returned.
+    pub reads_streams_late: bool,
     apis: Box<[Api; API_IDS as usize]>,
     status: Option<StatusWord>,
 }
@@ -133,6 +135,7 @@ impl Runtime {
             hooks_offset: api_data + 16,
             duplicates_texts: (major, minor) <= (7, 2),
             demangles_graphs: major >= 7,
+            reads_streams_late: major >= 7,
             apis: apis.try_into().ok()?,
             status,
         })

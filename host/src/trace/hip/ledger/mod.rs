@@ -68,6 +68,11 @@ impl Ledger {
         self.devices.load(Relaxed) != 0 || self.batches.load(Relaxed)
     }
 
+    /// HIP reports the commands of a pause too, although they have no entry.
+    pub fn may_be_owed_records(&self, before: HostTime) -> bool {
+        self.batches.load(Relaxed) || self.session.has_paused() || self.pending.any_before(before)
+    }
+
     /// From now on there may be commands that were not announced.
     pub fn expect_unannounced(&self) {
         if !self.batches.load(Relaxed) {
@@ -140,13 +145,13 @@ impl Ledger {
 
     #[inline(always)]
     pub fn complete(&self, key: Key, record: &Record<'_>) {
+        self.records.fetch_add(1, Relaxed);
         // Releases after 7.2 also report the markers of `hipEventRecord`, which are no commands of
         // the program's on any other.
         let wanted = !key.paused() && record.kind != Kind::INTERNAL_MARKER;
         let Some(op) = record.operation().filter(|_| wanted) else {
             return;
         };
-        self.records.fetch_add(1, Relaxed);
         let Some(waiting) = self.pending.take(key, op, |slot| self.cancel(slot)) else {
             return self.complete_unannounced(key, op, record);
         };
