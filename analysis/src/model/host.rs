@@ -64,6 +64,7 @@ pub struct CallTotals {
     pub total_ns: u64,
     pub errors: u64,
     /// Under `--overhead` only some of the calls were clocked, so `total_ns` is an estimate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
 }
 
