@@ -63,6 +63,9 @@ pub struct CallTotals {
     pub calls: u64,
     pub total_ns: u64,
     pub errors: u64,
+    /// Under `--overhead` only some of the calls were clocked, so `total_ns` is an estimate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 /// The calls of one function from one site that failed with one error.

@@ -6,7 +6,7 @@ use super::pending::{Key, Known, Origin, Pending, Waiting};
 use super::repeats::Request;
 use super::sampling::Sample;
 use crate::session::{self, Caller, InCall, Session};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{self as activity, Detail, Kind, Op, Record};
@@ -21,8 +21,11 @@ const NEVER_RAN: i32 = -59;
 pub struct Ledger {
     session: &'static Session,
     pub pending: Pending,
-    /// The streams that the program created, and a bit for each device that it gave commands to.
-    pub streams: Mutex<rank::HipStreams, FxHashSet<usize>>,
+    /// The streams that the program created, each with its device.
+    pub streams: Mutex<rank::HipStreams, FxHashMap<usize, c_int>>,
+    /// Whether any thread has left the first device, so that a stream's may not be its thread's.
+    pub has_switched: AtomicBool,
+    /// A bit for each device that the program gave commands to.
     pub devices: AtomicU64,
     /// Whether there may be commands that `pending` does not know of.
     pub batches: AtomicBool,
@@ -51,6 +54,7 @@ impl Ledger {
             session,
             pending: Pending::new(),
             streams: Mutex::default(),
+            has_switched: AtomicBool::new(false),
             devices: AtomicU64::new(0),
             batches: AtomicBool::new(false),
             records: AtomicU64::new(0),
@@ -62,6 +66,11 @@ impl Ledger {
     /// Whether this process may have given HIP something to do.
     pub fn is_used(&self) -> bool {
         self.devices.load(Relaxed) != 0 || self.batches.load(Relaxed)
+    }
+
+    /// HIP reports the commands of a pause too, although they have no entry.
+    pub fn may_be_owed_records(&self, before: HostTime) -> bool {
+        self.batches.load(Relaxed) || self.session.has_paused() || self.pending.any_before(before)
     }
 
     /// From now on there may be commands that were not announced.
@@ -136,13 +145,13 @@ impl Ledger {
 
     #[inline(always)]
     pub fn complete(&self, key: Key, record: &Record<'_>) {
+        self.records.fetch_add(1, Relaxed);
         // Releases after 7.2 also report the markers of `hipEventRecord`, which are no commands of
         // the program's on any other.
         let wanted = !key.paused() && record.kind != Kind::INTERNAL_MARKER;
         let Some(op) = record.operation().filter(|_| wanted) else {
             return;
         };
-        self.records.fetch_add(1, Relaxed);
         let Some(waiting) = self.pending.take(key, op, |slot| self.cancel(slot)) else {
             return self.complete_unannounced(key, op, record);
         };
