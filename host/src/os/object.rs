@@ -69,7 +69,7 @@ pub fn find_object<R>(mut visit: impl FnMut(Object<'_>) -> Option<R>) -> Option<
         found.is_some()
     };
     // SAFETY: `each` takes its data for that closure.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+    unsafe { super::walks::walk(each, (&raw mut visit).cast()) };
     found
 }
 

@@ -21,6 +21,6 @@ pub fn count() -> u64 {
         1
     }
     // SAFETY: `first` takes no data.
-    unsafe { libc::dl_iterate_phdr(Some(first), std::ptr::null_mut()) };
+    unsafe { super::walks::walk(first, std::ptr::null_mut()) };
     known()
 }

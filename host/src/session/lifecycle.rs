@@ -39,6 +39,7 @@ fn first() -> &'static Session {
     static FIRST: Once = Once::new();
     FIRST.call_once(|| {
         wavemeter_locks::fork::watch();
+        os::watch_forks();
         make_current(Session::new(Settings::read(|name| std::env::var_os(name))));
         // SAFETY: the handler stays loaded, as the library cannot be unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(on_fork_child)) };

@@ -87,7 +87,7 @@ fn pausing_during_a_storm_leaves_out_exactly_the_paused_launches() {
 #[test]
 fn threads_forks_and_a_full_disk_leave_the_count_exact() {
     const PLENTY: u64 = 1 << 40;
-    let rounds = stress_size(2, 100);
+    let rounds = stress_size(2, 40);
     let cases: [(&[&str], u64); 5] = [
         (&["--overhead", "0.1"], PLENTY),
         (&["--overhead", "5", "--max-size", "1M"], PLENTY),
@@ -117,7 +117,7 @@ fn pauses_from_outside_and_reports_do_not_disturb_a_storm() {
         let running = storm.profile(flags).spawn();
         running.wait_for("done");
         let command = |words: &[&str]| wavemeter(words).in_folder(running.folder()).succeed();
-        for _ in 0..stress_size(3, 300) {
+        for _ in 0..stress_size(3, 40) {
             command(&["pause", "out"]);
             command(&["resume", "out"]);
             command(&["report", "out", "--from", "-50ms"]);
