@@ -28,3 +28,9 @@ impl Drop for Uncancelled {
         unsafe { pthread_setcancelstate(self.0, &mut 0) };
     }
 }
+
+/// A sleep for the program's own threads.
+pub fn sleep(duration: std::time::Duration) {
+    let _uncancelled = Uncancelled::begin();
+    std::thread::sleep(duration);
+}

@@ -15,7 +15,7 @@ mod order;
 pub mod rank;
 mod raw;
 
-pub use cancel::Uncancelled;
+pub use cancel::{Uncancelled, sleep};
 pub use condvar::Condvar;
 pub use order::Rank;
 

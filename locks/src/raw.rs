@@ -44,7 +44,7 @@ fn poll<G>(deadline: Option<Instant>, attempt: impl Fn() -> Option<G>) -> Option
         }
         match yields.next() {
             Some(_) => std::thread::yield_now(),
-            None => std::thread::sleep(Duration::from_micros(50)),
+            None => crate::sleep(Duration::from_micros(50)),
         }
     }
 }

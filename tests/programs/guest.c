@@ -69,9 +69,14 @@ static int room_returns(void) {
     return 0;
 }
 
-/* The recording has to grow while the request is waiting. No query is a cancellation point. */
-static void *queries_until_cancelled(void *has_finished) {
+/* While the request is waiting, counting starts and the recording has to grow. On PoCL, none of
+ * these calls is a cancellation point. */
+static void *works_until_cancelled(void *has_finished) {
+    const size_t one = 1;
+    cl_kernel kernel = clCreateKernel(program, "tick", NULL);
     pthread_cancel(pthread_self());
+    queue = clCreateCommandQueue(context, device, 0, NULL);
+    clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, 0, NULL, NULL);
     for (int i = 0; i < 20000; i++) clGetContextInfo(context, 0, 0, NULL, NULL);
     *(int *)has_finished = 1;
     pthread_testcancel();
@@ -82,7 +87,7 @@ static int cancels(void) {
     pthread_t thread;
     int has_finished = 0;
     void *result;
-    pthread_create(&thread, NULL, queries_until_cancelled, &has_finished);
+    pthread_create(&thread, NULL, works_until_cancelled, &has_finished);
     pthread_join(thread, &result);
     run("tick", 1);
     return !has_finished || result != PTHREAD_CANCELED;
@@ -103,11 +108,11 @@ int main(int argc, char **argv) {
     const char *scenario = argc > 1 ? argv[1] : "";
     set_up();
     if (strcmp(scenario, "serves") == 0) return serves();
+    if (strcmp(scenario, "cancels") == 0) return cancels();
     run("tick", 1);
     if (strcmp(scenario, "threads") == 0) return threads();
     if (strcmp(scenario, "closes_stderr") == 0) return closes_stderr();
     if (strcmp(scenario, "room_returns") == 0) return room_returns();
-    if (strcmp(scenario, "cancels") == 0) return cancels();
     if (strcmp(scenario, "main_thread_leaves") == 0) pthread_exit(NULL);
     return 2;
 }

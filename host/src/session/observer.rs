@@ -5,6 +5,7 @@ use super::Session;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_activity::Kind;
+use wavemeter_locks::Uncancelled;
 use wavemeter_opencl::{Device, Event, Kernel, Opaque, Queue, Status};
 use wavemeter_recording::{DeviceId, Geometry};
 
@@ -85,6 +86,15 @@ pub struct QueueNames {
 }
 
 impl Session {
+    /// Observers open files and sleep, so the thread cannot be cancelled while this lives.
+    pub fn observers() -> impl Iterator<Item = &'static dyn LaunchObserver> {
+        let uncancelled = Uncancelled::begin();
+        Self::OBSERVERS.iter().map(move |observer| {
+            let _held = &uncancelled;
+            *observer
+        })
+    }
+
     /// Has observers told of commands from now on, though there is no plan.
     pub fn observe_launches(&self) {
         self.observed.store(true, Relaxed);

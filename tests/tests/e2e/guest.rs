@@ -71,8 +71,9 @@ fn our_threads_end_with_the_last_of_the_program() {
 }
 
 #[test]
-fn a_thread_is_not_cancelled_in_our_work_on_the_recording() {
-    for flags in [&[][..], &["--max-size", "1M"]] {
+fn a_thread_is_not_cancelled_in_our_recording_or_counting() {
+    let over_time = ["--pmc", "task-clock", "--pmc-interval", "1ms"];
+    for flags in [&[][..], &["--max-size", "1M"], &over_time[..2], &over_time] {
         let report = scenario("cancels").profile(flags).succeed().report();
         assert_eq!(report.ledger, Ledger::complete(2));
     }

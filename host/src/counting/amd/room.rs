@@ -94,7 +94,7 @@ impl Room {
     #[inline]
     pub fn wait(&self, packets: &Range<u64>) {
         while !self.has_room(packets, 1) {
-            std::thread::sleep(POLLING);
+            wavemeter_locks::sleep(POLLING);
         }
     }
 
@@ -110,7 +110,7 @@ impl Room {
                 self.stuck_at.store(progress, Relaxed);
                 return self.wait(packets);
             }
-            std::thread::sleep(POLLING);
+            wavemeter_locks::sleep(POLLING);
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::os::{Loaded, guard};
 use crate::session::{self, LaunchObserver, Part, Session};
 use device::{Boundary, WindowDevice};
 use std::ffi::{CStr, c_void};
-use wavemeter_locks::{RwLock, rank};
+use wavemeter_locks::{RwLock, Uncancelled, rank};
 use wavemeter_opencl::{Device, Event, Opaque, Queue, Status, list};
 use wavemeter_perfcounters::{ClockRatios, Error, Handles, PerfCounter, Properties};
 
@@ -92,6 +92,7 @@ impl LaunchObserver for Observer {
 
 /// The shell of every function here: a failure becomes a status and one line on stderr.
 fn shell(function: &str, body: impl FnOnce(&Extension) -> Result<(), Failure>) -> i32 {
+    let _uncancelled = Uncancelled::begin();
     guard(Status::CL_INVALID_OPERATION.0, || {
         let session = session::current();
         let Err(failure) = body(session.part()) else {

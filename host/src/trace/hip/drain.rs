@@ -162,8 +162,7 @@ fn poll(deadline: Instant, mut done: impl FnMut() -> bool) -> bool {
         if Instant::now() > deadline {
             return false;
         }
-        let _uncancelled = wavemeter_locks::Uncancelled::begin();
-        std::thread::sleep(Duration::from_micros(200));
+        wavemeter_locks::sleep(Duration::from_micros(200));
     }
     true
 }

@@ -162,7 +162,7 @@ fn describe(session: &'static Session, device: Device<'_>) -> recording::Device 
         properties: Vec::new(),
         vendor: device.vendor().unwrap_or_default(),
     };
-    for observer in Session::OBSERVERS {
+    for observer in Session::observers() {
         observer.describe(session, device, &mut record);
     }
     // The kernel driver's own description of an AMD GPU has these, and more.

@@ -35,7 +35,7 @@ impl<'a> Observed<'a> {
             paused: tracer.session.paused(),
         };
         let mut watches = Vec::new();
-        for observer in Session::OBSERVERS {
+        for observer in Session::observers() {
             if let Some(watch) = guard(None, || observer.before(tracer.session, &launch)) {
                 let seen = launch;
                 if let Some(waits) = watch.waits() {
@@ -52,6 +52,7 @@ impl<'a> Observed<'a> {
 
     #[cold]
     pub fn tell(self, status: Status, event: Event<'_>) {
+        let _uncancelled = wavemeter_locks::Uncancelled::begin();
         for (watch, launch) in self.watches.into_iter().rev() {
             guard((), || match status.check() {
                 Ok(()) => watch.accepted(&launch, event),

@@ -130,6 +130,6 @@ impl Tracer {
 fn repeat_for(limit: Duration, mut again: impl FnMut() -> bool) {
     let deadline = Instant::now() + limit;
     while again() && Instant::now() < deadline {
-        thread::sleep(Duration::from_micros(200));
+        wavemeter_locks::sleep(Duration::from_micros(200));
     }
 }

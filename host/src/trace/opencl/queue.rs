@@ -199,7 +199,7 @@ impl Tracer {
         known.hides_profiling.store(hides_profiling, Relaxed);
         known.references.store(1, Relaxed);
         drop(intake);
-        for observer in Session::OBSERVERS {
+        for observer in Session::observers() {
             observer.queue_created(self.session, queue, identity.names());
         }
         Some(known)

@@ -137,7 +137,7 @@ impl Tracer {
         let known = self.queues.find(queue)?;
         let before = (known.references).try_update(AcqRel, Acquire, |count| count.checked_sub(1));
         (before == Ok(1)).then(|| {
-            for observer in Session::OBSERVERS {
+            for observer in Session::observers() {
                 observer.queue_released(self.session, queue);
             }
             known.begin_closing();
