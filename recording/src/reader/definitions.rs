@@ -1,6 +1,7 @@
 //! Everything that events refer to by number.
 
 use super::chunks::Record;
+use super::shapes::Shapes;
 use super::{Skipped, Timeline};
 use crate::format::{self, discarded, tag, tally};
 use crate::{
@@ -46,7 +47,7 @@ pub struct Definitions {
     names: FxHashMap<NameId, Box<[u8]>>,
     labels: FxHashMap<Labelled, NameId>,
     pairs: FxHashMap<Clock, Vec<ClockPair>>,
-    pub(super) shapes: FxHashMap<u32, (Shape, Detail)>,
+    pub(super) shapes: Shapes,
 }
 
 impl Definitions {
@@ -69,7 +70,7 @@ impl Definitions {
     pub fn untimed(&self) -> impl Iterator<Item = (Shape, Detail, u64)> {
         let counted = self.untimed.iter().filter(|(_, launches)| **launches > 0);
         counted.map(|(shape, launches)| {
-            let (shape, detail) = self.shapes.get(shape).copied().unwrap_or_default();
+            let (shape, detail) = self.shapes.get(*shape).unwrap_or_default();
             (shape, detail, *launches)
         })
     }
@@ -77,7 +78,7 @@ impl Definitions {
     /// The commands whose records were written over. A shape that was lost is the default.
     pub fn discarded(&self) -> impl Iterator<Item = (Shape, Detail, &Discarded)> {
         self.discarded.iter().map(|(shape, totals)| {
-            let (shape, detail) = self.shapes.get(shape).copied().unwrap_or_default();
+            let (shape, detail) = self.shapes.get(*shape).unwrap_or_default();
             (shape, detail, totals)
         })
     }
@@ -97,9 +98,7 @@ impl Definitions {
             tag::NAME => self.names.extend([record.value()?]),
             tag::QUEUE => return self.add_queue(record),
             tag::LAYOUT => self.layouts.extend([record.value::<(LayoutId, Layout)>()?]),
-            tag::SHAPE => self
-                .shapes
-                .extend([record.value::<(u32, (Shape, Detail))>()?]),
+            tag::SHAPE => self.shapes.add(record.value()?),
             tag::LABEL => self.labels.extend([record.value::<(Labelled, NameId)>()?]),
             tag::WARNING => self.warnings.push(record.value()?),
             tag::FUNCTION => self

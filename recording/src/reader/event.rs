@@ -106,7 +106,7 @@ pub(super) fn is_command(record: &Record<'_>) -> bool {
 pub(super) fn decode_command<'a>(record: &Record<'a>, definitions: &Definitions) -> Entry<'a> {
     let word = |index| record.optional(index).unwrap_or_default();
     let (start, end) = (word(command::START), word(command::END));
-    let known = definitions.shapes.get(&record.head.value);
+    let known = definitions.shapes.get(record.head.value);
     let outcome = match record.head.state {
         _ if known.is_none() => Outcome::Lost,
         state::OPEN => Outcome::Unfinished,
@@ -118,7 +118,7 @@ pub(super) fn decode_command<'a>(record: &Record<'a>, definitions: &Definitions)
         state::UNTIMED => Outcome::Untimed,
         _ => Outcome::Lost,
     };
-    let (mut shape, detail) = known.copied().unwrap_or_default();
+    let (mut shape, detail) = known.unwrap_or_default();
     if usize::from(record.head.words) >= command::MAX_WORDS {
         let words = std::array::from_fn(|index| word(command::GEOMETRY + index));
         shape.geometry = format::unpack_geometry(words);

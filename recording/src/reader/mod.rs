@@ -7,6 +7,7 @@ mod chunks;
 mod definitions;
 mod event;
 mod payload;
+mod shapes;
 mod timeline;
 
 pub use definitions::Definitions;
