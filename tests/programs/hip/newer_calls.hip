@@ -1,6 +1,6 @@
 // Uses what HIP 7 added, on a created stream, and returns after waiting for an event.
 // With an argument, it launches one kernel both in a graph and directly instead;
-// with two, a host function and `tick` follow in the graph.
+// with two, a host function and `tick` follow in the graph; with three, such a graph is built by nodes.
 
 #include "common.hpp"
 
@@ -26,7 +26,28 @@ static void launch_in_graph_and_directly(bool calls_host) {
   sized<1><<<1, 64, 0, stream>>>(nullptr);
 }
 
+static void launch_graph_of_nodes() {
+  int* data = nullptr;
+  void* arguments[] = {&data};
+  hipKernelNodeParams first = {dim3(64), nullptr, reinterpret_cast<void*>(sized<1>), dim3(1), arguments, 0};
+  hipKernelNodeParams last = first;
+  last.func = reinterpret_cast<void*>(tick);
+  hipHostNodeParams host = {[](void*) {}, nullptr};
+  hipGraph_t graph;
+  hipGraphNode_t nodes[3];
+  hipGraphExec_t executable;
+  CHECK(hipGraphCreate(&graph, 0));
+  CHECK(hipGraphAddKernelNode(&nodes[0], graph, nullptr, 0, &first));
+  CHECK(hipGraphAddHostNode(&nodes[1], graph, &nodes[0], 1, &host));
+  CHECK(hipGraphAddKernelNode(&nodes[2], graph, &nodes[1], 1, &last));
+  CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  hipStream_t stream = new_stream();
+  CHECK(hipGraphLaunch(executable, stream));
+  sized<1><<<1, 64, 0, stream>>>(nullptr);
+}
+
 int main(int argc, char**) {
+  if (argc > 3) return launch_graph_of_nodes(), 0;
   if (argc > 1) return launch_in_graph_and_directly(argc > 2), 0;
 
   hipStream_t stream = new_stream();

@@ -46,11 +46,13 @@ fn a_graphs_kernel_keeps_its_row_although_hip_7_demangles_its_name() {
 
 #[test]
 fn a_graph_whose_kernel_hip_7_does_not_report_gets_a_warning() {
-    let run = Run::sim("gfx90a", program().program()).stack(Stack::Rocm7);
-    let report = run.args(["graph", "host"]).traced().succeed().report();
-    report.assert_warns("kernels on both sides of a host function");
-    let calls = report.kernel("void sized<(unsigned int)1>(int*)").calls;
-    assert_eq!(calls, 1, "HIP now reports both, and the warning can go");
+    for arguments in [&["graph", "host"][..], &["graph", "host", "nodes"]] {
+        let run = Run::sim("gfx90a", program().program()).stack(Stack::Rocm7);
+        let report = run.args(arguments).traced().succeed().report();
+        report.assert_warns("kernels on both sides of a host function");
+        let calls = report.kernel("void sized<(unsigned int)1>(int*)").calls;
+        assert_eq!(calls, 1, "HIP now reports both, and the warning can go");
+    }
 }
 
 #[test]

@@ -44,9 +44,10 @@ pub enum Role {
     /// May build commands to take their packets, but enqueues none.
     GraphSetup,
     AddKernelNode,
-    /// Has a stream call a function of the program.
+    /// Has a stream or a graph call a function of the program.
     HostFunction,
-    EndCapture,
+    /// Ends a capture, or makes a graph ready to launch.
+    EndGraph,
     CreateStream,
     DestroyStream,
     SetDevice,
@@ -131,7 +132,7 @@ impl Api {
         use Role::*;
         let text = name.to_str().unwrap_or_default();
         let role = Role::of(text);
-        let enqueues = !matches!(role, GraphSetup | AddKernelNode);
+        let enqueues = role == Batch || !is_about_graphs(text);
         Self {
             name,
             function: ApiFunction {
@@ -150,7 +151,7 @@ impl Api {
                     | MapMemory
                     | Reset
                     | HostFunction
-                    | EndCapture
+                    | EndGraph
                     | GraphSetup
                     | UnloadModule
                     | LastError
@@ -232,8 +233,8 @@ impl Role {
             | "hipGraphAddMemAllocNode" => MapMemory,
             "hipDeviceReset" => Reset,
             "hipGraphAddKernelNode" => AddKernelNode,
-            "hipLaunchHostFunc" => HostFunction,
-            "hipStreamEndCapture" => EndCapture,
+            "hipLaunchHostFunc" | "hipGraphAddHostNode" => HostFunction,
+            "hipStreamEndCapture" => EndGraph,
             "hipStreamDestroy" => DestroyStream,
             "hipSetDevice" => SetDevice,
             "hipModuleLoadData"
@@ -248,11 +249,16 @@ impl Role {
             "__hipPushCallConfiguration" | "__hipPopCallConfiguration" => Generated,
             _ if name.ends_with("MultiDevice") => Batch,
             _ if name.starts_with("hipMemset") => Fill,
-            _ if has("Graph") && !has("Graphics") => GraphSetup,
+            _ if has("GraphInstantiate") => EndGraph,
+            _ if is_about_graphs(name) => GraphSetup,
             _ if has("StreamCreate") => CreateStream,
             _ => Other,
         }
     }
+}
+
+fn is_about_graphs(name: &str) -> bool {
+    name.contains("Graph") && !name.contains("Graphics")
 }
 
 fn class_of(name: &str, role: Role) -> Class {

@@ -36,7 +36,7 @@ pub struct Call {
     outer: Option<Outer>,
 }
 
-/// What the graph that a thread is capturing has so far.
+/// What the graph that a thread is capturing or building has so far.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Captured {
     NoKernel,

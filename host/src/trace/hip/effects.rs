@@ -234,8 +234,11 @@ impl Call {
             Role::HostFunction if self.captured == Captured::Kernel => {
                 self.captured = Captured::KernelThenHostFunction;
             }
-            Role::EndCapture => self.captured = Captured::NoKernel,
-            Role::AddKernelNode => self.put_in_graph(Launch::Stub, arguments.node_function()),
+            Role::EndGraph => self.captured = Captured::NoKernel,
+            Role::AddKernelNode => {
+                self.capture_kernel();
+                self.put_in_graph(Launch::Stub, arguments.node_function());
+            }
             Role::Allocate(form, place) => {
                 if let (address @ 1.., bytes) = arguments.allocation(form) {
                     hip.memory.add(
@@ -294,7 +297,7 @@ impl Call {
     fn capture_kernel(&mut self) {
         if self.captured == Captured::KernelThenHostFunction && self.layout.demangles_graphs {
             self.hip.session.warn(
-                "a HIP graph has kernels on both sides of a host function, and HIP 7.2 does not \
+                "a HIP graph has kernels on both sides of a host function, and HIP 7.2 may not \
                  report the earlier ones. Launch them outside the graph to have them recorded.",
             );
         }
