@@ -119,7 +119,7 @@ impl Exports {
         match begun - errors.len() {
             0 => {}
             _ if self.layout.is_rocprofv3() => crate::say(format_args!(
-                "wrote rocprofv3's files under {}",
+                "wrote rocprofv3's files under {}, except any without a row",
                 to.path.display()
             )),
             _ => crate::say(format_args!("wrote {}_*", to.prefix.display())),
