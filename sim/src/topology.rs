@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use wavemeter_sim_model::{Gpu, Slot};
+use wavemeter_sim_model::{Family, Gpu, Slot};
 
 const TOPOLOGY: &str = "sys/devices/virtual/kfd/kfd/topology";
 const FIRST_SIMD: u64 = 0x8000_1000;
@@ -59,7 +59,7 @@ impl Tree<'_> {
             ("max_engine_clk_ccompute", 3000),
         ];
         self.table(&format!("{node}/properties"), &properties)?;
-        self.memory_bank(&node, 0, 16 << 30, 64)?;
+        self.memory_bank(&node, 0, 16 << 30, (64, 1600))?;
         (0..gpus).try_for_each(|index| self.io_link(index, 0, Slot(index).node()))
     }
 
@@ -109,7 +109,13 @@ impl Tree<'_> {
             ("num_xcc", gpu.xccs.into()),
         ];
         self.table(&format!("{node}/properties"), &properties)?;
-        self.memory_bank(&node, PUBLIC_VRAM, Slot::VRAM_BYTES, 4096)?;
+        // HBM2 or GDDR6, as on a typical card of the family.
+        let bus = if gpu.family == Family::Gfx9 {
+            (4096, 1600)
+        } else {
+            (256, 1250)
+        };
+        self.memory_bank(&node, PUBLIC_VRAM, Slot::VRAM_BYTES, bus)?;
         for (index, kibibytes) in [(0, 16), (1, 8192)] {
             let cache = [
                 ("processor_id_low", FIRST_SIMD),
@@ -123,13 +129,19 @@ impl Tree<'_> {
         self.io_link(0, slot.node(), 0)
     }
 
-    fn memory_bank(&self, node: &str, kind: u64, bytes: u64, width: u64) -> io::Result<()> {
+    fn memory_bank(
+        &self,
+        node: &str,
+        kind: u64,
+        bytes: u64,
+        (bits, megahertz): (u64, u64),
+    ) -> io::Result<()> {
         let bank = [
             ("heap_type", kind),
             ("size_in_bytes", bytes),
             ("flags", 0),
-            ("width", width),
-            ("mem_clk_max", 1600),
+            ("width", bits),
+            ("mem_clk_max", megahertz),
         ];
         self.table(&format!("{node}/mem_banks/0/properties"), &bank)
     }
