@@ -4,13 +4,16 @@ use super::change::{Change, Confidence};
 use super::{Measured, Verdict};
 use crate::model::Kernel;
 use crate::stats::Durations;
-use crate::{Command, Event};
+use crate::{Command, Event, Index};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
-/// Each kernel's times are also kept apart for this many of its grids.
-const MAX_GRIDS: usize = 16;
+/// Each kernel's times are also kept apart for this many of its [`Part`]s.
+const MAX_PARTS: usize = 32;
+/// A part is compared by itself if it has one in so many of the kernel's time, in every run.
+const MAJOR: u64 = 4;
 /// Numbers of work-items that differ by less than this share are the same.
 const SAME_SIZE: f64 = 0.02;
 
@@ -27,6 +30,8 @@ pub struct KernelDiff {
     pub time: Option<Change>,
     /// The `median` or `mean` of a launch or, if the grid has changed, the `total` of all.
     pub statistic: &'static str,
+    /// If `time` is that of one grid of one variant: how many launches the newest run has of it.
+    pub compared_calls: Option<u64>,
     /// Of all launches together.
     pub work_items: Option<Change>,
     /// Means per launch.
@@ -46,12 +51,25 @@ pub(super) struct Grids {
     /// The launches whose grid is known, and their work-items.
     launches: f64,
     work_items: f64,
-    times: Vec<([u64; 3], Durations)>,
+    /// In the order of their first launches.
+    parts: Vec<Part>,
+}
+
+/// The launches of one variant with one grid.
+#[derive(Debug)]
+struct Part {
+    /// A hash of the device's name and the program.
+    variant: u64,
+    grid: [u64; 3],
+    times: Durations,
 }
 
 impl Grids {
-    pub fn add(&mut self, command: &Command, event: Event) {
+    pub fn add(&mut self, index: &Index, command: &Command, event: Event) {
         let grid = command.raw.shape.geometry.grid;
+        let its = &index.variants[command.variant];
+        let device = its.device.map(|at| &index.devices[at].device.name);
+        let variant = rustc_hash::FxBuildHasher.hash_one((device, its.program));
         let launches = match event {
             Event::Untimed(_, launches) => launches,
             Event::Discarded(_, totals) => totals.timed,
@@ -61,10 +79,18 @@ impl Grids {
             self.launches += launches;
             self.work_items += launches * grid.iter().map(|size| *size as f64).product::<f64>();
         }
-        if self.at(grid).is_none() && self.times.len() < MAX_GRIDS {
-            self.times.push((grid, Durations::default()));
+        let is_its = |part: &Part| (part.variant, part.grid) == (variant, grid);
+        let at = self.parts.iter().position(is_its);
+        let at = at.unwrap_or(self.parts.len());
+        if at == self.parts.len() && at < MAX_PARTS {
+            let times = Durations::default();
+            self.parts.push(Part {
+                variant,
+                grid,
+                times,
+            });
         }
-        if let Some((_, times)) = self.times.iter_mut().find(|(its, _)| *its == grid) {
+        if let Some(Part { times, .. }) = self.parts.get_mut(at) {
             match (event, command.status.duration()) {
                 (Event::Discarded(_, totals), _) => times.merge(&Durations::of_totals(totals)),
                 (_, Some(duration)) => times.add(duration),
@@ -78,9 +104,20 @@ impl Grids {
         self.work_items * (launches as f64 / self.launches.max(1.0))
     }
 
-    fn at(&self, grid: [u64; 3]) -> Option<&Durations> {
-        let found = self.times.iter().find(|(its, _)| *its == grid);
-        found.map(|(_, times)| times)
+    fn has(&self, variant: u64) -> bool {
+        self.parts.iter().any(|part| part.variant == variant)
+    }
+
+    /// `shared` has the variants that all runs have. The others follow, in the order of their first
+    /// launches: an edit gives a program another hash.
+    fn variants(&self, shared: &[u64]) -> Vec<u64> {
+        let mut all = shared.to_vec();
+        for part in &self.parts {
+            if !all.contains(&part.variant) {
+                all.push(part.variant);
+            }
+        }
+        all
     }
 }
 
@@ -143,6 +180,7 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
         },
         time: None,
         statistic: "median",
+        compared_calls: None,
         work_items: across(&|it, grids| Some(grids.work_items(it.timing.all_calls())))
             .map(Change::exact),
         counters: BTreeMap::new(),
@@ -151,12 +189,11 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
         return diff;
     };
     let per_launch = across(&|_, grids| Some(grids.work_items(1)));
-    let times = match per_launch.is_some_and(same_size) {
-        true => each_run(sides, |kernel, _| Some(&kernel.timing.durations)),
-        false => at_the_main_grid(sides),
-    };
-    if let Some(times) = times {
-        (diff.time, diff.statistic) = launch_time(&times, tests);
+    let whole = each_run(sides, |kernel, _| Some(&kernel.timing.durations));
+    let whole = whole.filter(|_| per_launch.is_some_and(same_size));
+    if let Some(compared) = most_telling(whole, major_parts(sides), tests) {
+        (diff.time, diff.statistic) = (compared.time, compared.statistic);
+        diff.compared_calls = Some(compared.calls).filter(|it| *it < new.timing.durations.count());
         diff.verdict = diff.time.map_or(Verdict::NotTimed, Verdict::of);
     } else {
         let between_runs = across(&|kernel, _| Some(kernel.timing.weight() as f64));
@@ -173,10 +210,13 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
     diff
 }
 
+/// Some launches in each run of each side, the newest first.
+type Times<'a> = [Vec<&'a Durations>; 2];
+
 fn each_run<'a>(
     sides: &[Side<'a>; 2],
     pick: impl Fn(&'a Kernel, &'a Grids) -> Option<&'a Durations>,
-) -> Option<[Vec<&'a Durations>; 2]> {
+) -> Option<Times<'a>> {
     let [old, new] = sides.each_ref().map(|runs| {
         let picked = runs.iter().map(|(kernel, grids)| pick(kernel, grids));
         picked.collect::<Option<Vec<_>>>()
@@ -184,19 +224,59 @@ fn each_run<'a>(
     Some([old?, new?])
 }
 
-/// The times at a grid that has at least a quarter of the kernel's time in every run.
-fn at_the_main_grid<'a>(sides: &[Side<'a>; 2]) -> Option<[Vec<&'a Durations>; 2]> {
-    let shared = sides[1][0].1.times.iter().filter_map(|(grid, _)| {
+/// The parts that are major in every run, the largest first.
+fn major_parts<'a>(sides: &[Side<'a>; 2]) -> Vec<Times<'a>> {
+    let newest = sides[1][0].1;
+    let mut shared = newest.variants(&[]);
+    shared.retain(|variant| sides.iter().flatten().all(|(_, run)| run.has(*variant)));
+    let variants = newest.variants(&shared);
+    let mut major = Vec::from_iter(newest.parts.iter().filter_map(|part| {
+        let place = variants.iter().position(|it| *it == part.variant)?;
         each_run(sides, |kernel, grids| {
-            let times = grids.at(*grid)?;
-            (times.total >= kernel.timing.total_ns() / 4).then_some(times)
+            let wanted = (*grids.variants(&shared).get(place)?, part.grid);
+            let its = grids
+                .parts
+                .iter()
+                .find(|it| (it.variant, it.grid) == wanted)?;
+            (its.times.total >= kernel.timing.total_ns() / MAJOR).then_some(&its.times)
         })
+    }));
+    major.sort_by_key(|[_, new]| std::cmp::Reverse(new[0].total));
+    major
+}
+
+struct Compared {
+    time: Option<Change>,
+    statistic: &'static str,
+    calls: u64,
+}
+
+/// Many light launches can hide what happened to a few heavy ones. So a part that has changed speaks
+/// for a kernel that as a whole has not, and a slower one for any.
+fn most_telling(whole: Option<Times>, parts: Vec<Times>, tests: usize) -> Option<Compared> {
+    let all = whole.as_ref().map(|[_, new]| new[0].count());
+    let parts = parts
+        .into_iter()
+        .filter(|[_, new]| Some(new[0].count()) != all);
+    let candidates = Vec::from_iter(whole.into_iter().chain(parts));
+    let compared = candidates.iter().map(|times| {
+        let (time, statistic) = launch_time(times, tests * candidates.len());
+        let calls = times[1][0].count();
+        Compared {
+            time,
+            statistic,
+            calls,
+        }
     });
-    shared.max_by_key(|[_, new]| new[0].total)
+    compared.min_by_key(|it| match it.time.map(Verdict::of) {
+        Some(Verdict::Slower) => 0,
+        Some(Verdict::Faster) => 1,
+        _ => 2,
+    })
 }
 
 /// Medians ignore the outliers of a busy machine; means notice a slowdown of only some launches.
-fn launch_time(times: &[Vec<&Durations>; 2], tests: usize) -> (Option<Change>, &'static str) {
+fn launch_time(times: &Times, tests: usize) -> (Option<Change>, &'static str) {
     let across = |figure: fn(&Durations) -> Option<f64>, tests| {
         let [old, new] = times
             .each_ref()

@@ -15,11 +15,14 @@ use kernels::Grids;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+use wavemeter_recording::Exit;
 
 /// Beside the kernels, the wall time and the copies can fail a comparison.
 const OTHER_TESTS: usize = 2;
 /// A slowdown that adds less than this share to the time on the device.
 const MINOR: f64 = 0.01;
+/// A wall time that moved by this many percent is not called noise without evidence.
+const STRIKING: f64 = 20.0;
 const WALL_TIME: &str = "(wall time)";
 const COPIES: &str = "(copies)";
 
@@ -44,7 +47,7 @@ impl Measured {
                 grids
                     .entry(command.subject)
                     .or_default()
-                    .add(command, event);
+                    .add(context.index, command, event);
             }
             Ok::<_, Error>(())
         })?;
@@ -74,6 +77,9 @@ pub struct Diff {
     pub new_runs: usize,
     /// By the wall time if that has changed beyond noise, and else by `totals.device_ns`.
     pub verdict: Verdict,
+    /// How the old and the new program ended, if they differ in that. Their times are then not of
+    /// the same work, and the verdict is unknown.
+    pub exits: Option<[Exit; 2]>,
     pub time: Time,
     pub totals: Totals,
     pub copies: Vec<Copies>,
@@ -330,10 +336,15 @@ impl Diff {
             confidence: Confidence::among(kernels.len() + OTHER_TESTS),
         };
         let (time, totals) = (sides.time(), sides.totals());
-        let other_work = kernels.iter().any(KernelDiff::does_other_work);
+        let [before, after] = sides.newest().map(|report| report.run.exit);
+        let exits = before.zip(after).filter(|(old, new)| old != new);
+        let other_work = exits.is_some() || kernels.iter().any(KernelDiff::does_other_work);
         // Whoever chose some kernels asks about those, and the wall time is not theirs.
         let whole = new.iter().all(|run| !run.selected);
         let decisive = time.wall_ns.filter(|wall| wall.significant && whole);
+        let in_doubt = time.wall_ns.is_some_and(|wall| {
+            whole && wall.is_unknown() && wall.change_percent.is_none_or(|it| it.abs() > STRIKING)
+        });
         let [old_path, new_path] = paths;
         let mut diff = Self {
             old: old_path,
@@ -341,12 +352,15 @@ impl Diff {
             old_runs: old.len(),
             new_runs: new.len(),
             verdict: match Verdict::of(decisive.unwrap_or(totals.device_ns)) {
+                _ if exits.is_some() => Verdict::Unknown,
                 Verdict::Slower if other_work => Verdict::Resized,
+                Verdict::WithinNoise if in_doubt => Verdict::Unknown,
                 Verdict::WithinNoise if totals.device_ns.old + totals.device_ns.new == 0.0 => {
                     Verdict::Unknown
                 }
                 verdict => verdict,
             },
+            exits: exits.map(Into::into),
             time,
             totals,
             copies: sides.copies(),
@@ -382,7 +396,8 @@ impl Diff {
         };
         let mut tested = Vec::from_iter(alike.filter_map(|kernel| {
             let mut time = kernel.time?;
-            time.significant &= (time.new - time.old) * kernel.new_calls as f64 >= least;
+            let calls = kernel.compared_calls.unwrap_or(kernel.new_calls);
+            time.significant &= (time.new - time.old) * calls as f64 >= least;
             Some((&*kernel.name, time))
         }));
         if !other_work {

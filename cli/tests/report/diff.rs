@@ -168,6 +168,7 @@ fn wall_time_is_judged_only_with_several_runs() {
     assert_eq!(diff["regressions"], json!(["(wall time)"]));
     let (diff, fails) = gate(&old, &new, &["--runs", "1"]);
     assert_eq!((&diff["unknown"], fails), (&json!(["(wall time)"]), false));
+    assert_eq!(diff["verdict"], "unknown");
 }
 
 #[test]
@@ -261,4 +262,48 @@ fn sides_with_nothing_to_compare_are_not_called_equal() {
     ]);
     let diff: Value = serde_json::from_str(&diff.stdout).unwrap();
     assert_eq!(diff["verdict"], "unknown");
+}
+
+#[test]
+fn light_launches_do_not_hide_a_slowdown_of_heavy_ones_of_the_same_name() {
+    // The heavy ones differ in their program, whose source was edited, or else in their grid.
+    for (programs, items) in [([7, 8], 64), ([1, 1], 4096)] {
+        let [old, new] = [(programs[0], 9000), (programs[1], 18_000)].map(|(program, heavy_us)| {
+            let made = Made::plain();
+            let mut one = made.script(0, None);
+            one.detail.program = 1;
+            one.geometry = crate::geometry(64);
+            (0..300).for_each(|n| one.kernel("k", [0, n * 100, n * 100 + 80 + n % 7]));
+            (one.detail.program, one.geometry) = (program, crate::geometry(items));
+            for start in (2..12).map(|n| n * 20_000) {
+                one.kernel("k", [0, start, start + heavy_us]);
+            }
+            made
+        });
+        let (diff, fails) = gate(&old, &new, &[]);
+        let row = ["verdict", "compared_calls"].map(|key| &diff["kernels"][0][key]);
+        assert_eq!((json!(row), fails), (json!(["slower", 10]), true));
+        let table = succeed(&["diff", new.path(), old.path()]).stdout;
+        assert_has(table, "faster, in 10 calls");
+    }
+}
+
+#[test]
+fn a_program_that_broke_off_is_not_faster() {
+    let [old, new] = [(50, Exit::Code(0)), (5, Exit::Signal(6))].map(|(launches, exit)| {
+        let (made, exit) = (run_of(&vec![100_000; launches]), Some(exit));
+        let wall_ns = 200_000 * launches as u64;
+        let manifest = Manifest {
+            passes: vec![Pass { exit, wall_ns }],
+            ..Manifest::default()
+        };
+        made.run.write_manifest(&manifest).unwrap();
+        made
+    });
+    let table = succeed(&["diff", old.path(), new.path()]).stdout;
+    assert_has(table, "unknown: the old program");
+    let gated = wavemeter(&["diff", old.path(), new.path(), "--fail-over", "10"], &[]);
+    assert_eq!(gated.code, Some(2));
+    assert_has(gated.stderr, "the new one was killed by signal 6");
+    assert!(!gate(&new, &old, &[]).1, "mending a crash is no slowdown");
 }

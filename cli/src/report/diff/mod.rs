@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::Run;
 use wavemeter_analysis::diff::{Diff, Measured};
+use wavemeter_recording::Exit;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,7 +89,14 @@ fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
 pub fn execute(args: Args) -> Result<ExitCode> {
     let (old, new) = (read_side(&args.old, &args)?, read_side(&args.new, &args)?);
     let diff = Diff::new(&old, &new, args.fail_over).context("there is no run to compare")?;
-    // A gate that compared nothing must not pass.
+    // A gate that compared nothing, or a program that broke off, must not pass.
+    let failed = diff.exits.filter(|[_, new]| *new != Exit::Code(0));
+    if let Some(exits) = failed.filter(|_| args.fail_over.is_some()) {
+        bail!(
+            "{}, so --fail-over cannot judge it; compare without that flag, or mend the program",
+            table::endings(exits)
+        );
+    }
     if args.fail_over.is_some() && diff.kernels.iter().all(|kernel| kernel.time.is_none()) {
         bail!(
             "{} and {} have no timed kernel in common, so --fail-over has nothing to judge; \

@@ -4,7 +4,8 @@ use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Scre
 use crate::summary::row;
 use anstyle::Style;
 use wavemeter_analysis::diff::{Change, Diff, KernelDiff, Verdict};
-use wavemeter_analysis::text::{count, some_of};
+use wavemeter_analysis::text::{count, describe, some_of};
+use wavemeter_recording::Exit;
 
 const MORE_RUNS: &str = "record five runs into each folder to measure the noise";
 
@@ -44,6 +45,11 @@ fn wording(verdict: Verdict) -> (Style, &'static str) {
         Verdict::NotTimed => (DIM, "not timed"),
         _ => (DIM, "unknown"),
     }
+}
+
+pub fn endings(exits: [Exit; 2]) -> String {
+    let [old, new] = exits.map(describe);
+    format!("the old program {old}, and the new one {new}")
 }
 
 /// The columns of [`Page::cells`], after the `first` ones.
@@ -115,6 +121,11 @@ impl Page<'_> {
             };
             let amount = screen::bytes((bytes.new - bytes.old).abs());
             facts.push(format!("{amount} {more} was copied"));
+        }
+        if let Some(exits) = diff.exits {
+            facts.insert(0, endings(exits));
+        } else if diff.verdict == Verdict::Unknown && diff.old_runs + diff.new_runs < 4 {
+            facts.push(MORE_RUNS.into());
         }
         let (style, verdict) = wording(diff.verdict);
         self.say(style.bold(), &format!("{verdict}:"), &facts.join("; "));
@@ -216,7 +227,11 @@ impl Page<'_> {
             "mean" => " (mean)",
             _ => "",
         };
-        cells.push(Cell::new(style, format!("{verdict}{basis}")));
+        let part = kernel
+            .compared_calls
+            .map(|calls| format!(", in {calls} calls"));
+        let part = part.unwrap_or_default();
+        cells.push(Cell::new(style, format!("{verdict}{basis}{part}")));
         row(&kernel.label, cells)
     }
 
