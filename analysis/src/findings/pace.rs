@@ -93,7 +93,7 @@ fn launch_bound(report: &Report) -> Option<Finding> {
     let mut gain_ns = overhead_ns + device_ns;
     if launches >= report.evidence.stretch.commands / 4 * 3 {
         let (_, idle) = breakdown(report)?;
-        let own = idle.program.min(launches.saturating_mul(LOOP_NS));
+        let own = (idle.program.min(line.gaps.between_ns)).min(launches.saturating_mul(LOOP_NS));
         let around = idle.launch + idle.wait + idle.other_calls + own;
         gain_ns = gain_ns.max(around + line.kernel_ns.min(device_ns + around));
     }

@@ -20,6 +20,8 @@ pub struct Gaps {
     pub short_kernels: FxHashMap<usize, Small>,
     /// By subject and site.
     pub tiny_copies: FxHashMap<(usize, Option<usize>), Small>,
+    /// The program's own code between commands, with no more of each gap than a loop could take.
+    pub between_ns: u64,
     /// The idle time that timing the commands may have caused.
     pub tracing_ns: u64,
 }
@@ -102,6 +104,7 @@ impl Watcher {
             Some(gap[Cause::Transfer]).filter(|ns| *ns < LONG_NS && work.kind != WorkKind::Kernel);
         let in_calls = gap.launching() + copying.unwrap_or(0);
         let own = gap[Cause::Program].min(LONG_NS);
+        self.gaps.between_ns += own;
         let small = match work.kind {
             WorkKind::Kernel if work.ns < self.launch_ns => {
                 group(&mut self.gaps.short_kernels, work.subject as usize)

@@ -5,6 +5,7 @@
 //! [`ranges`] follow the walk, and gather what the findings and the ranges need.
 
 pub mod gaps;
+mod guesses;
 mod items;
 mod ranges;
 pub mod rounds;
@@ -61,7 +62,9 @@ pub struct Timeline {
     threads: u32,
     /// Calls that had not returned, with when their process was last heard of.
     open_calls: Vec<(u64, Cause, u64)>,
-    /// The time of short calls, which have no record, as far as no command says when they were.
+    /// The time of short calls, which have no record: those of the commands that were read, and
+    /// the others.
+    of_commands: Parts,
     unplaced: Parts,
     /// The number and the time of ordinary launch calls.
     launch_calls: (u64, u64),
@@ -72,7 +75,7 @@ pub struct Timeline {
 #[derive(Default)]
 struct Process {
     threads: FxHashMap<u32, u32>,
-    /// The mean of the launch and of the transfer calls that have no record.
+    /// The time in calls without a record that falls to each launch, and to each transfer.
     launch_ns: u64,
     transfer_ns: u64,
     latest: u64,
@@ -93,6 +96,11 @@ fn cause_of(class: CallClass) -> Cause {
     }
 }
 
+/// These cost time for a launch, and enqueue none.
+fn only_prepares(function: &str) -> bool {
+    function.starts_with("clSetKernel") || function == "clFlush"
+}
+
 impl Timeline {
     pub fn new(run: &Run) -> Self {
         Self {
@@ -102,6 +110,7 @@ impl Timeline {
             latest: 0,
             threads: 0,
             open_calls: Vec::new(),
+            of_commands: Parts::default(),
             unplaced: Parts::default(),
             launch_calls: (0, 0),
             has_calls: false,
@@ -113,14 +122,18 @@ impl Timeline {
         let definitions = context.source.definitions;
         let (mut calls, mut time) = (Parts::default(), Parts::default());
         for (function, totals) in &definitions.calls {
-            let class = definitions.functions.get(function).map(|it| it.class);
-            let cause = cause_of(class.unwrap_or_default());
-            calls.add(cause, totals.unrecorded);
+            let function = definitions.functions.get(function);
+            let cause = cause_of(function.map(|it| it.class).unwrap_or_default());
             time.add(cause, totals.unrecorded_ns);
             self.unplaced.add(cause, totals.unrecorded_ns);
+            if !function.is_some_and(|it| only_prepares(&it.name)) {
+                calls.add(cause, totals.calls);
+                if cause == Cause::Launch {
+                    self.note_launch_calls(totals.unrecorded, totals.unrecorded_ns);
+                }
+            }
         }
         self.has_calls |= !definitions.functions.is_empty();
-        self.note_launch_calls(calls[Cause::Launch], time[Cause::Launch]);
         let mean = |cause| time[cause].checked_div(calls[cause]).unwrap_or(0);
         self.process = Process {
             launch_ns: mean(Cause::Launch),
@@ -169,7 +182,7 @@ impl Timeline {
                     StepKind::Copy { device_ns },
                 ),
             };
-            self.unplaced.take(cause, ns);
+            self.of_commands.add(cause, self.unplaced.take(cause, ns));
             self.heard_of(enqueued);
             self.step(enqueued, ns, raw.thread, kind);
         }
@@ -223,7 +236,8 @@ impl Timeline {
 
     fn call(&mut self, context: Context, call: &Call) {
         let (cause, ns) = (cause_of(call.class), call.span.length());
-        if cause == Cause::Launch && ns < ORDINARY_LAUNCH_NS {
+        let function = &context.index.functions[call.function].name;
+        if cause == Cause::Launch && ns < ORDINARY_LAUNCH_NS && !only_prepares(function) {
             self.note_launch_calls(1, ns);
         }
         let kind = if cause == Cause::Wait || call.has(Traits::BLOCKING) {
@@ -232,7 +246,7 @@ impl Timeline {
                 function: call.function as u32,
                 site: call.site.map(|site| site as u32),
             }
-        } else if context.index.functions[call.function].name == "clSetUserEventStatus" {
+        } else if function == "clSetUserEventStatus" {
             StepKind::Release
         } else {
             StepKind::Call(cause)
@@ -348,9 +362,14 @@ impl Study for Timeline {
             return report.warnings.push(warning);
         }
         let share_of_run = window.length() as f64 / end.saturating_sub(start).max(1) as f64;
+        let uncovered = self.of_commands.since(walk.covered_by_guesses());
         let mut totals = walk.finish(report);
         let launching = launch_ns.saturating_mul(report.evidence.stretch.unrecorded);
-        totals.place_short_calls(self.unplaced.within(share_of_run, launching));
+        let mut short_calls = self.unplaced.within(share_of_run, launching);
+        for cause in [Cause::Launch, Cause::Transfer] {
+            short_calls.add(cause, uncovered[cause]);
+        }
+        totals.place_short_calls(short_calls);
         totals.place_untimed(report.evidence.stretch.untimed_ns);
         let idle = totals.idle;
         report.time = (!report.processes.is_empty()).then(|| Time {

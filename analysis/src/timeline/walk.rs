@@ -1,10 +1,11 @@
 //! Takes the beginnings and ends of everything in order of time, and tells those who follow them.
 
 use super::gaps::{Gaps, Watcher};
+use super::guesses::Guesses;
 use super::ranges::Ranges;
 use super::rounds::Rounds;
 use super::sweep::{State, Sweep, Totals};
-use super::{Cause, Evidence, Step, StepKind, Work, WorkKind};
+use super::{Cause, Evidence, Parts, Step, StepKind, Work, WorkKind};
 use crate::sorter::Sorter;
 use crate::{Index, Report, Span};
 use std::cmp::Ordering;
@@ -57,6 +58,7 @@ pub struct Walk {
     devices: Vec<Option<Usage>>,
     launch_ns: u64,
     gaps: Watcher,
+    guesses: Guesses,
     rounds: Rounds,
     ranges: Ranges,
 }
@@ -70,6 +72,7 @@ impl Walk {
             devices: vec![None; index.devices.len()],
             launch_ns,
             gaps: Watcher::new(window.start, launch_ns, index),
+            guesses: Guesses::default(),
             rounds: Rounds::default(),
             ranges: Ranges::new(index.annotations.len()),
         }
@@ -175,7 +178,19 @@ impl Walk {
             StepKind::Paused => State::Paused,
             StepKind::Recording => State::Recording,
         };
+        let end = start.saturating_add(ns);
+        match (state, kind) {
+            (State::Call(cause), StepKind::Launch { .. } | StepKind::Copy { .. }) => {
+                self.guesses.guess(thread, Span { start, end }, cause)
+            }
+            (State::Call(_), _) => self.guesses.recorded(thread, Span { start, end }),
+            _ => {}
+        }
         self.lasts(state, start, ns);
+    }
+
+    pub fn covered_by_guesses(&self) -> &Parts {
+        &self.guesses.covered
     }
 
     pub fn finish(self, report: &mut Report) -> Totals {

@@ -116,6 +116,13 @@ fn waits_and_launches() {
         }
     };
     assert_finds(&[("launch-bound", 1992)], storm(2));
+    // Setting arguments is no call that launches, and a sleep elsewhere is not theirs to gain.
+    let found = assert_finds(&[("launch-bound", 2000)], |one| {
+        storm(2)(one);
+        one.short_calls("clSetKernelArg", 2000, 0);
+        one.call("clGetEventInfo", [30 * MS, 30 * MS]);
+    });
+    assert_has(found, "a call to launch one takes 10.0 µs");
     // The calls are slow because the queue is full.
     assert_finds(&[], storm(9));
 }

@@ -66,7 +66,7 @@ impl Script {
             "clBuildProgram" => Class::Build,
             "clCreateBuffer" | "clReleaseMemObject" => Class::Allocation,
             "clEnqueueWriteBuffer" => Class::Transfer,
-            "clEnqueueNDRangeKernel" => Class::Launch,
+            "clEnqueueNDRangeKernel" | "clSetKernelArg" => Class::Launch,
             "clFinish" => Class::Wait,
             _ => Class::Other,
         };

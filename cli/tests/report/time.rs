@@ -65,11 +65,30 @@ fn short_calls_take_their_share_of_the_time_between_calls() {
     let one = made.script(0, None);
     one.kernel("k", [0, 0, 500]);
     one.kernel("k", [1000, 1000, 1000]);
-    one.short_calls("clSetKernelArg", 100, 2);
+    one.short_calls("clGetEventInfo", 100, 2);
     assert_eq!(
         parts(&made),
         json!({"busy": 500, "other_calls": 100, "program": 400})
     );
+}
+
+#[test]
+fn launch_calls_of_uneven_length_are_not_taken_for_the_programs_code_in_a_slice_either() {
+    let made = Made::plain();
+    let one = made.script(0, None);
+    for start in (0..100).map(|n| n * 100) {
+        (0..2).for_each(|n| one.kernel("k", [start + n * 10; 3]));
+        one.short_calls("clSetKernelArg", 4, 1);
+        one.short_calls("clEnqueueNDRangeKernel", 1, 8);
+        one.short_calls("clEnqueueNDRangeKernel", 1, 68);
+    }
+    one.call("clFinish", [10 * MS, 10 * MS]);
+    for (from, launch_ms) in [("0s", 8.0), ("5ms", 4.0)] {
+        let report = succeed(&["report", made.path(), "-f", "json", "--from", from]).stdout;
+        let idle = &serde_json::from_str::<Value>(&report).unwrap()["time"]["idle_ns"];
+        let found = idle["launch"].as_f64().unwrap() / 1e6;
+        assert!((found - launch_ms).abs() < 0.1, "{idle}");
+    }
 }
 
 #[test]
