@@ -373,7 +373,11 @@ impl<E> Stream<'_, E> {
             subject: self.index.variants[variant].subject,
             variant,
             device: row.device,
-            code: source.code(dispatch.name, dispatch.device),
+            code: source.code(
+                dispatch.name,
+                dispatch.device,
+                self.index.variants[variant].program,
+            ),
             values: &values,
         };
         self.passes.add_row(file, &row);

@@ -216,7 +216,7 @@ impl<'a> Source<'a> {
     }
 
     fn describe(&self, variant: &mut Variant, name: NameId, device: DeviceId) {
-        variant.code = self.code(name, device).map(Box::new);
+        variant.code = self.code(name, device, variant.program).map(Box::new);
         let properties = self
             .definitions
             .kernel_properties
@@ -362,12 +362,9 @@ impl<'a> Source<'a> {
         &self,
         name: NameId,
         device: DeviceId,
+        program: u64,
     ) -> Option<wavemeter_metrics::Resources> {
-        // Nothing tells which of several descriptors with one name a launch used.
-        if self.definitions.ambiguous_kernels.contains(&(name, device)) {
-            return None;
-        }
-        let kernel = self.definitions.kernels.get(&(name, device))?;
+        let kernel = self.definitions.descriptor(name, device, program)?;
         let descriptor = Descriptor {
             rsrc1: kernel.compute_pgm_rsrc1,
             rsrc2: kernel.compute_pgm_rsrc2,

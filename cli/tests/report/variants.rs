@@ -4,7 +4,7 @@ use crate::script::MS;
 use crate::{Made, assert_has, geometry, json, succeed};
 use serde_json::json;
 use wavemeter_recording::plan::{Counter, Filter, Plan, Source, Target};
-use wavemeter_recording::{BootTime, Device, Dispatch, Kind};
+use wavemeter_recording::{BootTime, Device, Dispatch, Kernel, KernelProperties, Kind};
 
 fn row<'a>(table: &'a str, label: &str) -> Vec<&'a str> {
     let line = table.lines().find_map(|line| line.strip_prefix(label));
@@ -204,5 +204,38 @@ fn a_pass_without_values_names_its_one_cause() {
         let warnings = &json(made.path())["warnings"];
         assert_has(&warnings[0], cause);
         assert!(warnings[1].is_null(), "{warnings}");
+    }
+}
+
+#[test]
+fn kernels_of_one_name_have_their_own_resources_if_the_order_of_loading_tells() {
+    // Each letter loads a descriptor with that much scratch memory; each digit launches a program.
+    for (steps, expected) in [("a1b2", json!([97, 98])), ("ab12", json!([null, null]))] {
+        let made = Made::plain();
+        let mut one = made.script(0, None);
+        one.move_to(&Device {
+            arch: "gfx90a".into(),
+            ..Device::default()
+        });
+        let (name, device) = (one.writer.recorder.name(b"k"), one.writer.device);
+        for step in steps.bytes() {
+            if step.is_ascii_digit() {
+                let mut first = KernelProperties::default();
+                (first.name, first.device, first.program) = (name, device, step.into());
+                one.writer.recorder.kernel_properties(&first);
+                one.detail.program = step.into();
+                one.kernel("k", [0, 0, 1]);
+            } else {
+                one.writer.recorder.kernel(&Kernel {
+                    name,
+                    device,
+                    private_segment_size: step.into(),
+                    ..Kernel::default()
+                });
+            }
+        }
+        let sizes = &json(made.path())["kernels"][0]["configurations"];
+        let scratch = [0, 1].map(|at| &sizes[at]["resources"]["scratch_bytes"]);
+        assert_eq!(json!(scratch), expected, "{steps}");
     }
 }

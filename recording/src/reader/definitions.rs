@@ -1,6 +1,7 @@
 //! Everything that events refer to by number.
 
 use super::chunks::Record;
+use super::descriptors::Descriptors;
 use super::shapes::Shapes;
 use super::{Skipped, Timeline};
 use crate::format::{self, discarded, tag, tally};
@@ -26,6 +27,7 @@ pub struct Definitions {
     pub kernels: FxHashMap<(NameId, DeviceId), Kernel>,
     /// The keys of `kernels` under which different descriptors were loaded.
     pub ambiguous_kernels: BTreeSet<(NameId, DeviceId)>,
+    descriptors: Descriptors,
     pub warnings: Vec<String>,
     pub functions: BTreeMap<FunctionId, Function>,
     pub modules: BTreeMap<ModuleId, Module>,
@@ -75,6 +77,14 @@ impl Definitions {
         })
     }
 
+    /// `None` if several with that name were loaded, and their order does not tell which is whose.
+    pub fn descriptor(&self, name: NameId, device: DeviceId, program: u64) -> Option<&Kernel> {
+        match self.ambiguous_kernels.contains(&(name, device)) {
+            true => self.descriptors.by_program.get(&(name, device, program)),
+            false => self.kernels.get(&(name, device)),
+        }
+    }
+
     /// The commands whose records were written over. A shape that was lost is the default.
     pub fn discarded(&self) -> impl Iterator<Item = (Shape, Detail, &Discarded)> {
         self.discarded.iter().map(|(shape, totals)| {
@@ -114,6 +124,9 @@ impl Definitions {
             tag::KERNEL_PROPERTIES => {
                 let kernel: KernelProperties = record.value()?;
                 let key = (kernel.name, kernel.device, kernel.program);
+                if let Some(latest) = self.kernels.get(&(kernel.name, kernel.device)) {
+                    self.descriptors.first_launch(kernel.program, latest);
+                }
                 let new = Arc::new(kernel.properties);
                 let shared = self.distinct_properties.get(&new).cloned().unwrap_or(new);
                 self.distinct_properties.insert(shared.clone());
@@ -126,9 +139,9 @@ impl Definitions {
             tag::KERNEL => {
                 let kernel: Kernel = record.value()?;
                 let key = (kernel.name, kernel.device);
-                if self.kernels.get(&key).is_some_and(|known| *known != kernel) {
-                    self.ambiguous_kernels.insert(key);
-                }
+                let differs = self.kernels.get(&key).is_some_and(|known| *known != kernel);
+                self.ambiguous_kernels.extend(differs.then_some(key));
+                self.descriptors.loaded(key, differs);
                 self.kernels.insert(key, kernel);
             }
             tag::CLOCK_PAIR => {

@@ -5,6 +5,7 @@
 
 mod chunks;
 mod definitions;
+mod descriptors;
 mod event;
 mod payload;
 mod shapes;
