@@ -11,6 +11,8 @@ const SHORT: usize = 40;
 const LONGEST: usize = 52;
 /// Of a longer word, only this much around the difference is kept.
 const WORD: usize = 24;
+/// A function's own name keeps this much, whatever follows it.
+const STEM: usize = 18;
 
 /// `names` are distinct, each with whether it is a C++ name. `None` stands for the name itself.
 pub fn labels(names: &[(&str, bool)]) -> Vec<Option<String>> {
@@ -103,13 +105,19 @@ fn label(stem: &str, text: &str, forks: &[usize], is_cpp: bool) -> String {
         (true, false) => ("<", ", ", ", …>"),
     };
     let whole = words(text, forks, |fork| word_at(text, fork, is_cpp)).join(between);
-    let words = match stem.width() + whole.width() + 5 <= LONGEST {
-        true => whole,
-        false => words(text, forks, |fork| part_at(text, fork, is_cpp)).join(between),
-    };
-    let room = LONGEST.saturating_sub(words.width() + 5).max(14);
-    let label = [&text::cut(stem, room, ELLIPSIS), open, &words, close].concat();
-    text::cut(&label, LONGEST, ELLIPSIS)
+    let parts = words(text, forks, |fork| part_at(text, fork, is_cpp)).join(between);
+    // As OpenCL C spells them.
+    let terse = parts.replace("unsigned ", "u");
+    let fitting = [whole, parts].into_iter();
+    let mut fitting = fitting.filter(|words| stem.width() + words.width() + 5 <= LONGEST);
+    let words = fitting.next().unwrap_or(terse);
+    let stem = text::cut(
+        stem,
+        LONGEST.saturating_sub(words.width() + 5).max(STEM),
+        ELLIPSIS,
+    );
+    let words = text::cut(&words, LONGEST - stem.width() - 5, ELLIPSIS);
+    [&stem, open, &words, close].concat()
 }
 
 fn words<'a>(text: &'a str, forks: &[usize], at: impl Fn(usize) -> Range<usize>) -> Vec<&'a str> {
@@ -240,6 +248,22 @@ mod tests {
             labels[0],
             "a_trampoline_kernel<threefry2x32, unsigned short, …>"
         );
+    }
+
+    #[test]
+    fn a_crowded_label_keeps_the_name_of_its_function() {
+        let name = |(first, second, engine)| {
+            format!("void lib::generate_kernel<{first}, uniform<{second}> >(lib::{engine}_engine*)")
+        };
+        let names = [
+            ("unsigned char", "unsigned int", "threefry4x32"),
+            ("unsigned char", "unsigned int", "philox"),
+            ("unsigned char", "float", "philox"),
+            ("double", "float", "philox"),
+        ]
+        .map(name);
+        let labels = labelled(&names.each_ref().map(String::as_str), true);
+        assert_eq!(labels[0], "generate_kernel<uchar, uint, threefry4x32, …>");
     }
 
     #[test]

@@ -79,6 +79,9 @@ fn slow(report: &Report, repeated_ns: u64) -> Option<Finding> {
     if line.deferred_ns > building / 20 {
         message += &format!(", {} of it at first launches", time(line.deferred_ns));
     }
+    if idle.build < building / 20 * 19 {
+        message += &format!(", {} with the device idle", time(idle.build));
+    }
     if let Some(call) = longest.filter(|_| calls.builds > 1) {
         message += &format!(
             "; the longest of {} builds took {}",
@@ -89,11 +92,25 @@ fn slow(report: &Report, repeated_ns: u64) -> Option<Finding> {
     let call = longest.or(calls.longest_build);
     Some(Finding {
         code: "slow-build",
-        subject: call.map_or("first launches".into(), |it| report.index.functions[it.function].name.clone()),
+        subject: call.map_or("first launches".into(), |it| {
+            report.index.functions[it.function].name.clone()
+        }),
         gain_ns: at_most_idle(report, building.saturating_sub(repeated_ns)),
         site: call.and_then(|call| report.index.site(call.site)),
         message: message + ".",
-        remedy: "Keep the binaries between runs, in the runtime's cache or your own; build only what is used.".into(),
+        remedy: slow_remedy(report).into(),
         span: call.map(|call| call.span),
     })
+}
+
+fn slow_remedy(report: &Report) -> &'static str {
+    let called = |parts: &[&str]| {
+        let mut names = report.calls.iter().map(|it| &it.name);
+        names.any(|name| parts.iter().any(|part| name.contains(part)))
+    };
+    if called(&["WithSource", "WithIL", "hiprtc", "hipLink"]) || !called(&["WithBinary", "hip"]) {
+        "Keep the binaries between runs, in the runtime's cache or your own; build only what is used."
+    } else {
+        "The program brings binaries already. Load only those that it uses, or do more in one process."
+    }
 }

@@ -29,13 +29,16 @@ fn finding(report: &Report, failed: &FailedCalls) -> Finding {
             "{name} failed{times} with {error}{}",
             note.unwrap_or(".".into())
         ),
-        remedy: remedy(error).into(),
+        remedy: remedy(name, error).into(),
         span: Some(failed.span),
     }
 }
 
-fn remedy(error: &str) -> &'static str {
+fn remedy(function: &str, error: &str) -> &'static str {
     match error {
+        _ if function.starts_with("clRelease") => {
+            "That is harmless for a null handle. Otherwise the object was released once too often."
+        }
         "CL_BUILD_PROGRAM_FAILURE" | "CL_COMPILE_PROGRAM_FAILURE" | "CL_LINK_PROGRAM_FAILURE" => {
             "Mend the source; clGetProgramBuildInfo gives the whole log."
         }

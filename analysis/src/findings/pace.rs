@@ -47,6 +47,8 @@ fn wait_per_launch(report: &Report) -> Option<Finding> {
         .clone()
         .max_by_key(|(key, it)| (it.in_calls_ns, **key))?;
     let idle = at_most_idle(report, sum(|it| it.idle_ns()));
+    let others = small.clone().any(|((_, other, _), _)| *other != function);
+    let others = if others { " or another call" } else { "" };
     let function = &report.index.functions[function].name;
     (rounds >= LEAST_ROUNDS).then(|| Finding {
         code: "wait-per-launch",
@@ -55,7 +57,7 @@ fn wait_per_launch(report: &Report) -> Option<Finding> {
         gain_ns: idle + idle.min(sum(|it| it.device_ns)) / 3,
         site: report.index.site(site),
         message: format!(
-            "{rounds} times, {function} waited right after a launch such as {}: {} of work, {} idle.",
+            "{rounds} times, {function}{others} waited right after a launch such as {}: {} of work, {} idle.",
             report.label(kernel),
             time(sum(|it| it.device_ns) / rounds),
             time(idle / rounds)

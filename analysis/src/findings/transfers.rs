@@ -103,6 +103,12 @@ fn bound(report: &Report) -> Option<Finding> {
     } else {
         String::new()
     };
+    // The table of copies has their time on the device alone.
+    let with_calls = if in_calls > copying / 10 && line.copy_ns > 0 {
+        " with the calls"
+    } else {
+        ""
+    };
     let call = calls.longest_copy;
     Some(Finding {
         code: "transfer-bound",
@@ -113,7 +119,7 @@ fn bound(report: &Report) -> Option<Finding> {
             .clone()
             .or(report.index.site(call.and_then(|call| call.site))),
         message: format!(
-            "Copying{amount} took {}{cause}, and kernels only {}.",
+            "Copying{amount} took {}{with_calls}{cause}, and kernels only {}.",
             time(copying),
             time(line.kernel_ns)
         ),

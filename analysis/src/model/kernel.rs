@@ -51,7 +51,7 @@ pub struct Variant {
     pub id: usize,
     /// A position in the report's `devices`.
     pub device: Option<usize>,
-    /// A hash of the source and the options, the same in every run. 0, and null in JSON, if unknown.
+    /// A hash of the source or binary, and the options. 0, and null in JSON, if unknown.
     #[serde(serialize_with = "hexadecimal")]
     pub program: u64,
     #[serde(flatten)]

@@ -114,8 +114,16 @@ fn plain(name: &str) -> &str {
 
 fn script_site(definitions: &Definitions, stack: &recording::Site, wanted: Owner) -> Option<Site> {
     let name = |id: NameId| definitions.name(id).map(text::decode);
+    // A deep stack is cut short, and then ends in some function.
+    let outermost = stack.script.last();
+    let outermost =
+        outermost.filter(|(_, function, _)| name(*function).as_deref() == Some("<module>"));
+    let outermost = outermost
+        .and_then(|(file, ..)| name(*file))
+        .unwrap_or_default();
     stack.script.iter().find_map(|&(file, function, line)| {
-        let file = name(file).filter(|file| wrappers::owner_of_script(file) == wanted)?;
+        let file =
+            name(file).filter(|file| wrappers::owner_of_script(file, &outermost) == wanted)?;
         Some(Site {
             function: name(function)?,
             file: Some(file),

@@ -81,9 +81,11 @@ pub fn owner_of_module(path: &str) -> Owner {
     }
 }
 
-pub fn owner_of_script(file: &str) -> Owner {
+/// `outermost` is the file of the stack's outermost frame.
+pub fn owner_of_script(file: &str, outermost: &str) -> Owner {
     match file {
-        "<string>" | "<stdin>" => Owner::User,
+        // What `python -c` runs has the same name as what a library hands to `exec`.
+        "<string>" | "<stdin>" if file == outermost => Owner::User,
         // Generated code, and the interpreter's own.
         _ if file.starts_with('<') || file.contains("/pyopencl/") => Owner::Runtime,
         _ if contains(file, PYTHON_PACKAGES) => Owner::Installed,
@@ -117,6 +119,12 @@ fn namespace(symbol: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn code_from_a_string_is_the_users_only_where_the_script_began_in_one() {
+        assert_eq!(owner_of_script("<string>", "<string>"), Owner::User);
+        assert_eq!(owner_of_script("<string>", "train.py"), Owner::Runtime);
+    }
 
     #[test]
     fn a_wrapper_is_known_by_its_namespace_and_not_by_its_parameters() {

@@ -23,7 +23,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use walk::Walk;
 use wavemeter_activity::Kind;
-use wavemeter_recording::{Class as CallClass, Exit, Fact, QueueId, Traits};
+use wavemeter_recording::{Class as CallClass, Exit, Fact, NameId, QueueId, Traits};
 
 /// A copy of fewer bytes takes about as long as one of none.
 pub const TINY_COPY: u64 = 64 << 10;
@@ -79,7 +79,10 @@ struct Process {
     launch_ns: u64,
     transfer_ns: u64,
     latest: u64,
-    queue_ends: FxHashMap<QueueId, u64>,
+    /// The end of each queue's latest command, and whether launches without a record may follow it.
+    queue_ends: FxHashMap<QueueId, (u64, bool)>,
+    /// The kernels that `--sample` thinned out. Under `--overhead`, each launch says so itself.
+    sampled: FxHashSet<NameId>,
     launched: FxHashSet<u64>,
     pauses: Vec<(u64, bool)>,
 }
@@ -138,6 +141,9 @@ impl Timeline {
         self.process = Process {
             launch_ns: mean(Cause::Launch),
             transfer_ns: mean(Cause::Transfer),
+            sampled: (definitions.untimed())
+                .filter_map(|(shape, detail, _)| (detail.period == 0).then_some(shape.name))
+                .collect(),
             latest: context.source.time(context.source.file.process.started),
             ..Process::default()
         };
@@ -190,7 +196,9 @@ impl Timeline {
             return;
         };
         self.heard_of(span.end);
-        let before = self.process.queue_ends.insert(raw.shape.queue, span.end);
+        let is_sampled =
+            command.detail.period > 1 || self.process.sampled.contains(&raw.shape.name);
+        let before = (self.process.queue_ends).insert(raw.shape.queue, (span.end, is_sampled));
         let kind = match (class, Kind(raw.shape.kind.0), raw.bytes) {
             // A barrier's time is spent waiting.
             (Class::Other, ..) => return,
@@ -212,8 +220,10 @@ impl Timeline {
         if kind == WorkKind::Kernel
             && self.is_first_launch(command)
             && let Some(enqueued) = command.enqueued
+            && before.is_none_or(|(_, is_sampled)| !is_sampled)
         {
-            let ready = enqueued.max(before.filter(|end| *end <= span.start).unwrap_or(0));
+            let before = before.map(|(end, _)| end).filter(|end| *end <= span.start);
+            let ready = enqueued.max(before.unwrap_or(0));
             if span.start.saturating_sub(ready) >= LATE_NS {
                 self.step(ready, span.start - ready, raw.thread, StepKind::Late);
             }

@@ -121,6 +121,8 @@ pub struct Sweep {
     outside_calls: Cause,
     /// Idle time since a launch became late. It was building, unless a user event held the launch.
     held_up: Parts,
+    /// A command from a pause may still be running, so that a late launch proves nothing.
+    follows_pause: bool,
     pub totals: Totals,
 }
 
@@ -139,6 +141,7 @@ impl Sweep {
             recording: 0,
             outside_calls: if from_the_start { Startup } else { Program },
             held_up: Parts::default(),
+            follows_pause: false,
             totals: Totals::default(),
         }
     }
@@ -174,7 +177,7 @@ impl Sweep {
             return totals.idle.add(Program, ns);
         } else {
             totals.idle.add(cause, ns);
-            if self.late > 0 && HELD_UP.contains(&cause) {
+            if self.late > 0 && !self.follows_pause && HELD_UP.contains(&cause) {
                 self.held_up.add(cause, ns);
             }
         }
@@ -186,6 +189,7 @@ impl Sweep {
         if state != State::Recording {
             self.outside_calls = Program;
         }
+        self.follows_pause &= state != State::Kernel;
         *self.count(state) += 1;
         if let State::Call(cause) = state {
             self.causes |= 1 << cause as u8;
@@ -209,6 +213,11 @@ impl Sweep {
             }
             _ => {}
         }
+    }
+
+    /// The recording was paused or resumed.
+    pub fn switch(&mut self) {
+        self.follows_pause = true;
     }
 
     /// The program has set a user event, so the late launches may only now be able to start.

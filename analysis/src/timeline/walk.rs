@@ -174,7 +174,10 @@ impl Walk {
                 let (at, end) = (start.saturating_add(ns), End::Range { thread, name });
                 return self.ends.push(Ending { at, end });
             }
-            StepKind::Switch => return self.gaps.pause(),
+            StepKind::Switch => {
+                self.sweep.switch();
+                return self.gaps.pause();
+            }
             StepKind::Paused => State::Paused,
             StepKind::Recording => State::Recording,
         };

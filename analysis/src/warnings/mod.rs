@@ -277,11 +277,17 @@ fn about_the_size(run: &Run, report: &Report) -> Option<String> {
         }
         _ => {
             "totals of commands and calls are of the whole run, and percentiles, ranges, memory, \
-             findings and where the time went of its end"
+             uploads at creation, findings and where the time went of its end"
         }
     };
+    let failed: u64 = report.calls.iter().map(|it| it.errors).sum();
+    let kept: u64 = report.failed_calls.iter().map(|it| it.count).sum();
+    let failures = match failed.saturating_sub(kept) {
+        0 => String::new(),
+        lost => format!("; {} before then returned an error", count(lost, "call")),
+    };
     Some(format!(
-        "--max-size kept the records from {from} after the start: {covers}"
+        "--max-size kept the records from {from} after the start: {covers}{failures}"
     ))
 }
 

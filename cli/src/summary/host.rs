@@ -9,6 +9,8 @@ use wavemeter_analysis::text::{self, count};
 
 const FINDINGS: usize = 3;
 const IDLE_PARTS: usize = 4;
+/// A part with this percentage of the run is shown however full the screen is.
+const LARGE_PART: f64 = 10.0;
 
 impl Page<'_> {
     pub fn time(&mut self) {
@@ -35,11 +37,10 @@ impl Page<'_> {
         idle.push(("or not recorded during a pause", run.paused_ns));
         idle.retain(|(_, ns)| *ns > 0 && self.matters(*ns));
         idle.sort_by_key(|(_, ns)| Reverse(*ns));
-        idle.truncate(if self.brief {
-            IDLE_PARTS.min(self.top + 1)
-        } else {
-            usize::MAX
-        });
+        if self.brief {
+            let large = idle.partition_point(|(_, ns)| percent(*ns, run.wall_ns) >= LARGE_PART);
+            idle.truncate(IDLE_PARTS.min(self.top + 1).max(large));
+        }
         let shown = run.device_busy_ns + idle.iter().map(|(_, ns)| ns).sum::<u64>();
         let rest = run.wall_ns.saturating_sub(shown);
         let mut parts = vec![(busy, run.device_busy_ns)];

@@ -134,6 +134,11 @@ impl Page<'_> {
             Column::new("Occupancy"),
             Column::optional("Limit", 1).left(),
         ];
+        let mut all = self
+            .lines
+            .iter()
+            .filter_map(|line| line.configuration?.resources);
+        let has_agprs = all.any(|needs| needs.accum_vgprs > 0);
         let rows = self.lines.iter().filter_map(|line| {
             let setup = line.configuration?;
             let (needs, occupancy) = (setup.resources?, setup.occupancy.as_ref());
@@ -144,7 +149,7 @@ impl Page<'_> {
                     .map(|sizes| dimensions(sizes.map(u64::from)))
                     .into(),
                 u64::from(needs.vgprs).into(),
-                if needs.accum_vgprs > 0 {
+                if has_agprs {
                     u64::from(needs.accum_vgprs).into()
                 } else {
                     Cell::default()
@@ -220,7 +225,7 @@ pub(super) fn with_unit(value: f64, unit: &str) -> Option<String> {
         "bytes" | "byte" => screen::bytes(value),
         "KiB" => screen::bytes(value * 1024.0),
         "GB/s" => screen::bandwidth(value * 1e9),
-        "ns" => text::scaled(value, 1000.0, &["ns", "us", "ms", "s"]),
+        "ns" => text::scaled(value, 1000.0, &text::TIME_UNITS),
         _ => return None,
     })
 }

@@ -17,7 +17,7 @@ use wavemeter_recording::Exit;
 const SCREEN_WIDTH: usize = 100;
 const SCREEN_LINES: usize = 38;
 /// Rows of kernels and of each lesser table, from the most that are shown to the least.
-const ROWS: [(usize, usize); 9] = [
+const ROWS: [(usize, usize); 10] = [
     (20, 20),
     (20, 5),
     (20, 3),
@@ -27,6 +27,7 @@ const ROWS: [(usize, usize); 9] = [
     (5, 2),
     (4, 2),
     (3, 1),
+    (2, 1),
 ];
 
 struct Page<'a> {

@@ -39,6 +39,11 @@ fn builds() {
         builds([1, 2, 3, 1], 100),
     );
     assert_finds(&[], builds([1, 2, 3, 4], 10));
+    let from_binaries = assert_finds(&[("slow-build", 400 * MS)], |one| {
+        one.short_calls("clCreateProgramWithBinary", 4, 0);
+        builds([1, 2, 3, 4], 100)(one);
+    });
+    assert_has(from_binaries, "brings binaries already");
     // The device works through them, so they cost nothing.
     assert_finds(&[], |one| {
         builds([1; 4], 100)(one);

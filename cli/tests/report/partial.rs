@@ -278,3 +278,33 @@ fn memory_across_a_pause_is_a_lower_bound_or_unknown() {
     assert_eq!(figures, json!([null, null]));
     assert_has(summary, "memory: unknown: recording was paused");
 }
+
+#[test]
+fn waiting_behind_a_launch_without_a_record_is_not_building() {
+    let build_ms = |before: fn(&mut Script)| {
+        let made = Made::plain();
+        let mut one = made.script(0, None);
+        before(&mut one);
+        one.kernel("new", [10, 500 * MS, 501 * MS]);
+        one.call("clFinish", [10, 501 * MS]);
+        json(made.path())["time"]["idle_ns"]["build"]
+            .as_u64()
+            .unwrap()
+            / 1_000_000
+    };
+    assert_eq!(build_ms(|one| one.kernel("k", [0, 0, 1])), 499);
+    let paused = build_ms(|one| {
+        pause(one, true, 1);
+        pause(one, false, 5);
+    });
+    let sampled = build_ms(|one| {
+        one.kernel("k", [0, 0, 1]);
+        untimed(one, "k", 9);
+    });
+    let budgeted = build_ms(|one| {
+        one.detail.period = 10;
+        one.kernel("k", [0, 0, 1]);
+        untimed(one, "k", 9);
+    });
+    assert_eq!([paused, sampled, budgeted], [0; 3]);
+}
