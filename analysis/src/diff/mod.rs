@@ -6,7 +6,7 @@ mod kernels;
 pub use change::Change;
 pub use kernels::KernelDiff;
 
-use crate::model::{Idle, Timing};
+use crate::model::Timing;
 use crate::stats::Durations;
 use crate::text::some_of;
 use crate::{Class, Error, Event, Report, Run, Slice};
@@ -206,9 +206,9 @@ impl<'a> Sides<'a> {
     }
 
     fn time(&self) -> Time {
-        let causes = Idle::default().parts().into_iter().enumerate();
-        let idle = causes.filter_map(|(at, (cause, ..))| {
-            let part = |report: &Report| Some(report.time.as_ref()?.idle_ns?.parts()[at].2);
+        let causes = self.newest()[1].idle_parts().into_iter().flatten();
+        let idle = causes.enumerate().filter_map(|(at, (cause, ..))| {
+            let part = |report: &Report| Some(report.idle_parts()?[at].2);
             Some((cause, self.measured(part)?))
         });
         // A run that was not started by us, or a stretch of one, has no wall time but this.
@@ -290,6 +290,11 @@ impl<'a> Sides<'a> {
             let reports = || runs.iter().map(|run| &run.report);
             if reports().any(|report| report.simulated) {
                 warnings.push(format!("the {side} run's GPU is simulated"));
+            }
+            if reports().any(|report| report.paused) {
+                warnings.push(format!(
+                    "the {side} run was partly paused; its totals lack that time"
+                ));
             }
             let mut said = BTreeSet::new();
             let distinct = reports().flat_map(|report| &report.warnings);

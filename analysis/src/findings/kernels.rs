@@ -2,7 +2,7 @@
 
 use super::Finding;
 use crate::Report;
-use crate::model::{Configuration, Kernel};
+use crate::model::{Configuration, Kernel, Time};
 use crate::text::{bytes, count};
 use wavemeter_recording::Device;
 use wavemeter_recording::plan::CPU_ARCH;
@@ -37,10 +37,7 @@ const RULES: [(&str, Rule); 4] = [
 ];
 
 pub fn rules(report: &Report) -> Vec<Finding> {
-    let wall = report
-        .time
-        .as_ref()
-        .map_or(0, |time| time.wall_ns - time.paused_ns);
+    let wall = report.time.as_ref().map_or(0, Time::watched_ns);
     let heavy = report
         .kernels
         .iter()

@@ -88,10 +88,7 @@ fn at_most_idle(report: &Report, ns: u64) -> u64 {
 pub fn conclude(report: &mut Report) {
     let mut findings = std::mem::take(&mut report.findings);
     findings.extend(RULES.iter().flat_map(|rule| rule(report)));
-    let watched = report
-        .time
-        .as_ref()
-        .map_or(0, |it| it.wall_ns - it.paused_ns);
+    let watched = report.time.as_ref().map_or(0, Time::watched_ns);
     let least = (watched as f64 * WORTHWHILE).max(1.0);
     findings.retain(|finding| finding.gain_ns as f64 >= least || finding.is_fault());
     for finding in &mut findings {

@@ -23,6 +23,13 @@ pub struct Time {
     pub window: Span,
 }
 
+impl Time {
+    /// The time that findings are about.
+    pub fn watched_ns(&self) -> u64 {
+        self.wall_ns - self.paused_ns
+    }
+}
+
 /// The time in which no device was at work, by the call that a thread was in.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]

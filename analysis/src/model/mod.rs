@@ -80,6 +80,19 @@ impl Report {
         self.kernel(name).map_or(name, Kernel::label)
     }
 
+    /// The idle time as it is shown to people, each part with a key and a description. A pause is a
+    /// part of its own here. `None` for a recording without calls.
+    pub fn idle_parts(&self) -> Option<Vec<(&'static str, &'static str, u64)>> {
+        let time = self.time.as_ref()?;
+        let parts = time.idle_ns?.parts().map(|(key, meaning, ns)| match key {
+            "program" => (key, meaning, ns.saturating_sub(time.paused_ns)),
+            "wait" if self.serialized => (key, "in wait calls, which counting prolongs", ns),
+            _ => (key, meaning, ns),
+        });
+        let pause = ("paused", "or not recorded during a pause", time.paused_ns);
+        Some(parts.into_iter().chain([pause]).collect())
+    }
+
     /// The failed calls that matter. A probe for a device does if the program then did nothing.
     pub fn failures(&self) -> impl Iterator<Item = &FailedCalls> {
         let idle = self.ledger.enqueued == 0 && self.run.slice.is_none() && !self.paused;

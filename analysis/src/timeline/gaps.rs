@@ -1,8 +1,9 @@
 //! What the idle time between one command and the next says about the program.
 
+use super::sweep::Totals;
 use super::{Cause, Parts, Work, WorkKind};
 use crate::{Index, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// This much of the program's own code between two commands is taken for the loop around them.
 pub const LOOP_NS: u64 = 50_000;
@@ -61,7 +62,9 @@ pub struct Watcher {
     last: Option<Work>,
     busy_until: u64,
     idle_before: Parts,
-    was_paused: bool,
+    paused_before: u64,
+    was_switched: bool,
+    paused_threads: FxHashSet<u32>,
     gaps: Gaps,
 }
 
@@ -85,20 +88,26 @@ impl Watcher {
             last: None,
             busy_until: start,
             idle_before: Parts::default(),
-            was_paused: false,
+            paused_before: 0,
+            was_switched: false,
+            paused_threads: FxHashSet::default(),
             gaps: Gaps::default(),
         }
     }
 
-    /// What happens during a pause is not known, so its gap proves nothing.
-    pub fn pause(&mut self) {
-        self.was_paused = true;
+    /// `holds` if `thread` alone is paused from now on.
+    pub(super) fn switch(&mut self, thread: u32, holds: bool) {
+        self.was_switched = true;
+        match holds {
+            true => self.paused_threads.insert(thread),
+            false => self.paused_threads.remove(&thread),
+        };
     }
 
-    /// `idle` is the run's idle time up to the start of `work`.
+    /// `totals` are the run's up to the start of `work`.
     #[inline]
-    pub(super) fn work(&mut self, span: Span, work: Work, idle: &Parts) {
-        let gap = self.close(span.start, Some(&work), idle);
+    pub(super) fn work(&mut self, span: Span, work: Work, totals: &Totals) {
+        let gap = self.close(span.start, Some(&work), totals);
         // A long call that copies is an upload of its own, and no cost of the command after it.
         let copying =
             Some(gap[Cause::Transfer]).filter(|ns| *ns < LONG_NS && work.kind != WorkKind::Kernel);
@@ -132,12 +141,14 @@ impl Watcher {
 
     /// Ends the gap before `next`, and returns its idle time if it lies between two commands.
     #[inline]
-    fn close(&mut self, end: u64, next: Option<&Work>, idle: &Parts) -> Parts {
+    fn close(&mut self, end: u64, next: Option<&Work>, totals: &Totals) -> Parts {
         if end <= self.busy_until {
             return Parts::default();
         }
-        let gap = idle.since(&std::mem::replace(&mut self.idle_before, *idle));
-        if std::mem::take(&mut self.was_paused) {
+        let gap = (totals.idle).since(&std::mem::replace(&mut self.idle_before, totals.idle));
+        // What happens during a pause is not known, so its gap proves nothing.
+        let has_pause = std::mem::replace(&mut self.paused_before, totals.paused) < totals.paused;
+        if std::mem::take(&mut self.was_switched) || has_pause || !self.paused_threads.is_empty() {
             return Parts::default();
         }
         let own = gap[Cause::Program];
@@ -166,8 +177,8 @@ impl Watcher {
         self.last.map_or(Parts::default(), |_| gap)
     }
 
-    pub fn finish(mut self, end: u64, idle: &Parts) -> Gaps {
-        self.close(end, None, idle);
+    pub(super) fn finish(mut self, end: u64, totals: &Totals) -> Gaps {
+        self.close(end, None, totals);
         self.gaps
     }
 }

@@ -55,7 +55,10 @@ pub enum StepKind {
         name: u32,
     },
     /// A thread or a process paused or resumed its recording.
-    Switch,
+    Switch {
+        /// The thread has paused itself alone.
+        holds: bool,
+    },
     Paused,
     Recording,
 }

@@ -23,7 +23,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use walk::Walk;
 use wavemeter_activity::Kind;
-use wavemeter_recording::{Class as CallClass, Exit, Fact, NameId, QueueId, Traits};
+use wavemeter_recording::{Class as CallClass, Exit, Fact, QueueId, Traits};
 
 /// A copy of fewer bytes takes about as long as one of none.
 pub const TINY_COPY: u64 = 64 << 10;
@@ -81,8 +81,8 @@ struct Process {
     latest: u64,
     /// The end of each queue's latest command, and whether launches without a record may follow it.
     queue_ends: FxHashMap<QueueId, (u64, bool)>,
-    /// The kernels that `--sample` thinned out. Under `--overhead`, each launch says so itself.
-    sampled: FxHashSet<NameId>,
+    /// Under `--sample`, any launch may follow some without a record.
+    is_thinned: bool,
     launched: FxHashSet<u64>,
     pauses: Vec<(u64, bool)>,
 }
@@ -141,9 +141,9 @@ impl Timeline {
         self.process = Process {
             launch_ns: mean(Cause::Launch),
             transfer_ns: mean(Cause::Transfer),
-            sampled: (definitions.untimed())
-                .filter_map(|(shape, detail, _)| (detail.period == 0).then_some(shape.name))
-                .collect(),
+            is_thinned: definitions
+                .untimed()
+                .any(|(_, detail, _)| detail.period == 0),
             latest: context.source.time(context.source.file.process.started),
             ..Process::default()
         };
@@ -196,8 +196,7 @@ impl Timeline {
             return;
         };
         self.heard_of(span.end);
-        let is_sampled =
-            command.detail.period > 1 || self.process.sampled.contains(&raw.shape.name);
+        let is_sampled = command.detail.period > 1;
         let before = (self.process.queue_ends).insert(raw.shape.queue, (span.end, is_sampled));
         let kind = match (class, Kind(raw.shape.kind.0), raw.bytes) {
             // A barrier's time is spent waiting.
@@ -220,6 +219,7 @@ impl Timeline {
         if kind == WorkKind::Kernel
             && self.is_first_launch(command)
             && let Some(enqueued) = command.enqueued
+            && !self.process.is_thinned
             && before.is_none_or(|(_, is_sampled)| !is_sampled)
         {
             let before = before.map(|(end, _)| end).filter(|end| *end <= span.start);
@@ -340,7 +340,8 @@ impl Study for Timeline {
             Event::Call(call) => self.call(context, call),
             Event::Annotation(annotation) => self.annotation(annotation),
             Event::Pause(pause) => {
-                self.step(pause.time, 0, 0, StepKind::Switch);
+                let holds = pause.paused && pause.thread != 0;
+                self.step(pause.time, 0, pause.thread, StepKind::Switch { holds });
                 let of_process = (pause.thread == 0).then_some((pause.time, pause.paused));
                 self.process.pauses.extend(of_process);
             }

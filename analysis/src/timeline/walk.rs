@@ -122,7 +122,7 @@ impl Walk {
     fn work(&mut self, start: u64, work: Work) {
         let end = start.saturating_add(work.ns);
         self.gaps
-            .work(Span { start, end }, work, &self.sweep.totals.idle);
+            .work(Span { start, end }, work, &self.sweep.totals);
         let state = match work.kind {
             WorkKind::Kernel => State::Kernel,
             WorkKind::Fill => State::Fill,
@@ -174,9 +174,9 @@ impl Walk {
                 let (at, end) = (start.saturating_add(ns), End::Range { thread, name });
                 return self.ends.push(Ending { at, end });
             }
-            StepKind::Switch => {
+            StepKind::Switch { holds } => {
                 self.sweep.switch();
-                return self.gaps.pause();
+                return self.gaps.switch(thread, holds);
             }
             StepKind::Paused => State::Paused,
             StepKind::Recording => State::Recording,
@@ -203,7 +203,7 @@ impl Walk {
             device.span_ns = usage.map(|usage| usage.span.length());
         }
         self.ranges.finish(report);
-        let gaps: Gaps = self.gaps.finish(self.window.end, &totals.idle);
+        let gaps: Gaps = self.gaps.finish(self.window.end, &totals);
         report.evidence.timeline = Evidence {
             covered: totals.covered,
             kernel_ns: totals.kernel,

@@ -181,7 +181,7 @@ impl Caveats {
         } else if any(Fact::NoDevice) {
             "the program found no OpenCL platform or device; `wavemeter doctor` shows why".into()
         } else if any(Fact::Paused) && !any(Fact::Resumed) {
-            "recording was paused before any command and never resumed; fit --delay, --duration or -P \
+            "recording was paused whenever the program enqueued a command; fit --delay, --duration or -P \
              to the program's length, or use roctxProfilerResume or `wavemeter resume`"
                 .into()
         } else if any(Fact::Paused) {
@@ -296,7 +296,7 @@ fn about_the_cost(report: &Report) -> Option<String> {
         .time
         .as_ref()
         .filter(|it| it.idle_ns.is_some() && !it.estimated)?;
-    let untraced = (run.wall_ns - run.paused_ns).saturating_sub(run.tracing_ns);
+    let untraced = run.watched_ns().saturating_sub(run.tracing_ns);
     let percent = crate::stats::percent(run.tracing_ns, untraced);
     (percent > 10.0 && !report.serialized).then(|| {
         format!(

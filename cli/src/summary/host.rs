@@ -4,6 +4,7 @@ use super::{Page, row, time};
 use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, PLAIN};
 use std::cmp::Reverse;
 use wavemeter_analysis::Finding;
+use wavemeter_analysis::model::Time;
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count};
 
@@ -27,14 +28,8 @@ impl Page<'_> {
             [only] => format!("device busy: {}", text::cut(&only.name, 40, text::ELLIPSIS)),
             ref several => format!("any of {} devices busy", several.len()),
         };
-        let mut idle = Vec::from_iter(run.idle_ns.iter().flat_map(|idle| idle.parts()).map(
-            |(key, meaning, ns)| match key {
-                "program" => (meaning, ns.saturating_sub(run.paused_ns)),
-                "wait" if report.serialized => ("in wait calls, which counting prolongs", ns),
-                _ => (meaning, ns),
-            },
-        ));
-        idle.push(("or not recorded during a pause", run.paused_ns));
+        let idle = report.idle_parts().into_iter().flatten();
+        let mut idle = Vec::from_iter(idle.map(|(_, meaning, ns)| (meaning, ns)));
         idle.retain(|(_, ns)| *ns > 0 && self.matters(*ns));
         idle.sort_by_key(|(_, ns)| Reverse(*ns));
         if self.brief {
@@ -97,8 +92,8 @@ impl Page<'_> {
 
     fn finding(&mut self, finding: &Finding) {
         let screen = self.screen;
-        let wall = self.report.time.as_ref().map_or(0, |time| time.wall_ns);
-        let share = percent(finding.gain_ns, wall);
+        let watched = self.report.time.as_ref().map_or(0, Time::watched_ns);
+        let share = percent(finding.gain_ns, watched);
         let gain = format!(
             "up to {} ({share:.0}%) to gain",
             screen.time(finding.gain_ns as f64)

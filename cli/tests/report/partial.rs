@@ -308,3 +308,23 @@ fn waiting_behind_a_launch_without_a_record_is_not_building() {
     });
     assert_eq!([paused, sampled, budgeted], [0; 3]);
 }
+
+#[test]
+fn a_pause_is_not_the_programs_gap_in_any_format() {
+    for thread in [0, 1] {
+        let made = Made::plain();
+        let one = made.script(0, None);
+        // This launch was enqueued before the pause, and starts in it.
+        one.kernel("k", [0, 20, 30]);
+        (one.writer.recorder).pause_at(true, thread, HostTime(at(10)));
+        one.call("clFinish", [2000 * MS, 2000 * MS]);
+        assert_eq!(made.findings(), []);
+        if thread == 0 {
+            let page = succeed(&["report", made.path(), "-f", "html", "-o", "/dev/stdout"]).stdout;
+            assert_has(page, "not recorded during a pause\",1999");
+            let diff = succeed(&["diff", made.path(), made.path()]).stdout;
+            assert_has(&diff, "idle: paused");
+            assert_has(&diff, "partly paused");
+        }
+    }
+}

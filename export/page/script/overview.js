@@ -23,7 +23,7 @@ export function heading(report) {
   ];
   const about = report.time?.estimated ? "~" : "";
   const tiles = [
-    ["Wall time", time(report.time?.wall_ns ?? run.wall_ns)],
+    [report.written_over ? "Time kept" : "Wall time", time(report.time?.wall_ns ?? run.wall_ns)],
     report.time && ["Device busy", about + percent(report.time.device_busy_ns / report.time.wall_ns)],
     ["Kernel launches", (totals.launches_estimated ? "~" : "") + whole(totals.launches)],
     ["Time in kernels", about + time(totals.kernel_ns)],
@@ -56,7 +56,7 @@ export function breakdown({ time: spent, idle }) {
 export function findings(report, show) {
   const cards = report.findings.items.map((finding) => {
     const { span, site, gain_ns: gain } = finding;
-    const share = gain / (report.time?.wall_ns ?? 0);
+    const share = gain / (report.time ? report.time.wall_ns - report.time.paused_ns : 0);
     const size = finding.fault && !(share >= 0.05)
       ? [el("b", { class: "bad" }, "Fault")]
       : [el("b", {}, `≤ ${time(gain)}`), el("span", { class: "soft" }, `${percent(share)} of the run`)];

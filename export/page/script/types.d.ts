@@ -96,7 +96,8 @@ interface Report {
   };
   simulated: boolean;
   ledger: Record<string, number>;
-  time: { wall_ns: number; device_busy_ns: number; estimated: boolean } | null;
+  written_over: boolean;
+  time: { wall_ns: number; device_busy_ns: number; paused_ns: number; estimated: boolean } | null;
   /** The key, the description and the time of each cause. */
   idle: [string, string, number][] | null;
   totals: { launches: number; launches_estimated: boolean; kernel_ns: number; copied_bytes: number; processes: number };

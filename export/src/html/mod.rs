@@ -131,9 +131,10 @@ fn tables(report: &Report, origin: u64) -> Json {
         "version": env!("CARGO_PKG_VERSION"),
         "run": tamed(json!(report.run)),
         "simulated": report.simulated,
+        "written_over": report.kept_from_ns.is_some(),
         "ledger": report.ledger,
         "time": report.time,
-        "idle": report.time.as_ref().and_then(|time| Some(time.idle_ns?.parts())),
+        "idle": report.idle_parts(),
         "totals": {
             "launches": sum(|kernel| kernel.timing.all_calls()),
             "launches_estimated": report.kernels.iter().any(|it| it.timing.estimated_calls.is_some()),

@@ -45,7 +45,7 @@ pub fn at_exit(session: &Session, runtime: &'static Runtime, ledger: &'static Le
     if finished.recv_timeout(PATIENCE + 3 * GRACE) != Ok(true) {
         session.warn(format!(
             "HIP commands were still running {} s after the program ended. \
-             Synchronise before exit to have them timed.",
+             Synchronise before exit to be sure that they are timed.",
             PATIENCE.as_secs()
         ));
     } else {
