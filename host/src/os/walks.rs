@@ -75,7 +75,7 @@ pub fn watch_forks() {
 
 #[cfg(test)]
 mod tests {
-    use super::super::find_object;
+    use crate::os::find_object;
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
     #[test]
