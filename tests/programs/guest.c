@@ -104,12 +104,25 @@ static int serves(void) {
     return 0;
 }
 
+/* While our sampler makes the recording grow, takes the numbers that a new descriptor would get. */
+static int takes_low_numbers(void) {
+    close(open("data", O_RDWR | O_CREAT, 0600));
+    for (int i = 0; i < 5000; i++) {
+        int file = open("data", O_RDWR), copy = dup2(file, file + 1);
+        close(file);
+        usleep(30);
+        if (copy >= 0) close(copy);
+    }
+    return lseek(open("data", O_RDONLY), 0, SEEK_END) != 0;
+}
+
 int main(int argc, char **argv) {
     const char *scenario = argc > 1 ? argv[1] : "";
     set_up();
     if (strcmp(scenario, "serves") == 0) return serves();
     if (strcmp(scenario, "cancels") == 0) return cancels();
     run("tick", 1);
+    if (strcmp(scenario, "takes_low_numbers") == 0) return takes_low_numbers();
     if (strcmp(scenario, "threads") == 0) return threads();
     if (strcmp(scenario, "closes_stderr") == 0) return closes_stderr();
     if (strcmp(scenario, "room_returns") == 0) return room_returns();

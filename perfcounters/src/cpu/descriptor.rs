@@ -56,7 +56,10 @@ impl Descriptor {
             let high = copies
                 .find(|&number| number >= 0)
                 .ok_or_else(io::Error::last_os_error);
-            libc::close(low);
+            // Another thread may have taken the number with `dup2`.
+            if id_of(low).is_some() {
+                libc::close(low);
+            }
             high?
         };
         let id = id_of(number).ok_or_else(io::Error::last_os_error)?;

@@ -1,8 +1,6 @@
 //! The file under a recorder: space is allocated, then mapped, and no descriptor stays open.
-//!
-//! A program may close every descriptor it does not know and reuse the numbers, so the file is
-//! opened afresh, and checked to be the same file, each time it grows.
 
+use super::descriptor::{Identity, identity, off_the_streams, read_write, with_file};
 use super::ring::{Closed, Ring};
 use crate::HostTime;
 use crate::format::{self, WORD, chunk, header, span};
@@ -10,10 +8,9 @@ use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -69,7 +66,7 @@ pub struct Storage {
     pub header: Mapping,
     pub ring: OnceLock<Box<Ring>>,
     pub is_quiet: AtomicBool,
-    identity: (u64, u64),
+    identity: Identity,
     growth: Mutex<rank::Growth, Growth>,
 }
 
@@ -98,7 +95,7 @@ impl Storage {
             header,
             ring: OnceLock::new(),
             is_quiet: AtomicBool::new(false),
-            identity: identity(&file)?,
+            identity: identity(&file.metadata()?),
             growth: Mutex::default(),
         })
     }
@@ -111,9 +108,9 @@ impl Storage {
         self.store_sum(&growth);
         let zeros = &mut growth.zeros;
         zeros.resize(words * WORD, 0);
-        let file = self.open()?;
         let length = &self.header.words()[header::LENGTH];
-        let mut chunk = allocate(&file, length.load(Ordering::Relaxed), zeros)?;
+        let end = length.load(Ordering::Relaxed);
+        let mut chunk = with_file(&self.path, self.identity, |file| allocate(file, end, zeros))?;
         chunk.holds_events = kind == chunk::EVENTS;
         chunk.words()[0].store(format::halves(kind, words as u32), Ordering::Release);
         length.fetch_add((words * WORD) as u64, Ordering::Release);
@@ -124,17 +121,11 @@ impl Storage {
     pub fn map_again(&self, offset: u64, words: usize) -> io::Result<Mapping> {
         let _uncancelled = Uncancelled::begin();
         self.update_sum();
-        let mut chunk = map(&self.open()?, offset, words * WORD)?;
+        let mut chunk = with_file(&self.path, self.identity, |file| {
+            map(file, offset, words * WORD)
+        })?;
         chunk.holds_events = true;
         Ok(chunk)
-    }
-
-    fn open(&self) -> io::Result<File> {
-        let file = off_the_streams(read_write().open(&self.path)?)?;
-        match identity(&file)? == self.identity {
-            true => Ok(file),
-            false => Err(Errno::STALE.into()),
-        }
     }
 
     /// Makes `count` a part of [`header::ENQUEUED`].
@@ -157,25 +148,6 @@ impl Storage {
             self.header.words()[header::ENQUEUED].store(sum.wrapping_add(1), Ordering::Relaxed);
         }
     }
-}
-
-fn read_write() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true);
-    options
-}
-
-/// If the program has closed a standard stream, what it writes there must not end up in our file.
-fn off_the_streams(file: File) -> io::Result<File> {
-    match file.as_raw_fd() {
-        0..=2 => file.try_clone(),
-        _ => Ok(file),
-    }
-}
-
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    let metadata = file.metadata()?;
-    Ok((metadata.dev(), metadata.ino()))
 }
 
 /// Allocating first turns a full disk into an error here, not a SIGBUS at some later store.

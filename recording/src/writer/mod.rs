@@ -3,6 +3,7 @@
 mod calls;
 mod commands;
 mod definitions;
+mod descriptor;
 mod file;
 mod lane;
 mod ring;
