@@ -114,6 +114,24 @@ static void overlapping(void) {
     for (int i = 0; i < 2; i++) CHECK(clFinish(queues[i]));
 }
 
+static void no_work_items(void) {
+    const size_t none = 0;
+    cl_command_queue queue = new_queue(0);
+    CHECK(clEnqueueNDRangeKernel(queue, tick, 1, NULL, &none, NULL, 0, NULL, NULL));
+    launch(queue, tick, NULL, NULL);
+    CHECK(clFinish(queue));
+}
+
+/* AMD's runtimes refuse some of these, and grant them with profiling added. */
+static void queue_flags(void) {
+    for (cl_command_queue_properties flags = 0; flags < 4; flags++) {
+        cl_int status;
+        cl_command_queue queue = clCreateCommandQueue(context, device, flags, &status);
+        printf("%d ", status);
+        if (queue) CHECK(clReleaseCommandQueue(queue));
+    }
+}
+
 #define EXTENSION(name) name##_fn name = clGetExtensionFunctionAddressForPlatform(platform, #name)
 
 /* Forty windows whose End fails through its wait list, and then one that counts a wave. */
@@ -142,6 +160,7 @@ int main(int argc, char **argv) {
     const struct scenario scenarios[] = {
         SCENARIO(failed_wait), SCENARIO(one_queue),   SCENARIO(refused),     SCENARIO(reused_descriptors),
         SCENARIO(backlog),     SCENARIO(overlapping), SCENARIO(failed_ends), SCENARIO(slow_backlog),
+        SCENARIO(no_work_items), SCENARIO(queue_flags),
         {NULL, NULL},
     };
     open_device("");

@@ -1,6 +1,6 @@
 //! The program's descriptors, threads, signals and status are as without us.
 
-use wavemeter_tests::{Compile, Ledger, Run, Signal, artifact, c_program, library};
+use wavemeter_tests::{Compile, Ledger, Run, Signal, artifact, c_program, library, stacks};
 
 fn scenario(name: &str) -> Run {
     Run::pocl(c_program("guest.c")).arg(name)
@@ -117,4 +117,19 @@ fn a_recording_that_is_emptied_under_the_program_is_named_as_its_end() {
         .succeed();
     running.send("1\n");
     running.finish().assert_stderr("killed by signal 7");
+}
+
+#[test]
+fn our_records_never_land_in_a_file_that_dup2_put_in_place_of_ours() {
+    let flags = ["--pmc", "task-clock", "--pmc-interval", "100us"];
+    scenario("takes_low_numbers").profile(flags).succeed();
+}
+
+#[test]
+fn a_queue_is_refused_as_it_would_be_without_our_profiling() {
+    for stack in stacks() {
+        let run = Run::sim("gfx90a", c_program("counted_launches.c")).stack(stack);
+        let run = run.arg("queue_flags");
+        assert_eq!(run.clone().traced().succeed().stdout, run.succeed().stdout);
+    }
 }

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use wavemeter_opencl::calls::{Call, Outcome};
 use wavemeter_opencl::sys::*;
-use wavemeter_opencl::{Queue, answer};
+use wavemeter_opencl::{Owned, Queue, answer};
 
 hook!(clCreateCommandQueue => {
     class: Startup,
@@ -23,7 +23,7 @@ hook!(clCreateCommandQueue => {
     after: |call, around, added, outcome| {
         // SAFETY: the program's own arguments.
         let as_asked = || unsafe { call.make(around.real) };
-        around.tracer.created(*added, None, outcome, as_asked);
+        around.tracer.created((*added, call.properties), None, outcome, as_asked);
     },
 });
 
@@ -40,8 +40,8 @@ hook!(clCreateCommandQueueWithProperties, clCreateCommandQueueWithPropertiesKHR 
     after: |call, around, lists, outcome| {
         // SAFETY: the program's own arguments.
         let as_asked = || unsafe { call.make(around.real) };
-        let own = lists.take().map(|lists| lists.own);
-        around.tracer.created(own.is_some(), own, outcome, as_asked);
+        let (own, flags) = lists.take().map(|lists| (lists.own, lists.flags)).unzip();
+        around.tracer.created((own.is_some(), flags.unwrap_or(0)), own, outcome, as_asked);
     },
 });
 
@@ -113,17 +113,26 @@ impl Tracer {
             && commands_are_wanted(self.session)
     }
 
-    /// Follows a new queue. If it could not be made with the profiling that we `added`, it is made
-    /// `as_asked`, so that any error is the one that the program would have got.
+    /// Follows a new queue. If we `added` profiling to its `flags`, and that may have changed the runtime's answer,
+    /// it is also made `as_asked`, so that any error is the one that the program would have got.
     fn created<'a>(
         &self,
-        mut added: bool,
+        (mut added, flags): (bool, u64),
         own_properties: Option<Vec<u64>>,
         outcome: &mut Outcome<Queue<'a>>,
         as_asked: impl FnOnce() -> Outcome<Queue<'a>>,
     ) {
         if added && outcome.output.is_null() {
             (*outcome, added) = (as_asked(), false);
+        } else if added && flags != 0 {
+            // AMD refuses a queue that is only out of order, and grants one with profiling too.
+            let mut spare = as_asked();
+            if spare.output.is_null() {
+                std::mem::swap(outcome, &mut spare);
+                added = false;
+            }
+            // SAFETY: the program never sees this queue, so its one reference is ours.
+            drop(unsafe { Owned::adopt(spare.output) });
         }
         if !outcome.output.is_null()
             && let Some(queue) = self.open_queue(outcome.output, added)
