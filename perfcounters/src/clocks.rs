@@ -36,12 +36,12 @@ impl Clocks {
         Self { folder }
     }
 
-    /// Says why counters will read zero, if the GPU needs a stable power level and lacks it.
+    /// Says why counters may read zero, if the GPU needs a stable power level and lacks it.
     pub fn power_warning(&self, family: Family) -> Option<String> {
         let level = read(&self.folder.join(LEVEL)).ok()?;
         (family.needs_stable_power() && !level.starts_with("profile_")).then(|| {
             format!(
-                "counters of this GPU read zero at power level `{level}`; \
+                "counters of this GPU can read zero at power level `{level}`; \
                  fix it with: echo {STABLE_LEVEL} | sudo tee {}",
                 self.folder.join(LEVEL).display()
             )

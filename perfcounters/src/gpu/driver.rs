@@ -15,13 +15,13 @@ pub fn firmware_refusal(arch: &str, version: u64) -> Option<String> {
     })
 }
 
-/// `kfd_ioctl_profiler_args`.
+/// `kfd_ioctl_profiler_args`: an operation, then a union. That begins at the first of these words in
+/// Linux, and at the second in AMD's own driver, where it has a member of 64 bits.
 #[derive(Default)]
 #[repr(C)]
 struct ProfilerCall {
     operation: u32,
-    padding: u32,
-    words: [u32; 8],
+    words: [u32; 9],
 }
 
 /// Asks the driver to keep the counters' clock running until this process ends. Only the newest
@@ -50,10 +50,12 @@ fn ask(gpu_id: u32, mut ioctl: impl FnMut(u32, *mut u32) -> bool) {
         ..Default::default()
     };
     // Before version 2 the same words would give up an exclusive lock, and need privilege.
-    if ioctl(request, (&raw mut call).cast()) && call.words[0] >= 2 {
+    if ioctl(request, (&raw mut call).cast())
+        && let Some(union) = call.words[..2].iter().position(|version| *version >= 2)
+    {
         let (lock, enable) = (0, 1);
         call.operation = SET_UP_COUNTING;
-        call.words[..3].copy_from_slice(&[gpu_id, lock, enable]);
+        call.words[union..union + 3].copy_from_slice(&[gpu_id, lock, enable]);
         ioctl(request, (&raw mut call).cast());
     }
 }
@@ -74,15 +76,15 @@ mod tests {
     }
 
     /// The request and the words with which a driver of these versions is asked for the clock.
-    fn asked(driver: [u32; 2], profiler: u32) -> Option<(u32, [u32; 3])> {
+    fn asked(driver: [u32; 2], profiler: u32, union: usize) -> Option<(u32, [u32; 3])> {
         let mut asked = None;
         ask(77, |request, data| {
             // SAFETY: the first request comes with two words, and the others with ten.
             unsafe {
                 match (request & 0xff, *data) {
                     (1, _) => *data.cast() = driver,
-                    (_, 2) => *data.add(2) = profiler,
-                    _ => asked = Some((request, *data.add(2).cast())),
+                    (_, 2) => *data.add(union) = profiler,
+                    _ => asked = Some((request, *data.add(union).cast())),
                 }
             }
             true
@@ -92,8 +94,8 @@ mod tests {
 
     #[test]
     fn the_clock_is_asked_for_by_the_drivers_own_number_and_only_where_it_is_understood() {
-        assert_eq!(asked([1, 23], 2), Some((0xC028_4B28, [77, 0, 1])));
-        assert_eq!(asked([1, 22], 2), Some((0xC028_4B86, [77, 0, 1])));
-        assert_eq!(asked([1, 23], 1), None);
+        assert_eq!(asked([1, 23], 2, 1), Some((0xC028_4B28, [77, 0, 1])));
+        assert_eq!(asked([1, 22], 2, 2), Some((0xC028_4B86, [77, 0, 1])));
+        assert_eq!(asked([1, 23], 1, 1), None);
     }
 }

@@ -112,6 +112,13 @@ fn an_unstable_power_level_is_named_with_its_remedy() {
 }
 
 #[test]
+fn a_driver_that_holds_the_clock_counts_at_any_power_level() {
+    let driver = ["--power-level", "auto", "--profiler-ioctl", "2"];
+    let outcome = window("gfx1100", &[SQ_WAVES]).sim_args(driver).succeed();
+    assert_eq!(outcome.stdout, values("gfx1100", &[SQ_WAVES]));
+}
+
+#[test]
 fn gfx8_counts_through_raw_slots() {
     let events = [SQ_WAVES, [12, 3, 17]];
     let outcome = window("gfx803", &events)
