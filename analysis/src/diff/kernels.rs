@@ -108,16 +108,15 @@ impl Grids {
         self.parts.iter().any(|part| part.variant == variant)
     }
 
-    /// `shared` has the variants that all runs have. The others follow, in the order of their first
-    /// launches: an edit gives a program another hash.
-    fn variants(&self, shared: &[u64]) -> Vec<u64> {
-        let mut all = shared.to_vec();
-        for part in &self.parts {
-            if !all.contains(&part.variant) {
-                all.push(part.variant);
-            }
-        }
-        all
+    /// The parts that could be `part` of another run. An edit gives a program another hash, so one
+    /// that is not among those which all runs have `shared` goes by its number of launches.
+    fn like(&self, part: &Part, shared: &[u64]) -> Vec<&Part> {
+        let is_like = |it: &&Part| match shared.contains(&part.variant) {
+            true => it.variant == part.variant,
+            false => !shared.contains(&it.variant) && it.times.count() == part.times.count(),
+        };
+        let all = self.parts.iter().filter(|it| it.grid == part.grid);
+        all.filter(is_like).collect()
     }
 }
 
@@ -227,17 +226,13 @@ fn each_run<'a>(
 /// The parts that are major in every run, the largest first.
 fn major_parts<'a>(sides: &[Side<'a>; 2]) -> Vec<Times<'a>> {
     let newest = sides[1][0].1;
-    let mut shared = newest.variants(&[]);
+    let mut shared = Vec::from_iter(newest.parts.iter().map(|part| part.variant));
     shared.retain(|variant| sides.iter().flatten().all(|(_, run)| run.has(*variant)));
-    let variants = newest.variants(&shared);
     let mut major = Vec::from_iter(newest.parts.iter().filter_map(|part| {
-        let place = variants.iter().position(|it| *it == part.variant)?;
+        let alike = newest.like(part, &shared);
+        let place = alike.iter().position(|it| it.variant == part.variant)?;
         each_run(sides, |kernel, grids| {
-            let wanted = (*grids.variants(&shared).get(place)?, part.grid);
-            let its = grids
-                .parts
-                .iter()
-                .find(|it| (it.variant, it.grid) == wanted)?;
+            let its = Some(grids.like(part, &shared)).filter(|it| it.len() == alike.len())?[place];
             (its.times.total >= kernel.timing.total_ns() / MAJOR).then_some(&its.times)
         })
     }));
@@ -252,7 +247,7 @@ struct Compared {
 }
 
 /// Many light launches can hide what happened to a few heavy ones. So a part that has changed speaks
-/// for a kernel that as a whole has not, and a slower one for any.
+/// for a kernel that as a whole has not, and of those that are slower, the one that grew most.
 fn most_telling(whole: Option<Times>, parts: Vec<Times>, tests: usize) -> Option<Compared> {
     let all = whole.as_ref().map(|[_, new]| new[0].count());
     let parts = parts
@@ -269,7 +264,9 @@ fn most_telling(whole: Option<Times>, parts: Vec<Times>, tests: usize) -> Option
         }
     });
     compared.min_by_key(|it| match it.time.map(Verdict::of) {
-        Some(Verdict::Slower) => 0,
+        Some(Verdict::Slower) => {
+            -1 - (100.0 * it.time.and_then(|it| it.growth()).unwrap_or(0.0)) as i64
+        }
         Some(Verdict::Faster) => 1,
         _ => 2,
     })

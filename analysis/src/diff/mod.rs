@@ -23,6 +23,8 @@ const OTHER_TESTS: usize = 2;
 const MINOR: f64 = 0.01;
 /// A wall time that moved by this many percent is not called noise without evidence.
 const STRIKING: f64 = 20.0;
+/// Runs whose kernels take this many times as long as others' are not of the same program.
+const OTHER_VERSION: f64 = 1.75;
 const WALL_TIME: &str = "(wall time)";
 const COPIES: &str = "(copies)";
 
@@ -58,6 +60,38 @@ impl Measured {
             selected: run.slice().is_some_and(Slice::selects),
             report,
         })
+    }
+
+    /// How many of the newest `runs` are of one version of the program. A folder that is used again
+    /// also has earlier versions, which would hide a change in the newest.
+    pub fn of_one_version(runs: &[Self]) -> usize {
+        let programs = |run: &Self| {
+            let variants = run.report.kernels.iter().flat_map(|it| &it.variants);
+            BTreeSet::from_iter(variants.map(|it| it.program))
+        };
+        // Medians leave out what a busy machine adds to a few launches.
+        let work = |run: &Self| {
+            let timings = run.report.kernels.iter().map(|it| &it.timing);
+            let typical = |it: &Timing| it.durations.quantile(0.5).unwrap_or(0) as f64;
+            timings
+                .map(|it| typical(it) * it.all_calls() as f64)
+                .sum::<f64>()
+        };
+        let Some((newest, earlier)) = runs.split_last() else {
+            return 0;
+        };
+        // Some programs generate other source in every run.
+        let are_stable = earlier.len() < 2
+            || (earlier.windows(2)).any(|pair| programs(&pair[0]) == programs(&pair[1]));
+        let is_same = |run: &Self| {
+            let (its, newests) = (work(run), work(newest));
+            (!are_stable || programs(run) == programs(newest))
+                && its.max(newests) <= OTHER_VERSION * its.min(newests)
+        };
+        // A single run that differs, between others that do not, was only disturbed.
+        let same = Vec::from_iter(runs.iter().rev().map(is_same).chain([false]));
+        let end = same.windows(2).position(|pair| pair == [false, false]);
+        end.unwrap_or(runs.len())
     }
 
     /// A launch that bypassed OpenCL and HIP has counters but no command, and so no grid.

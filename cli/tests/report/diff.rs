@@ -307,3 +307,35 @@ fn a_program_that_broke_off_is_not_faster() {
     assert_has(gated.stderr, "the new one was killed by signal 6");
     assert!(!gate(&new, &old, &[]).1, "mending a crash is no slowdown");
 }
+
+/// Each part has a program, a number of launches of `k`, and their microseconds.
+fn of_parts(parts: &[(u64, u64, u64)]) -> Made {
+    let made = Made::plain();
+    let mut one = made.script(0, None);
+    for (program, launches, us) in parts {
+        one.detail.program = *program;
+        (0..*launches).for_each(|_| one.kernel("k", [0, 0, *us]));
+    }
+    made
+}
+
+#[test]
+fn edited_programs_are_paired_by_their_launches_and_the_worst_part_counts() {
+    let old = of_parts(&[(1, 30, 3000), (2, 5, 20_000)]);
+    assert!(!gate(&old, &of_parts(&[(4, 5, 20_000), (3, 30, 3000)]), &[]).1);
+    let (diff, fails) = gate(&old, &of_parts(&[(1, 30, 3150), (2, 5, 23_000)]), &[]);
+    assert_eq!(
+        (&diff["kernels"][0]["compared_calls"], fails),
+        (&json!(5), true)
+    );
+}
+
+#[test]
+fn earlier_versions_in_a_folder_do_not_hide_a_slowdown_of_the_newest() {
+    let kernel = |durations: &[u64]| several(&Vec::from_iter(durations.iter().map(|ns| (1, *ns))));
+    let old = kernel(&[1000; 5]);
+    let (diff, fails) = gate(&old, &kernel(&[1000, 1000, 1000, 1000, 1000, 4000]), &[]);
+    assert_eq!((&diff["new_runs"], fails), (&json!(1), true));
+    let (diff, fails) = gate(&old, &kernel(&[1000, 1000, 4000, 1000, 1000]), &[]);
+    assert_eq!((&diff["new_runs"], fails), (&json!(5), false));
+}

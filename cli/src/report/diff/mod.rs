@@ -83,7 +83,16 @@ fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
         run.narrow(args.slice.slice())?;
         Ok(Measured::read(&run)?)
     };
-    runs.into_iter().map(read).collect()
+    let mut runs = runs.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    if let older @ 1.. = runs.len() - Measured::of_one_version(&runs) {
+        crate::say(format_args!(
+            "leaving out the {older} oldest of the runs in {}, whose kernels differ from the \
+             newest's in code or much in time; give each version of a program its own folder",
+            path.display()
+        ));
+        runs.drain(..older);
+    }
+    Ok(runs)
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
