@@ -1,6 +1,6 @@
 //! `allocation-churn` and `leak`.
 
-use super::{Finding, at_most_idle};
+use super::{Finding, at_most_idle, breakdown};
 use crate::Report;
 use crate::text::{bytes, count, time};
 use crate::timeline::Cause;
@@ -48,6 +48,8 @@ fn churn(report: &Report) -> Option<Finding> {
         report,
         ns.min(covered[Cause::Allocation] + covered[Cause::Transfer]),
     );
+    // A free may wait for the device, which is then at work all the same.
+    let idle = breakdown(report).map_or(0, |(_, idle)| idle.allocation + idle.transfer);
     let on_cpu = report
         .devices
         .iter()
@@ -70,7 +72,10 @@ fn churn(report: &Report) -> Option<Finding> {
     Some(Finding {
         code: "allocation-churn",
         subject,
-        gain_ns: in_calls.saturating_add(first_use).saturating_add(deferred),
+        gain_ns: in_calls
+            .min(idle)
+            .saturating_add(first_use)
+            .saturating_add(deferred),
         site: report.index.site(**site),
         message: format!(
             "Memory was freed and allocated again {cycles} times, {} on average; those calls took {}.",

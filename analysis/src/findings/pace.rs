@@ -3,7 +3,7 @@
 use super::{Finding, at_most_idle, breakdown, gaps_are_true};
 use crate::Report;
 use crate::text::{count, time};
-use crate::timeline::gaps::{LOOP_NS, Long};
+use crate::timeline::gaps::Long;
 use crate::timeline::rounds::Group;
 
 const LEAST_ROUNDS: u64 = 16;
@@ -75,7 +75,7 @@ fn launch_bound(report: &Report) -> Option<Finding> {
         *waited.entry(*kernel).or_default() += group.rounds;
     }
     let short = line.gaps.short_kernels.iter().filter(|(kernel, small)| {
-        small.overhead_ns() >= small.device_ns / 2
+        small.overhead_ns >= small.device_ns / 2
             && waited
                 .get(kernel)
                 .is_none_or(|rounds| rounds * 4 < small.count)
@@ -87,7 +87,7 @@ fn launch_bound(report: &Report) -> Option<Finding> {
                 [
                     count + it.count,
                     device + it.device_ns,
-                    overhead + it.overhead_ns(),
+                    overhead + it.overhead_ns,
                 ]
             });
     // Where they are most of the commands, the slower ones among them go too, with what held them
@@ -95,11 +95,11 @@ fn launch_bound(report: &Report) -> Option<Finding> {
     let mut gain_ns = overhead_ns + device_ns;
     if launches >= report.evidence.stretch.commands / 4 * 3 {
         let (_, idle) = breakdown(report)?;
-        let own = (idle.program.min(line.gaps.between_ns)).min(launches.saturating_mul(LOOP_NS));
+        let own = idle.program.min(line.gaps.loops_ns);
         let around = idle.launch + idle.wait + idle.other_calls + own;
         gain_ns = gain_ns.max(around + line.kernel_ns.min(device_ns + around));
     }
-    let (&kernel, _) = short.max_by_key(|(kernel, small)| (small.overhead_ns(), **kernel))?;
+    let (&kernel, _) = short.max_by_key(|(kernel, small)| (small.overhead_ns, **kernel))?;
     (launches >= LEAST_LAUNCHES).then(|| Finding {
         code: "launch-bound",
         subject: report.index.subjects[kernel].name.to_string(),

@@ -24,12 +24,12 @@ fn tiny(report: &Report) -> Option<Finding> {
         [
             copies + it.count,
             bytes + it.bytes,
-            ns + it.device_ns + it.overhead_ns(),
+            ns + it.device_ns + it.overhead_ns,
         ]
     });
     let most = groups
         .iter()
-        .max_by_key(|(key, it)| (it.device_ns + it.overhead_ns(), **key));
+        .max_by_key(|(key, it)| (it.device_ns + it.overhead_ns, **key));
     let (&(kind, site), _) = most?;
     (copies >= LEAST_TINY_COPIES).then(|| Finding {
         code: "tiny-transfers",
@@ -53,7 +53,7 @@ fn bound(report: &Report) -> Option<Finding> {
     let (_, idle) = breakdown(report).filter(|(time, _)| !time.estimated)?;
     let tiny = line.gaps.tiny_copies.values();
     let tiny_on_device: u64 = tiny.clone().map(|it| it.device_ns).sum();
-    let tiny: u64 = tiny.map(|it| it.device_ns + it.overhead_ns()).sum();
+    let tiny: u64 = tiny.map(|it| it.device_ns + it.overhead_ns).sum();
     // Counting holds a copy back until the counted kernels before it have run.
     let in_calls = if report.serialized {
         0

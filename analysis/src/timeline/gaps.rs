@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// This much of the program's own code between two commands is taken for the loop around them.
 pub const LOOP_NS: u64 = 50_000;
 /// From this much on, it is work of its own.
-const LONG_NS: u64 = 5_000_000;
+pub(super) const LONG_NS: u64 = 5_000_000;
 const MAX_GROUPS: usize = 10_000;
 /// What timing a command costs its thread, on a device whose recording does not say.
 const TIMING_COST_NS: u64 = 2_000;
@@ -21,8 +21,8 @@ pub struct Gaps {
     pub short_kernels: FxHashMap<usize, Small>,
     /// By subject and site.
     pub tiny_copies: FxHashMap<(usize, Option<usize>), Small>,
-    /// The program's own code between commands, with no more of each gap than a loop could take.
-    pub between_ns: u64,
+    /// The idle time in the loops around all commands.
+    pub loops_ns: u64,
     /// The idle time that timing the commands may have caused.
     pub tracing_ns: u64,
 }
@@ -44,15 +44,8 @@ pub struct Small {
     pub count: u64,
     pub bytes: u64,
     pub device_ns: u64,
-    /// The idle time before them: in calls, and in short stretches outside them.
-    in_calls_ns: u64,
-    program_ns: u64,
-}
-
-impl Small {
-    pub fn overhead_ns(&self) -> u64 {
-        self.in_calls_ns + self.program_ns.min(self.count.saturating_mul(LOOP_NS))
-    }
+    /// The idle time before them: in calls, and in the loop around them.
+    pub overhead_ns: u64,
 }
 
 pub struct Watcher {
@@ -62,6 +55,9 @@ pub struct Watcher {
     last: Option<Work>,
     busy_until: u64,
     idle_before: Parts,
+    /// The program's own idle time up to the latest enqueue, and the loop's part of it in this gap.
+    own_before: u64,
+    loop_ns: u64,
     paused_before: u64,
     was_switched: bool,
     paused_threads: FxHashSet<u32>,
@@ -88,6 +84,8 @@ impl Watcher {
             last: None,
             busy_until: start,
             idle_before: Parts::default(),
+            own_before: 0,
+            loop_ns: 0,
             paused_before: 0,
             was_switched: false,
             paused_threads: FxHashSet::default(),
@@ -104,6 +102,13 @@ impl Watcher {
         };
     }
 
+    /// A command is enqueued or begins, which ends one turn of the program's loop.
+    #[inline]
+    pub(super) fn turn(&mut self, idle: &Parts) {
+        let own = idle[Cause::Program];
+        self.loop_ns += (own - std::mem::replace(&mut self.own_before, own)).min(LOOP_NS);
+    }
+
     /// `totals` are the run's up to the start of `work`.
     #[inline]
     pub(super) fn work(&mut self, span: Span, work: Work, totals: &Totals) {
@@ -112,8 +117,9 @@ impl Watcher {
         let copying =
             Some(gap[Cause::Transfer]).filter(|ns| *ns < LONG_NS && work.kind != WorkKind::Kernel);
         let in_calls = gap.launching() + copying.unwrap_or(0);
-        let own = gap[Cause::Program].min(LONG_NS);
-        self.gaps.between_ns += own;
+        self.turn(&totals.idle);
+        let own = gap[Cause::Program].min(std::mem::take(&mut self.loop_ns));
+        self.gaps.loops_ns += own;
         let small = match work.kind {
             WorkKind::Kernel if work.ns < self.launch_ns => {
                 group(&mut self.gaps.short_kernels, work.subject as usize)
@@ -127,8 +133,7 @@ impl Watcher {
         if let Some(small) = small {
             small.count += 1;
             small.device_ns += work.ns.min(LONG_NS);
-            small.in_calls_ns += in_calls;
-            small.program_ns += own;
+            small.overhead_ns += in_calls + own;
             if let WorkKind::TinyCopy(bytes) = work.kind {
                 small.bytes += u64::from(bytes);
             }

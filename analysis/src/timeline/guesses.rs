@@ -28,6 +28,11 @@ impl Guesses {
         &mut self.threads[at]
     }
 
+    /// How many threads enqueued commands in short calls.
+    pub fn threads(&self) -> usize {
+        self.threads.iter().filter(|it| it.guess.is_some()).count()
+    }
+
     #[inline]
     pub fn guess(&mut self, thread: u32, span: Span, cause: Cause) {
         let its = self.thread(thread);

@@ -373,14 +373,15 @@ impl Study for Timeline {
             return report.warnings.push(warning);
         }
         let share_of_run = window.length() as f64 / end.saturating_sub(start).max(1) as f64;
-        let uncovered = self.of_commands.since(walk.covered_by_guesses());
+        let uncovered = self.of_commands.since(&walk.guesses.covered);
+        let threads = walk.guesses.threads();
         let mut totals = walk.finish(report);
         let launching = launch_ns.saturating_mul(report.evidence.stretch.unrecorded);
         let mut short_calls = self.unplaced.within(share_of_run, launching);
         for cause in [Cause::Launch, Cause::Transfer] {
             short_calls.add(cause, uncovered[cause]);
         }
-        totals.place_short_calls(short_calls);
+        totals.place_short_calls(short_calls, threads);
         totals.place_untimed(report.evidence.stretch.untimed_ns);
         let idle = totals.idle;
         report.time = (!report.processes.is_empty()).then(|| Time {

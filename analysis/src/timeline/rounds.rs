@@ -74,6 +74,13 @@ impl Rounds {
         }
     }
 
+    /// Something else than its wait holds the thread's present round up.
+    pub fn discard(&mut self, thread: u32) {
+        if let Some(round) = self.threads.get_mut(thread as usize) {
+            round.launches = u32::MAX;
+        }
+    }
+
     pub fn finish(mut self, idle: &Parts) -> Groups {
         for round in &self.threads {
             close(round, idle, &mut self.groups);

@@ -1,5 +1,6 @@
 //! Gives each moment of the run to the devices, or to the one cause for which they were idle.
 
+use super::gaps::LONG_NS;
 use crate::Span;
 use serde::{Deserialize, Serialize};
 use std::ops::Index;
@@ -103,6 +104,8 @@ pub struct Totals {
     pub paused: u64,
     /// The time in no call that has a record, busy or not.
     between_calls: u64,
+    /// The idle part of that which lies in long stretches with no event at all.
+    quiet: u64,
 }
 
 pub struct Sweep {
@@ -122,7 +125,7 @@ pub struct Sweep {
     /// Idle time since a launch became late. It was building, unless a user event held the launch.
     held_up: Parts,
     /// A command from a pause may still be running, so that a late launch proves nothing.
-    follows_pause: bool,
+    pub follows_pause: bool,
     pub totals: Totals,
 }
 
@@ -177,6 +180,7 @@ impl Sweep {
             return totals.idle.add(Program, ns);
         } else {
             totals.idle.add(cause, ns);
+            totals.quiet += ns * u64::from(cause == Program && ns >= LONG_NS);
             if self.late > 0 && !self.follows_pause && HELD_UP.contains(&cause) {
                 self.held_up.add(cause, ns);
             }
@@ -242,30 +246,40 @@ impl Sweep {
 impl Totals {
     /// Short calls have a total but no times. They are taken to be spread evenly over the time
     /// between the other calls, so the idle part of that gives up its share.
-    pub fn place_short_calls(&mut self, unplaced: Parts) {
-        let all: f64 = CALLS.iter().map(|cause| unplaced[*cause] as f64).sum();
+    ///
+    /// Those that enqueue lie near the commands. They go into the quiet stretches only as far as
+    /// there is no room for them elsewhere, even with all `threads` in calls at once.
+    pub fn place_short_calls(&mut self, unplaced: Parts, threads: usize) {
         let idle = self.idle[Program].saturating_sub(self.paused) as f64;
-        let scale = idle / all.max(self.between_calls.max(1) as f64);
+        let (between, quiet) = (self.between_calls.max(1) as f64, self.quiet as f64);
+        let enqueuing = unplaced[Launch] as f64 + unplaced[Transfer] as f64;
+        let near = (idle - quiet) * (enqueuing / (between - quiet).max(1.0)).min(1.0);
+        let far = (enqueuing / threads.max(1) as f64 - (between - quiet)).clamp(0.0, quiet);
+        self.quiet -= far as u64;
+        let others = CALLS.iter().map(|it| unplaced[*it] as f64).sum::<f64>() - enqueuing;
         for cause in CALLS {
-            let ns = self
-                .idle
-                .take(Program, (unplaced[cause] as f64 * scale) as u64);
+            let scale = match cause {
+                Launch | Transfer => (near + far) / enqueuing.max(1.0),
+                _ => (idle / between).min((idle - near - far) / others.max(1.0)),
+            };
+            let ns = (self.idle).take(Program, (unplaced[cause] as f64 * scale) as u64);
             self.idle.add(cause, ns);
         }
     }
 
     /// Launches that were not timed ran for about `ns`, in time that looks idle. None were
-    /// counted during a pause.
+    /// counted during a pause, and the quiet stretches are the last place for them.
     pub fn place_untimed(&mut self, ns: u64) {
         let causes = [Wait, Launch, Transfer, OtherCalls, Program];
         let paused = self.idle.take(Program, self.paused);
         let idle: u64 = causes.iter().map(|cause| self.idle[*cause]).sum();
-        let share = (ns as f64 / idle.max(1) as f64).min(1.0);
+        let quiet = (self.idle).take(Program, self.quiet.min(idle.saturating_sub(ns)));
+        let share = (ns as f64 / (idle - quiet).max(1) as f64).min(1.0);
         for cause in causes {
             self.busy += self
                 .idle
                 .take(cause, (self.idle[cause] as f64 * share) as u64);
         }
-        self.idle.add(Program, paused);
+        self.idle.add(Program, paused + quiet);
     }
 }

@@ -5,7 +5,7 @@ use super::guesses::Guesses;
 use super::ranges::Ranges;
 use super::rounds::Rounds;
 use super::sweep::{State, Sweep, Totals};
-use super::{Cause, Evidence, Parts, Step, StepKind, Work, WorkKind};
+use super::{Cause, Evidence, Step, StepKind, Work, WorkKind};
 use crate::sorter::Sorter;
 use crate::{Index, Report, Span};
 use std::cmp::Ordering;
@@ -58,7 +58,7 @@ pub struct Walk {
     devices: Vec<Option<Usage>>,
     launch_ns: u64,
     gaps: Watcher,
-    guesses: Guesses,
+    pub guesses: Guesses,
     rounds: Rounds,
     ranges: Ranges,
 }
@@ -164,7 +164,12 @@ impl Walk {
                 State::Call(cause)
             }
             StepKind::Call(cause) => State::Call(cause),
-            StepKind::Late => State::Late,
+            StepKind::Late => {
+                if self.sweep.follows_pause {
+                    self.rounds.discard(thread);
+                }
+                State::Late
+            }
             StepKind::Release => {
                 self.sweep.release();
                 State::Call(Cause::OtherCalls)
@@ -184,16 +189,13 @@ impl Walk {
         let end = start.saturating_add(ns);
         match (state, kind) {
             (State::Call(cause), StepKind::Launch { .. } | StepKind::Copy { .. }) => {
+                self.gaps.turn(&self.sweep.totals.idle);
                 self.guesses.guess(thread, Span { start, end }, cause)
             }
             (State::Call(_), _) => self.guesses.recorded(thread, Span { start, end }),
             _ => {}
         }
         self.lasts(state, start, ns);
-    }
-
-    pub fn covered_by_guesses(&self) -> &Parts {
-        &self.guesses.covered
     }
 
     pub fn finish(self, report: &mut Report) -> Totals {

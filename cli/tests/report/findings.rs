@@ -63,6 +63,12 @@ fn allocations() {
     };
     assert_finds(&[("allocation-churn", 300)], churn(11));
     assert_finds(&[], churn(5));
+    // The device works through these calls, whatever idle time the run has elsewhere.
+    assert_finds(&[], |one| {
+        churn(11)(one);
+        one.kernel("k", [0, 0, 330]);
+        one.call("clFinish", [600, 600]);
+    });
     let allocate_at = |time: fn(u64) -> u64| {
         move |one: &mut Script| {
             for n in 0..100 {
@@ -128,6 +134,13 @@ fn waits_and_launches() {
         one.call("clGetEventInfo", [30 * MS, 30 * MS]);
     });
     assert_has(found, "a call to launch one takes 10.0 µs");
+    // Nor is the program's own work between bursts of launches.
+    assert_finds(&[("launch-bound", 20_442)], |one| {
+        one.short_calls("clEnqueueNDRangeKernel", 2000, 10);
+        for start in (0..2000).map(|n| n * 10 + n / 200 * 4 * MS) {
+            one.kernel("k", [start, start, start + 2]);
+        }
+    });
     // The calls are slow because the queue is full.
     assert_finds(&[], storm(9));
 }

@@ -328,3 +328,18 @@ fn a_pause_is_not_the_programs_gap_in_any_format() {
         }
     }
 }
+
+#[test]
+fn one_late_launch_after_a_pause_does_not_make_the_waits_slow() {
+    let made = Made::plain();
+    let one = made.script(0, None);
+    pause(&one, true, 0);
+    pause(&one, false, 1);
+    one.kernel("k", [10, 50 * MS, 50 * MS + 600]);
+    one.call("clFinish", [10, 50 * MS + 600]);
+    for start in (1..20).map(|n| 50 * MS + n * 610) {
+        one.kernel("k", [start, start, start + 600]);
+        one.call("clFinish", [start, start + 610]);
+    }
+    assert_eq!(made.findings(), []);
+}

@@ -92,6 +92,20 @@ fn launch_calls_of_uneven_length_are_not_taken_for_the_programs_code_in_a_slice_
 }
 
 #[test]
+fn launch_calls_of_several_threads_are_not_spread_over_a_later_sleep() {
+    let made = Made::plain();
+    let mut one = made.script(0, None);
+    for thread in 1..=4 {
+        one.thread = thread;
+        (0..100).for_each(|n| one.kernel("k", [n / 10 * 1000 + n % 10; 3]));
+        one.short_calls("clEnqueueNDRangeKernel", 100, 90);
+    }
+    one.call("clFinish", [9900, 9900]);
+    one.call("clFinish", [109_900, 109_900]);
+    assert_eq!(parts(&made), json!({"launch": 9900, "program": 100 * MS}));
+}
+
+#[test]
 fn a_first_launch_that_starts_late_was_being_built() {
     let made = Made::plain();
     let one = made.script(0, None);
