@@ -334,8 +334,14 @@ impl<E> Stream<'_, E> {
         let values = match (dispatch.cause, layouts.get(&dispatch.layout)) {
             (None, Some(layout)) => {
                 let duration = row.span.map(|_| dispatch.end.0 - dispatch.start.0);
-                self.evaluator
-                    .evaluate(*layout, &key, &dispatch.samples, duration)
+                let (evaluator, samples) = (&mut self.evaluator, &dispatch.samples);
+                match dispatch.geometry.grid {
+                    // A launch of no work-items is legal, and rightly has no waves.
+                    grid if grid.contains(&0) && grid != [0; 3] => {
+                        evaluator.evaluate_stretch(*layout, &key, samples, duration.unwrap_or(0))
+                    }
+                    _ => evaluator.evaluate(*layout, &key, samples, duration),
+                }
             }
             (cause, _) => {
                 let cause = cause.and_then(|cause| source.definitions.name(cause));

@@ -5,6 +5,7 @@ use crate::{Context, Event, Report, Sample};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use wavemeter_metrics::Value;
+use wavemeter_recording::Fact;
 
 const MAX_POINTS: usize = 1024;
 
@@ -83,6 +84,7 @@ pub struct OverTime {
     series: Vec<Series>,
     /// This process's, by device.
     positions: BTreeMap<Option<usize>, Vec<usize>>,
+    lacks_end: bool,
 }
 
 impl OverTime {
@@ -130,7 +132,10 @@ impl Study for OverTime {
     fn event(&mut self, context: Context, event: Event) {
         match event {
             Event::Sample(sample) => self.sample(context, sample),
-            Event::End => self.positions.clear(),
+            Event::End => {
+                let was_sampled = !std::mem::take(&mut self.positions).is_empty();
+                self.lacks_end |= was_sampled && !context.source.header.has(Fact::Finished);
+            }
             _ => {}
         }
     }
@@ -145,5 +150,10 @@ impl Study for OverTime {
             series.value = all.map_or(0.0, |all| all.value);
         }
         report.series = self.series;
+        if self.lacks_end {
+            let text = "the counters over time lack their last samples, because a process ended \
+                        abruptly or is still running";
+            report.warnings.push(text.into());
+        }
     }
 }

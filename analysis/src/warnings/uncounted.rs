@@ -15,6 +15,13 @@ pub fn explain(run: &Run, report: &Report, counted: &BTreeSet<usize>) -> Vec<Str
     let explained = empty.filter_map(|pass| {
         let cause = match plan(run, pass) {
             _ if report.kernels.is_empty() => "no kernel ran to its end".into(),
+            Some(Plan { filter, .. })
+                if run.kernel_rename && (filter.include.is_some() || filter.exclude.is_some()) =>
+            {
+                "the kernel filter admits none, and goes by the kernels' own names, not by those \
+                 of --kernel-rename"
+                    .into()
+            }
             Some(plan) => cause(&plan, report),
             None if counted.is_empty() => "the pass's plan, which would tell why, is gone".into(),
             None => return None,

@@ -1,5 +1,6 @@
 //! Speed of light: one line for each kernel, with its verdict.
 
+use super::lines::Line;
 use super::{Page, row};
 use crate::screen::{self, BOLD, Cell, Column, DIM};
 use std::collections::BTreeMap;
@@ -61,6 +62,12 @@ impl Page<'_> {
             let name = name.map_or(String::new(), |device| format!("{}: ", device.name));
             let text = format!("{name}{}from {}", peaks.concat(), bound.peak_source);
             screen.paragraph(&mut self.out, DIM, "peaks:", &text);
+        }
+        let was_asked = |line: &Line| line.values.counters.contains_key("ComputeShare");
+        if (self.lines.iter()).any(|line| line.bound.is_none() && was_asked(line)) {
+            let text = "no unit is near its peak, and the use of device memory is unknown or \
+                        nothing was counted at all";
+            screen.paragraph(&mut self.out, DIM, "no verdict:", text);
         }
         if bounds.iter().any(|(_, bound)| is_estimate(bound)) {
             let text = "an estimate: this GPU has no counter for exactly that";

@@ -1,6 +1,6 @@
 //! Counter values that check themselves, in the report and in `wavemeter doctor`.
 
-use wavemeter_tests::{Folder, Run, Stack, artifact, client, stacks, wavemeter};
+use wavemeter_tests::{Folder, Run, Stack, artifact, c_program, client, stacks, wavemeter};
 
 fn newest() -> Stack {
     stacks()[stacks().len() - 1]
@@ -77,4 +77,19 @@ fn doctor_says_that_a_program_which_wants_a_gpu_will_find_none() {
         .env("ROCR_VISIBLE_DEVICES", "")
         .finish();
     out.assert_stdout("a program that asks for a GPU gets CL_DEVICE_NOT_FOUND");
+}
+
+#[test]
+fn waves_over_time_are_compared_with_the_grids_too() {
+    let run = Run::sim("gfx1101", client("counters::launches")).args(["0", "alpha:3000"]);
+    let flags = ["--pmc", "SQ_WAVES", "--pmc-interval", "5ms"];
+    let report = run.stack(newest()).profile(flags).succeed().report();
+    report.assert_warns(" of 6000) on gfx1101");
+}
+
+#[test]
+fn a_launch_of_no_work_items_may_have_no_waves() {
+    let run = Run::sim("gfx90a", c_program("counted_launches.c")).arg("no_work_items");
+    let run = run.stack(newest()).profile(["--pmc", "SQ_WAVES"]);
+    assert_eq!(run.succeed().report().warnings, [""; 0]);
 }

@@ -104,6 +104,11 @@ impl Bound {
         } else {
             // Idle caches say nothing while the use of device memory is unknown.
             measured.share(MEMORY_UNITS[0].0).and(compute_share)?;
+            // Counters that saw nothing at all were not running.
+            memory_share
+                .into_iter()
+                .chain(compute_share)
+                .find(|share| *share > 0.0)?;
             Verdict::Latency
         };
         let (bandwidth, arithmetic) = (Rate::of(measured, BYTES), Rate::of(measured, FLOPS));
@@ -186,6 +191,7 @@ mod tests {
         assert_eq!(of(91.0, 7.0), Some(Verdict::Memory));
         assert_eq!(of(65.0, 70.0), Some(Verdict::Compute));
         assert_eq!(of(59.0, 59.0), Some(Verdict::Latency));
+        assert_eq!(of(0.0, 0.0), None);
         let cached = [
             ("MemoryShare", 1.0),
             ("CacheShareL1", 95.0),

@@ -70,8 +70,12 @@ impl Gpu {
             return Ok(Use::Nothing);
         }
         let counters = attachment.open_counters(self)?;
-        let undefined =
-            || Error::Unavailable("none of the counters asked for is defined for it".into());
+        let undefined = || {
+            Error::Unavailable(
+                "it was refused at the start, or none of the counters asked for is defined for it"
+                    .into(),
+            )
+        };
         let group =
             |(planned, position): (&Vec<_>, u32)| Group::new(self, &counters, position, planned);
         let groups = planned.ok_or_else(undefined)?.iter().zip(0..).map(group);

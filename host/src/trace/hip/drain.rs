@@ -42,14 +42,14 @@ pub fn at_exit(session: &Session, runtime: &'static Runtime, ledger: &'static Le
     if os::spawn("wavemeter-hip", collect).is_err() {
         return;
     }
-    if finished.recv_timeout(PATIENCE + 3 * GRACE) != Ok(true) {
+    if finished.recv_timeout(PATIENCE + 3 * GRACE) == Ok(true) {
+        ledger.give_up_before(drain.exit);
+    } else if !drain.is_complete() {
         session.warn(format!(
             "HIP commands were still running {} s after the program ended. \
              Synchronise before exit to be sure that they are timed.",
             PATIENCE.as_secs()
         ));
-    } else {
-        ledger.give_up_before(drain.exit);
     }
 }
 
