@@ -43,6 +43,8 @@ pub struct Source<'a> {
     queues: FxHashMap<QueueId, (DeviceId, Clock)>,
     functions: FxHashMap<FunctionId, usize>,
     sites: FxHashMap<SiteId, Option<usize>>,
+    /// The correlation and the site of the latest command, for the call whose record follows it.
+    latest_command: (u64, SiteId),
     /// With `--kernel-rename`.
     pub(super) renaming: Option<Renaming>,
     timelines: FxHashMap<Clock, Timeline>,
@@ -73,6 +75,7 @@ impl<'a> Source<'a> {
                 .map(|(id, function)| (*id, index.function(function)))
                 .collect(),
             sites: FxHashMap::default(),
+            latest_command: Default::default(),
             renaming: None,
             timelines: FxHashMap::default(),
         };
@@ -137,6 +140,7 @@ impl<'a> Source<'a> {
                 .renamed(variant, &raw, device, index)
                 .unwrap_or(variant);
         }
+        self.latest_command = (raw.correlation, detail.site);
         let known = &index.variants[variant];
         Command {
             subject: known.subject,
@@ -276,7 +280,12 @@ impl<'a> Source<'a> {
                     .clamp(start, start.saturating_add(LONGEST_COMMAND_NS)),
             },
             device: device.copied(),
-            site: self.site(detail.site, index),
+            site: match self.latest_command {
+                (made @ 1.., site) if made == raw.correlation && detail.site.0 == 0 => {
+                    self.site(site, index)
+                }
+                _ => self.site(detail.site, index),
+            },
         })
     }
 

@@ -65,9 +65,10 @@ impl Exports {
             .or_else(|| std::env::var("ROCPROF_OUTPUT_FILE_NAME").ok())
     }
 
-    /// A name or a layout with no format asks for files all the same.
+    /// A name, a layout or a trace of calls with no format asks for files all the same.
     fn formats(&self) -> Vec<Format> {
-        let implied = self.output_file.is_some() || self.layout.is_rocprofv3();
+        let implied =
+            self.output_file.is_some() || self.layout.is_rocprofv3() || self.layout.wants_calls();
         let wanted = |format: &Format| match &self.output_format[..] {
             [] => implied && *format == Format::Csv,
             formats => formats.contains(format),

@@ -74,6 +74,11 @@ impl LayoutArgs {
         self.layout == Some(Layout::Rocprofv3)
     }
 
+    /// Whether one of rocprofv3's switches asked for the calls or the allocations.
+    pub fn wants_calls(&self) -> bool {
+        self.files.contains(&Files::Calls) || self.files.contains(&Files::Allocations)
+    }
+
     /// With no switch and no counter, rocprofv3 would write nothing; we then write everything.
     fn topics(&self, counted: bool) -> Vec<Topic> {
         let all = !counted && self.files.iter().all(|files| *files == Files::Stats);

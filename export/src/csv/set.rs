@@ -199,6 +199,7 @@ impl Set {
         report: &Report,
         names: Names,
     ) -> io::Result<Vec<Result<Draft, PathBuf>>> {
+        let has_every_call = (self.unrecorded.iter()).all(|(.., stats)| stats.is_empty());
         let unrecorded = std::mem::take(&mut self.unrecorded).into_iter();
         for (trace, name, stats) in unrecorded.filter(|_| report.run.slice.is_none()) {
             self.stats(trace, &name).merge(&stats);
@@ -230,7 +231,9 @@ impl Set {
                     Topic::Kernels => stats::write(&mut sheet, kernels),
                     _ => stats::write(&mut sheet, named.iter_mut()),
                 };
-                domains.push((domain, all?));
+                // Calls that nobody asked for would take the percentages of the device's work.
+                let is_asked_for = about.always || !ours || has_every_call;
+                domains.extend(Some((domain, all?)).filter(|_| is_asked_for));
                 files.push(sheet.close(ours && about.always)?);
             }
         }

@@ -34,6 +34,10 @@ impl Stats {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.calls == 0
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.extremes = match (self.calls, other.calls) {
             (0, _) => other.extremes,

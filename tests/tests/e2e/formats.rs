@@ -73,6 +73,12 @@ fn csv_has_calls_allocations_and_hidden_uploads() {
         calls("SELECT Correlation_Id FROM csv WHERE Function = 'clEnqueueNDRangeKernel'"),
         ask("kernel_trace", "SELECT Correlation_Id FROM csv")
     );
+    let launch = "SELECT count(*) FROM csv WHERE Function LIKE '%NDRange%' AND Site = ''";
+    assert_eq!(
+        calls(launch),
+        "0",
+        "each launch has the site of its command"
+    );
     assert_eq!(
         ask(
             "opencl_api_stats",
