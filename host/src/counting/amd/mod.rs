@@ -29,9 +29,14 @@ use crate::session::{Part, Session};
 use gpu::Gpu;
 use kernels::Owner;
 use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64, Ordering};
+use std::time::Duration;
 use wavemeter_hsa::sys::{hsa_agent_t, hsa_executable_t};
 use wavemeter_hsa::{AgentCache, ApiTable};
 use wavemeter_recording::Fact;
+
+/// A queue that the program has left alive may still read the signals of our gates, which go with
+/// the runtime. Nothing tells when it has passed the last, so it gets this long.
+const PASSING_THE_GATES: Duration = Duration::from_millis(200);
 
 pub struct AmdGpus {
     session: &'static Session,
@@ -94,7 +99,12 @@ impl AmdGpus {
         if let Some(attachment) = self.attachment() {
             self.attachment
                 .store(std::ptr::null_mut(), Ordering::Release);
+            let has_gates = !attachment.queues.is_empty()
+                && attachment.gpus.iter().any(Gpu::counts_each_launch);
             attachment.stop_counting();
+            if has_gates {
+                wavemeter_locks::sleep(PASSING_THE_GATES);
+            }
             attachment.agents.runtime().close();
         }
     }
