@@ -312,3 +312,16 @@ fn a_summary_with_much_to_say_fits_one_screen() {
     let whole = succeed(&["report", made.path(), "--top", "0"]).stdout;
     assert_eq!(whole.matches("to gain").count() + 1, made.findings().len());
 }
+
+#[test]
+fn calls_share_the_percentages_of_domains_only_if_all_have_records() {
+    for (unrecorded, domains) in [(0, 2), (1, 1)] {
+        let made = Made::plain();
+        let one = made.script(0, None);
+        one.kernel("k", [0, 0, 10]);
+        one.call("clFinish", [0, 100]);
+        one.short_calls("clEnqueueNDRangeKernel", unrecorded, 1);
+        let rows = crate::csv(&made.csv(), "domain_stats");
+        assert_eq!(rows.len(), 1 + domains, "{rows:?}");
+    }
+}

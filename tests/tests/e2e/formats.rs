@@ -101,7 +101,8 @@ fn csv_has_calls_allocations_and_hidden_uploads() {
 #[test]
 fn hip_calls_get_rocprofv3s_files() {
     let run = hip_scenario("gfx90a", stacks()[0], "copies", 1);
-    let folder = run.profile(["--hip-trace", "-o", "x"]).succeed().folder;
+    let run = run.env("ROCPROF_OUTPUT_FILE_NAME", "x");
+    let folder = run.profile(["--hip-trace"]).succeed().folder;
     let mallocs = "SELECT Domain, count(*) FROM csv WHERE Function = 'hipMalloc'";
     assert_eq!(
         sql(&folder, "out/x_hip_api_trace.csv", mallocs),
