@@ -83,10 +83,11 @@ impl Measured {
         // Some programs generate other source in every run.
         let are_stable = earlier.len() < 2
             || (earlier.windows(2)).any(|pair| programs(&pair[0]) == programs(&pair[1]));
+        let (newest_programs, newest_work) = (programs(newest), work(newest));
         let is_same = |run: &Self| {
-            let (its, newests) = (work(run), work(newest));
-            (!are_stable || programs(run) == programs(newest))
-                && its.max(newests) <= OTHER_VERSION * its.min(newests)
+            let its = work(run);
+            (!are_stable || programs(run) == newest_programs)
+                && its.max(newest_work) <= OTHER_VERSION * its.min(newest_work)
         };
         // A single run that differs, between others that do not, was only disturbed.
         let same = Vec::from_iter(runs.iter().rev().map(is_same).chain([false]));

@@ -137,13 +137,13 @@ fn cause_of_wrong_waves(arch: &str, too_few: bool) -> &'static str {
     match (too_few, Family::of(arch)) {
         (true, Some(Family::Gfx11 | Family::Gfx12)) => {
             "aqlprofile misses some work-group processors of a chip on which others are \
-                     switched off, so every SQ counter is low by about as much. Ratios of SQ \
-                     counters still hold"
+             switched off, so every SQ counter is low by about as much. Ratios of SQ \
+             counters still hold"
         }
         (true, _) => "not all of the GPU was read, so other counters may be low too",
         (false, _) => {
             "another process used the GPU, or waves were saved and restored, so other \
-                     counters are high too. Count on an idle GPU"
+             counters are high too. Count on an idle GPU"
         }
     }
 }

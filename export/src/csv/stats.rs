@@ -33,11 +33,11 @@ impl Stats {
         });
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.calls == 0
     }
 
+    #[inline]
     pub fn merge(&mut self, other: &Self) {
         self.extremes = match (self.calls, other.calls) {
             (0, _) => other.extremes,

@@ -98,7 +98,7 @@ fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
 pub fn execute(args: Args) -> Result<ExitCode> {
     let (old, new) = (read_side(&args.old, &args)?, read_side(&args.new, &args)?);
     let diff = Diff::new(&old, &new, args.fail_over).context("there is no run to compare")?;
-    // A gate that compared nothing, or a program that broke off, must not pass.
+    // A program that broke off must not pass.
     let failed = diff.exits.filter(|[_, new]| *new != Exit::Code(0));
     if let Some(exits) = failed.filter(|_| args.fail_over.is_some()) {
         bail!(
@@ -106,6 +106,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
             table::endings(exits)
         );
     }
+    // Nor must a gate that compared nothing.
     if args.fail_over.is_some() && diff.kernels.iter().all(|kernel| kernel.time.is_none()) {
         bail!(
             "{} and {} have no timed kernel in common, so --fail-over has nothing to judge; \

@@ -113,8 +113,8 @@ impl Tracer {
             && commands_are_wanted(self.session)
     }
 
-    /// Follows a new queue. If we `added` profiling to its `flags`, and that may have changed the runtime's answer,
-    /// it is also made `as_asked`, so that any error is the one that the program would have got.
+    /// Follows a new queue. If we `added` profiling to its `flags`, and that may have changed the
+    /// runtime's answer, it is also made `as_asked`, so that any error is the program's own.
     fn created<'a>(
         &self,
         (mut added, flags): (bool, u64),
