@@ -13,7 +13,7 @@ pub fn run() -> Result {
 
     step("Checking the format");
     cargo("fmt --all --check").run()?;
-    cargo("fmt --check --manifest-path fuzz/Cargo.toml").run()?;
+    cargo("fmt --check --manifest-path tests/fuzz/Cargo.toml").run()?;
 
     step("Linting Python");
     let listing = ["ls-files", "--cached", "--others", "--exclude-standard"];
@@ -37,7 +37,7 @@ pub fn run() -> Result {
     step("Linting Rust");
     cargo("clippy --locked --workspace --all-targets -- --deny warnings").run()?;
     cargo(
-        "clippy --locked --manifest-path fuzz/Cargo.toml --no-default-features -- --deny warnings",
+        "clippy --locked --manifest-path tests/fuzz/Cargo.toml --no-default-features -- --deny warnings",
     )
     .env("CARGO_TARGET_DIR", target("fuzz"))
     .run()

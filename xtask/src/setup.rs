@@ -103,7 +103,7 @@ pub fn python() -> Result<PathBuf> {
 
 /// A command of npm for the HTML report's script, once its linters are installed.
 pub fn npm(arguments: &str) -> Result<std::process::Command> {
-    let page = root().join("export/page");
+    let page = root().join("tool/export/page");
     let npm = |arguments: &str| {
         let mut npm = command("npm");
         npm.args(arguments.split(' ')).current_dir(&page);

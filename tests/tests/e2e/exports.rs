@@ -51,7 +51,7 @@ impl Trace {
 
 #[test]
 fn overlapping_commands_and_ranges_keep_their_own_times() {
-    let fixture = repository("recording/tests/fixtures/version-1");
+    let fixture = repository("library/recording/tests/fixtures/version-1");
     let trace = Trace::of(&Folder::new(), fixture.to_str().unwrap());
     let (step, awkward) = (
         "void waves::step<float>(float*, int)",

@@ -201,7 +201,7 @@ fn rocpd_has_what_the_report_has() {
 #[test]
 fn perfettos_engine_imports_everything() {
     let folder = exported();
-    let fixture = repository("recording/tests/fixtures/version-1");
+    let fixture = repository("library/recording/tests/fixtures/version-1");
     export(&folder, fixture.to_str().unwrap(), "pftrace", "awkward");
     export(&folder, &released("ranks"), "pftrace", "ranks");
     let errors = "SELECT name, value FROM stats WHERE value > 0 \

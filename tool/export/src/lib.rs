@@ -4,7 +4,7 @@
 //! use wavemeter_analysis::Run;
 //! use wavemeter_export::{Output, Pftrace, write};
 //!
-//! # let recording = concat!(env!("CARGO_MANIFEST_DIR"), "/../recording/tests/fixtures/version-1");
+//! # let recording = concat!(env!("CARGO_MANIFEST_DIR"), "/../../library/recording/tests/fixtures/version-1");
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("app.pftrace");
 //! let run = Run::open(recording)?;

@@ -20,10 +20,10 @@ use std::process::Command as Program;
 use wavemeter_recording::folder::NewRun;
 use wavemeter_recording::*;
 
-/// It has every type of record; `recording/tests/recording/sample.rs` lists them.
+/// It has every type of record; `library/recording/tests/recording/sample.rs` lists them.
 const FIXTURE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/../recording/tests/fixtures/version-1"
+    "/../../library/recording/tests/fixtures/version-1"
 );
 
 struct Printed {

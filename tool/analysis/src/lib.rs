@@ -3,7 +3,7 @@
 //! ```
 //! use wavemeter_analysis::{Error, Event, Run};
 //!
-//! # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../recording/tests/fixtures/version-1");
+//! # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../library/recording/tests/fixtures/version-1");
 //! let report = Run::open(folder)?.read(|context, event| {
 //!     if let Event::Command(command) = event {
 //!         println!("{}: {:?}", context.name(command.subject), command.status);

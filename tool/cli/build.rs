@@ -34,7 +34,7 @@ fn build_library(folder: &Path) -> Vec<u8> {
     for source in rule.trim().replace("\\ ", "\0").split(' ').skip(1) {
         println!("cargo::rerun-if-changed={}", source.replace('\0', " "));
     }
-    println!("cargo::rerun-if-changed=../Cargo.lock");
+    println!("cargo::rerun-if-changed=../../Cargo.lock");
     fs::read(library).expect("cargo built the library")
 }
 

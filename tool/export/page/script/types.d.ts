@@ -1,4 +1,4 @@
-// What export/src/html writes into the page. `Report` is the part of `--format json` that is shown.
+// What tool/export/src/html writes into the page. `Report` is the part of `--format json` that is shown.
 
 interface Site { function: string; file: string | null; line: number | null; address?: string }
 

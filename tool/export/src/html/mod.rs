@@ -1,4 +1,4 @@
-//! One page that works offline. It carries its data as JSON, and the script in `export/page`
+//! One page that works offline. It carries its data as JSON, and the script in `tool/export/page`
 //! draws that. Every list is cut to a number of bytes, so that the page stays under 10 MB.
 
 mod timeline;

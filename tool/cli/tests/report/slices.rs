@@ -8,7 +8,7 @@ use wavemeter_recording::HostTime;
 /// Recorded by version 0.1.0: three `scale`, each in a range `step`, then one `shift`, in two passes.
 const PASSES: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/../tests/release/recordings/passes"
+    "/../../tests/release/recordings/passes"
 );
 
 pub fn sliced(recording: &str, flags: &str) -> Value {

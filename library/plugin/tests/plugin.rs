@@ -61,7 +61,7 @@ fn the_header_has_the_same_layouts_in_c_and_cpp() {
     for (expression, value) in layouts.into_iter().chain(first_fields).chain(others) {
         source += &format!("static_assert({expression} == {value}, \"\");\n");
     }
-    let header = concat!(env!("CARGO_MANIFEST_DIR"), "/../include/wavemeter/plugin.h");
+    let header = concat!(env!("CARGO_MANIFEST_DIR"), "/../../include/wavemeter/plugin.h");
     for language in ["c", "c++"] {
         let mut compiler = Command::new("cc")
             .args(["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"])
