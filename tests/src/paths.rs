@@ -70,6 +70,20 @@ pub(crate) fn pocl_vendors() -> &'static Path {
     &VENDORS
 }
 
+/// A value for `OCL_ICD_VENDORS` whose only platform is `library`, a path under `target`.
+pub(crate) fn vendors_of(library: &str, remedy: &str) -> PathBuf {
+    let library = required(profile_folder().with_file_name(library), remedy);
+    let name = library.file_name().expect("a library is a file");
+    let folder = scratch(&format!("vendors/{}", name.display()));
+    // A parallel test may be reading the file, so replace it in one step.
+    let partial = tempfile::NamedTempFile::new_in(&folder).expect("the folder is writable");
+    fs::write(&partial, format!("{}\n", library.display())).expect("the file is writable");
+    partial
+        .persist(folder.join("only.icd"))
+        .expect("the folder is writable");
+    folder
+}
+
 fn required(path: PathBuf, remedy: &str) -> PathBuf {
     let name = path.display();
     assert!(path.exists(), "{name} is missing; run `{remedy}`");

@@ -117,6 +117,15 @@ impl Run {
             .env("POCL_CACHE_DIR", scratch("pocl-cache"))
     }
 
+    /// A program whose only OpenCL platform is Mesa's rusticl, on its CPU device llvmpipe.
+    pub fn rusticl(program: impl Into<Program>) -> Self {
+        let vendors = paths::vendors_of("rusticl/libRusticlOpenCL.so.1", "cargo xtask setup");
+        Self::new(program)
+            .env("OCL_ICD_VENDORS", vendors)
+            .env("LP_CL", "1")
+            .env("RUSTICL_ENABLE", "llvmpipe")
+    }
+
     /// A program on AMD's runtimes over simulated `gpus`, such as `gfx90a` or `gfx90a,gfx1100`.
     pub fn sim(gpus: &str, program: impl Into<Program>) -> Self {
         let simulator = Some(Simulator {

@@ -65,21 +65,33 @@ fn update_lists() -> Result {
 
 /// Takes piglit's OpenCL API tests out of Debian's package, which would install 2 GB.
 pub fn piglit() -> Result {
-    const UNPACK: &str = "dpkg-deb --fsys-tarfile piglit_*.deb |
-        tar -x --strip-components=5 --wildcards '*/bin/cl-api-*' '*/lib/libpiglitutil*'
-        rm piglit_*.deb";
-    let (done, work) = (target("piglit"), target("piglit.partial"));
+    let files = "--strip-components=5 '*/bin/cl-api-*' '*/lib/libpiglitutil*'";
+    unpack("piglit", files, "piglit")
+}
+
+/// Takes rusticl out of Debian's package, which would add two OpenCL platforms to the machine.
+pub fn rusticl() -> Result {
+    let files = "--strip-components=4 '*/libRusticlOpenCL.so*'";
+    unpack("mesa-opencl-icd", files, "rusticl")
+}
+
+/// Extracts `files`, as tar names them, from a Debian package into `target/FOLDER`.
+fn unpack(package: &str, files: &str, folder: &str) -> Result {
+    let (done, work) = (target(folder), target(&format!("{folder}.partial")));
     if done.exists() {
         return Ok(());
     }
-    step("Fetching piglit's OpenCL API tests");
+    step(&format!("Fetching {folder}"));
     fs::create_dir_all(&work)?;
-    let shell = |script| command("sh").args(["-ec", script]).current_dir(&work).run();
-    if shell("apt-get download piglit").is_err() {
+    let shell = |script: &str| command("sh").args(["-ec", script]).current_dir(&work).run();
+    let download = format!("apt-get download {package}");
+    if shell(&download).is_err() {
         update_lists()?;
-        shell("apt-get download piglit")?;
+        shell(&download)?;
     }
-    shell(UNPACK)?;
+    shell(&format!(
+        "dpkg-deb --fsys-tarfile *.deb | tar -x --wildcards {files}; rm *.deb"
+    ))?;
     Ok(fs::rename(&work, done)?)
 }
 

@@ -13,6 +13,7 @@ pub fn prepare<'a>(stacks: &[&'a str]) -> Result<Vec<&'a str>> {
     setup::packages("test")?;
     setup::python()?;
     setup::piglit()?;
+    setup::rusticl()?;
     step("Building the product and its tests");
     cargo("build --locked --workspace --all-targets").run()?;
     step("Preparing AMD's runtimes");
