@@ -25,7 +25,8 @@ wavemeter_cargo(wavemeter-bridge PACKAGES wavemeter-runtime-bridge BYPRODUCTS ${
 function(wavemeter_add_runtime name)
     add_library(${name} STATIC ${ARGN} ${WAVEMETER_SOURCES})
     add_dependencies(${name} wavemeter-bridge)
-    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
+        CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
     target_compile_features(${name} PUBLIC cxx_std_17)
     target_compile_options(${name} PRIVATE ${WAVEMETER_WARNINGS})
     target_include_directories(${name}
@@ -37,6 +38,8 @@ function(wavemeter_add_runtime name)
         $<BUILD_INTERFACE:${WAVEMETER_BRIDGE}>
         $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/${bridge}>
         ${WAVEMETER_SYSTEM_LIBRARIES})
+    # Otherwise two runtimes in one process, each with an engine, would call into each other's.
+    target_link_options(${name} INTERFACE LINKER:--exclude-libs=${bridge})
 endfunction()
 
 wavemeter_add_runtime(wavemeter_runtime)

@@ -11,6 +11,26 @@
 #include "platform/commandqueue.hpp"
 #include "wavemeter_revision.hpp"
 
+// clr's own file, if it was kept under this name, describes the commands that this one does not
+// know. It also defines whatever else its header declares. The names that both define are changed.
+#if __has_include("platform/activity.inc")
+#define WAVEMETER_CLR_REPORTER
+namespace amd::activity_prof {
+extern decltype(report_activity) clr_slot;
+}
+#define report_activity clr_slot
+#define CommitRecord ClrCommitRecord
+#define IsEnabled ClrIsEnabled
+#define ReportActivity ClrReportActivity
+#define getOclCommandKindString ClrKindName
+#include "platform/activity.inc"
+#undef report_activity
+#undef CommitRecord
+#undef IsEnabled
+#undef ReportActivity
+#undef getOclCommandKindString
+#endif
+
 namespace amd::activity_prof {
 
 namespace engine = wavemeter::activity;
@@ -18,7 +38,11 @@ namespace revision = wavemeter::rocclr::revision;
 
 // ROCclr and HIP read and write these two directly.
 decltype(report_activity) report_activity{nullptr};
+#ifndef WAVEMETER_CLR_REPORTER
 __thread activity_correlation_id_t correlation_id __attribute__((tls_model("initial-exec"))) = 0;
+static_assert(revision::kListsKernels<AccumulateCommand>,
+              "this clr needs its own activity.cpp too: restore it as platform/activity.inc");
+#endif
 
 static_assert(sizeof(activity_record_t) == sizeof(engine::Record));
 static_assert(offsetof(activity_record_t, queue_id) == offsetof(engine::Record, queue_id));
@@ -41,9 +65,8 @@ bool SlotWants(OpId operation_id) {
 std::atomic<bool> promises{false};
 
 // The engine has no record for a failed command, or for a kind that it takes for no activity. A
-// tracer that was promised one would wait for it, and so gets a bare one.
-void KeepPromise(const engine::Command &flat) {
-    const OpId op = OperationId(flat.kind);
+// tracer that expects one gets a record without details.
+void ReportBare(const engine::Command &flat, OpId op) {
     if (!SlotWants(op)) return;
     engine::Record record{engine::kDomain, flat.kind, static_cast<engine::Op>(op), 0,
                           flat.correlation_id, flat.begin_ns, flat.end_ns, flat.device_id,
@@ -51,6 +74,39 @@ void KeepPromise(const engine::Command &flat) {
     if (op == OP_ID_DISPATCH) record.kernel_name = engine::KindName(flat.kind);
     CallSlot(engine::kDomain, op, &record);
 }
+
+#ifdef WAVEMETER_CLR_REPORTER
+// Takes a record from clr's own reporter. A graph's kernels go to every subscriber, and the rest to
+// HIP's slot, since the engine has no such kinds.
+int Relay(activity_domain_t domain, uint32_t op, void *data) {
+    if (!data) return 0;
+    const auto &record = *static_cast<const engine::Record *>(data);
+    if (record.kind != CL_COMMAND_TASK || op != OP_ID_DISPATCH) {
+        return SlotWants(static_cast<OpId>(op)) ? CallSlot(domain, op, data) : 0;
+    }
+    engine::Command task;
+    task.kind = record.kind;
+    task.correlation_id = record.correlation_id;
+    task.device_id = record.device_id;
+    task.queue_id = record.queue_id;
+    const engine::TaskKernel kernel{record.kernel_name, record.begin_ns, record.end_ns};
+    engine::ReportActivity(task, &kernel, 1);
+    return 0;
+}
+
+void ReportUnknown(const Command &command, const engine::Command &) {
+    [[maybe_unused]] static const bool relays = (clr_slot.store(Relay), true);
+    ClrReportActivity(command);
+}
+#else
+void ReportUnknown(const Command &command, const engine::Command &flat) {
+    if (revision::IsEventMarker(flat.kind, command.profilingInfo())) {
+        ReportBare(flat, OP_ID_BARRIER);
+    } else if (promises.load(std::memory_order_relaxed)) {
+        ReportBare(flat, OperationId(flat.kind));
+    }
+}
+#endif
 
 void SubscribeSlotOnce() {
     [[maybe_unused]] static const bool subscribed = engine::SetTracerCallback(CallSlot).ok();
@@ -122,19 +178,24 @@ void Describe(const Command &command, engine::Command &flat) {
     }
 }
 
-void ReportTask(const AccumulateCommand &task, engine::Command flat) {
-    const auto &times = task.getTimestamps();
-    const uint64_t graphs_queue = flat.queue_id;
-    auto next = times.begin();
-    for (const auto &packet : task.getKernelNames()) {
-        const char *name = revision::NameOf(packet);
-        if (!name) continue;
-        // A kernel that ROCclr did not time is reported with no times rather than dropped.
-        revision::KernelRun run{0, 0, graphs_queue};
-        if (next != times.end()) run = revision::RunOf(*next++, graphs_queue);
-        flat.queue_id = run.queue_id;
-        const engine::TaskKernel kernel{name, run.begin_ns, run.end_ns};
-        engine::ReportActivity(flat, &kernel, 1);
+template <typename Task>
+void ReportTask(const Task &task, engine::Command flat) {
+    if constexpr (revision::kListsKernels<Task>) {
+        const auto &times = task.getTimestamps();
+        const revision::KernelRun graph{flat.begin_ns, flat.end_ns, flat.queue_id};
+        auto next = times.begin();
+        for (const auto &packet : task.getKernelNames()) {
+            const char *name = revision::NameOf(packet);
+            if (!name) continue;
+            // A kernel that ROCclr did not time is reported with no times rather than dropped.
+            revision::KernelRun run{0, 0, graph.queue_id};
+            if (next != times.end()) run = revision::RunOf(*next++, graph);
+            flat.queue_id = run.queue_id;
+            const engine::TaskKernel kernel{name, run.begin_ns, run.end_ns};
+            engine::ReportActivity(flat, &kernel, 1);
+        }
+    } else {
+        ReportUnknown(task, flat);
     }
 }
 
@@ -160,9 +221,8 @@ void CommitRecord(OpId operation_id) {
 }
 
 void ReportActivity(const Command &command) {
-    const bool may_be_promised = promises.load(std::memory_order_relaxed);
     const engine::Op op = engine::OperationOf(command.type());
-    if (!may_be_promised && !engine::IsEnabled(op)) return;
+    if (!report_activity.load(std::memory_order_relaxed) && !engine::IsEnabled(op)) return;
     const auto &times = command.profilingInfo();
     engine::Command flat;
     flat.kind = command.type();
@@ -172,8 +232,10 @@ void ReportActivity(const Command &command) {
     flat.end_ns = times.end_;
     flat.device_id = command.queue()->device().info().driverNodeId_;
     flat.queue_id = command.queue()->vdev()->index();
-    if (flat.failed || op == engine::Op::Other) {
-        if (may_be_promised) KeepPromise(flat);
+    if (flat.failed) {
+        if (promises.load(std::memory_order_relaxed)) ReportBare(flat, OperationId(flat.kind));
+    } else if (op == engine::Op::Other) {
+        ReportUnknown(command, flat);
     } else if (flat.kind == CL_COMMAND_TASK) {
         ReportTask(static_cast<const AccumulateCommand &>(command), flat);
     } else {

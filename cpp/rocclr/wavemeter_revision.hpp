@@ -4,6 +4,7 @@
 // against the declarations in wavemeter's cpp/tests/rocclr.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <type_traits>
@@ -47,9 +48,23 @@ void EndProfiling(Gpu &gpu, amd::Command &command) {
 // then null until profilingBegin, which may take another one.
 inline constexpr bool kGivesQueueBack = kCompiles<void, ReleasesQueue, amd::roc::VirtualGPU>;
 
+template <typename Task>
+using ListsKernels = decltype(std::declval<Task &>().getKernelNames(),
+                              std::declval<Task &>().getTimestamps());
+template <typename Info>
+using HasMarkerTime = decltype(Info::marker_ts_);
+
+// Until August 2026, a graph's command has a list of names and a list of times.
+template <typename Task>
+inline constexpr bool kListsKernels = kCompiles<void, ListsKernels, Task>;
+
 // The name of a graph's packet. In 2026 it is a pointer, and null for a packet that has no times.
 inline const char *NameOf(const std::string &name) { return name.c_str(); }
 inline const char *NameOf(const std::string *name) { return name ? name->c_str() : nullptr; }
+inline const char *NameOf(const char *name) { return name; }
+// Any other type could reach an overload above through a temporary, whose text would dangle.
+template <typename Other>
+void NameOf(const Other &) = delete;
 
 struct KernelRun {
     uint64_t begin_ns;
@@ -57,19 +72,30 @@ struct KernelRun {
     uint64_t queue_id;
 };
 
-// Until 6.4, a graph's kernel has a pair of ticks, unlike every other command.
-inline KernelRun RunOf(const std::pair<uint64_t, uint64_t> &ticks, uint64_t graphs_queue) {
-    const auto to_ns = [](uint64_t tick) {
-        return static_cast<uint64_t>(tick * amd::roc::Timestamp::getGpuTicksToTime());
-    };
-    return {to_ns(ticks.first), to_ns(ticks.second), graphs_queue};
+// A pair holds ticks until 6.4, and nanoseconds in 2026. No declaration shows which, so this takes
+// the reading that lies nearer to the graph's own end.
+inline KernelRun RunOf(const std::pair<uint64_t, uint64_t> &times, const KernelRun &graph) {
+    const long double tick_ns = amd::roc::Timestamp::getGpuTicksToTime();
+    const auto distance = [&](long double unit) { return std::abs(times.second * unit - graph.end_ns); };
+    const long double unit = distance(tick_ns) < distance(1) ? tick_ns : 1;
+    return {static_cast<uint64_t>(times.first * unit), static_cast<uint64_t>(times.second * unit),
+            graph.queue_id};
 }
 
-// In 2026 it has nanoseconds, and may name a queue of its own.
+// From July 2026, a kernel may name a queue of its own.
 template <typename Times, typename Task = amd::AccumulateCommand>
-KernelRun RunOf(const Times &times, uint64_t graphs_queue) {
+KernelRun RunOf(const Times &times, const KernelRun &graph) {
     const bool has_queue = times.queue_index != Task::kInvalidQueueIndex;
-    return {times.start, times.end, has_queue ? times.queue_index : graphs_queue};
+    return {times.start, times.end, has_queue ? times.queue_index : graph.queue_id};
+}
+
+// In 2026, the marker of hipEventRecord is reported as a barrier although it has no type.
+template <typename Info>
+bool IsEventMarker(cl_command_type type, [[maybe_unused]] const Info &info) {
+    if constexpr (kGivesQueueBack && kCompiles<void, HasMarkerTime, Info>) {
+        return type == 0 && info.marker_ts_;
+    }
+    return false;
 }
 
 // The bytes of a batch of copies, which only 2026 has; 0 for any other command.

@@ -40,6 +40,7 @@ add_toy(toy-asan wavemeter_runtime_asan)
 add_library(amdocl-embedding MODULE embedding_layer.cpp)
 target_compile_options(amdocl-embedding PRIVATE ${WAVEMETER_WARNINGS})
 target_link_libraries(amdocl-embedding PRIVATE wavemeter::runtime)
+set_target_properties(amdocl-embedding PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 target_link_options(amdocl-embedding PRIVATE
     LINKER:--undefined=wavemeter_embedded LINKER:-Bsymbolic)
 add_executable(embedding-client embedding_client.cpp records.c)
@@ -52,7 +53,7 @@ target_link_libraries(is-enabled PRIVATE wavemeter::runtime)
 # The benchmarks are only built, so that they keep compiling.
 add_test(NAME build-tests COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target
     wavemeter_runtime toy toy-asan amdocl-embedding embedding-client cycle_bench is-enabled
-    rocclr-2024 rocclr-2026 rocclr-unedited)
+    rocclr-2024 rocclr-unedited rocclr-2026-spring rocclr-2026-july rocclr-2026)
 set_tests_properties(build-tests PROPERTIES FIXTURES_SETUP built)
 
 function(add_check name)
@@ -87,6 +88,8 @@ set_tests_properties(toy-asan.detects-leaks PROPERTIES
 add_check(attached.one-owner one_owner ${toy})
 add_check(attached.recorded-once recorded_once
     $<TARGET_FILE:embedding-client> $<TARGET_FILE:amdocl-embedding>)
+
+add_check(exports exports_only_entry_points $<TARGET_FILE:amdocl-embedding>)
 
 add_subdirectory(rocclr)
 

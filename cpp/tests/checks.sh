@@ -60,6 +60,14 @@ names_nothing_of_rocr() {
     ! grep ' U hsa_' needed || fail "the adapter calls ROCr by name"
 }
 
+# Given a library that embeds the engine. Every C++ library exports its instances of std's templates.
+exports_only_entry_points() {
+    nm --dynamic --defined-only --format=just-symbols "$1" > exported
+    grep -qx wavemeter_embedded exported || fail "the engine is not in $1"
+    ! grep -Ev '^(wavemeter_embedded|hipRegisterTracerCallback|cl[A-Z].*|main|_Z(T[VIS])?N?K?(S[tasd]|9__gnu_cxx|nw|dl).*)$' exported ||
+        fail "$1 exports the engine's inner symbols"
+}
+
 example=$SOURCE/examples/embedding
 expect_example_output() {
     "$1" > output
@@ -80,6 +88,8 @@ installed_tree() {
     read -ra flags <<< "$(pkg-config --cflags --libs wavemeter)"
     c++ -std=c++17 "$example/report_copy.cpp" "${flags[@]}" -o by-pkg-config
     expect_example_output ./by-pkg-config
+    c++ -std=c++17 -shared -fPIC -fvisibility=hidden "$example/report_copy.cpp" "${flags[@]}" -o runtime.so
+    exports_only_entry_points runtime.so
     diff -r "$SOURCE/cpp/rocclr" "$(pkg-config --variable=rocclrdir wavemeter)"
 }
 

@@ -196,22 +196,49 @@ const Case hip_records("hip-records", [] {
     client.Run(new amd::CopyMemoryCommand(queue, CL_COMMAND_WRITE_BUFFER, 32));
     Tracer::Expect("CopyHostToDevice 32 100-250 q7\nCopyDeviceToDevice 32 100-250 q7\n");
 
-    const std::string a = "a", b = "b", c = "c";
-    auto *graph = new amd::AccumulateCommand(queue);
-#if CLR_YEAR >= 2026
-    graph->names = {nullptr, &a, nullptr, &b, &c};
-    graph->times = {{10, 20, graph->kInvalidQueueIndex}, {30, 50, 9}};
-    client.Run(graph);
-    Tracer::Expect("Task a 10-20 q7\nTask b 30-50 q9\nTask c 0-0 q7\n");
-#else
-    graph->names = {a, b, c};
-    graph->times = {{1, 2}, {3, 5}};
-    client.Run(graph);
-    Tracer::Expect("Task a 10-20 q7\nTask b 30-50 q7\nTask c 0-0 q7\n");
-#endif
+    client.Run(new amd::Marker(queue, false));
+    client.Run(new amd::EventMarker(queue));
+    Tracer::Expect(CLR_DATE >= 202600 ? "InternalMarker 0 100-250 q7\n" : "");
 });
 
-#if CLR_YEAR >= 2026
+const Case graphs("graphs", [] {
+    Client client;
+    Tracer::TakeSlot();
+    // Too long for a string's own storage, so that a pointer into a temporary reads freed memory.
+    const std::string a(40, 'a'), b = "b", c = "c";
+    auto *graph = new amd::AccumulateCommand(*client.queue);
+#if CLR_DATE >= 202608
+    graph->packets = {{a.c_str(), 110, 120, 7}, {nullptr, 120, 130, 9}, {b.c_str(), 130, 150, 9}};
+    const std::string rest = "Task 0 120-130 q9\nTask b 130-150 q9\n";
+#elif CLR_DATE >= 202607
+    graph->names = {nullptr, a.c_str(), nullptr, b.c_str(), c.c_str()};
+    graph->times = {{110, 120, graph->kInvalidQueueIndex}, {130, 150, 9}};
+    const std::string rest = "Task b 130-150 q9\nTask c 0-0 q7\n";
+#elif CLR_DATE >= 202600
+    graph->names = {nullptr, &a, nullptr, &b, &c};
+    graph->times = {{110, 120}, {130, 150}};
+    const std::string rest = "Task b 130-150 q7\nTask c 0-0 q7\n";
+#else
+    graph->names = {a, b, c};
+    graph->times = {{11, 12}, {13, 15}};
+    const std::string rest = "Task b 130-150 q7\nTask c 0-0 q7\n";
+#endif
+    client.Run(graph);
+    Tracer::Expect("Task " + a + " 110-120 q7\n" + rest);
+});
+
+#if CLR_DATE >= 202608
+const Case later_additions("later-additions", [] {
+    Client client;
+    Tracer::TakeSlot();
+    client.Run(new amd::ReadMemoryCommand(*client.queue, MODEL_COMMAND_NEW_COPY, 48));
+    Tracer::Expect("Unknown command kind 48 100-250 q7\n");
+    expect_eq(Tracer::awaited, 0, "the promises left open");
+    expect_eq(amd::activity_prof::later_addition.load(), 1, "the calls of clr's own reporter");
+});
+#endif
+
+#if CLR_DATE >= 202600
 const Case promises("promises", [] {
     Client client;
     amd::HostQueue &queue = *client.queue;

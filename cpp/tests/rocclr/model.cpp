@@ -15,8 +15,9 @@ OpId activity_prof::OperationId(cl_command_type type) {
         case CL_COMMAND_NDRANGE_KERNEL:
         case CL_COMMAND_TASK: return OP_ID_DISPATCH;
         case CL_COMMAND_MARKER: return OP_ID_BARRIER;
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
         case ROCCLR_COMMAND_STREAM_WAIT_VALUE: return OP_ID_DISPATCH;
+        case MODEL_COMMAND_NEW_COPY:
         case ROCCLR_COMMAND_BATCH_COPY_BUFFER: return OP_ID_COPY;
 #endif
     }
@@ -68,7 +69,7 @@ void VirtualGPU::Dispatch(uint32_t groups) {
     pending_ = true;
 }
 
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
 void VirtualGPU::ReleaseHwQueue() {
     toy::expect(!pending_, "nothing is in flight when a hardware queue is given back");
     queue_ = nullptr;
@@ -92,7 +93,7 @@ Command::Command(HostQueue &queue, cl_command_type type, const EventWaitList &wa
     : queue_(&queue), type_(type), waits_(waits) {
     const OpId operation = activity_prof::OperationId(type);
     profiling_ = {activity_prof::IsEnabled(operation), activity_prof::correlation_id};
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
     if (profiling_.enabled_) activity_prof::CommitRecord(operation);
 #endif
 }
@@ -105,7 +106,7 @@ void Command::enqueue() {
     retain();
     submit(*queue_->vdev());
     queue_->submitted.push_back(this);
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
     queue_->gpu.ReleaseHwQueue();
 #endif
 }
@@ -116,7 +117,7 @@ void Command::setStatus(cl_int status) {
 #ifndef WAVEMETER_ROCCLR_EDITED
     if (!IS_HIP) releaseResources();
 #endif
-    const bool reports = CLR_YEAR >= 2026 || activity_prof::IsEnabled(OP_ID_DISPATCH);
+    const bool reports = CLR_DATE >= 202600 || activity_prof::IsEnabled(OP_ID_DISPATCH);
     if (profiling_.enabled_ && reports) activity_prof::ReportActivity(*this);
     releaseResources();
 }

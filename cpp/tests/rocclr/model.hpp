@@ -1,5 +1,6 @@
 // A model of ROCclr: our own declarations of the names that the adapter uses, over real ROCr.
-// Every ROCclr header that the adapter includes leads here. CLR_YEAR is 2024 or 2026.
+// Every ROCclr header that the adapter includes leads here. CLR_DATE is the year and month of the
+// shape, such as 202607.
 #pragma once
 
 #include <CL/cl.h>
@@ -28,9 +29,11 @@ struct activity_record_t {
 };
 struct hsa_ext_amd_aql_pm4_packet_t;
 
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
 #define ROCCLR_COMMAND_STREAM_WAIT_VALUE 0x4501
 #define ROCCLR_COMMAND_BATCH_COPY_BUFFER 0x4504
+// A copy that the engine does not know.
+#define MODEL_COMMAND_NEW_COPY 0x45ff
 #else
 #define VDI_CHECK_THREAD(thread) (thread != nullptr)
 #endif
@@ -80,8 +83,12 @@ OpId OperationId(cl_command_type type);
 bool IsEnabled(OpId operation);
 void ReportActivity(const Command &command);
 const char *getOclCommandKindString(cl_command_type kind);
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
 void CommitRecord(OpId operation);
+#endif
+#if CLR_DATE >= 202608
+// Stands for whatever a later header declares, and only clr's own file defines.
+extern std::atomic<int> later_addition;
 #endif
 }  // namespace activity_prof
 
@@ -113,7 +120,7 @@ public:
     // Puts a barrier behind what is pending, and waits for it.
     void releaseGpuMemoryFence(bool = false);
     void profilingBegin(Command &);
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
     void profilingEnd(bool = false) {}
     // Gives the hardware queue back, whatever was written behind ROCclr's last barrier.
     void ReleaseHwQueue();
@@ -177,6 +184,7 @@ public:
     struct ProfilingInfo {
         bool enabled_;
         uint64_t correlation_id_, start_ = 100, end_ = 250;
+        bool marker_ts_ = false;
     };
 
     Command(HostQueue &queue, cl_command_type type, const EventWaitList &waits = {});
@@ -192,7 +200,7 @@ public:
     cl_int status() const { return status_; }
     const ProfilingInfo &profilingInfo() const { return profiling_; }
 
-private:
+protected:
     HostQueue *queue_;
     cl_command_type type_;
     EventWaitList waits_;
@@ -203,6 +211,13 @@ private:
 struct Marker : Command {
     Marker(HostQueue &queue, bool visible) : Command(queue, visible ? CL_COMMAND_MARKER : 0) {}
     void submit(device::VirtualDevice &) override { queue()->finish(); }
+};
+
+// What hipEventRecord enqueues.
+struct EventMarker : Marker {
+    explicit EventMarker(HostQueue &queue) : Marker(queue, false) {
+        profiling_.enabled_ = profiling_.marker_ts_ = true;
+    }
 };
 
 struct NDRangeKernelCommand : Command {
@@ -220,12 +235,23 @@ struct NDRangeKernelCommand : Command {
 
 struct AccumulateCommand : Command {
     explicit AccumulateCommand(HostQueue &queue) : Command(queue, CL_COMMAND_TASK) {}
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202608
+    // One record for each packet, under names that only model-activity.inc knows.
+    struct Packet {
+        const char *name;  // Null for a barrier.
+        uint64_t start, end, queue;
+    };
+    std::vector<Packet> packets;
+#else
+#if CLR_DATE >= 202607
     static constexpr uint32_t kInvalidQueueIndex = ~0u;
     struct Times {
         uint64_t start, end;
         uint32_t queue_index;
     };
+    std::vector<const char *> names;
+#elif CLR_DATE >= 202600
+    using Times = std::pair<uint64_t, uint64_t>;
     std::vector<const std::string *> names;
 #else
     using Times = std::pair<uint64_t, uint64_t>;
@@ -234,6 +260,7 @@ struct AccumulateCommand : Command {
     std::vector<Times> times;
     const auto &getKernelNames() const { return names; }
     const auto &getTimestamps() const { return times; }
+#endif
 };
 
 struct Coord3D {
@@ -279,7 +306,7 @@ using FillMemoryCommand = Transfer<3>;
 using SvmCopyMemoryCommand = Transfer<4>;
 using SvmFillMemoryCommand = Transfer<5>;
 
-#if CLR_YEAR >= 2026
+#if CLR_DATE >= 202600
 struct BatchCopyMemoryCommand : Command {
     struct Copy {
         size_t size;
