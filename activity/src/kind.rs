@@ -32,7 +32,7 @@ pub enum Direction {
 /// An OpenCL command type. It stays an integer, since runtimes may be newer than this table.
 ///
 /// It displays as its name, or else as `Command 0x1234`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct Kind(pub u32);
 

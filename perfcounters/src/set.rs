@@ -59,7 +59,6 @@ pub trait CounterSet: Send + Sync {
 
 /// One counter's part of a set's samples, which go instance by instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Extent {
     pub first_instance: u32,
     pub instances: u32,

@@ -20,7 +20,6 @@ pub type Packets = arrayvec::ArrayVec<Packet, 16>;
 
 /// What a dispatch packet of either kind says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct KernelLaunch {
     pub kernel_object: u64,
     /// In work-items.

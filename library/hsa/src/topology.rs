@@ -8,7 +8,6 @@ const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
 /// A CPU or a GPU.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Node {
     pub id: u32,
     /// Under the driver's names, such as `simd_count`, and `gpu_id`.

@@ -12,8 +12,6 @@ pub type Entry = unsafe extern "C" fn() -> *const PluginTable;
 pub type ActivityCallback = unsafe extern "C" fn(user: *mut c_void, record: *const RawRecord);
 pub type CountersCallback = unsafe extern "C" fn(user: *mut c_void, dispatch: *const RawDispatch);
 pub type CallsCallback = unsafe extern "C" fn(user: *mut c_void, call: *const RawCall);
-pub type SubscribeCalls =
-    unsafe extern "C" fn(classes: u32, callback: Option<CallsCallback>, user: *mut c_void) -> u64;
 
 pub const UNSUBSCRIBED: c_int = 0;
 pub const UNSUBSCRIBE_DEFERRED: c_int = 1;
@@ -29,7 +27,7 @@ pub struct PluginTable {
     pub finish: Option<unsafe extern "C" fn()>,
 }
 
-/// The fields of `wavemeter_host` that every release has.
+/// `wavemeter_host`.
 #[repr(C)]
 pub struct HostTable {
     pub size: u32,
@@ -45,29 +43,15 @@ pub struct HostTable {
     pub unsubscribe: extern "C" fn(subscription: u64) -> c_int,
     pub kind_name: extern "C" fn(kind: u32) -> *const c_char,
     pub warn: unsafe extern "C" fn(text: *const c_char),
-}
-
-/// All of `wavemeter_host`. A field is there only if `first.size` covers it.
-#[repr(C)]
-#[non_exhaustive]
-pub struct FullHostTable {
-    pub first: HostTable,
-    pub subscribe_calls: SubscribeCalls,
-}
-
-impl FullHostTable {
-    #[doc(hidden)]
-    pub const fn new(first: HostTable, subscribe_calls: SubscribeCalls) -> Self {
-        Self {
-            first,
-            subscribe_calls,
-        }
-    }
+    pub subscribe_calls: unsafe extern "C" fn(
+        classes: u32,
+        callback: Option<CallsCallback>,
+        user: *mut c_void,
+    ) -> u64,
 }
 
 /// `wavemeter_call`.
 #[repr(C)]
-#[non_exhaustive]
 pub struct RawCall {
     pub size: u32,
     pub call_class: u32,

@@ -6,7 +6,6 @@ use std::ffi::{CStr, c_void};
 
 /// What a call's time is spent on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum CallClass {
     Other = 0,
     /// Finding platforms and devices, and making contexts, queues and streams.
@@ -61,15 +60,12 @@ impl Host {
             let (callback, call) = unsafe { (&*user.cast::<Callback<F>>(), Call(&*raw)) };
             callback.run(|receive| receive(&call));
         }
-        let subscribe = self
-            .1
-            .ok_or("subscribing to calls needs a newer wavemeter")?;
         let mask = classes
             .iter()
             .fold(0, |mask, &class| mask | 1 << class as u32);
         // SAFETY: `shell` matches `user`, which outlives the subscription.
         self.subscribe(receive, |user| unsafe {
-            subscribe(mask, Some(shell::<F>), user)
+            (self.0.subscribe_calls)(mask, Some(shell::<F>), user)
         })
     }
 }

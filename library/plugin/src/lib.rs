@@ -10,7 +10,7 @@ mod calls;
 pub use calls::{Call, CallClass};
 pub use wavemeter_activity::{Kind, Op, Record};
 
-use abi::{FullHostTable, HostTable, RawCounter, RawDispatch, SubscribeCalls};
+use abi::{HostTable, RawCounter, RawDispatch};
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -41,7 +41,7 @@ macro_rules! export {
 
 /// The way to subscribe. It may be kept and used from any thread.
 #[derive(Clone, Copy)]
-pub struct Host(&'static HostTable, Option<SubscribeCalls>);
+pub struct Host(&'static HostTable);
 
 /// Dropping it unsubscribes, and waits for calls in flight unless done from inside a callback.
 #[must_use = "dropping a subscription ends it"]
@@ -203,10 +203,7 @@ unsafe extern "C" fn start<P: Plugin>(host: *const HostTable) -> *const c_char {
         return c"it needs a newer wavemeter".as_ptr();
     }
     // SAFETY: as above, and it is long enough.
-    let host = unsafe {
-        let calls = || (*host.cast::<FullHostTable>()).subscribe_calls;
-        Host(&*host, (size >= size_of::<FullHostTable>()).then(calls))
-    };
+    let host = Host(unsafe { &*host });
     match catch_unwind(|| P::start(host).map_err(|error| error.to_string())) {
         Ok(Ok(plugin)) => {
             *FINISH.lock().unwrap_or_else(PoisonError::into_inner) =

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use wavemeter_activity::{Detail, RawRecord, TracerCallback};
 use wavemeter_plugin::abi::{
-    ABI_VERSION, ActivityCallback, CountersCallback, FullHostTable, HostTable, PluginTable,
+    ABI_VERSION, ActivityCallback, CallsCallback, CountersCallback, HostTable, PluginTable,
     RawCall, RawCounter, RawDispatch,
 };
 use wavemeter_plugin::{CallClass, Error, Host, Kind, Op, Plugin, table};
@@ -38,16 +38,12 @@ fn the_header_has_the_same_layouts_in_c_and_cpp() {
         RawCall = wavemeter_call {
             size call_class function correlation_id begin_ns end_ns thread_id status bytes memory
         }
-        FullHostTable = wavemeter_host { subscribe_calls }
         PluginTable = wavemeter_plugin { size abi_version start finish }
-    };
-    let first_release = layouts! {
         HostTable = wavemeter_host {
             size abi_version subscribe_activity subscribe_tracer subscribe_counters unsubscribe
-            kind_name warn
+            kind_name warn subscribe_calls
         }
     };
-    let [_its_size, first_fields @ ..] = first_release;
     let others = [
         ("WAVEMETER_CALL_STARTUP", CallClass::Startup as usize),
         ("WAVEMETER_CALL_WAIT", CallClass::Wait as usize),
@@ -58,10 +54,13 @@ fn the_header_has_the_same_layouts_in_c_and_cpp() {
         ("WAVEMETER_PLUGIN_ABI", ABI_VERSION as usize),
     ];
     let mut source = "#include <assert.h>\n#include <stddef.h>\n".to_owned();
-    for (expression, value) in layouts.into_iter().chain(first_fields).chain(others) {
+    for (expression, value) in layouts.into_iter().chain(others) {
         source += &format!("static_assert({expression} == {value}, \"\");\n");
     }
-    let header = concat!(env!("CARGO_MANIFEST_DIR"), "/../../include/wavemeter/plugin.h");
+    let header = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../include/wavemeter/plugin.h"
+    );
     for language in ["c", "c++"] {
         let mut compiler = Command::new("cc")
             .args(["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"])
@@ -110,6 +109,9 @@ static HOST: HostTable = {
     extern "C" fn counters(_: Option<CountersCallback>, _: *mut c_void) -> u64 {
         0
     }
+    extern "C" fn calls(_: u32, _: Option<CallsCallback>, _: *mut c_void) -> u64 {
+        0
+    }
     extern "C" fn unsubscribe(_: u64) -> c_int {
         0
     }
@@ -128,6 +130,7 @@ static HOST: HostTable = {
         unsubscribe,
         kind_name,
         warn,
+        subscribe_calls: calls,
     }
 };
 

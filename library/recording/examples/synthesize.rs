@@ -58,10 +58,12 @@ fn launch(
                     grid: [4096, 1, 1],
                     workgroup: [256, 1, 1],
                 },
+                ..Shape::default()
             },
             correlation: 1 + launch * THREADS + thread,
             thread: 1 + thread as u32,
             enqueued: HostTime(now),
+            returned: HostTime(now + 4_000),
             bytes: None,
         };
         let start = now + 20_000;
@@ -70,7 +72,7 @@ fn launch(
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
         recorder
-            .enqueue(&command)
+            .enqueue(&command, &[])
             .complete(DeviceTime(start), DeviceTime(now));
     }
 }

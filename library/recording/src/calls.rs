@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-#[non_exhaustive]
 pub enum Class {
     #[default]
     Other,
@@ -26,7 +25,6 @@ pub enum Class {
 
 /// A function of an API.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Function {
     pub name: String,
     pub api: Api,
@@ -55,7 +53,6 @@ pub struct Call {
 /// What else is known of a call. Zero stands for "does not apply", and a detail that is all zeros
 /// takes no space.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct CallDetail {
     /// The API's error code.
     pub status: i32,
@@ -66,7 +63,8 @@ pub struct CallDetail {
     /// How much was allocated, freed or copied.
     pub bytes: u64,
     /// What the call was about: an allocation's address or handle, a hash of a build's source and
-    /// options (as in [`crate::Detail::program`]), or the type of device that was asked for.
+    /// options (as in [`crate::Shape::program`]), the type of device that was asked for, or what
+    /// one of its [`Traits`] names.
     pub subject: u64,
     /// The API's name for `status`.
     pub error: NameId,
@@ -101,6 +99,21 @@ impl Traits {
     pub const BUILDS: Self = Self(1 << 9);
     /// The runtime built its own kernels in it. That is start-up, whatever else the call did.
     pub const STARTS_UP: Self = Self(1 << 10);
+    /// It set the user event whose id is `subject`.
+    pub const SIGNALS: Self = Self(1 << 11);
+    /// It is the run of an event's callback, and so the program's own code.
+    pub const CALLBACK: Self = Self(1 << 12);
+    /// It made the queue, stream or context whose handle is `subject`, or the kernel whose program
+    /// and name have that hash.
+    pub const CREATES: Self = Self(1 << 13);
+    /// It was the last release of such a `subject`.
+    pub const DESTROYS: Self = Self(1 << 14);
+    /// It uploaded bytes that the device already held.
+    pub const REDUNDANT: Self = Self(1 << 15);
+    /// Those bytes had been read from there, and went back unchanged.
+    pub const ROUND_TRIP: Self = Self(1 << 16);
+    /// It is a wait by polling: from the first poll that failed to the end of the one that succeeded.
+    pub const POLLS: Self = Self(1 << 17);
 
     pub fn has(self, traits: Self) -> bool {
         self.0 & traits.0 == traits.0
@@ -123,7 +136,6 @@ impl std::ops::BitOrAssign for Traits {
 
 /// All calls of one function in one process, with or without a record of their own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct CallTotals {
     pub calls: u64,
     pub total_ns: u64,
@@ -135,7 +147,6 @@ pub struct CallTotals {
 
 /// A call that had not returned when its process ended, or when the file was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct OpenCall {
     pub thread: u32,
     pub function: FunctionId,

@@ -1,7 +1,7 @@
 //! The bytes of a process's file, as little-endian 64-bit words. `docs/recording-format.md` is the
 //! full description.
 
-use crate::Geometry;
+use crate::{Edge, Geometry, HostTime, QueueId};
 
 const _: () = assert!(
     cfg!(target_endian = "little"),
@@ -10,7 +10,7 @@ const _: () = assert!(
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"WAVEMETR");
 /// Changes only when an older reader would misread a file. New record types do not change it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const WORD: usize = 8;
 
 /// Positions of the header's words. It is allocated first, so its counts survive a full disk.
@@ -61,6 +61,7 @@ pub mod tag {
     pub const SITE: u8 = 13;
     pub const RUNTIME_FILE: u8 = 14;
     pub const KERNEL_PROPERTIES: u8 = 15;
+    pub const TIMING_COST: u8 = 16;
 
     pub const CALL_TALLY: u8 = 32;
     pub const THREAD_TALLY: u8 = 33;
@@ -75,6 +76,7 @@ pub mod tag {
     pub const CALL: u8 = 69;
     pub const INTERVAL: u8 = 70;
     pub const SPAN: u8 = 71;
+    pub const SKIPPED: u8 = 72;
 }
 
 /// States of a command or range.
@@ -85,9 +87,11 @@ pub mod state {
     pub const UNTIMED: u8 = 3;
     pub const CANCELLED: u8 = 4;
     pub const LOST: u8 = 5;
+    /// Of a call: it is done, and has edges.
+    pub const WAITED: u8 = 6;
 }
 
-/// Positions of a command's words. The last five are present only when needed.
+/// Positions of a command's words. Its size, its geometry and its edges follow, if it has them.
 pub mod command {
     /// The thread in the low [`THREAD_BITS`], the correlation id above.
     pub const ORIGIN: usize = 1;
@@ -95,16 +99,26 @@ pub mod command {
     /// For a failed command, the error code.
     pub const START: usize = 3;
     pub const END: usize = 4;
-    pub const BYTES: usize = 5;
-    pub const GEOMETRY: usize = 6;
-    pub const MAX_WORDS: usize = 11;
+    /// The call's length in the low half, then the two flags below. The rest is 0, or says how far
+    /// the id of the first edge lies before the command's own. Version 1 lacks this word.
+    pub const CALL: usize = 5;
+    pub const BYTES: usize = 6;
+    pub const GEOMETRY_WORDS: usize = 5;
+    pub const MAX_WORDS: usize = BYTES + 1 + GEOMETRY_WORDS;
+
+    pub const HAS_BYTES: u64 = 1 << 32;
+    pub const HAS_GEOMETRY: u64 = 1 << 33;
+    pub const NEAR_EDGE_SHIFT: u32 = 34;
 
     /// Linux has no thread id above 2^22.
     pub const THREAD_BITS: u32 = 22;
     pub const UNKNOWN_BYTES: u64 = u64::MAX;
 }
 
-const _: () = assert!(command::BYTES * WORD == 40, "the size of a kernel launch");
+const _: () = assert!(command::BYTES * WORD == 48, "the size of a kernel launch");
+
+/// A record keeps this many of its last edges.
+pub const MAX_EDGES: usize = 4096;
 
 /// Positions of the words of a mark or range. The text follows them.
 pub mod annotation {
@@ -120,8 +134,20 @@ pub mod call {
     pub const ORIGIN: usize = 1;
     pub const START: usize = 2;
     pub const END: usize = 3;
-    /// The rest of the record is a payload.
-    pub const DETAIL: usize = 4;
+    /// The number of edges and the edges, if its state says so. The rest is a payload.
+    pub const REST: usize = 4;
+}
+
+/// Positions of the words of a skipped interval.
+pub mod skipped {
+    pub const THREAD: usize = 1;
+    pub const START: usize = 2;
+    pub const END: usize = 3;
+    pub const COMMANDS: usize = 4;
+    pub const CALL_NS: usize = 5;
+    pub const WAITS: usize = 6;
+    pub const WAIT_NS: usize = 7;
+    pub const WORDS: usize = 8;
 }
 
 /// Positions in the record that begins a chunk of events.
@@ -153,6 +179,8 @@ pub mod tally {
     /// More of them, which the one writer that [`OWNER`] stands for has counted.
     pub const OWNERS_LAUNCHES: usize = 1;
     pub const OWNER: usize = 2;
+    /// One more than the bytes of each of them; 0 if unknown.
+    pub const BYTES: usize = 3;
 
     pub const WORDS: usize = 5;
     /// Unused words, which keep the next tally off this one's cache lines.
@@ -242,4 +270,66 @@ pub fn unpack_geometry([x, y, z, low, high]: [u64; 5]) -> Geometry {
         grid: [x, y, z],
         workgroup: [width, height, high as u32],
     }
+}
+
+const EDGE_BITS: u32 = 62;
+
+#[inline]
+pub fn pack_edge(edge: Edge) -> u64 {
+    let (kind, value) = match edge {
+        Edge::Command(id) => (0, id),
+        Edge::Implicit(id) => (1, id),
+        Edge::Queue(queue) => (2, queue.0.into()),
+    };
+    kind << EDGE_BITS | value & ((1 << EDGE_BITS) - 1)
+}
+
+/// `None` for a kind of edge that a later release added.
+#[inline]
+pub fn unpack_edge(word: u64) -> Option<Edge> {
+    let value = word & ((1 << EDGE_BITS) - 1);
+    match word >> EDGE_BITS {
+        0 => Some(Edge::Command(value)),
+        1 => Some(Edge::Implicit(value)),
+        2 => Some(Edge::Queue(QueueId(value as u32))),
+        _ => None,
+    }
+}
+
+/// Lengths from here on, about two seconds, are kept in coarser units.
+const COARSE: u64 = 1 << 31;
+const COARSE_SHIFT: u32 = 16;
+
+/// A call's length in 32 bits, of which 0 means unknown.
+#[inline]
+pub fn pack_call(start: HostTime, end: HostTime) -> u64 {
+    match end.0.checked_sub(start.0).filter(|_| end.0 != 0) {
+        None => 0,
+        Some(ns) if ns < COARSE - 1 => ns + 1,
+        Some(ns) => COARSE | (ns >> COARSE_SHIFT).min(COARSE - 1),
+    }
+}
+
+/// The call's end.
+#[inline]
+pub fn unpack_call(start: HostTime, word: u64) -> HostTime {
+    HostTime(match u64::from(word as u32) {
+        0 => 0,
+        fine @ ..COARSE => start.0.saturating_add(fine - 1),
+        coarse => start.0.saturating_add((coarse - COARSE) << COARSE_SHIFT),
+    })
+}
+
+/// The edge that a command keeps in its word [`command::CALL`].
+#[inline]
+pub fn near_edge(correlation: u64, call: u64) -> Option<Edge> {
+    let distance = call >> command::NEAR_EDGE_SHIFT;
+    (distance != 0).then(|| Edge::Command(correlation.saturating_sub(distance)))
+}
+
+/// Where the other edges of a command begin, by that word.
+#[inline]
+pub fn first_edge(call: u64) -> usize {
+    let has = |flag| usize::from(call & flag != 0);
+    command::BYTES + has(command::HAS_BYTES) + has(command::HAS_GEOMETRY) * command::GEOMETRY_WORDS
 }

@@ -5,13 +5,12 @@
 //! - **A command is written when it is enqueued** and finished in place. Whatever kills the
 //!   process, the file names what was in flight.
 //! - **The ledger has two sides.** Each thread counts its enqueues apart from their records.
-//! - **A launch is 40 bytes.** Kind, name, queue and geometry are interned as a [`Shape`].
+//! - **A launch is 48 bytes**, with one event in its wait list or none. Kind, name, queue and geometry are interned as a [`Shape`].
 //! - **Threads do not meet.** Each appends to its own lane; in steady state there is no allocation
 //!   and no process-wide lock for a record. Chunks are unmapped once their commands are finished.
 //! - **The writer never fails its caller.** What does not fit is counted in the header.
 //! - **Raw values only.** Clocks are converted, names demangled and formulas evaluated on reading.
 //! - **The format grows.** Every chunk and record states its length, and readers skip unknown ones.
-//!   Released types keep their fields and variants, so what is new lies in types beside them.
 //!
 //! Nothing in the writer calls [`reader`], so the linker leaves it out of the injected library.
 
@@ -26,6 +25,7 @@ pub mod notice;
 pub mod plan;
 pub mod reader;
 mod records;
+pub mod secrets;
 mod sites;
 mod stderr;
 pub mod switch;
@@ -41,7 +41,10 @@ pub use manifest::{Exit, Manifest, Pass};
 pub use records::*;
 pub use sites::{Module, Site};
 pub use stderr::{remember_stderr, say, say_now};
-pub use writer::{CallTally, OpenRange, Recorder, Slot, ThreadTally, UntimedTally};
+pub use wavemeter_activity::Kind;
+pub use writer::{
+    CallEnd, CallTally, OpenRange, OpenSkip, Recorder, Slot, ThreadTally, UntimedTally,
+};
 pub use writers::{has_file_of, is_being_written};
 
 /// The cause and the remedy of an `errno` from growing a recording.

@@ -1,9 +1,8 @@
 //! What a recording says. Serialized types only ever gain fields, at their end.
 
-use crate::{BootTime, Clock, HostTime, Rank};
+use crate::{BootTime, Clock, HostTime, Kind, Rank};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
-use wavemeter_activity as activity;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -23,8 +22,6 @@ ids! {
     QueueId;
     /// A [`Layout`] of one process, from 1.
     LayoutId;
-    /// A [`Shape`] of one process with its [`Detail`], from 1.
-    ShapeId;
     /// A [`crate::Function`] of one process, from 1.
     FunctionId;
     /// A [`crate::Module`] of one process, from 1.
@@ -65,6 +62,8 @@ pub enum Fact {
     Finished = 7,
     /// Counters were asked for, and a device could not count. A warning says why.
     CountersRefused = 8,
+    /// Commands and calls have their [`Edge`]s, so an empty list means that they waited for nothing.
+    Edges = 9,
 }
 
 /// A GPU or CPU. Records with the same `node` describe one device and fill each other's gaps.
@@ -94,6 +93,9 @@ pub enum Api {
     #[default]
     OpenCl,
     Hip,
+    /// An API of a later release. It is never written, so new ones go before it.
+    #[serde(other)]
+    Unknown,
 }
 
 /// An OpenCL command queue or a HIP stream.
@@ -139,26 +141,9 @@ pub struct LayoutCounter {
     pub samples_per_instance: u32,
 }
 
-/// A command type as it is stored. [`activity::Kind`] has the table of their meanings.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct Kind(pub u32);
-
-impl Kind {
-    pub const KERNEL: Self = Self(activity::Kind::KERNEL.0);
-    pub const TASK: Self = Self(activity::Kind::TASK.0);
-    pub const NATIVE_KERNEL: Self = Self(activity::Kind::NATIVE_KERNEL.0);
-    pub const DEVICE_TO_HOST: Self = Self(activity::Kind::READ_BUFFER.0);
-    pub const HOST_TO_DEVICE: Self = Self(activity::Kind::WRITE_BUFFER.0);
-    pub const DEVICE_TO_DEVICE: Self = Self(activity::Kind::COPY_BUFFER.0);
-    pub const MARKER: Self = Self(activity::Kind::MARKER.0);
-
-    #[inline]
-    pub fn is_kernel(self) -> bool {
-        activity::Kind(self.0).is_kernel()
-    }
-}
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Kind")]
+struct StoredKind(u32);
 
 /// A launch's size in work-items. Zeros stand for sizes that are not known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -170,17 +155,12 @@ pub struct Geometry {
 /// What repeats from one command to the next. It is stored once and then referred to by number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
+    #[serde(with = "StoredKind")]
     pub kind: Kind,
     /// The kernel's name, mangled.
     pub name: NameId,
     pub queue: QueueId,
     pub geometry: Geometry,
-}
-
-/// What else repeats from one command to the next. It is stored with the [`Shape`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Detail {
     /// Tells kernels of one name apart: a hash of the source or binary and the build's options,
     /// the same in every run. 0 if unknown.
     pub program: u64,
@@ -188,17 +168,18 @@ pub struct Detail {
     pub dynamic_lds_bytes: u32,
     /// Where it was enqueued.
     pub site: SiteId,
-    /// Under `--overhead`, it had one chance in this many of being timed. Otherwise 0.
+    /// In a sampled run, it had one chance in this many of being timed. 0 if it was sure to be.
     pub period: u32,
+    /// The source and the destination of a copy between two devices. Otherwise the defaults.
+    pub ends: [DeviceId; 2],
 }
 
 /// What a runtime says about one build of a kernel, under the names of its queries.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct KernelProperties {
     pub name: NameId,
     pub device: DeviceId,
-    /// As in [`Detail::program`].
+    /// As in [`Shape::program`].
     pub program: u64,
     pub properties: Vec<(String, u64)>,
 }
@@ -213,8 +194,46 @@ pub struct Command {
     pub thread: u32,
     /// 0 if unknown.
     pub enqueued: HostTime,
+    /// The end of the call that enqueued it; 0 if unknown.
+    pub returned: HostTime,
     /// `None` when the runtime does not say, which is not the same as zero.
     pub bytes: Option<u64>,
+}
+
+/// Something that a command or a call waited for. The numbers are correlation ids of its process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Edge {
+    /// Every command with this id, or the user event that has it.
+    Command(u64),
+    /// The same, but the program did not ask for the wait: HIP's null stream, or a `hipFree`.
+    Implicit(u64),
+    /// All that had been enqueued on this queue by then.
+    Queue(QueueId),
+}
+
+/// An interval in which one thread's commands and short waits were only counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Skipped {
+    pub thread: u32,
+    /// The start of its first call, and the end of its last.
+    pub start: HostTime,
+    pub end: HostTime,
+    pub commands: u64,
+    /// The time in the calls that have no record, the waits included.
+    pub call_ns: u64,
+    pub waits: u64,
+    pub wait_ns: u64,
+}
+
+/// What timing one command adds, as measured in its process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TimingCost {
+    /// To the call that enqueues it.
+    pub call_ns: u64,
+    /// To its device's time, before it starts.
+    pub device_ns: u64,
+    /// To the wait that collects its times, after the device has finished.
+    pub wait_ns: u64,
 }
 
 /// The counter values of one launch. It adds nothing to calls or to the ledger.
@@ -246,7 +265,6 @@ pub struct Dispatch<'a> {
 
 /// What a device's counters gained over a stretch of time, whatever ran in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Interval<'a> {
     /// It names the device too.
     pub layout: LayoutId,
@@ -257,7 +275,6 @@ pub struct Interval<'a> {
 
 /// The commands of one shape whose records were written over, to keep a file at its size.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Discarded {
     pub timed: u64,
     pub untimed: u64,

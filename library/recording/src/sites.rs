@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 
 /// An executable or shared library that a [`Site`] refers to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Module {
     pub path: Vec<u8>,
     /// The GNU build id of the code that ran; empty if it has none.
@@ -38,7 +37,6 @@ fn size_and_time(file: &Metadata) -> (u64, u64) {
 
 /// A thread's stack at a call. Both lists begin with the innermost frame.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Site {
     /// Return addresses, as addresses within their module's ELF file.
     pub frames: Vec<(ModuleId, u64)>,

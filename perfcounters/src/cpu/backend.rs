@@ -12,9 +12,6 @@ pub struct CpuBackend {
     counters: Mutex<rank::PerfEvents, BTreeMap<Selector, Arc<ThreadCounter>>>,
 }
 
-// Nothing is called back under its lock, so a caller's panic leaves nothing half done.
-impl std::panic::UnwindSafe for CpuBackend {}
-
 impl CpuBackend {
     /// `threads` are the kernel's ids of the device's worker threads.
     pub fn new(threads: Vec<u32>) -> Self {

@@ -8,7 +8,6 @@ use wavemeter_hsa::sys::aqlprofile_v2::{ACCUMULATE_HIGH_RESOLUTION, ACCUMULATE_L
 
 /// One event on a run of a block's instances.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct GpuCounter {
     pub block: Block,
     pub instances: Range<u32>,

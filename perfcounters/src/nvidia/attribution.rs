@@ -24,7 +24,6 @@ const MEMORY_UNITS: [&str; 5] = ["dram", "fbpa__", "lts__", "pcie__", "nvl"];
 
 /// Why a launch's samples cannot be told from others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Unclear {
     #[error("the GPU was running a kernel of another process, or of CUDA, before or after it")]
     BusyEdge,
@@ -37,7 +36,6 @@ pub enum Unclear {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Counted {
     /// One for each series.
     pub sums: Vec<u64>,

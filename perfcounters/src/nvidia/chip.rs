@@ -9,7 +9,6 @@ const PM_SAMPLING: u32 = 1;
 
 /// CUPTI's `CUpti_MetricType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Kind {
     Counter,
     Ratio,
@@ -24,7 +23,6 @@ const KINDS: [(Kind, &str); 3] = [
 ];
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Metric {
     pub name: String,
     pub kind: Kind,

@@ -3,7 +3,6 @@
 use super::CUPTI_VARIABLE;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Obstacle {
     #[error(
         "CUPTI 12.6 or later was not found{0}; install the CUDA toolkit, or run `pip install \

@@ -35,7 +35,6 @@ pub(super) fn driver_major() -> Option<u32> {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Gpu {
     /// The position among the GPUs that this process sees.
     pub index: u32,

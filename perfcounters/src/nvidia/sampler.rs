@@ -21,7 +21,6 @@ const IMAGE_FULL: u32 = 1;
 
 /// What the whole GPU did in one interval.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Sample<'a> {
     /// On `CLOCK_REALTIME`, give or take half a millisecond.
     pub start_ns: u64,

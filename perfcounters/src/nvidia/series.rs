@@ -9,7 +9,6 @@ use super::Sample;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Scale {
     One,
     Thousand,

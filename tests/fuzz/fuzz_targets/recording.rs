@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut events = 0;
     let mut visit = |entry: Entry<'_>| {
         events += 1;
-        if let Entry::Command(command, _, Outcome::Ran { start, end }) = entry
+        if let Entry::Command(command, Outcome::Ran { start, end }, _) = entry
             && let Some(queue) = definitions.queues.get(&command.shape.queue)
         {
             let timeline = definitions.timeline(queue.clock);

@@ -12,7 +12,6 @@ use wavemeter_recording::{Clock, Process, folder};
 
 /// Why a run cannot be read at all.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot open {path}; give the folder of `wavemeter run -d`: {cause}")]
     Folder { path: PathBuf, cause: io::Error },
@@ -52,7 +51,6 @@ pub struct Run {
 }
 
 /// The file of one process.
-#[non_exhaustive]
 pub struct RunFile {
     pub path: PathBuf,
     pub bytes: u64,

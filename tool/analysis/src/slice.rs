@@ -11,7 +11,6 @@ use std::fmt;
 
 /// What to keep of a run. The default keeps everything.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Slice {
     pub from: Option<Moment>,
     pub to: Option<Moment>,

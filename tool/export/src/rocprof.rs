@@ -1,7 +1,7 @@
 //! rocprofv3's words and numbers for things, which its CSV files and its database share.
 
 use std::borrow::Cow;
-use wavemeter_activity::{Direction, Kind};
+use wavemeter_activity::Direction;
 use wavemeter_analysis::{
     Call, Class, Command, Context, CounterRow, Event, Source, Span, Status, Subject, text,
 };
@@ -69,7 +69,7 @@ pub fn resources(launch: &Command) -> Option<Resources> {
     let mut code = launch.code?;
     code.lds_bytes = code
         .lds_bytes
-        .saturating_add(launch.detail.dynamic_lds_bytes);
+        .saturating_add(launch.raw.shape.dynamic_lds_bytes);
     Some(code)
 }
 
@@ -113,7 +113,7 @@ impl<'a> Transfer<'a> {
         match event {
             Event::Command(copy) if context.index.subjects[copy.subject].class == Class::Copy => {
                 let raw = &copy.raw;
-                let (direction, agents) = route(Kind(raw.shape.kind.0).direction(), copy.device);
+                let (direction, agents) = route(raw.shape.kind.direction(), copy.device);
                 Some(Self {
                     direction,
                     agents,

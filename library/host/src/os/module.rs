@@ -43,10 +43,12 @@ impl Mapped {
         let bytes = |notes: Range<usize>| unsafe {
             std::slice::from_raw_parts(std::ptr::with_exposed_provenance(notes.start), notes.len())
         };
-        let mut module = Module::default();
-        module.path = object.path.to_bytes().into();
         let id = notes.find_map(|notes| build_id(bytes(notes)));
-        module.build_id = id.unwrap_or_default().into();
+        let module = Module {
+            path: object.path.to_bytes().into(),
+            build_id: id.unwrap_or_default().into(),
+            ..Module::default()
+        };
         Some(Self {
             segment,
             bias: object.bias,

@@ -143,14 +143,17 @@ impl InCall {
         }
         self.take_id();
         if let Some(recorder) = session.recorder() {
-            recorder.call(&Call {
-                function,
-                thread: self.caller.thread(),
-                correlation: self.correlation,
-                start: self.start,
-                end,
-                detail: self.detail,
-            });
+            recorder.call(
+                &Call {
+                    function,
+                    thread: self.caller.thread(),
+                    correlation: self.correlation,
+                    start: self.start,
+                    end,
+                    detail: self.detail,
+                },
+                &[],
+            );
         }
     }
 }

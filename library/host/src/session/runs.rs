@@ -217,7 +217,7 @@ mod tests {
     use crate::session::ApiFunction;
     use crate::session::testing::Recorded;
     use wavemeter_recording::variables::OVERHEAD;
-    use wavemeter_recording::{Api, Class, Detail, Shape};
+    use wavemeter_recording::{Api, Class, Shape};
 
     static LAUNCH: ApiFunction = ApiFunction {
         name: "launch",
@@ -249,7 +249,7 @@ mod tests {
     fn threads_that_share_a_tally_count_every_launch_and_examine_few() {
         let recorded = Recorded::new(&[(OVERHEAD, "5")]);
         let (session, recorder) = (recorded.session, recorded.session.recorder().unwrap());
-        let tally = recorder.untimed_tally(&Shape::default(), &Detail::default());
+        let tally = recorder.untimed_tally(&Shape::default(), None);
         let storm = || {
             let examined = (0..50_000).filter(|_| launch(session, tally.unwrap(), 1));
             assert!((390..410).contains(&examined.count()));
@@ -266,7 +266,7 @@ mod tests {
     fn a_failure_a_pause_and_another_kernel_are_not_counted_by_a_run() {
         let recorded = Recorded::new(&[(OVERHEAD, "5")]);
         let (session, recorder) = (recorded.session, recorded.session.recorder().unwrap());
-        let tally = recorder.untimed_tally(&Shape::default(), &Detail::default());
+        let tally = recorder.untimed_tally(&Shape::default(), None);
         (0..20).for_each(|_| _ = launch(session, tally.unwrap(), 1));
         assert!(session.repeat_launch(&Likeness([2; 8])).is_none());
         let refused = session.repeat_launch(&Likeness([1; 8])).unwrap();

@@ -78,8 +78,10 @@ impl KnownSites {
     #[cold]
     fn add(&mut self, recorder: &Recorder, key: (Depth, u64)) -> Path {
         let trace = Trace::capture(key.0);
-        let mut site = Site::default();
-        site.frames = frames(&trace, recorder);
+        let mut site = Site {
+            frames: frames(&trace, recorder),
+            ..Site::default()
+        };
         if let Some(Some((python, on_main_thread))) = &self.python {
             let name = |text: String| recorder.name(text.as_bytes());
             let frames = python.frames(*on_main_thread);

@@ -50,7 +50,7 @@ impl Recorded {
 
     pub fn calls(&self) -> (Definitions, Vec<Call>) {
         self.entries(|entry| match entry {
-            Entry::Call(call) => Some(call),
+            Entry::Call(call, _) => Some(call),
             _ => None,
         })
     }

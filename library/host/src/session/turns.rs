@@ -4,7 +4,7 @@ use super::Session;
 use super::budget::{self, Length, Sampler};
 use rustc_hash::FxBuildHasher;
 use std::hash::{BuildHasher, Hash};
-use wavemeter_recording::{Detail, Geometry, HostTime, Recorder, Shape, UntimedTally};
+use wavemeter_recording::{Geometry, HostTime, Recorder, Shape, UntimedTally};
 
 /// Untimed launches of a kernel's further shapes get a record each, since tallies are never freed.
 const MAX_TALLIES: usize = 256;
@@ -17,14 +17,14 @@ pub struct Turns {
     /// Under `--overhead`, by size class.
     samplers: Vec<(u32, Sampler)>,
     /// The latest comes first.
-    tallies: Vec<(Geometry, Detail, UntimedTally)>,
+    tallies: Vec<(Shape, UntimedTally)>,
 }
 
 /// What is to become of a launch.
 #[derive(Clone, Copy)]
 pub struct Turn {
     pub timed: bool,
-    /// As in [`Detail::period`].
+    /// As in [`Shape::period`].
     pub period: u32,
     /// Wants the launch's time.
     pub length: Option<&'static Length>,
@@ -85,23 +85,17 @@ impl Turns {
 
     /// Where to count an untimed launch.
     #[inline]
-    pub fn tally(
-        &mut self,
-        recorder: &Recorder,
-        shape: &Shape,
-        detail: &Detail,
-    ) -> Option<UntimedTally> {
-        let is_it =
-            |(geometry, other, _): &(_, _, _)| *geometry == shape.geometry && other == detail;
+    pub fn tally(&mut self, recorder: &Recorder, shape: &Shape) -> Option<UntimedTally> {
+        let is_it = |(other, _): &(Shape, _)| other == shape;
         match self.tallies.iter().position(is_it) {
             Some(0) => {}
             Some(at) => self.tallies[..=at].rotate_right(1),
             None if self.tallies.len() == MAX_TALLIES => return None,
             None => {
-                let tally = recorder.untimed_tally(shape, detail)?;
-                self.tallies.insert(0, (shape.geometry, *detail, tally));
+                let tally = recorder.untimed_tally(shape, None)?;
+                self.tallies.insert(0, (*shape, tally));
             }
         }
-        Some(self.tallies[0].2)
+        Some(self.tallies[0].1)
     }
 }

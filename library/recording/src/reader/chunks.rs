@@ -1,6 +1,6 @@
 //! Framing: from a file to chunks, and from a chunk to records.
 
-use super::{Damage, Skipped, payload};
+use super::{Damage, Unreadable, payload};
 use crate::format::{self, Head, WORD, chunk, span, tag};
 use serde::de::DeserializeOwned;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -145,19 +145,19 @@ impl<'a> Record<'a> {
     }
 
     #[inline]
-    pub(super) fn word(&self, index: usize) -> Result<u64, Skipped> {
-        self.optional(index).ok_or(Skipped::Corrupt)
+    pub(super) fn word(&self, index: usize) -> Result<u64, Unreadable> {
+        self.optional(index).ok_or(Unreadable::Corrupt)
     }
 
     /// The text or payload that starts at word `first`.
-    pub(super) fn bytes(&self, first: usize) -> Result<&'a [u8], Skipped> {
-        let rest = self.words.get(first..).ok_or(Skipped::Corrupt)?;
+    pub(super) fn bytes(&self, first: usize) -> Result<&'a [u8], Unreadable> {
+        let rest = self.words.get(first..).ok_or(Unreadable::Corrupt)?;
         rest.as_flattened()
             .get(..self.head.value as usize)
-            .ok_or(Skipped::Corrupt)
+            .ok_or(Unreadable::Corrupt)
     }
 
-    pub(super) fn value<T: DeserializeOwned>(&self) -> Result<T, Skipped> {
+    pub(super) fn value<T: DeserializeOwned>(&self) -> Result<T, Unreadable> {
         payload::decode(self.bytes(1)?)
     }
 

@@ -3,12 +3,12 @@
 use super::chunks::Record;
 use super::descriptors::Descriptors;
 use super::shapes::Shapes;
-use super::{Skipped, Timeline};
+use super::{Timeline, Unreadable};
 use crate::format::{self, discarded, tag, tally};
 use crate::{
-    Api, CallTotals, Clock, ClockPair, Detail, Device, DeviceId, Discarded, Function, FunctionId,
-    HostTime, Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId,
-    OpenCall, Process, Queue, QueueId, Shape, Site, SiteId,
+    CallTotals, Clock, ClockPair, Device, DeviceId, Discarded, Function, FunctionId, HostTime,
+    Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId, OpenCall,
+    Process, Queue, QueueId, Shape, Site, SiteId, TimingCost,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,6 +19,7 @@ type Properties = Arc<Vec<(String, u64)>>;
 /// The definitions of one file. Any of them may be missing from a file that is incomplete.
 #[derive(Debug, Default)]
 pub struct Definitions {
+    pub(super) version: u32,
     pub process: Process,
     pub devices: BTreeMap<DeviceId, Device>,
     pub queues: BTreeMap<QueueId, Queue>,
@@ -40,12 +41,12 @@ pub struct Definitions {
     pub runtime_files: BTreeSet<String>,
     pub calls: BTreeMap<FunctionId, CallTotals>,
     pub open_calls: Vec<OpenCall>,
-    /// Launches without a record, by shape.
-    untimed: BTreeMap<u32, u64>,
+    /// Commands without a record, by shape and bytes.
+    untimed: BTreeMap<(u32, Option<u64>), u64>,
     discarded: BTreeMap<u32, Discarded>,
     /// The sum of the threads' counts of their enqueues.
     pub(super) enqueued: Option<u64>,
-    queues_of_later_apis: BTreeSet<QueueId>,
+    timing_costs: FxHashMap<DeviceId, TimingCost>,
     names: FxHashMap<NameId, Box<[u8]>>,
     labels: FxHashMap<Labelled, NameId>,
     pairs: FxHashMap<Clock, Vec<ClockPair>>,
@@ -62,18 +63,18 @@ impl Definitions {
         self.name(*self.labels.get(&subject)?)
     }
 
-    /// The API of a queue; `None` if a later release added it. [`Queue::api`] cannot say that.
-    pub fn api(&self, queue: QueueId) -> Option<Api> {
-        let known = !self.queues_of_later_apis.contains(&queue);
-        Some(self.queues.get(&queue).filter(|_| known)?.api)
+    /// `None` if the process did not measure it.
+    pub fn timing_cost(&self, device: DeviceId) -> Option<TimingCost> {
+        let of = |device| self.timing_costs.get(&device).copied();
+        of(device).or_else(|| of(DeviceId::default()))
     }
 
-    /// The launches that were counted and have no record. A shape that was lost is the default.
-    pub fn untimed(&self) -> impl Iterator<Item = (Shape, Detail, u64)> {
-        let counted = self.untimed.iter().filter(|(_, launches)| **launches > 0);
-        counted.map(|(shape, launches)| {
-            let (shape, detail) = self.shapes.get(*shape).unwrap_or_default();
-            (shape, detail, *launches)
+    /// The commands that were counted and have no record: their shape, the bytes of each, and their
+    /// number. A shape that was lost is the default.
+    pub fn untimed(&self) -> impl Iterator<Item = (Shape, Option<u64>, u64)> {
+        let counted = self.untimed.iter().filter(|(_, commands)| **commands > 0);
+        counted.map(|(&(shape, bytes), &commands)| {
+            (self.shapes.get(shape).unwrap_or_default(), bytes, commands)
         })
     }
 
@@ -86,15 +87,18 @@ impl Definitions {
     }
 
     /// The commands whose records were written over. A shape that was lost is the default.
-    pub fn discarded(&self) -> impl Iterator<Item = (Shape, Detail, &Discarded)> {
-        self.discarded.iter().map(|(shape, totals)| {
-            let (shape, detail) = self.shapes.get(*shape).unwrap_or_default();
-            (shape, detail, totals)
-        })
+    pub fn discarded(&self) -> impl Iterator<Item = (Shape, &Discarded)> {
+        self.discarded
+            .iter()
+            .map(|(shape, totals)| (self.shapes.get(*shape).unwrap_or_default(), totals))
     }
 
     pub fn first_pair(&self, clock: Clock) -> Option<&ClockPair> {
         self.pairs.get(&clock)?.first()
+    }
+
+    pub fn last_pair(&self, clock: Clock) -> Option<&ClockPair> {
+        self.pairs.get(&clock)?.last()
     }
 
     /// The conversion from `clock` to the host's time.
@@ -102,11 +106,18 @@ impl Definitions {
         Timeline::new(self.pairs.get(&clock).map_or(&[], Vec::as_slice))
     }
 
-    pub(super) fn add(&mut self, record: &Record<'_>) -> Result<(), Skipped> {
+    pub(super) fn add(&mut self, record: &Record<'_>) -> Result<(), Unreadable> {
         match record.head.tag {
-            tag::PROCESS => self.process = record.value()?,
+            tag::PROCESS => {
+                self.process = record.value()?;
+                // Release 0.1 stored them as they were.
+                crate::secrets::mask_command(&mut self.process.command);
+            }
             tag::NAME => self.names.extend([record.value()?]),
-            tag::QUEUE => return self.add_queue(record),
+            tag::QUEUE => self.queues.extend([record.value::<(QueueId, Queue)>()?]),
+            tag::TIMING_COST => {
+                (self.timing_costs).extend([record.value::<(DeviceId, TimingCost)>()?])
+            }
             tag::LAYOUT => self.layouts.extend([record.value::<(LayoutId, Layout)>()?]),
             tag::SHAPE => self.shapes.add(record.value()?),
             tag::LABEL => self.labels.extend([record.value::<(Labelled, NameId)>()?]),
@@ -148,30 +159,12 @@ impl Definitions {
                 let pair: ClockPair = record.value()?;
                 self.pairs.entry(pair.clock).or_default().push(pair);
             }
-            _ => return Err(Skipped::Unknown),
+            _ => return Err(Unreadable::Unknown),
         }
         Ok(())
     }
 
-    /// A queue of an unknown API is kept, since its commands need its device and clock.
-    fn add_queue(&mut self, record: &Record<'_>) -> Result<(), Skipped> {
-        let (id, api, device, index, out_of_order, clock) =
-            record.value::<(_, u32, _, _, _, _)>()?;
-        let api = [Api::OpenCl, Api::Hip].get(api as usize).copied();
-        let queue = Queue {
-            api: api.unwrap_or_default(),
-            device,
-            index,
-            out_of_order,
-            clock,
-        };
-        self.queues.insert(id, queue);
-        self.queues_of_later_apis
-            .extend(api.is_none().then_some(id));
-        Ok(())
-    }
-
-    fn add_tally(&mut self, record: &Record<'_>) -> Result<(), Skipped> {
+    fn add_tally(&mut self, record: &Record<'_>) -> Result<(), Unreadable> {
         let word = |index: usize| record.word(1 + index);
         let add = |sum: &mut u64, index| word(index).map(|more| *sum = sum.saturating_add(more));
         // One thread may take back what another has counted, so these wrap.
@@ -200,7 +193,8 @@ impl Definitions {
                 net(self.enqueued.get_or_insert(0), tally::ENQUEUED)
             }
             _ => {
-                let launches = self.untimed.entry(record.head.value).or_default();
+                let key = (record.head.value, word(tally::BYTES)?.checked_sub(1));
+                let launches = self.untimed.entry(key).or_default();
                 net(launches, tally::LAUNCHES)?;
                 net(launches, tally::OWNERS_LAUNCHES)
             }
@@ -208,7 +202,7 @@ impl Definitions {
     }
 }
 
-fn totals(record: &Record<'_>) -> Result<Discarded, Skipped> {
+fn totals(record: &Record<'_>) -> Result<Discarded, Unreadable> {
     let word = |index: usize| record.word(1 + index);
     Ok(Discarded {
         timed: word(discarded::TIMED)?,

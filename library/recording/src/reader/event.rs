@@ -1,42 +1,22 @@
 //! The records that a process writes all the time.
 
 use super::chunks::Record;
-use super::{Definitions, Skipped, payload};
-use crate::format::{self, annotation, call, command, state, tag};
-use crate::{Call, Command, Detail, DeviceTime, Dispatch, FunctionId, HostTime, Interval, Pause};
+use super::{Definitions, Unreadable, payload};
+use crate::format::{self, annotation, call, command, skipped, state, tag};
+use crate::{Call, Command, DeviceTime, Dispatch, Edge, FunctionId, HostTime, Interval, Pause};
 
 /// A record of any type.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Entry<'a> {
-    Command(Command, Detail, Outcome),
+    Command(Command, Outcome, &'a [Edge]),
     Dispatch(Dispatch<'a>),
     Annotation(Annotation<'a>),
     Pause(Pause),
     /// It is written when it returns, and so after the commands that it made.
-    Call(Call),
+    Call(Call, &'a [Edge]),
+    /// It is written when it begins.
+    Skipped(crate::Skipped),
     Interval(Interval<'a>),
-}
-
-impl<'a> Entry<'a> {
-    pub(super) fn into_event(self) -> Option<Event<'a>> {
-        match self {
-            Self::Command(command, _, outcome) => Some(Event::Command(command, outcome)),
-            Self::Dispatch(dispatch) => Some(Event::Dispatch(dispatch)),
-            Self::Annotation(annotation) => Some(Event::Annotation(annotation)),
-            Self::Pause(pause) => Some(Event::Pause(pause)),
-            Self::Call(_) | Self::Interval(_) => None,
-        }
-    }
-}
-
-/// A record of one of four types. Unlike [`Entry`], this list never grows.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event<'a> {
-    Command(Command, Outcome),
-    Dispatch(Dispatch<'a>),
-    Annotation(Annotation<'a>),
-    Pause(Pause),
 }
 
 /// What became of a command.
@@ -73,12 +53,24 @@ pub enum Extent {
 
 /// `None` stands for a command that was cancelled, or a record that only serves the reader.
 #[inline]
-pub(super) fn decode_other<'a>(record: &Record<'a>) -> Result<Option<Entry<'a>>, Skipped> {
+pub(super) fn decode_other<'a>(
+    record: &Record<'a>,
+    edges: &'a mut Vec<Edge>,
+) -> Result<Option<Entry<'a>>, Unreadable> {
     Ok(Some(match record.head.tag {
         tag::DISPATCH => Entry::Dispatch(record.value()?),
-        tag::COMMAND if record.head.state != state::CANCELLED => return Err(Skipped::Corrupt),
+        tag::COMMAND if record.head.state != state::CANCELLED => return Err(Unreadable::Corrupt),
         tag::COMMAND | tag::SPAN => return Ok(None),
-        tag::CALL => Entry::Call(decode_call(record)?),
+        tag::CALL => Entry::Call(decode_call(record, edges)?, edges),
+        tag::SKIPPED => Entry::Skipped(crate::Skipped {
+            thread: record.word(skipped::THREAD)? as u32,
+            start: HostTime(record.word(skipped::START)?),
+            end: HostTime(record.word(skipped::END)?),
+            commands: record.word(skipped::COMMANDS)?,
+            call_ns: record.word(skipped::CALL_NS)?,
+            waits: record.word(skipped::WAITS)?,
+            wait_ns: record.word(skipped::WAIT_NS)?,
+        }),
         tag::INTERVAL => Entry::Interval(record.value()?),
         tag::PAUSE => Entry::Pause(record.value()?),
         tag::MARK | tag::RANGE => Entry::Annotation(Annotation {
@@ -91,7 +83,7 @@ pub(super) fn decode_other<'a>(record: &Record<'a>) -> Result<Option<Entry<'a>>,
                 _ => Extent::Open,
             },
         }),
-        _ => return Err(Skipped::Unknown),
+        _ => return Err(Unreadable::Unknown),
     }))
 }
 
@@ -103,7 +95,11 @@ pub(super) fn is_command(record: &Record<'_>) -> bool {
 
 /// For a record that [`is_command`]. Unlike a `Result`, what this gives is built in place.
 #[inline(always)]
-pub(super) fn decode_command<'a>(record: &Record<'a>, definitions: &Definitions) -> Entry<'a> {
+pub(super) fn decode_command<'a>(
+    record: &Record<'a>,
+    definitions: &Definitions,
+    edges: &'a mut Vec<Edge>,
+) -> Entry<'a> {
     let word = |index| record.optional(index).unwrap_or_default();
     let (start, end) = (word(command::START), word(command::END));
     let known = definitions.shapes.get(record.head.value);
@@ -118,34 +114,65 @@ pub(super) fn decode_command<'a>(record: &Record<'a>, definitions: &Definitions)
         state::UNTIMED => Outcome::Untimed,
         _ => Outcome::Lost,
     };
-    let (mut shape, detail) = known.unwrap_or_default();
-    if usize::from(record.head.words) >= command::MAX_WORDS {
-        let words = std::array::from_fn(|index| word(command::GEOMETRY + index));
-        shape.geometry = format::unpack_geometry(words);
-    }
     let (thread, correlation) = format::unpack_origin(word(command::ORIGIN));
+    let enqueued = HostTime(word(command::ENQUEUED));
+    let words = usize::from(record.head.words);
+    edges.clear();
+    let (call, bytes_at) = if definitions.version == 1 {
+        // The record's length told which words it had.
+        let has = |least, flag| if words >= least { flag } else { 0 };
+        let bytes = has(command::CALL + 1, command::HAS_BYTES);
+        (
+            bytes | has(command::MAX_WORDS - 1, command::HAS_GEOMETRY),
+            command::CALL,
+        )
+    } else {
+        let call = word(command::CALL);
+        edges.extend(format::near_edge(correlation, call));
+        edges.extend(
+            (format::first_edge(call)..words)
+                .map(word)
+                .filter_map(format::unpack_edge),
+        );
+        (call, command::BYTES)
+    };
+    let is_sized = call & command::HAS_BYTES != 0;
+    let mut shape = known.unwrap_or_default();
+    if call & command::HAS_GEOMETRY != 0 {
+        let first = bytes_at + usize::from(is_sized);
+        shape.geometry = format::unpack_geometry(std::array::from_fn(|index| word(first + index)));
+    }
     let command = Command {
         shape,
         correlation,
         thread,
-        enqueued: HostTime(word(command::ENQUEUED)),
-        bytes: record
-            .optional(command::BYTES)
-            .filter(|bytes| *bytes != command::UNKNOWN_BYTES),
+        enqueued,
+        returned: format::unpack_call(enqueued, call),
+        bytes: (record.optional(bytes_at))
+            .filter(|bytes| is_sized && *bytes != command::UNKNOWN_BYTES),
     };
-    Entry::Command(command, detail, outcome)
+    Entry::Command(command, outcome, edges)
 }
 
 #[inline]
-fn decode_call(record: &Record<'_>) -> Result<Call, Skipped> {
+fn decode_call(record: &Record<'_>, edges: &mut Vec<Edge>) -> Result<Call, Unreadable> {
     let (thread, correlation) = format::unpack_origin(record.word(call::ORIGIN)?);
+    let mut next = call::REST;
+    edges.clear();
+    if record.head.state == state::WAITED {
+        for _ in 0..record.word(call::REST)? {
+            next += 1;
+            edges.extend(format::unpack_edge(record.word(next)?));
+        }
+        next += 1;
+    }
     Ok(Call {
         function: FunctionId(record.head.value),
         thread,
         correlation,
         start: HostTime(record.word(call::START)?),
         end: HostTime(record.word(call::END)?),
-        detail: match record.rest(call::DETAIL) {
+        detail: match record.rest(next) {
             [] => Default::default(),
             detail => payload::decode(detail)?,
         },

@@ -12,11 +12,11 @@ mod shapes;
 mod timeline;
 
 pub use definitions::Definitions;
-pub use event::{Annotation, Entry, Event, Extent, Outcome};
+pub use event::{Annotation, Entry, Extent, Outcome};
 pub use timeline::Timeline;
 
 use crate::format::{self, WORD, chunk, header};
-use crate::{Fact, HostTime};
+use crate::{Edge, Fact, HostTime};
 use chunks::Chunks;
 use std::io::{self, Read, Seek};
 
@@ -30,7 +30,7 @@ pub enum ReadError {
     #[error("it is not a wavemeter recording")]
     NotARecording,
     #[error(
-        "it has format version {0}, and this release reads version {supported}; upgrade wavemeter",
+        "it has format version {0}, and this release reads up to version {supported}; upgrade wavemeter",
         supported = format::VERSION
     )]
     Version(u32),
@@ -101,7 +101,7 @@ impl<R: Read + Seek> Reader<R> {
         }
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
         let (version, header_words) = format::split(word(header::VERSION));
-        if version != format::VERSION {
+        if !(1..=format::VERSION).contains(&version) {
             return Err(ReadError::Version(version));
         }
         let mut header = Header {
@@ -121,6 +121,7 @@ impl<R: Read + Seek> Reader<R> {
         let first = u64::from(header_words) * WORD as u64;
         let mut chunks = Chunks::new(source, first..length.min(word(header::LENGTH)));
         let mut definitions = Definitions::default();
+        definitions.version = version;
         // Lanes grow independently, so a definition may lie after the event that uses it.
         while chunks.advance(chunk::DEFINITIONS, &mut damage)? {
             while let Some(record) = chunks.next_record(&mut damage) {
@@ -141,7 +142,11 @@ impl<R: Read + Seek> Reader<R> {
         Ok(Self {
             header,
             definitions,
-            events: Events { chunks, damage },
+            events: Events {
+                chunks,
+                damage,
+                edges: Vec::new(),
+            },
         })
     }
 }
@@ -150,20 +155,11 @@ impl<R: Read + Seek> Reader<R> {
 pub struct Events<R> {
     chunks: Chunks<R>,
     damage: Damage,
+    /// Those of the latest record.
+    edges: Vec<Edge>,
 }
 
 impl<R: Read + Seek> Events<R> {
-    /// Like [`Self::next_entries`], for the types of record that [`Event`] has.
-    pub fn next_chunk<E: From<io::Error>>(
-        &mut self,
-        definitions: &Definitions,
-        mut visit: impl FnMut(Event<'_>) -> Result<(), E>,
-    ) -> Result<bool, E> {
-        self.next_entries(definitions, |entry| {
-            entry.into_event().map_or(Ok(()), &mut visit)
-        })
-    }
-
     /// Passes over the chunks in which everything had ended before `time`, without reading them.
     /// Earlier records may still be given, from the other chunks.
     pub fn skip_before(&mut self, time: HostTime) {
@@ -182,10 +178,10 @@ impl<R: Read + Seek> Events<R> {
         }
         while let Some(record) = self.chunks.next_record(&mut self.damage) {
             if event::is_command(&record) {
-                visit(event::decode_command(&record, definitions))?;
+                visit(event::decode_command(&record, definitions, &mut self.edges))?;
                 continue;
             }
-            match event::decode_other(&record) {
+            match event::decode_other(&record, &mut self.edges) {
                 Ok(Some(entry)) => visit(entry)?,
                 Ok(None) => {}
                 Err(why) => why.count(&mut self.damage),
@@ -206,12 +202,12 @@ impl<R: Read + Seek> Events<R> {
 }
 
 /// Why a record was passed over.
-enum Skipped {
+enum Unreadable {
     Corrupt,
     Unknown,
 }
 
-impl Skipped {
+impl Unreadable {
     fn count(self, damage: &mut Damage) {
         match self {
             Self::Corrupt => damage.corrupt += 1,

@@ -1,14 +1,14 @@
 //! Decodes payloads so that records can gain fields: those that a payload lacks read as zero, and
 //! those that this release does not know are ignored.
 
-use super::Skipped;
+use super::Unreadable;
 use serde::de::DeserializeOwned;
 
 /// In postcard's encoding a zero byte is 0, `false`, `None`, an empty list or text, or an enum's
 /// first variant. This many stand in for all the fields that a record may come to have.
 const MISSING_FIELDS: usize = 128;
 
-pub(super) fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Skipped> {
+pub(super) fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Unreadable> {
     use postcard::Error::{DeserializeUnexpectedEnd, SerdeDeCustom};
     let decoded = match postcard::from_bytes(payload) {
         Err(DeserializeUnexpectedEnd) => {
@@ -18,7 +18,7 @@ pub(super) fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Skipped> 
     };
     decoded.map_err(|error| match error {
         // serde's own complaint: an enum's variant that a later release added.
-        SerdeDeCustom => Skipped::Unknown,
-        _ => Skipped::Corrupt,
+        SerdeDeCustom => Unreadable::Unknown,
+        _ => Unreadable::Corrupt,
     })
 }

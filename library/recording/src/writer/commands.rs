@@ -1,133 +1,47 @@
-//! Writes the records of commands. The methods without a [`Detail`] take the default one.
+//! Writes the records of commands.
 
 use super::lane::Place;
 use super::slot::{Open, Slot};
 use super::{Recorder, ThreadLane};
-use crate::format::{self, Head, command, header, state, tag};
-use crate::{Command, Detail, DeviceTime, Geometry, HostTime, Shape, ShapeId};
+use crate::format::{self, Head, MAX_EDGES, command, header, state, tag};
+use crate::{Command, DeviceTime, Edge, Geometry, HostTime, Shape};
 
 impl Recorder {
-    /// Records that `command` was enqueued.
+    /// Records that `command` was enqueued, to wait for `edges`.
     #[inline]
-    pub fn enqueue(&self, command: &Command) -> Slot {
-        self.enqueue_with(command, &Detail::default())
-    }
-
-    #[inline]
-    pub fn enqueue_with(&self, command: &Command, detail: &Detail) -> Slot {
-        Slot(self.write_command(command, detail, state::OPEN, [0, 0], Open::new))
-    }
-
-    /// For a tracer that knows when a launch is like an earlier one. `None` if there are too many.
-    pub fn shape(&self, shape: &Shape, detail: &Detail) -> Option<ShapeId> {
-        self.define_shape(&(*shape, *detail)).map(ShapeId)
-    }
-
-    /// Records that a kernel of that shape was enqueued.
-    #[inline]
-    pub fn enqueue_kernel(
-        &self,
-        shape: ShapeId,
-        thread: u32,
-        correlation: u64,
-        time: HostTime,
-    ) -> Slot {
-        let Some(mut lane) = self.lane() else {
-            return Slot::default();
-        };
-        let mut words = [0; command::BYTES];
-        words[command::ORIGIN] = format::pack_origin(thread, correlation);
-        words[command::ENQUEUED] = time.0;
-        let head = Head {
-            tag: tag::COMMAND,
-            state: state::OPEN,
-            words: 0,
-            value: shape.0,
-        };
-        let place = lane.lane.append(&self.storage, head, &words[1..], &[]);
-        if place.is_none() {
-            self.dropped(1);
-        }
-        Slot(place.map(Open::new))
-    }
-
-    /// Completes a slot of [`Self::enqueue_kernel`], under the shape that it turned out to have.
-    #[inline]
-    pub fn complete_kernel(&self, slot: Slot, shape: ShapeId, [start, end]: [DeviceTime; 2]) {
-        if let Some(open) = slot.0 {
-            let head = Head {
-                state: state::DONE,
-                value: shape.0,
-                ..open.head()
-            };
-            open.finish(head, command::START, &[start.0, end.0]);
-        }
+    pub fn enqueue(&self, command: &Command, edges: &[Edge]) -> Slot {
+        Slot(self.write_command(command, edges, state::OPEN, [0, 0], Open::new))
     }
 
     /// Records a command that is first seen when it has already run.
     #[inline]
-    pub fn completed(&self, command: &Command, start: DeviceTime, end: DeviceTime) {
-        self.completed_with(command, &Detail::default(), start, end);
-    }
-
-    #[inline]
-    pub fn completed_with(
-        &self,
-        command: &Command,
-        detail: &Detail,
-        start: DeviceTime,
-        end: DeviceTime,
-    ) {
-        self.write_command(command, detail, state::DONE, [start.0, end.0], |_| ());
-    }
-
-    /// Records a command that is counted but not timed.
-    #[inline]
-    pub fn untimed(&self, command: &Command) {
-        self.write_command(command, &Detail::default(), state::UNTIMED, [0, 0], |_| ());
+    pub fn completed(&self, command: &Command, edges: &[Edge], start: DeviceTime, end: DeviceTime) {
+        self.write_command(command, edges, state::DONE, [start.0, end.0], |_| ());
     }
 
     /// Completes a command whose name, queue or size was not known when it was enqueued.
     #[inline]
-    pub fn complete_as(
-        &self,
-        slot: Slot,
-        shape: &Shape,
-        bytes: Option<u64>,
-        start: DeviceTime,
-        end: DeviceTime,
-    ) {
-        self.complete_with(slot, shape, &Detail::default(), bytes, [start, end]);
-    }
-
-    #[inline]
-    pub fn complete_with(
-        &self,
-        slot: Slot,
-        shape: &Shape,
-        detail: &Detail,
-        bytes: Option<u64>,
-        times @ [start, end]: [DeviceTime; 2],
-    ) {
+    pub fn complete(&self, slot: Slot, shape: &Shape, bytes: Option<u64>, times: [DeviceTime; 2]) {
         let (Some(open), Some(mut lane)) = (slot.0, self.lane()) else {
             return;
         };
-        let id = self.shape_id(&mut lane, shape, detail);
+        let id = self.shape_id(&mut lane, shape);
         drop(lane);
-        let head = open.head();
-        let done = |value| Head {
+        let call = open.get(command::CALL);
+        let is_sized = call & command::HAS_BYTES != 0;
+        let fits = call & command::HAS_GEOMETRY == 0 && (is_sized || bytes.is_none());
+        let Some(value) = id.filter(|_| fits) else {
+            return self.complete_elsewhere(open, shape, bytes, times);
+        };
+        if is_sized {
+            open.set(command::BYTES, bytes.unwrap_or(command::UNKNOWN_BYTES));
+        }
+        let head = Head {
             state: state::DONE,
             value,
-            ..head
+            ..open.head()
         };
-        match (id, usize::from(head.words) - command::START, bytes) {
-            (Some(id), 2, None) => open.finish(done(id), command::START, &[start.0, end.0]),
-            (Some(id), 3, _) => {
-                let bytes = bytes.unwrap_or(command::UNKNOWN_BYTES);
-                open.finish(done(id), command::START, &[start.0, end.0, bytes]);
-            }
-            _ => self.complete_elsewhere(open, shape, detail, bytes, times),
-        }
+        open.finish(head, command::START, &times.map(|time| time.0));
     }
 
     /// For a command that no longer fits its slot.
@@ -136,19 +50,26 @@ impl Recorder {
         &self,
         open: Open,
         shape: &Shape,
-        detail: &Detail,
         bytes: Option<u64>,
         [start, end]: [DeviceTime; 2],
     ) {
         let (thread, correlation) = format::unpack_origin(open.get(command::ORIGIN));
+        let (enqueued, call) = (
+            HostTime(open.get(command::ENQUEUED)),
+            open.get(command::CALL),
+        );
         let command = Command {
             shape: *shape,
             correlation,
             thread,
-            enqueued: HostTime(open.get(command::ENQUEUED)),
+            enqueued,
+            returned: format::unpack_call(enqueued, call),
             bytes,
         };
-        self.completed_with(&command, detail, start, end);
+        let far = format::first_edge(call)..open.head().words.into();
+        let far = far.filter_map(|index| format::unpack_edge(open.get(index)));
+        let edges = Vec::from_iter(format::near_edge(correlation, call).into_iter().chain(far));
+        self.completed(&command, &edges, start, end);
         Slot(Some(open)).cancel();
     }
 
@@ -158,24 +79,24 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn shape_id(&self, lane: &mut ThreadLane, shape: &Shape, detail: &Detail) -> Option<u32> {
+    fn shape_id(&self, lane: &mut ThreadLane, shape: &Shape) -> Option<u32> {
         match &lane.last {
-            Some((last, id)) if last.0 == *shape && last.1 == *detail => Some(*id),
-            _ => self.look_up_shape(lane, (*shape, *detail)),
+            Some((last, id)) if last == shape => Some(*id),
+            _ => self.look_up_shape(lane, shape),
         }
     }
 
     #[inline(never)]
-    fn look_up_shape(&self, lane: &mut ThreadLane, shape: (Shape, Detail)) -> Option<u32> {
-        let id = match lane.shapes.get(&shape) {
+    fn look_up_shape(&self, lane: &mut ThreadLane, shape: &Shape) -> Option<u32> {
+        let id = match lane.shapes.get(shape) {
             Some(id) => *id,
             None => {
-                let id = self.define_shape(&shape)?;
-                lane.shapes.insert(shape, id);
+                let id = self.define_shape(shape)?;
+                lane.shapes.insert(*shape, id);
                 id
             }
         };
-        lane.last = Some((shape, id));
+        lane.last = Some((*shape, id));
         Some(id)
     }
 
@@ -183,7 +104,7 @@ impl Recorder {
     fn write_command<T>(
         &self,
         command: &Command,
-        detail: &Detail,
+        edges: &[Edge],
         state: u8,
         [start, end]: [u64; 2],
         written: impl FnOnce(Place<'_>) -> T,
@@ -195,15 +116,27 @@ impl Recorder {
         words[command::ENQUEUED] = command.enqueued.0;
         words[command::START] = start;
         words[command::END] = end;
-        words[command::BYTES] = command.bytes.unwrap_or(command::UNKNOWN_BYTES);
-        let sized = command.bytes.is_some() || !shape.kind.is_kernel();
-        let mut length = command::BYTES + usize::from(sized);
-        let id = self.shape_id(&mut lane, shape, detail).or_else(|| {
-            words[command::GEOMETRY..].copy_from_slice(&format::pack_geometry(shape.geometry));
-            length = command::MAX_WORDS;
+        let mut call = format::pack_call(command.enqueued, command.returned);
+        let mut length = command::BYTES;
+        if command.bytes.is_some() || !shape.kind.is_kernel() {
+            words[length] = command.bytes.unwrap_or(command::UNKNOWN_BYTES);
+            (call, length) = (call | command::HAS_BYTES, length + 1);
+        }
+        let id = self.shape_id(&mut lane, shape).or_else(|| {
+            let packed = format::pack_geometry(shape.geometry);
+            words[length..][..packed.len()].copy_from_slice(&packed);
+            (call, length) = (call | command::HAS_GEOMETRY, length + packed.len());
             let geometry = Geometry::default();
-            self.shape_id(&mut lane, &Shape { geometry, ..*shape }, detail)
+            self.shape_id(&mut lane, &Shape { geometry, ..*shape })
         });
+        let mut edges = &edges[edges.len().saturating_sub(MAX_EDGES)..];
+        if let [Edge::Command(first), rest @ ..] = edges
+            && let distance @ 1.. = command.correlation.saturating_sub(*first)
+            && distance.leading_zeros() >= command::NEAR_EDGE_SHIFT
+        {
+            (call, edges) = (call | distance << command::NEAR_EDGE_SHIFT, rest);
+        }
+        words[command::CALL] = call;
         let place = id.and_then(|value| {
             let head = Head {
                 tag: tag::COMMAND,
@@ -211,8 +144,7 @@ impl Recorder {
                 words: 0,
                 value,
             };
-            lane.lane
-                .append(&self.storage, head, &words[1..length], &[])
+            (lane.lane).append_with_edges(&self.storage, head, &words[1..length], edges, &[])
         });
         if place.is_none() {
             self.dropped(1);

@@ -4,9 +4,9 @@ use super::lane::Lane;
 use super::{MAX_TEXT, Recorder};
 use crate::format::{WORD, chunk, header, tag};
 use crate::{
-    BootTime, Clock, ClockPair, Detail, Device, DeviceId, DeviceTime, Function, FunctionId,
-    HostTime, Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId,
-    Queue, QueueId, Shape, Site, SiteId,
+    BootTime, Clock, ClockPair, Device, DeviceId, DeviceTime, Function, FunctionId, HostTime,
+    Kernel, KernelProperties, Labelled, Layout, LayoutId, Module, ModuleId, NameId, Queue, QueueId,
+    Shape, Site, SiteId, TimingCost,
 };
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -28,7 +28,7 @@ pub(super) struct Definitions {
     /// Tags and payloads for which there was no room. Their ids are in use, so they are kept.
     waiting: VecDeque<(u8, Vec<u8>)>,
     names: FxHashMap<Box<[u8]>, NameId>,
-    shapes: FxHashMap<(Shape, Detail), u32>,
+    shapes: FxHashMap<Shape, u32>,
     functions: FxHashMap<String, u32>,
     modules: FxHashMap<Module, u32>,
     sites: FxHashMap<Site, u32>,
@@ -163,6 +163,11 @@ impl Recorder {
         self.write_definition(tag::KERNEL_PROPERTIES, kernel);
     }
 
+    /// The latest for a device holds. The default device stands for all that have none of their own.
+    pub fn timing_cost(&self, device: DeviceId, cost: TimingCost) {
+        self.write_definition(tag::TIMING_COST, &(device, cost));
+    }
+
     /// Functions with one name get one id.
     pub fn function(&self, function: &Function) -> FunctionId {
         FunctionId(self.define(|all| {
@@ -231,11 +236,11 @@ impl Recorder {
 
     /// The number of `shape`, or `None` if the table is full.
     #[cold]
-    pub(super) fn define_shape(&self, shape: &(Shape, Detail)) -> Option<u32> {
+    pub(super) fn define_shape(&self, shape: &Shape) -> Option<u32> {
         let ring = self.storage.ring.get();
         let most = ring.map_or(MAX_SHAPES, |ring| ring.most_shapes.min(MAX_SHAPES));
         self.define(|all| {
-            if all.shapes.len() >= most && shape.0.geometry != Default::default() {
+            if all.shapes.len() >= most && shape.geometry != Default::default() {
                 return all.shapes.get(shape).copied();
             }
             Some(all.intern(self, |all| &mut all.shapes, shape, (tag::SHAPE, shape)))

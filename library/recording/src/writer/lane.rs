@@ -1,8 +1,8 @@
 //! A sequence of chunks that one thread at a time appends to.
 
 use super::file::{Mapping, Storage};
-use crate::HostTime;
-use crate::format::{Head, WORD, chunk, header, span, tag};
+use crate::format::{Head, WORD, chunk, header, pack_edge, span, tag};
+use crate::{Edge, HostTime};
 use serde::Serialize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -51,11 +51,24 @@ impl Lane {
     pub fn append(
         &mut self,
         storage: &Storage,
-        mut head: Head,
+        head: Head,
         fixed: &[u64],
         bytes: &[u8],
     ) -> Option<Place<'_>> {
-        let words = 1 + fixed.len() + bytes.len().div_ceil(WORD);
+        self.append_with_edges(storage, head, fixed, &[], bytes)
+    }
+
+    /// The edges lie between the other two.
+    #[inline(always)]
+    pub fn append_with_edges(
+        &mut self,
+        storage: &Storage,
+        mut head: Head,
+        fixed: &[u64],
+        edges: &[Edge],
+        bytes: &[u8],
+    ) -> Option<Place<'_>> {
+        let words = 1 + fixed.len() + edges.len() + bytes.len().div_ceil(WORD);
         head.words = u16::try_from(words).ok()?;
         if words > self.free {
             self.next_chunk(storage, words)?;
@@ -65,7 +78,11 @@ impl Lane {
         self.free -= words;
         let chunk = self.chunk.as_ref()?;
         let (first, body) = chunk.words()[at..at + words].split_first()?;
-        let (fixed_part, byte_part) = body.split_at(fixed.len());
+        let (fixed_part, rest) = body.split_at(fixed.len());
+        let (edge_part, byte_part) = rest.split_at(edges.len());
+        for (word, edge) in edge_part.iter().zip(edges) {
+            word.store(pack_edge(*edge), Ordering::Relaxed);
+        }
         for (word, value) in fixed_part.iter().zip(fixed) {
             word.store(*value, Ordering::Relaxed);
         }

@@ -10,11 +10,11 @@ mod ring;
 mod slot;
 mod tally;
 
-pub use slot::{OpenRange, Slot};
+pub use slot::{CallEnd, OpenRange, OpenSkip, Slot};
 pub use tally::{CallTally, ThreadTally, UntimedTally};
 
 use crate::format::{self, Head, chunk, header, state, tag};
-use crate::{Detail, Dispatch, Fact, HostTime, Interval, Pause, Process, Rank, Shape};
+use crate::{Dispatch, Fact, HostTime, Interval, Pause, Process, Rank, Shape};
 use definitions::Definitions;
 use file::Storage;
 use lane::Lane;
@@ -22,7 +22,6 @@ use rustc_hash::FxHashMap;
 use slot::Open;
 use std::cell::Cell;
 use std::io;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use wavemeter_locks::{Mutex, MutexGuard, rank};
@@ -36,8 +35,8 @@ const MAX_ARGUMENTS: usize = 256;
 
 struct ThreadLane {
     lane: Lane,
-    shapes: FxHashMap<(Shape, Detail), u32>,
-    last: Option<((Shape, Detail), u32)>,
+    shapes: FxHashMap<Shape, u32>,
+    last: Option<(Shape, u32)>,
 }
 
 /// Keeps neighbouring lanes off each other's cache lines.
@@ -54,23 +53,18 @@ pub struct Recorder {
     lanes: Box<[Padded; LANES]>,
 }
 
-// Nothing is called back under a lock, so a caller's panic leaves no record half written.
-impl UnwindSafe for Recorder {}
-impl RefUnwindSafe for Recorder {}
-impl RefUnwindSafe for file::Mapping {}
-
 impl Recorder {
     /// Starts a new file in `folder` for the calling process.
     pub fn create(folder: &Path) -> io::Result<Self> {
         let arguments = std::env::args_os().take(MAX_ARGUMENTS);
+        let mut command = Vec::from_iter(arguments.map(|word| word.to_string_lossy().into()));
+        crate::secrets::mask_command(&mut command);
         let process = Process {
             pid: std::process::id(),
             parent: std::os::unix::process::parent_id(),
             host: crate::host_name(),
             rank: Rank::from_env(),
-            command: arguments
-                .map(|word| word.to_string_lossy().chars().take(256).collect())
-                .collect(),
+            command: Vec::from_iter(command.iter().map(|word| word.chars().take(256).collect())),
             started: HostTime::now(),
         };
         Self::create_for(folder, &process)
@@ -127,6 +121,26 @@ impl Recorder {
 
     pub fn range(&self, text: &[u8], thread: u32, start: HostTime) -> OpenRange {
         OpenRange(self.annotate(tag::RANGE, text, thread, start))
+    }
+
+    /// Begins an interval in which `thread`'s commands are only counted.
+    pub fn skip(&self, thread: u32, start: HostTime) -> OpenSkip {
+        use format::skipped::{END, START, THREAD, WORDS};
+        let head = Head {
+            tag: tag::SKIPPED,
+            state: state::DONE,
+            words: 0,
+            value: 0,
+        };
+        let mut words = [0; WORDS];
+        (words[THREAD], words[START], words[END]) = (thread.into(), start.0, start.0);
+        OpenSkip(self.lane().and_then(|mut lane| {
+            let place = lane.lane.append(&self.storage, head, &words[1..], &[]);
+            if place.is_none() {
+                self.count(header::DROPPED_OTHER, 1);
+            }
+            place.map(Open::new)
+        }))
     }
 
     /// Records a pause or a resume of `thread`, or of the process if that is 0.

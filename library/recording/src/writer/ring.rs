@@ -163,7 +163,8 @@ fn totals_of_one(state: u8, record: &[AtomicU64]) -> Totals {
         _ => totals[discarded::LOST] = 1,
     }
     if matches!(state, state::DONE | state::UNTIMED) {
-        match word(command::BYTES).filter(|bytes| *bytes != command::UNKNOWN_BYTES) {
+        let is_sized = word(command::CALL).is_some_and(|call| call & command::HAS_BYTES != 0);
+        match word(command::BYTES).filter(|bytes| is_sized && *bytes != command::UNKNOWN_BYTES) {
             Some(bytes) => totals[discarded::BYTES] = bytes,
             None => totals[discarded::UNSIZED] = 1,
         }

@@ -2,12 +2,13 @@
 
 use super::file::Mapping;
 use super::lane::Place;
-use crate::format::{Head, annotation, command, state};
+use crate::format::{self, Head, annotation, command, skipped, state};
 use crate::{DeviceTime, HostTime};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A record that is still open. Holding one keeps its chunk mapped.
+#[derive(Clone)]
 pub(super) struct Open {
     chunk: Arc<Mapping>,
     at: usize,
@@ -30,6 +31,13 @@ impl Open {
     #[inline]
     pub fn get(&self, index: usize) -> u64 {
         self.word(index).load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, index: usize, value: u64) {
+        if !self.chunk.inherited() {
+            self.word(index).store(value, Ordering::Relaxed);
+        }
     }
 
     #[inline]
@@ -68,6 +76,12 @@ impl Open {
 pub struct Slot(pub(super) Option<Open>);
 
 impl Slot {
+    /// Where the call that is enqueueing the command notes its end. The command may finish first.
+    #[inline]
+    pub fn call_end(&self) -> CallEnd {
+        CallEnd(self.0.clone())
+    }
+
     /// The command ran from `start` to `end`, as its runtime reported them.
     #[inline]
     pub fn complete(self, start: DeviceTime, end: DeviceTime) {
@@ -99,6 +113,43 @@ impl Slot {
     fn close(self, state: u8, values: &[u64]) {
         if let Some(open) = self.0 {
             open.close(state, command::START, values);
+        }
+    }
+}
+
+/// The place of [`crate::Command::returned`] in a record.
+#[derive(Default)]
+pub struct CallEnd(Option<Open>);
+
+impl CallEnd {
+    #[inline]
+    pub fn set(self, end: HostTime) {
+        if let Some(open) = self.0 {
+            let length = format::pack_call(HostTime(open.get(command::ENQUEUED)), end);
+            open.set(command::CALL, open.get(command::CALL) | length);
+        }
+    }
+}
+
+/// A [`crate::Skipped`] interval, which grows in place for as long as this is kept.
+#[derive(Default)]
+pub struct OpenSkip(pub(super) Option<Open>);
+
+impl OpenSkip {
+    /// Adds a call that has no record, and made `commands`.
+    #[inline]
+    pub fn extend(&self, end: HostTime, ns: u64, commands: u32, is_wait: bool) {
+        let Some(open) = self.0.as_ref().filter(|open| !open.chunk.inherited()) else {
+            return;
+        };
+        let words = &open.chunk.words()[open.at..][..skipped::WORDS];
+        let add = |index: usize, more: u64| super::tally::add(&words[index], more);
+        words[skipped::END].store(end.0, Ordering::Relaxed);
+        add(skipped::COMMANDS, commands.into());
+        add(skipped::CALL_NS, ns);
+        if is_wait {
+            add(skipped::WAITS, 1);
+            add(skipped::WAIT_NS, ns);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::Recorder;
 use crate::format::{Head, header, tag, tally};
-use crate::{Detail, FunctionId, HostTime, Shape, SiteId};
+use crate::{FunctionId, HostTime, Shape, SiteId};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_locks::fork;
 
@@ -25,7 +25,7 @@ impl Words {
 }
 
 #[inline]
-fn add(word: &AtomicU64, amount: u64) {
+pub(super) fn add(word: &AtomicU64, amount: u64) {
     word.store(word.load(Relaxed).wrapping_add(amount), Relaxed);
 }
 
@@ -124,11 +124,12 @@ impl Recorder {
         ThreadTally(tally)
     }
 
-    /// `None` if there is no room, or too many shapes: write [`Self::untimed`] records then.
-    pub fn untimed_tally(&self, shape: &Shape, detail: &Detail) -> Option<UntimedTally> {
-        let shape = self.define_shape(&(*shape, *detail))?;
+    /// `None` if there is no room, or too many shapes: write a record of each command then.
+    pub fn untimed_tally(&self, shape: &Shape, bytes: Option<u64>) -> Option<UntimedTally> {
+        let words = self.tally(tag::UNTIMED_TALLY, self.define_shape(shape)?)?;
+        words.own()?[tally::BYTES].store(bytes.map_or(0, |bytes| bytes.saturating_add(1)), Relaxed);
         Some(UntimedTally {
-            words: self.tally(tag::UNTIMED_TALLY, shape)?,
+            words,
             is_claimed: false,
         })
     }

@@ -40,20 +40,20 @@ fn calls_and_the_details_of_commands_read_back() {
     full.detail.traits = Traits::ALLOCATES | Traits::UPLOADS;
     (full.detail.bytes, full.detail.subject) = (1 << 40, u64::MAX);
     (full.detail.site, full.detail.note) = (recorder.site(&site), recorder.name(b"-O2"));
-    let mut detail = Detail::default();
-    (detail.program, detail.dynamic_lds_bytes) = (0xfeed, 32768);
+    let mut command = launch(9);
+    (command.shape.program, command.shape.dynamic_lds_bytes) = (0xfeed, 32768);
     [plain, failed, full]
         .iter()
-        .for_each(|call| recorder.call(call));
-    recorder.completed_with(&launch(9), &detail, DeviceTime(1), DeviceTime(2));
+        .for_each(|call| recorder.call(call, &[]));
+    recorder.completed(&command, &[], DeviceTime(1), DeviceTime(2));
 
     let (mut calls, mut details) = (Vec::new(), Vec::new());
     entries(&recorder, HostTime(0), |entry| match entry {
-        Entry::Call(call) => calls.push(call),
-        Entry::Command(_, detail, _) => details.push(detail),
+        Entry::Call(call, _) => calls.push(call),
+        Entry::Command(command, ..) => details.push(command),
         other => panic!("{other:?}"),
     });
-    assert_eq!((calls, details), (vec![plain, failed, full], vec![detail]));
+    assert_eq!((calls, details), (vec![plain, failed, full], vec![command]));
     let definitions = read(recorder.path()).definitions;
     assert_eq!(definitions.functions[&plain.function], function);
     assert_eq!(definitions.sites[&full.detail.site], site);
@@ -70,7 +70,7 @@ fn tallies_are_in_the_file_at_once_and_add_up() {
     thread.set_thread(42);
     thread.set_call(function, HostTime(77), SiteId(3));
     let shape = launch(0).shape;
-    let untimed = recorder.untimed_tally(&shape, &Detail::default()).unwrap();
+    let untimed = recorder.untimed_tally(&shape, Some(8)).unwrap();
     [5, -1]
         .into_iter()
         .for_each(|launches| untimed.add(launches));
@@ -86,7 +86,7 @@ fn tallies_are_in_the_file_at_once_and_add_up() {
         (open.thread, open.function, open.start, open.site),
         (42, function, HostTime(77), SiteId(3))
     );
-    assert!(definitions.untimed().eq([(shape, Detail::default(), 4)]));
+    assert!(definitions.untimed().eq([(shape, Some(8), 4)]));
 }
 
 #[test]
@@ -111,11 +111,11 @@ fn the_count_of_enqueues_outlasts_a_cut() {
 #[test]
 fn reading_from_a_time_skips_only_chunks_that_were_closed_by_then() {
     let (_folder, recorder) = recorder();
-    let blocked = recorder.enqueue(&launch(1 << 20));
+    let blocked = recorder.enqueue(&launch(1 << 20), &[]);
     storm(&recorder, 50_000);
     let from = HostTime::now();
     blocked.fail(-1);
-    recorder.completed(&launch(2 << 20), DeviceTime(1), DeviceTime(2));
+    recorder.completed(&launch(2 << 20), &[], DeviceTime(1), DeviceTime(2));
     let mut ids = Vec::new();
     entries(&recorder, from, |entry| {
         if let Entry::Command(command, ..) = entry {

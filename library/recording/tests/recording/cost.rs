@@ -33,7 +33,7 @@ fn mappings(recorder: &Recorder) -> usize {
 }
 
 #[test]
-fn a_launch_takes_at_most_48_bytes_in_all() {
+fn a_launch_takes_at_most_56_bytes_in_all() {
     for (threads, launches) in [(1, 2_000), (1, 100_000), (4, 2_000), (80, 2_000)] {
         let (_folder, recorder) = recorder();
         std::thread::scope(|scope| {
@@ -43,7 +43,7 @@ fn a_launch_takes_at_most_48_bytes_in_all() {
         });
         let bytes = recorder.path().metadata().unwrap().len();
         assert!(
-            bytes <= 48 * threads * launches,
+            bytes <= 56 * threads * launches,
             "{bytes} for {threads} x {launches}"
         );
         let commands = read(recorder.path()).commands;
@@ -79,7 +79,7 @@ fn only_a_new_chunk_allocates() {
 #[test]
 fn chunks_are_unmapped_while_an_old_command_stays_blocked() {
     let (_folder, recorder) = recorder();
-    let blocked = recorder.enqueue(&launch(0));
+    let blocked = recorder.enqueue(&launch(0), &[]);
     storm(&recorder, 100_000);
     // The header, the definitions, the blocked command's chunk and the current one.
     assert!(mappings(&recorder) <= 4, "{}", mappings(&recorder));
@@ -96,7 +96,7 @@ fn launches_of_ever_new_sizes_keep_them() {
         command.shape.geometry.workgroup = [4, 5, size as u32];
         command
     };
-    (1..=20_000).for_each(|size| recorder.untimed(&sized(size)));
+    (1..=20_000).for_each(|size| recorder.enqueue(&sized(size), &[]).untimed());
     let found = read(recorder.path())
         .commands
         .into_iter()

@@ -67,9 +67,9 @@ proptest! {
             command.shape.name = recorder.name(&vec![b'k'; size]);
             command.bytes = (step == 0).then_some(size as u64);
             match step {
-                0 | 1 => recorder.completed(&command, DeviceTime(id), DeviceTime(id + 9)),
-                2 => drop(recorder.enqueue(&command)),
-                3 => recorder.enqueue(&command).fail(-1),
+                0 | 1 => recorder.completed(&command, &[], DeviceTime(id), DeviceTime(id + 9)),
+                2 => drop(recorder.enqueue(&command, &[])),
+                3 => recorder.enqueue(&command, &[]).fail(-1),
                 _ => recorder.mark(&vec![b'm'; size], 1, HostTime(id)),
             }
         }

@@ -25,7 +25,7 @@ fn edited(tag: u8, edit: impl FnOnce(&mut u8, &mut [u8])) -> Contents {
     };
     let mut command = launch(1);
     command.shape.queue = recorder.queue(&queue);
-    recorder.completed(&command, DeviceTime(1), DeviceTime(2));
+    recorder.completed(&command, &[], DeviceTime(1), DeviceTime(2));
     let mut bytes = std::fs::read(recorder.path()).unwrap();
     let mut at = 128 + 8;
     while bytes[at] != tag {
@@ -54,7 +54,7 @@ fn fields_of_a_later_release_are_ignored() {
         *length += 1;
     });
     assert_eq!(contents.damage, Default::default());
-    assert_eq!(contents.definitions.api(QueueId(1)), Some(Api::Hip));
+    assert_eq!(contents.definitions.queues[&QueueId(1)].api, Api::Hip);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_queue_of_a_later_api_keeps_its_device_and_clock() {
     assert_eq!(contents.damage, Default::default());
     let queue = &contents.definitions.queues[&QueueId(1)];
     assert_eq!((queue.device, queue.clock), (DeviceId(1), Clock::Boottime));
-    assert_eq!(contents.definitions.api(QueueId(1)), None);
+    assert_eq!(queue.api, Api::Unknown);
     assert_eq!(contents.commands.len(), 1);
 }
 

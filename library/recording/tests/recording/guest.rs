@@ -41,7 +41,7 @@ fn recorded_by_child(work: impl FnOnce(&Recorder)) -> (crate::Contents, Option<i
 fn a_killed_process_leaves_what_ran_and_what_was_in_flight() {
     let (contents, signal) = recorded_by_child(|recorder| {
         storm(recorder, 1_000);
-        let _in_flight = recorder.enqueue(&launch(5_000));
+        let _in_flight = recorder.enqueue(&launch(5_000), &[]);
         // SAFETY: always allowed.
         unsafe { libc::raise(libc::SIGKILL) };
     });
@@ -137,7 +137,7 @@ fn a_file_that_took_our_name_is_left_alone() {
 #[test]
 fn a_forked_child_cannot_write_its_parents_file() {
     let (_folder, recorder) = recorder();
-    let slot = recorder.enqueue(&launch(1));
+    let slot = recorder.enqueue(&launch(1), &[]);
     let before = std::fs::read(recorder.path()).unwrap();
     in_child(|| {
         slot.complete(DeviceTime(1), DeviceTime(2));
@@ -169,7 +169,7 @@ fn definitions_for_which_there_was_no_room_are_written_when_it_returns() {
         let mut command = launch(1);
         command.shape.name = recorder.name(&name);
         limit_files(None);
-        recorder.completed(&command, DeviceTime(1), DeviceTime(2));
+        recorder.completed(&command, &[], DeviceTime(1), DeviceTime(2));
     });
     let found = contents.definitions.name(contents.commands[0].0.shape.name);
     assert_eq!(found, Some(&name[..]));

@@ -10,7 +10,7 @@ mod ring;
 mod sample;
 
 use std::io::{self, Cursor};
-use wavemeter_recording::reader::{Damage, Definitions, Event, Header, Outcome, ReadError, Reader};
+use wavemeter_recording::reader::{Damage, Definitions, Entry, Header, Outcome, ReadError, Reader};
 use wavemeter_recording::{Command, DeviceTime, Kind, Recorder, Shape};
 
 /// A whole file in memory.
@@ -26,9 +26,9 @@ struct Contents {
 fn parse(bytes: &[u8]) -> Result<Contents, ReadError> {
     let mut reader = Reader::new(Cursor::new(bytes))?;
     let (mut commands, mut others) = (Vec::new(), Vec::new());
-    while reader.events.next_chunk(&reader.definitions, |event| {
+    while reader.events.next_entries(&reader.definitions, |event| {
         match event {
-            Event::Command(command, outcome) => commands.push((command, outcome)),
+            Entry::Command(command, outcome, _) => commands.push((command, outcome)),
             other => others.push(format!("{other:?}")),
         }
         io::Result::Ok(())
@@ -67,7 +67,7 @@ fn launch(correlation: u64) -> Command {
 fn storm(recorder: &Recorder, count: u64) {
     for id in 1..=count {
         recorder
-            .enqueue(&launch(id))
+            .enqueue(&launch(id), &[])
             .complete(DeviceTime(id), DeviceTime(id + 1));
     }
 }

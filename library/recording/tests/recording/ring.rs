@@ -11,15 +11,15 @@ fn the_newest_records_are_kept_in_order_and_the_totals_stay_exact() {
     const COMMANDS: u64 = 100_000;
     let (_folder, recorder) = recorder();
     recorder.limit_size(LIMIT);
-    let blocked = recorder.enqueue(&launch(0));
+    let blocked = recorder.enqueue(&launch(0), &[]);
     for id in 1..=COMMANDS {
         let mut command = launch(id);
         if id % 10 == 0 {
-            (command.shape.kind, command.bytes) = (Kind::HOST_TO_DEVICE, Some(100));
+            (command.shape.kind, command.bytes) = (Kind::WRITE_BUFFER, Some(100));
         }
         match id % 1000 {
-            1 => recorder.enqueue(&command).fail(-5),
-            _ => recorder.completed(&command, DeviceTime(1), DeviceTime(2 + id % 7)),
+            1 => recorder.enqueue(&command, &[]).fail(-5),
+            _ => recorder.completed(&command, &[], DeviceTime(1), DeviceTime(2 + id % 7)),
         }
     }
     blocked.fail(-7);
@@ -41,7 +41,7 @@ fn the_newest_records_are_kept_in_order_and_the_totals_stay_exact() {
     assert!(ids.ends_with(&Vec::from_iter(COMMANDS - 20_000..=COMMANDS)));
 
     let (mut timed, mut ns, mut failed, mut bytes) = (0, 0, 0, 0);
-    for (_, _, totals) in contents.definitions.discarded() {
+    for (_, totals) in contents.definitions.discarded() {
         assert_eq!((totals.min_ns, totals.max_ns), (1, 7));
         (timed, ns) = (timed + totals.timed, ns + totals.total_ns);
         (failed, bytes) = (failed + totals.failed, bytes + totals.bytes);
@@ -69,7 +69,7 @@ fn a_new_grid_at_every_launch_stays_within_the_limit() {
     for id in 1..=25_000 {
         let mut command = launch(id);
         command.shape.geometry.grid = [id, 1, 1];
-        recorder.completed(&command, DeviceTime(1), DeviceTime(2));
+        recorder.completed(&command, &[], DeviceTime(1), DeviceTime(2));
     }
     assert!(recorder.path().metadata().unwrap().len() <= LIMIT);
     let contents = read(recorder.path());

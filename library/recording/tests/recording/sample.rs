@@ -4,7 +4,7 @@
 use crate::{Contents, read};
 use std::path::{Path, PathBuf};
 use wavemeter_recording::folder::Run;
-use wavemeter_recording::reader::{Annotation, Damage, Event, Extent, Outcome};
+use wavemeter_recording::reader::{Annotation, Damage, Entry, Extent, Outcome};
 use wavemeter_recording::*;
 
 const THREAD: u32 = 4243;
@@ -101,15 +101,15 @@ fn commands() -> Vec<(Command, Outcome)> {
         end: DeviceTime(AHEAD + end),
     };
     let rows = [
-        (Kind::HOST_TO_DEVICE, 0, Some(4096), ran(20_000, 21_000)),
+        (Kind::WRITE_BUFFER, 0, Some(4096), ran(20_000, 21_000)),
         // These two overlap, and the third lies within the second.
         (Kind::KERNEL, 1, None, ran(30_000, 34_000)),
         (Kind::KERNEL, 1, None, ran(32_000, 38_000)),
         (Kind::KERNEL, 2, None, ran(35_000, 36_000)),
         (Kind::KERNEL, 1, None, ran(41_000, 40_000)),
         (Kind::KERNEL, 2, None, Outcome::Untimed),
-        (Kind::DEVICE_TO_HOST, 0, None, ran(50_000, 52_000)),
-        (Kind::DEVICE_TO_DEVICE, 0, Some(0), ran(53_000, 53_100)),
+        (Kind::READ_BUFFER, 0, None, ran(50_000, 52_000)),
+        (Kind::COPY_BUFFER, 0, Some(0), ran(53_000, 53_100)),
         (Kind::MARKER, 0, None, ran(54_000, 54_000)),
         (Kind::KERNEL, 1, None, Outcome::Failed(-5)),
         (Kind::KERNEL, 1, None, Outcome::Lost),
@@ -127,12 +127,14 @@ fn commands() -> Vec<(Command, Outcome)> {
                 } else {
                     Geometry::default()
                 },
+                ..Shape::default()
             };
             let command = Command {
                 shape,
                 correlation,
                 thread: THREAD,
                 enqueued: HostTime(10_000 + 100 * correlation),
+                returned: HostTime(0),
                 bytes,
             };
             (command, outcome)
@@ -140,9 +142,9 @@ fn commands() -> Vec<(Command, Outcome)> {
     commands.collect()
 }
 
-fn events() -> Vec<Event<'static>> {
+fn events() -> Vec<Entry<'static>> {
     let dispatch = |launch: u64, samples: &'static [u64]| {
-        Event::Dispatch(Dispatch {
+        Entry::Dispatch(Dispatch {
             name: NameId(1),
             device: DeviceId(1),
             queue: 3,
@@ -161,7 +163,7 @@ fn events() -> Vec<Event<'static>> {
         })
     };
     let annotation = |text, start, extent| {
-        Event::Annotation(Annotation {
+        Entry::Annotation(Annotation {
             text,
             thread: THREAD,
             start: HostTime(start),
@@ -196,8 +198,8 @@ fn write(folder: &Path) -> PathBuf {
     recorder.clock_pair(queue().clock, DeviceTime(AHEAD + 2_000), HostTime(2_000));
     recorder.warning("a warning from the process");
     for (command, outcome) in commands() {
-        recorder.enqueue(&command).cancel();
-        let slot = recorder.enqueue(&command);
+        recorder.enqueue(&command, &[]).cancel();
+        let slot = recorder.enqueue(&command, &[]);
         match outcome {
             Outcome::Ran { start, end } => slot.complete(start, end),
             Outcome::Untimed => slot.untimed(),
@@ -208,15 +210,15 @@ fn write(folder: &Path) -> PathBuf {
     }
     for event in events() {
         match event {
-            Event::Dispatch(dispatch) => recorder.dispatch(&dispatch),
-            Event::Annotation(note) => match note.extent {
+            Entry::Dispatch(dispatch) => recorder.dispatch(&dispatch),
+            Entry::Annotation(note) => match note.extent {
                 Extent::Mark => recorder.mark(note.text, note.thread, note.start),
                 Extent::Until(end) => recorder
                     .range(note.text, note.thread, note.start)
                     .close(end),
                 Extent::Open => drop(recorder.range(note.text, note.thread, note.start)),
             },
-            Event::Command(..) | Event::Pause(_) => unreachable!("the sample has none here"),
+            _ => unreachable!("the sample has none here"),
         }
     }
     recorder.pause(true, THREAD);
@@ -289,12 +291,15 @@ fn a_command_may_turn_out_to_be_another_when_it_completes() {
             unreachable!("only those were kept");
         };
         // A kernel's slot has no room for a size, so the copies have to move.
-        let slot = recorder.enqueue(&Command {
-            shape: crate::launch(0).shape,
-            bytes: None,
-            ..*command
-        });
-        let complete = || recorder.complete_as(slot, &command.shape, command.bytes, start, end);
+        let slot = recorder.enqueue(
+            &Command {
+                shape: crate::launch(0).shape,
+                bytes: None,
+                ..*command
+            },
+            &[],
+        );
+        let complete = || recorder.complete(slot, &command.shape, command.bytes, [start, end]);
         std::thread::scope(|scope| scope.spawn(complete).join().unwrap());
     }
     let mut found = read(recorder.path()).commands;

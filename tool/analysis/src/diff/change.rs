@@ -16,7 +16,6 @@ const JITTER_NS: u64 = 1_000;
 const ROUNDING: f64 = 0.008;
 
 #[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Change {
     pub old: f64,
     pub new: f64,

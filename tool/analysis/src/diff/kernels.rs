@@ -18,7 +18,6 @@ const MAJOR: u64 = 4;
 const SAME_SIZE: f64 = 0.02;
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct KernelDiff {
     pub name: String,
     /// As in the summary.

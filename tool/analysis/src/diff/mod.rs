@@ -2,9 +2,11 @@
 
 mod change;
 mod kernels;
+mod versions;
 
 pub use change::Change;
 pub use kernels::KernelDiff;
+pub use versions::keep_newest_version;
 
 use crate::model::Timing;
 use crate::stats::Durations;
@@ -23,8 +25,6 @@ const OTHER_TESTS: usize = 2;
 const MINOR: f64 = 0.01;
 /// A wall time that moved by this many percent is not called noise without evidence.
 const STRIKING: f64 = 20.0;
-/// Runs whose kernels take this many times as long as others' are not of the same program.
-const OTHER_VERSION: f64 = 1.75;
 const WALL_TIME: &str = "(wall time)";
 const COPIES: &str = "(copies)";
 
@@ -33,13 +33,20 @@ pub struct Measured {
     report: Report,
     grids: FxHashMap<std::sync::Arc<str>, Grids>,
     no_grids: Grids,
+    /// Of the executable and its libraries, by path.
+    build_ids: BTreeMap<Vec<u8>, Vec<u8>>,
     selected: bool,
 }
 
 impl Measured {
     pub fn read(run: &Run) -> Result<Self, Error> {
         let mut grids = FxHashMap::<usize, Grids>::default();
+        let mut build_ids = BTreeMap::new();
         let report = run.read(|context, event| {
+            if let Event::Begin = event {
+                let modules = context.source.definitions.modules.values();
+                build_ids.extend(modules.map(|it| (it.path.clone(), it.build_id.clone())));
+            }
             if let Event::Command(command)
             | Event::Untimed(command, _)
             | Event::Discarded(command, _) = event
@@ -57,42 +64,10 @@ impl Measured {
         Ok(Self {
             grids: grids.into_iter().map(|(it, its)| (name(it), its)).collect(),
             no_grids: Grids::default(),
+            build_ids,
             selected: run.slice().is_some_and(Slice::selects),
             report,
         })
-    }
-
-    /// How many of the newest `runs` are of one version of the program. A folder that is used again
-    /// also has earlier versions, which would hide a change in the newest.
-    pub fn of_one_version(runs: &[Self]) -> usize {
-        let programs = |run: &Self| {
-            let variants = run.report.kernels.iter().flat_map(|it| &it.variants);
-            BTreeSet::from_iter(variants.map(|it| it.program))
-        };
-        // Medians leave out what a busy machine adds to a few launches.
-        let work = |run: &Self| {
-            let timings = run.report.kernels.iter().map(|it| &it.timing);
-            let typical = |it: &Timing| it.durations.quantile(0.5).unwrap_or(0) as f64;
-            timings
-                .map(|it| typical(it) * it.all_calls() as f64)
-                .sum::<f64>()
-        };
-        let Some((newest, earlier)) = runs.split_last() else {
-            return 0;
-        };
-        // Some programs generate other source in every run.
-        let are_stable = earlier.len() < 2
-            || (earlier.windows(2)).any(|pair| programs(&pair[0]) == programs(&pair[1]));
-        let (newest_programs, newest_work) = (programs(newest), work(newest));
-        let is_same = |run: &Self| {
-            let its = work(run);
-            (!are_stable || programs(run) == newest_programs)
-                && its.max(newest_work) <= OTHER_VERSION * its.min(newest_work)
-        };
-        // A single run that differs, between others that do not, was only disturbed.
-        let same = Vec::from_iter(runs.iter().rev().map(is_same).chain([false]));
-        let end = same.windows(2).position(|pair| pair == [false, false]);
-        end.unwrap_or(runs.len())
     }
 
     /// A launch that bypassed OpenCL and HIP has counters but no command, and so no grid.
@@ -103,7 +78,6 @@ impl Measured {
 
 /// `diff --format json` is this, serialized: keys may be added, never renamed.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Diff {
     /// The newest run of each side.
     pub old: String,
@@ -115,6 +89,8 @@ pub struct Diff {
     /// How the old and the new program ended, if they differ in that. Their times are then not of
     /// the same work, and the verdict is unknown.
     pub exits: Option<[Exit; 2]>,
+    /// Pauses left different parts of the two programs unrecorded, so only times per launch compare.
+    pub other_window: bool,
     pub time: Time,
     pub totals: Totals,
     pub copies: Vec<Copies>,
@@ -130,7 +106,6 @@ pub struct Diff {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Verdict {
     Slower,
     Faster,
@@ -155,7 +130,6 @@ impl Verdict {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Time {
     pub wall_ns: Option<Change>,
     pub device_busy_ns: Option<Change>,
@@ -163,7 +137,6 @@ pub struct Time {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Totals {
     /// Kernels and copies together, whether or not they overlap.
     pub device_ns: Change,
@@ -174,7 +147,6 @@ pub struct Totals {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Copies {
     pub kind: String,
     pub calls: Option<Change>,
@@ -183,7 +155,6 @@ pub struct Copies {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Memory {
     pub peak_bytes: Option<Change>,
     pub live_at_exit_bytes: Option<Change>,
@@ -191,7 +162,6 @@ pub struct Memory {
 
 /// A gain is null on the side where most runs lack the finding.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct FindingDiff {
     pub code: &'static str,
     pub subject: String,
@@ -246,7 +216,7 @@ impl<'a> Sides<'a> {
             let part = |report: &Report| Some(report.idle_parts()?[at].2);
             Some((cause, self.measured(part)?))
         });
-        // A run that was not started by us, or a stretch of one, has no wall time but this.
+        // A run that was not started by us, or a slice of one, has no wall time but this.
         let wall = |report: &Report| match &report.time {
             Some(time) if report.run.slice.is_some() => Some(time.wall_ns),
             time => report.run.wall_ns.or(time.as_ref().map(|it| it.wall_ns)),
@@ -378,7 +348,11 @@ impl Diff {
         let (time, totals) = (sides.time(), sides.totals());
         let [before, after] = sides.newest().map(|report| report.run.exit);
         let exits = before.zip(after).filter(|(old, new)| old != new);
-        let other_work = exits.is_some() || kernels.iter().any(KernelDiff::does_other_work);
+        let paused = sides.newest().map(|report| report.paused);
+        let other_launches = kernels.iter().any(|it| it.old_calls != it.new_calls);
+        let other_window = paused.contains(&true) && other_launches;
+        let other_work =
+            exits.is_some() || other_window || kernels.iter().any(KernelDiff::does_other_work);
         // Whoever chose some kernels asks about those, and the wall time is not theirs.
         let whole = new.iter().all(|run| !run.selected);
         let decisive = time.wall_ns.filter(|wall| wall.significant && whole);
@@ -392,7 +366,7 @@ impl Diff {
             old_runs: old.len(),
             new_runs: new.len(),
             verdict: match Verdict::of(decisive.unwrap_or(totals.device_ns)) {
-                _ if exits.is_some() => Verdict::Unknown,
+                _ if exits.is_some() || other_window => Verdict::Unknown,
                 Verdict::Slower if other_work => Verdict::Resized,
                 Verdict::WithinNoise if in_doubt => Verdict::Unknown,
                 Verdict::WithinNoise if totals.device_ns.old + totals.device_ns.new == 0.0 => {
@@ -401,6 +375,7 @@ impl Diff {
                 verdict => verdict,
             },
             exits: exits.map(Into::into),
+            other_window,
             time,
             totals,
             copies: sides.copies(),

@@ -30,7 +30,6 @@ const RULES: &[fn(&Report) -> Vec<Finding>] = &[
 const WORTHWHILE: f64 = 0.05;
 
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// The rule, such as `repeated-build`.
     pub code: &'static str,

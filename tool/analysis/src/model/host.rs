@@ -5,7 +5,6 @@ use serde::Serialize;
 
 /// Where the time went. `device_busy_ns` and the parts of `idle_ns` add up to `wall_ns`.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Time {
     /// From the start of the first rank to the end of the last.
     pub wall_ns: u64,
@@ -32,7 +31,6 @@ impl Time {
 
 /// The time in which no device was at work, by the call that a thread was in.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Idle {
     /// Before the first call, and in those that find devices and make contexts and queues.
     pub startup: u64,
@@ -64,7 +62,6 @@ impl Idle {
 
 /// The calls of one function, over all threads.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct CallTotals {
     pub name: String,
     pub calls: u64,
@@ -77,7 +74,6 @@ pub struct CallTotals {
 
 /// The calls of one function from one site that failed with one error.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct FailedCalls {
     pub name: String,
     pub status: i32,
@@ -97,7 +93,6 @@ pub struct FailedCalls {
 
 /// The call that a thread was in when its process crashed, was killed, or was last seen.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct OpenCall {
     pub name: String,
     pub pid: u32,
@@ -111,7 +106,6 @@ pub struct OpenCall {
 
 /// Device memory, over all devices and processes.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Memory {
     /// Why allocations and frees may be missing. Peaks are then lower bounds, and what was left
     /// at exit is null.
@@ -125,7 +119,6 @@ pub struct Memory {
 
 /// What was allocated at one call site.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct MemorySite {
     #[serde(skip)]
     pub(crate) id: Option<usize>,

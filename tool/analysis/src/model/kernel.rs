@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Kernel {
     pub name: Arc<str>,
     /// The name in the code object.
@@ -45,7 +44,6 @@ impl Kernel {
 
 /// The launches of one name on one device from one program.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Variant {
     /// A position in the index's `variants`.
     pub id: usize,
@@ -70,7 +68,6 @@ fn hexadecimal<S: serde::Serializer>(hash: &u64, serializer: S) -> Result<S::Ok,
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct KernelSite {
     #[serde(flatten)]
     pub site: Arc<Site>,
@@ -79,7 +76,6 @@ pub struct KernelSite {
 }
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Values {
     pub counters: BTreeMap<String, Number>,
     /// How many launches each value covers. Filters and rotation leave some out.
@@ -100,7 +96,6 @@ pub enum Number {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct KernelOnDevice {
     /// A position in the report's `devices`.
     pub device: usize,
@@ -111,7 +106,6 @@ pub struct KernelOnDevice {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Configuration {
     pub device: usize,
     /// The `id` of one of the kernel's `variants`.
@@ -148,7 +142,6 @@ pub struct Resources {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Occupancy {
     pub percent: f64,
     pub waves_per_simd: f64,

@@ -14,7 +14,6 @@ use serde::Serialize;
 use wavemeter_recording::Exit;
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     pub run: RunSummary,
     pub simulated: bool,
@@ -107,7 +106,6 @@ impl Report {
 }
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct RunSummary {
     pub path: String,
     pub command: Vec<String>,
@@ -121,7 +119,6 @@ pub struct RunSummary {
 
 /// `enqueued` was counted apart from the records, which give the next four.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Ledger {
     pub enqueued: u64,
     pub recorded: u64,
@@ -139,7 +136,6 @@ fn is_zero(number: &u64) -> bool {
 
 /// The commands of one kind, other than kernels.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Operation {
     pub kind: String,
     /// Only in `variants`.
@@ -160,7 +156,6 @@ pub struct Operation {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Range {
     #[serde(skip)]
     pub(crate) id: usize,
@@ -174,7 +169,6 @@ pub struct Range {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Occurrences {
     pub name: String,
     pub count: u64,
@@ -184,7 +178,6 @@ pub struct Occurrences {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Counter {
     pub name: String,
     pub unit: String,
@@ -194,7 +187,6 @@ pub struct Counter {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Device {
     pub name: String,
     pub arch: String,
@@ -207,7 +199,6 @@ pub struct Device {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
@@ -220,7 +211,6 @@ pub struct Process {
 }
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Rank {
     pub rank: u32,
     pub host: String,
@@ -231,7 +221,6 @@ pub struct Rank {
 
 /// How much more kernel time the slowest rank has than the mean rank.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Imbalance {
     pub slowest_rank: u32,
     pub percent: f64,

@@ -5,7 +5,6 @@ use serde::{Serialize, Serializer};
 
 /// What follows from `durations` is worked out on demand: a run may have 100,000 of these.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Timing {
     pub calls: u64,
     /// In a slice of a sampled run, those and the launches without a record that are likely in it.

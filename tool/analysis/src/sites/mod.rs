@@ -15,7 +15,6 @@ use wrappers::Owner;
 
 /// A place in the program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[non_exhaustive]
 pub struct Site {
     /// Without symbols, the module and the offset in it.
     pub function: String,

@@ -3,22 +3,23 @@
 use crate::{Index, Source};
 use std::borrow::Cow;
 use wavemeter_metrics::{Output, Value};
-use wavemeter_recording::{Class as CallClass, Detail, Dispatch, Traits};
+use wavemeter_recording::{Class as CallClass, Dispatch, Edge, Traits};
 
 /// One thing that happened. Only counter rows come from passes after the first, so replaying a
 /// program does not multiply its calls.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub enum Event<'a> {
     /// The events up to the next [`Event::End`] are those of [`Context::source`].
     Begin,
-    Command(&'a Command),
-    /// So many launches that were counted, and have no record of their own.
-    Untimed(&'a Command, u64),
+    Command(&'a Command<'a>),
+    /// So many commands that were counted, and have no record of their own.
+    Untimed(&'a Command<'a>, u64),
     /// The totals of such commands whose records were written over, under `--max-size`.
-    Discarded(&'a Command, &'a wavemeter_recording::Discarded),
+    Discarded(&'a Command<'a>, &'a wavemeter_recording::Discarded),
     /// It comes after the commands that it made.
-    Call(&'a Call),
+    Call(&'a Call<'a>),
+    /// It comes where it began among its thread's events.
+    Skipped(Skipped),
     /// These come last in their process, in order of time.
     Memory(&'a Memory),
     Counters(&'a CounterRow<'a>),
@@ -30,7 +31,6 @@ pub enum Event<'a> {
 
 /// What an event's numbers refer to.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub struct Context<'a> {
     pub index: &'a Index,
     /// The process that the event happened in.
@@ -87,11 +87,11 @@ impl Status {
 
 /// A kernel, copy or other command that the program enqueued.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Command {
+pub struct Command<'a> {
     /// In the numbers and the clock of its own process.
     pub raw: wavemeter_recording::Command,
-    pub detail: Detail,
+    /// What it waited for, apart from the order of its own in-order queue.
+    pub edges: &'a [Edge],
     /// Numbers the run's kernel launches from 1. 0 for other commands.
     pub id: u64,
     pub status: Status,
@@ -104,15 +104,28 @@ pub struct Command {
     /// A position in [`Index::devices`].
     pub device: Option<usize>,
     pub enqueued: Option<u64>,
+    /// The end of the call that enqueued it.
+    pub returned: Option<u64>,
     /// What a kernel's descriptor says that it needs.
     pub code: Option<wavemeter_metrics::Resources>,
 }
 
+impl Command<'_> {
+    /// A copy that can be kept.
+    pub fn without_edges(&self) -> Command<'static> {
+        Command {
+            edges: &[],
+            ..*self
+        }
+    }
+}
+
 /// A call to OpenCL or HIP that has a record. [`Source::text`] gives its error's name and its note.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Call {
+pub struct Call<'a> {
     pub raw: wavemeter_recording::Call,
+    /// What it waited for, apart from its own command.
+    pub edges: &'a [Edge],
     /// A position in [`Index::functions`].
     pub function: usize,
     /// What this call's time went to. It is its function's class, unless it compiled or uploaded.
@@ -122,15 +135,35 @@ pub struct Call {
     pub device: Option<usize>,
 }
 
-impl Call {
+impl Call<'_> {
+    /// A copy that can be kept.
+    pub fn without_edges(&self) -> Call<'static> {
+        Call {
+            edges: &[],
+            ..*self
+        }
+    }
+
     pub fn has(&self, traits: Traits) -> bool {
         self.raw.detail.traits.has(traits)
     }
 }
 
+/// An interval in which a thread's commands and short waits were only counted. Calls that allocate,
+/// create or fail still have their records in it.
+#[derive(Clone, Copy, Debug)]
+pub struct Skipped {
+    pub thread: u32,
+    pub span: Span,
+    pub commands: u64,
+    /// The time in the calls that have no record, the waits included.
+    pub call_ns: u64,
+    pub waits: u64,
+    pub wait_ns: u64,
+}
+
 /// A change in the device memory of one process.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Memory {
     pub change: Change,
     pub time: u64,
@@ -154,7 +187,6 @@ pub enum Change {
 
 /// What identifies a launch. Values from later passes are shown under the first pass's.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Launch {
     /// That of its command, or else one that no command has.
     pub id: u64,
@@ -166,12 +198,11 @@ pub struct Launch {
 }
 
 /// One launch's counter values.
-#[non_exhaustive]
 pub struct CounterRow<'a> {
     pub dispatch: &'a Dispatch<'a>,
     /// The command of this pass that was measured. There is none for a launch that bypassed OpenCL
     /// and HIP, or whose command was not recorded.
-    pub command: Option<Command>,
+    pub command: Option<Command<'static>>,
     pub launch: Launch,
     pub subject: usize,
     pub variant: usize,
@@ -181,7 +212,6 @@ pub struct CounterRow<'a> {
 }
 
 /// What a device's counters gained over a stretch of time, whatever ran in it.
-#[non_exhaustive]
 pub struct Sample<'a> {
     pub device: Option<usize>,
     pub span: Span,
@@ -190,7 +220,6 @@ pub struct Sample<'a> {
 
 /// A mark or a range that the program made.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Annotation<'a> {
     pub text: Cow<'a, str>,
     /// A position in [`Index::annotations`].
@@ -211,7 +240,6 @@ pub enum Extent {
 
 /// Recording stopped or went on.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Pause {
     pub paused: bool,
     /// 0 for the whole process.

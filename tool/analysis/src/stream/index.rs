@@ -21,7 +21,6 @@ pub enum Class {
 
 /// What a row of a report is about: a kernel, or a kind of other command.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Subject {
     pub class: Class,
     pub name: Arc<str>,
@@ -30,7 +29,6 @@ pub struct Subject {
 
 /// A subject on one device. Kernels of one name from different programs are different variants.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Variant {
     pub subject: usize,
     pub device: Option<usize>,
@@ -42,7 +40,6 @@ pub struct Variant {
 }
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct KnownDevice {
     pub machine: String,
     pub device: Device,
@@ -106,8 +103,7 @@ fn packed(subject: usize, device: Option<usize>, program: u64) -> (u32, u32, u64
 
 impl Index {
     pub(crate) fn subject(&mut self, kind: Kind, symbol: Option<&[u8]>) -> usize {
-        let runtime_kind = wavemeter_activity::Kind(kind.0);
-        let class = match runtime_kind.op() {
+        let class = match kind.op() {
             _ if kind.is_kernel() => Class::Kernel,
             Some(Op::Copy) => Class::Copy,
             _ => Class::Other,
@@ -116,7 +112,7 @@ impl Index {
         let name = match symbol {
             Some(symbol) => text::demangle(symbol),
             None if kind == Kind::KERNEL => "(unnamed kernel)".into(),
-            None => runtime_kind.to_string(),
+            None => kind.to_string(),
         };
         *self
             .lookup

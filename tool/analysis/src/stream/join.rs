@@ -22,7 +22,7 @@ pub struct WaitingRow {
 #[derive(Default)]
 pub struct Join {
     /// By order of arrival.
-    commands: BTreeMap<u64, (usize, Command)>,
+    commands: BTreeMap<u64, (usize, Command<'static>)>,
     arrivals: u64,
     by_correlation: BTreeMap<Key, u64>,
     by_device: BTreeMap<Key, u64>,
@@ -51,7 +51,8 @@ impl Join {
         let [correlation, device] = keys(command, self.arrivals);
         self.by_correlation.insert(correlation, self.arrivals);
         self.by_device.insert(device, self.arrivals);
-        self.commands.insert(self.arrivals, (kernel, *command));
+        self.commands
+            .insert(self.arrivals, (kernel, command.without_edges()));
         if self.commands.len() > MAX_COMMANDS
             && let Some((&oldest, _)) = self.commands.first_key_value()
         {
@@ -64,7 +65,7 @@ impl Join {
     }
 
     /// The rows whose command has come, or that can wait no longer. At the `end`, that is all.
-    pub fn ready(&mut self, end: bool) -> Vec<(WaitingRow, Option<Command>)> {
+    pub fn ready(&mut self, end: bool) -> Vec<(WaitingRow, Option<Command<'static>>)> {
         let mut ready = Vec::new();
         let rows = std::mem::take(&mut self.rows);
         let overdue = rows.len().saturating_sub(MAX_ROWS);
@@ -109,7 +110,7 @@ impl Join {
         })
     }
 
-    fn take(&mut self, arrival: u64) -> Option<Command> {
+    fn take(&mut self, arrival: u64) -> Option<Command<'static>> {
         let (_, command) = self.commands.remove(&arrival)?;
         let [correlation, device] = keys(&command, arrival);
         self.by_correlation.remove(&correlation);

@@ -122,8 +122,8 @@ impl<E> Stream<'_, E> {
         self.audience.tell(&self.index, source, Event::Begin)?;
         loop {
             let more = events.next_entries(&definitions, |entry| match entry {
-                Entry::Command(raw, detail, outcome) => {
-                    let command = &mut source.command(raw, detail, outcome, &mut self.index);
+                Entry::Command(raw, outcome, edges) => {
+                    let command = &mut source.command(raw, outcome, edges, &mut self.index);
                     self.command(source, &mut pending.join, command)
                 }
                 Entry::Interval(interval) => self.sample(source, &layouts, &interval),
@@ -196,8 +196,8 @@ impl<E> Stream<'_, E> {
         let first_pass = source.file.pass == 0;
         let (call, annotation);
         let event = match entry {
-            Entry::Call(raw) if first_pass => {
-                let Some(known) = source.call(raw, &mut self.index) else {
+            Entry::Call(raw, edges) if first_pass => {
+                let Some(known) = source.call(raw, edges, &mut self.index) else {
                     return Ok(());
                 };
                 call = known;
@@ -212,6 +212,7 @@ impl<E> Stream<'_, E> {
                 annotation = source.annotation(raw, &mut self.index);
                 Event::Annotation(&annotation)
             }
+            Entry::Skipped(skipped) => Event::Skipped(source.skipped(skipped)),
             Entry::Pause(pause) => Event::Pause(source.pause(pause)),
             _ => return Ok(()),
         };
@@ -269,16 +270,17 @@ impl<E> Stream<'_, E> {
         let definitions = source.definitions;
         let untimed = definitions
             .untimed()
-            .map(|(shape, detail, count)| (shape, detail, count, None));
+            .map(|(shape, bytes, count)| (shape, bytes, count, None));
         let discarded = definitions
             .discarded()
-            .map(|(shape, detail, it)| (shape, detail, it.untimed, Some(it)));
-        for (shape, detail, untimed, discarded) in untimed.chain(discarded) {
+            .map(|(shape, it)| (shape, None, it.untimed, Some(it)));
+        for (shape, bytes, untimed, discarded) in untimed.chain(discarded) {
             let raw = wavemeter_recording::Command {
                 shape,
+                bytes,
                 ..Default::default()
             };
-            let command = source.command(raw, detail, Outcome::Untimed, &mut self.index);
+            let command = source.command(raw, Outcome::Untimed, &[], &mut self.index);
             let [untimed, timed] =
                 [untimed, discarded.map_or(0, |it| it.timed)].map(|it| it.min(crate::tally::MOST));
             if shape.kind.is_kernel() {
@@ -327,7 +329,7 @@ impl<E> Stream<'_, E> {
         source: &mut Source,
         layouts: &Layouts,
         row: &WaitingRow,
-        command: Option<Command>,
+        command: Option<Command<'static>>,
     ) -> Result<(), Stop<E>> {
         let (file, dispatch) = (source.file, &row.dispatch);
         let key = (file.role, row.subject, dispatch.launch);

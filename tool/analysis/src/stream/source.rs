@@ -5,14 +5,16 @@ use super::machines::MachineClocks;
 use super::renaming::Renaming;
 use crate::Variant;
 use crate::model::Resources;
-use crate::{Annotation, Call, Command, Extent, Index, Pause, RunFile, Span, Status, text};
+use crate::{
+    Annotation, Call, Command, Extent, Index, Pause, RunFile, Skipped, Span, Status, text,
+};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use wavemeter_metrics::Descriptor;
 use wavemeter_recording::reader::{self, Definitions, Header, Outcome, Timeline};
-use wavemeter_recording::{Class as CallClass, Detail, FunctionId, QueueId, Shape, SiteId, Traits};
+use wavemeter_recording::{Class as CallClass, Edge, FunctionId, QueueId, Shape, SiteId, Traits};
 use wavemeter_recording::{
-    Clock, ClockPair, DeviceId, DeviceTime, Dispatch, HostTime, Kind, NameId,
+    Clock, ClockPair, DeviceId, DeviceTime, Dispatch, Fact, HostTime, Kind, NameId, TimingCost,
 };
 
 /// No command runs for a month. A longer one has a wrapped or uninitialised timestamp.
@@ -88,7 +90,24 @@ impl<'a> Source<'a> {
     /// A text that a record of this process refers to.
     pub fn text(&self, id: NameId) -> Option<String> {
         let bytes = self.definitions.name(id).filter(|bytes| !bytes.is_empty());
-        bytes.map(text::decode)
+        // Release 0.1 stored build options as they were.
+        bytes.map(|bytes| wavemeter_recording::secrets::mask(&text::decode(bytes)).into())
+    }
+
+    /// Whether its commands and calls say what they waited for. Older files and imports do not.
+    pub fn has_edges(&self) -> bool {
+        self.header.has(Fact::Edges)
+    }
+
+    /// What timing one command cost on `device`, a position in [`Index::devices`]. It is zero where
+    /// the process did not measure it.
+    pub fn timing_cost(&self, device: usize) -> TimingCost {
+        let id = self
+            .devices
+            .iter()
+            .find(|(_, position)| **position == device);
+        let id = id.map(|(id, _)| *id).unwrap_or_default();
+        self.definitions.timing_cost(id).unwrap_or_default()
     }
 
     pub(crate) fn function(&self, id: FunctionId) -> Option<usize> {
@@ -121,26 +140,26 @@ impl<'a> Source<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn command(
+    pub(super) fn command<'e>(
         &mut self,
         raw: wavemeter_recording::Command,
-        detail: Detail,
         outcome: Outcome,
+        edges: &'e [Edge],
         index: &mut Index,
-    ) -> Command {
+    ) -> Command<'e> {
         let (device, clock) = self
             .queues
             .get(&raw.shape.queue)
             .copied()
             .unwrap_or_default();
         let enqueued = Some(raw.enqueued).filter(|time| time.0 != 0);
-        let mut variant = self.variant(&raw.shape, device, detail.program, index);
+        let mut variant = self.variant(&raw.shape, device, raw.shape.program, index);
         if self.renaming.is_some() && raw.shape.kind.is_kernel() {
             variant = self
                 .renamed(variant, &raw, device, index)
                 .unwrap_or(variant);
         }
-        self.latest_command = (raw.correlation, detail.site);
+        self.latest_command = (raw.correlation, raw.shape.site);
         let known = &index.variants[variant];
         Command {
             subject: known.subject,
@@ -161,9 +180,10 @@ impl<'a> Source<'a> {
                 Outcome::Lost => Status::Lost,
             },
             enqueued: enqueued.map(|time| self.time(time)),
-            site: self.site(detail.site, index),
+            returned: (raw.returned.0 != 0).then(|| self.time(raw.returned)),
+            site: self.site(raw.shape.site, index),
             id: 0,
-            detail,
+            edges,
             raw,
         }
     }
@@ -245,11 +265,12 @@ impl<'a> Source<'a> {
     }
 
     /// `None` if its function's definition was lost.
-    pub(super) fn call(
+    pub(super) fn call<'e>(
         &mut self,
         raw: wavemeter_recording::Call,
+        edges: &'e [Edge],
         index: &mut Index,
-    ) -> Option<Call> {
+    ) -> Option<Call<'e>> {
         let (function, detail) = (self.function(raw.function)?, raw.detail);
         let queue = || self.queues.get(&detail.queue).map(|(device, _)| device);
         let device = self
@@ -263,10 +284,12 @@ impl<'a> Source<'a> {
         let start = self.time(raw.start);
         Some(Call {
             raw,
+            edges,
             function,
             class: match detail.traits {
                 traits if traits.has(Traits::STARTS_UP) => CallClass::Startup,
                 traits if traits.has(Traits::BUILDS) => CallClass::Build,
+                traits if traits.has(Traits::POLLS) => CallClass::Wait,
                 traits if traits.has(Traits::UPLOADS) => CallClass::Transfer,
                 _ if may_compile && raw.end.0.saturating_sub(raw.start.0) >= COMPILING_NS => {
                     CallClass::Build
@@ -325,6 +348,20 @@ impl<'a> Source<'a> {
             renaming.add(&annotation);
         }
         annotation
+    }
+
+    pub(super) fn skipped(&self, raw: wavemeter_recording::Skipped) -> Skipped {
+        let start = self.time(raw.start);
+        let end = (self.time(raw.end)).clamp(start, start.saturating_add(LONGEST_COMMAND_NS));
+        let call_ns = raw.call_ns.min(end - start);
+        Skipped {
+            thread: raw.thread,
+            span: Span { start, end },
+            commands: raw.commands.min(crate::tally::MOST),
+            call_ns,
+            waits: raw.waits.min(crate::tally::MOST),
+            wait_ns: raw.wait_ns.min(call_ns),
+        }
     }
 
     pub(super) fn pause(&self, raw: wavemeter_recording::Pause) -> Pause {

@@ -14,13 +14,13 @@ const MAX_GROUPS: usize = 10_000;
 const CLOCKED_IN_PART: [&str; 3] = ["clEnqueueNDRangeKernel", "clEnqueueTask", "clSetKernelArg"];
 
 /// The builds of one program: the latest, how many, and the time of all but the first.
-type Builds = (Call, u64, u64);
+type Builds = (Call<'static>, u64, u64);
 
 /// What the findings need to know of the calls.
 #[derive(Debug, Default)]
 pub struct Evidence {
     pub builds: u64,
-    pub longest_build: Option<Call>,
+    pub longest_build: Option<Call<'static>>,
     /// Builds of what their process had built before.
     pub repeats: u64,
     pub repeated_ns: u64,
@@ -30,7 +30,7 @@ pub struct Evidence {
     pub pageable_ns: u64,
     /// The time of calls that copied or mapped, without those that are known to be tiny.
     pub copying_ns: u64,
-    pub longest_copy: Option<Call>,
+    pub longest_copy: Option<Call<'static>>,
 }
 
 #[derive(Default)]
@@ -49,9 +49,9 @@ pub struct Calls {
     evidence: Evidence,
 }
 
-fn keep_longer(longest: &mut Option<Call>, call: &Call) {
+fn keep_longer(longest: &mut Option<Call<'static>>, call: &Call) {
     if longest.is_none_or(|it| it.span.length() < call.span.length()) {
-        *longest = Some(*call);
+        *longest = Some(call.without_edges());
     }
 }
 
@@ -131,10 +131,10 @@ impl Calls {
         self.evidence.builds += 1;
         let key = (call.function, call.device, detail.subject);
         if let Some((latest, builds, ns)) = self.builds.get_mut(&key) {
-            (*latest, *builds) = (*call, *builds + 1);
+            (*latest, *builds) = (call.without_edges(), *builds + 1);
             *ns = ns.saturating_add(call.span.length());
         } else if self.builds.len() < MAX_GROUPS {
-            self.builds.insert(key, (*call, 1, 0));
+            self.builds.insert(key, (call.without_edges(), 1, 0));
         }
     }
 
@@ -151,7 +151,7 @@ impl Calls {
                 evidence.most_repeated = Some((call, builds, ns));
             }
         }
-        self.has_runs |= (source.definitions.untimed()).any(|(_, detail, _)| detail.period > 0);
+        self.has_runs |= (source.definitions.untimed()).any(|(shape, ..)| shape.period > 0);
         for (id, totals) in &source.definitions.calls {
             if let Some(function) = source.function(*id).filter(|_| !self.from_records) {
                 self.add(function, [totals.calls, totals.total_ns, totals.errors]);

@@ -11,7 +11,6 @@ const MAX_POINTS: usize = 1024;
 
 /// One counter or metric of one device, as one process sampled it.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Series {
     pub name: String,
     pub unit: String,
@@ -34,7 +33,6 @@ pub struct Series {
 
 /// Its value is of the same kind as that of its series.
 #[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Point {
     pub start_ns: u64,
     pub end_ns: u64,

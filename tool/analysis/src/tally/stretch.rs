@@ -56,7 +56,7 @@ pub struct Stretch {
 /// Launches that were sampled alike. The untimed ones are taken to lie where the timed ones do.
 #[derive(Default)]
 struct Stratum {
-    untimed: Vec<(Command, u64)>,
+    untimed: Vec<(Command<'static>, u64)>,
     timed: u64,
     in_window: u64,
     selected: u64,
@@ -80,7 +80,11 @@ impl Stretch {
     fn stratum(&mut self, command: &Command) -> &mut Stratum {
         let grid = command.raw.shape.geometry.grid;
         let size = grid.into_iter().fold(1, u64::saturating_mul);
-        let key = (command.variant, size.leading_zeros(), command.detail.period);
+        let key = (
+            command.variant,
+            size.leading_zeros(),
+            command.raw.shape.period,
+        );
         self.strata.entry(key).or_default()
     }
 
@@ -108,7 +112,7 @@ impl Tally {
     /// tells how many launches a timed one stands for.
     pub fn may_skip(&mut self, source: &Source) -> bool {
         let mut untimed = source.definitions.untimed();
-        self.stretch.skips = untimed.all(|(_, detail, _)| detail.period > 0);
+        self.stretch.skips = untimed.all(|(shape, ..)| shape.period > 0);
         self.stretch.skips
     }
 
@@ -132,9 +136,10 @@ impl Tally {
             Event::Command(command) if stretch.shares_out || stretch.totals.is_some() => {
                 stretch.command(command, selected)
             }
-            Event::Untimed(command, count) if stretch.shares_out => {
-                stretch.stratum(command).untimed.push((*command, count))
-            }
+            Event::Untimed(command, count) if stretch.shares_out => stretch
+                .stratum(command)
+                .untimed
+                .push((command.without_edges(), count)),
             Event::Discarded(command, totals) if stretch.shares_out => {
                 let stratum = stretch.stratum(command);
                 stratum.timed += totals.timed.min(super::MOST);

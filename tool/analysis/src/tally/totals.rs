@@ -140,8 +140,8 @@ impl Totals {
         untimed: u64,
         add_times: impl Fn(&mut Moments),
     ) {
-        let (period, geometry) = (command.detail.period, command.raw.shape.geometry);
-        let local = Local::Added(command.detail.dynamic_lds_bytes);
+        let (period, geometry) = (command.raw.shape.period, command.raw.shape.geometry);
+        let local = Local::Added(command.raw.shape.dynamic_lds_bytes);
         if let Some(setup) = setup(&mut self.enqueued, geometry, local) {
             setup.launches += calls;
             setup.untimed += if period == 0 { untimed } else { 0 };

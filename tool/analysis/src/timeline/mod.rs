@@ -141,9 +141,7 @@ impl Timeline {
         self.process = Process {
             launch_ns: mean(Cause::Launch),
             transfer_ns: mean(Cause::Transfer),
-            is_thinned: definitions
-                .untimed()
-                .any(|(_, detail, _)| detail.period == 0),
+            is_thinned: definitions.untimed().any(|(shape, ..)| shape.period == 0),
             latest: context.source.time(context.source.file.process.started),
             ..Process::default()
         };
@@ -196,9 +194,9 @@ impl Timeline {
             return;
         };
         self.heard_of(span.end);
-        let is_sampled = command.detail.period > 1;
+        let is_sampled = command.raw.shape.period > 1;
         let before = (self.process.queue_ends).insert(raw.shape.queue, (span.end, is_sampled));
-        let kind = match (class, Kind(raw.shape.kind.0), raw.bytes) {
+        let kind = match (class, raw.shape.kind, raw.bytes) {
             // A barrier's time is spent waiting.
             (Class::Other, ..) => return,
             (Class::Kernel, ..) => WorkKind::Kernel,

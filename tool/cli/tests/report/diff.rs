@@ -3,6 +3,7 @@
 use crate::{Made, assert_has, succeed, wavemeter};
 use serde_json::{Value, json};
 use wavemeter_recording::{Command, DeviceTime, Exit, Kind, Manifest, Pass, Shape};
+use wavemeter_recording::{HostTime, Module, Process, Recorder};
 
 /// 200 launches of `k` of about `typical` nanoseconds, give or take 10%.
 fn noisy(typical: u64, seed: u64) -> Vec<u64> {
@@ -230,7 +231,12 @@ fn more_copies_are_a_slowdown_though_no_kernel_changed() {
         ..Command::default()
     };
     for start in (1..=80).map(|number| number * 5_000_000) {
-        (process.recorder).completed(&upload, DeviceTime(start), DeviceTime(start + 3_000_000));
+        (process.recorder).completed(
+            &upload,
+            &[],
+            DeviceTime(start),
+            DeviceTime(start + 3_000_000),
+        );
     }
     let printed = wavemeter(&["diff", old.path(), new.path(), "--fail-over", "10"], &[]);
     let words = printed
@@ -338,4 +344,66 @@ fn earlier_versions_in_a_folder_do_not_hide_a_slowdown_of_the_newest() {
     assert_eq!((&diff["new_runs"], fails), (&json!(1), true));
     let (diff, fails) = gate(&old, &kernel(&[1000, 1000, 4000, 1000, 1000]), &[]);
     assert_eq!((&diff["new_runs"], fails), (&json!(5), false));
+}
+
+#[test]
+fn a_step_in_the_series_of_runs_starts_a_new_version() {
+    let runs = |us: &[u64]| several(&Vec::from_iter(us.iter().map(|us| (1, *us))));
+    let earlier = [1000, 1010, 990, 1005, 995, 1000, 1020, 985, 1000, 1010];
+    let old = runs(&earlier[..5]);
+    let new = runs(&[&earlier[..], &[1400, 1390, 1415]].concat());
+    let (diff, fails) = gate(&old, &new, &[]);
+    assert_eq!((&diff["new_runs"], fails), (&json!(3), true));
+    let said = succeed(&["diff", old.path(), new.path()]).stderr;
+    assert_has(said, "leaving out 10 earlier runs: the times took a step");
+
+    // One run cannot tell a new version from a disturbance.
+    let new = runs(&[&earlier[..], &[1400]].concat());
+    let said = succeed(&["diff", old.path(), new.path()]).stderr;
+    assert_has(said, "the newest run's times differ from the others'");
+}
+
+#[test]
+fn a_rebuilt_program_starts_a_new_version_however_small_the_change() {
+    let new = several(&[(1, 1000), (1, 1000), (1, 1000), (1, 1050)]);
+    for (run, build_id) in (2..).zip([1, 1, 1, 2]) {
+        let pass = new.folder.path().join(format!("run-{run:04}/pass-1"));
+        let recorder = Recorder::create_for(&pass, &Process::default()).unwrap();
+        recorder.module(&Module {
+            path: "/app".into(),
+            build_id: vec![build_id],
+            ..Module::default()
+        });
+    }
+    let said = succeed(&["diff", new.path(), new.path()]).stderr;
+    assert_has(
+        said,
+        "leaving out 3 earlier runs: the program has been rebuilt",
+    );
+}
+
+#[test]
+fn a_run_that_was_recorded_in_part_is_not_faster() {
+    let window = |launches: usize, ns: u64| {
+        let made = Made::plain();
+        let mut process = made.process(1, 1, None);
+        process.launch("k", 64, vec![ns; launches]);
+        (process.recorder).pause_at(true, 0, HostTime(process.now));
+        made
+    };
+    let whole = run_of(&[100_000; 500]);
+    for (old, new, verdict, fails) in [
+        (&whole, window(200, 100_000), "unknown", false),
+        (&whole, window(200, 150_000), "unknown", true),
+        (
+            &window(300, 100_000),
+            window(200, 100_000),
+            "unknown",
+            false,
+        ),
+        (&window(200, 150_000), window(200, 100_000), "faster", false),
+    ] {
+        let (diff, failed) = gate(old, &new, &[]);
+        assert_eq!((&diff["verdict"], failed), (&json!(verdict), fails));
+    }
 }

@@ -171,6 +171,7 @@ impl Writer {
             name: self.recorder.name(kernel.as_bytes()),
             queue: self.queue,
             geometry: geometry(items),
+            ..Shape::default()
         };
         for duration in durations {
             let start = DeviceTime(self.now);
@@ -180,6 +181,7 @@ impl Writer {
                     shape,
                     ..Command::default()
                 },
+                &[],
                 start,
                 DeviceTime(self.now),
             );

@@ -10,7 +10,7 @@ const LIMIT: u64 = 1 << 20;
 
 fn untimed(one: &Script, name: &str, launches: i64) {
     let shape = one.shape(Kind::KERNEL, name);
-    let tally = one.writer.recorder.untimed_tally(&shape, &one.detail);
+    let tally = one.writer.recorder.untimed_tally(&shape, None);
     tally.unwrap().add(launches);
 }
 

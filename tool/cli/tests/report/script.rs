@@ -17,7 +17,8 @@ pub struct Script {
     pub writer: Writer,
     pub thread: u32,
     pub geometry: Geometry,
-    pub detail: Detail,
+    /// The program, local memory, site and period of further commands.
+    pub detail: Shape,
 }
 
 impl Made {
@@ -27,7 +28,7 @@ impl Made {
             writer: self.process(1, START as u32 + number, rank),
             thread: 1,
             geometry: geometry(1 << 20),
-            detail: Detail::default(),
+            detail: Shape::default(),
         }
     }
 
@@ -94,7 +95,7 @@ impl Script {
         fill(&mut call.detail);
         let tally = self.writer.recorder.call_tally(call.function);
         tally.add(1000 * (end - start), call.detail.status != 0, true);
-        self.writer.recorder.call(&call);
+        self.writer.recorder.call(&call, &[]);
     }
 
     /// Calls that have a total and no record.
@@ -121,6 +122,7 @@ impl Script {
             name: self.writer.recorder.name(name.as_bytes()),
             queue: self.writer.queue,
             geometry: self.geometry,
+            ..self.detail
         }
     }
 
@@ -140,9 +142,7 @@ impl Script {
             ..Command::default()
         };
         let [start, end] = [start, end].map(|us| DeviceTime(at(us)));
-        self.writer
-            .recorder
-            .completed_with(&command, &self.detail, start, end);
+        self.writer.recorder.completed(&command, &[], start, end);
     }
 
     pub fn kernel(&self, name: &str, times: [u64; 3]) {
@@ -150,7 +150,7 @@ impl Script {
     }
 
     pub fn copy(&self, bytes: u64, times: [u64; 3]) {
-        self.command(Kind::HOST_TO_DEVICE, "", Some(bytes), times);
+        self.command(Kind::WRITE_BUFFER, "", Some(bytes), times);
     }
 
     pub fn range(&self, name: &str, [start, end]: [u64; 2]) {

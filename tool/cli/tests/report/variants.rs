@@ -96,7 +96,7 @@ fn sampled_totals_follow_each_size_and_carry_their_error() {
     let shape = one.shape(Kind::KERNEL, "k");
     one.writer
         .recorder
-        .untimed_tally(&shape, &one.detail)
+        .untimed_tally(&shape, None)
         .unwrap()
         .add(98);
     let report = json(made.path());
@@ -125,7 +125,7 @@ fn launches_that_were_sampled_at_different_rates_are_estimated_apart() {
         let shape = one.shape(Kind::KERNEL, "k");
         one.writer
             .recorder
-            .untimed_tally(&shape, &one.detail)
+            .untimed_tally(&shape, None)
             .unwrap()
             .add(untimed);
     }

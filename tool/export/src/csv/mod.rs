@@ -18,7 +18,6 @@ use wavemeter_analysis::{Context, Event, Report, Run, RunFile};
 
 /// What a file is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Topic {
     Kernels,
     Copies,

@@ -9,7 +9,7 @@ use wavemeter_analysis::{
     Annotation, Call, Class, Command, Context, CounterRow, Event, Extent, Sample, Span,
 };
 use wavemeter_metrics::Value;
-use wavemeter_recording::{Detail, Shape};
+use wavemeter_recording::Shape;
 
 /// How many kernels' cells are kept. Making them anew for each launch would double the time.
 const REMEMBERED: usize = 1024;
@@ -22,7 +22,7 @@ pub struct Rows {
 /// The cells that stay the same from launch to launch.
 #[derive(Clone, Default)]
 struct KernelCells {
-    made_for: Option<(usize, Shape, Detail, u32)>,
+    made_for: Option<(usize, Shape, u32)>,
     place: Row,
     kernel: Row,
     sizes: Row,
@@ -70,7 +70,7 @@ impl Rows {
     ) -> io::Result<()> {
         let (raw, file) = (&launch.raw, context.source.file);
         let cells = &mut self.kernels[launch.variant % REMEMBERED];
-        let key = Some((launch.variant, raw.shape, launch.detail, raw.thread));
+        let key = Some((launch.variant, raw.shape, raw.thread));
         if cells.made_for != key {
             cells.made_for = key;
             let (queue, geometry) = (raw.shape.queue.0, raw.shape.geometry);

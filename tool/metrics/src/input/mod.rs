@@ -44,7 +44,6 @@ pub struct Input {
 
 /// The form of an input file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Kind {
     #[default]
     Text,
@@ -55,7 +54,6 @@ pub enum Kind {
 
 /// All that an input file says.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct InputFile {
     pub kind: Kind,
     pub input: Input,

@@ -8,7 +8,6 @@ use crate::error::Error;
 
 /// What may follow an option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Takes {
     /// Nothing, or a word such as `true` or `off`.
     Switch,
@@ -18,7 +17,6 @@ pub enum Takes {
 
 /// What an option comes to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Outcome {
     /// Our flags that stand for it, each with its value attached.
     pub flags: Vec<String>,

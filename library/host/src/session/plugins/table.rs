@@ -6,14 +6,10 @@ use crate::session;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use wavemeter_activity::{Full, Kind, Op, Record, Subscription, TracerCallback, Unsubscribed};
-use wavemeter_plugin::abi::{
-    self, ActivityCallback, CallsCallback, CountersCallback, FullHostTable, HostTable,
-};
+use wavemeter_plugin::abi::{self, ActivityCallback, CallsCallback, CountersCallback, HostTable};
 
-pub static HOST: FullHostTable = FullHostTable::new(FIRST, subscribe_calls);
-
-const FIRST: HostTable = HostTable {
-    size: size_of::<FullHostTable>() as u32,
+pub static HOST: HostTable = HostTable {
+    size: size_of::<HostTable>() as u32,
     abi_version: abi::ABI_VERSION,
     subscribe_activity,
     subscribe_tracer,
@@ -21,6 +17,7 @@ const FIRST: HostTable = HostTable {
     unsubscribe,
     kind_name,
     warn: warn_for_plugin,
+    subscribe_calls,
 };
 
 /// These mark the ids of subscriptions to counters and to calls, in bits that no subscription uses.

@@ -121,6 +121,7 @@ hooks! {
             // SAFETY: a program that we saw being made, and that hiprtc has just worked on.
             let log = source.filter(|_| detail.status != 0).and_then(|_| unsafe { log_of(program) });
             let options = String::from_utf8_lossy(&options);
+            let options = wavemeter_recording::secrets::mask(&options);
             let note = log.as_deref().map_or(&*options, first_error);
             detail.note = recorder.name(cut(note).as_bytes());
         }

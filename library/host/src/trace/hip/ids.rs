@@ -164,7 +164,7 @@ impl Ids {
     }
 
     pub fn expect_repeats(&self, request: Request, kernel: &'static Kernel) {
-        self.cache().repeats.add(request, kernel, self.recorder);
+        self.cache().repeats.add(request, kernel);
     }
 
     /// Handles are reused once their module or library is gone.

@@ -6,7 +6,7 @@ use super::repeats::Repeat;
 use std::collections::VecDeque;
 use wavemeter_activity::Op;
 use wavemeter_locks::{Mutex, MutexGuard, rank};
-use wavemeter_recording::{Detail, Geometry, HostTime, Slot};
+use wavemeter_recording::{Geometry, HostTime, Shape, Slot};
 
 /// Consecutive calls go to different buckets, so threads seldom meet and buckets stay short.
 const BUCKETS: usize = 1024;
@@ -58,7 +58,7 @@ pub struct Origin {
     pub thread: u32,
     pub enqueued: HostTime,
     pub geometry: Geometry,
-    pub detail: Detail,
+    pub detail: Shape,
     pub copy: Option<CopyRequest>,
 }
 

@@ -5,7 +5,7 @@ use super::ids::Kernel;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::RawRecord;
-use wavemeter_recording::{Detail, Geometry, Kind, QueueId, Recorder, Shape, ShapeId, SiteId};
+use wavemeter_recording::{Geometry, Kind, QueueId, Shape, SiteId};
 
 /// They are never freed, and a program may give each launch another size.
 const MAX_MADE: usize = 16_384;
@@ -25,8 +25,8 @@ pub struct Repeat {
     pub request: Request,
     pub kernel: &'static Kernel,
     /// Its shape until its record names the queue.
-    pub enqueued: ShapeId,
-    /// Its shape on each queue that it has run on: the queue's tag and the shape's number, or 0.
+    pub enqueued: Shape,
+    /// Its shape on each queue that it has run on: the queue's tag and its id, or 0.
     finished: [AtomicU64; QUEUES],
 }
 
@@ -38,21 +38,13 @@ pub struct Repeats {
 }
 
 impl Request {
-    pub fn detail(&self, program: u64) -> Detail {
-        let mut detail = Detail::default();
-        (detail.program, detail.site) = (program, self.site);
-        detail.dynamic_lds_bytes = self.dynamic_lds_bytes;
-        detail
-    }
-
-    fn shape(&self, kernel: &Kernel, queue: QueueId, recorder: &Recorder) -> Option<ShapeId> {
-        let shape = Shape {
-            kind: Kind::KERNEL,
-            name: kernel.name.id,
-            queue,
-            geometry: self.geometry,
-        };
-        recorder.shape(&shape, &self.detail(kernel.program))
+    pub fn detail(&self, program: u64) -> Shape {
+        Shape {
+            program,
+            site: self.site,
+            dynamic_lds_bytes: self.dynamic_lds_bytes,
+            ..Shape::default()
+        }
     }
 }
 
@@ -71,10 +63,14 @@ impl Repeats {
         self.latest
     }
 
-    pub fn add(&mut self, request: Request, kernel: &'static Kernel, recorder: &Recorder) {
-        if self.made < MAX_MADE
-            && let Some(enqueued) = request.shape(kernel, QueueId::default(), recorder)
-        {
+    pub fn add(&mut self, request: Request, kernel: &'static Kernel) {
+        if self.made < MAX_MADE {
+            let enqueued = Shape {
+                kind: Kind::KERNEL,
+                name: kernel.name.id,
+                geometry: request.geometry,
+                ..request.detail(kernel.program)
+            };
             let finished = Default::default();
             let repeat = Box::leak(Box::new(Repeat {
                 request,
@@ -106,20 +102,22 @@ impl Repeat {
     }
 
     #[inline]
-    pub fn finished(&self, record: &RawRecord) -> Option<ShapeId> {
+    pub fn finished(&self, record: &RawRecord) -> Option<Shape> {
         let (place, tag) = self.place(record)?;
         let known = place.load(Relaxed);
-        (known >> 32 == tag).then_some(ShapeId(known as u32))
+        (known >> 32 == tag).then_some(Shape {
+            queue: QueueId(known as u32),
+            ..self.enqueued
+        })
     }
 
     /// For a record that bore the kernel's name. A queue keeps the place that it has taken.
-    pub fn learn(&self, record: &RawRecord, queue: QueueId, recorder: &Recorder) {
+    pub fn learn(&self, record: &RawRecord, queue: QueueId) {
         if let Some((place, tag)) = self
             .place(record)
             .filter(|(place, _)| place.load(Relaxed) == 0)
-            && let Some(ShapeId(shape)) = self.request.shape(self.kernel, queue, recorder)
         {
-            place.store(tag << 32 | u64::from(shape), Relaxed);
+            place.store(tag << 32 | u64::from(queue.0), Relaxed);
         }
     }
 }

@@ -94,10 +94,10 @@ impl Sampling {
             name: kernel.name.id,
             queue: known,
             geometry: origin.geometry,
+            ..origin.detail
         };
         // The record of a call is tied to that of its command.
-        let tally = (!self.session.settings.api_trace)
-            .then(|| turns.tally(self.recorder, &shape, &origin.detail));
+        let tally = (!self.session.settings.api_trace).then(|| turns.tally(self.recorder, &shape));
         match tally.flatten() {
             Some(tally) => {
                 tally.add(1);
@@ -107,7 +107,7 @@ impl Sampling {
             }
             None => self
                 .recorder
-                .enqueue_with(&entry(shape, origin, None), &origin.detail)
+                .enqueue(&entry(shape, origin, None), &[])
                 .untimed(),
         }
         None

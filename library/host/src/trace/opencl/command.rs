@@ -12,9 +12,7 @@ use crate::session::turns::Turn;
 use std::sync::Arc;
 use wavemeter_activity::Kind;
 use wavemeter_opencl::{Event, Kernel, Opaque, Owned, Queue, Status, kind, list, wait_list};
-use wavemeter_recording::{
-    self as recording, Command, Detail, Geometry, Shape, Slot, Traits, UntimedTally,
-};
+use wavemeter_recording::{Command, Geometry, Shape, Slot, Traits, UntimedTally};
 
 /// While a kernel's length is unknown, its queue is looked at after one launch in about this many.
 const LOOK_EVERY: u64 = 31;
@@ -153,12 +151,13 @@ impl<'a> Enqueuing<'a> {
         let mut intake = queue.intake.lock();
         let identity = intake.identity?;
         let mut shape = Shape {
-            kind: recording::Kind(work.kind.0),
+            kind: work.kind,
             name: Default::default(),
             queue: identity.id,
             geometry: work.geometry,
+            ..Shape::default()
         };
-        let (mut detail, mut turn, mut text) = (Detail::default(), Turn::TIMED, None);
+        let (mut turn, mut text) = (Turn::TIMED, None);
         if let Some(object) = work.kernel
             && let Some((kernel, lds)) =
                 intake
@@ -166,13 +165,13 @@ impl<'a> Enqueuing<'a> {
                     .find(tracer, object, (handle, identity.device))
         {
             turn = kernel.take_turn(tracer, identity.device, &work.geometry, call.start);
-            (shape.name, detail.program) = (kernel.name, kernel.program);
-            (detail.dynamic_lds_bytes, detail.period) = (lds, turn.period);
+            (shape.name, shape.program) = (kernel.name, kernel.program);
+            (shape.dynamic_lds_bytes, shape.period) = (lds, turn.period);
             // Counter values and call records are tied to a command's record.
             if !turn.timed
                 && !session.settings.api_trace
                 && !session.launches_are_observed()
-                && let Some(tally) = recorder.and_then(|it| kernel.turns.tally(it, &shape, &detail))
+                && let Some(tally) = recorder.and_then(|it| kernel.turns.tally(it, &shape))
             {
                 tally.add(1);
                 call.caller.count_enqueued(1);
@@ -212,15 +211,16 @@ impl<'a> Enqueuing<'a> {
         if call.detail.traits != Traits::default() {
             (call.detail.queue, call.detail.device) = (identity.id, identity.device.id);
         }
-        detail.site = call.caller.site();
+        shape.site = call.caller.site();
         let command = Command {
             shape,
             correlation: call.correlation,
             thread: call.caller.thread(),
             enqueued: call.start,
+            returned: Default::default(),
             bytes: work.bytes,
         };
-        let slot = recorder.map(|recorder| recorder.enqueue_with(&command, &detail));
+        let slot = recorder.map(|recorder| recorder.enqueue(&command, &[]));
         call.caller.count_enqueued(1);
         self.entered = Some(Entered {
             queue,

@@ -184,14 +184,17 @@ impl Around<'_> {
             let mut detail = CallDetail::default();
             detail.traits = Traits::FREES | Traits::NESTED;
             (detail.subject, detail.bytes) = (subject as u64, bytes);
-            recorder.call(&Call {
-                function: recorder.function(&Function::new(own.name, own.api, own.class)),
-                thread: record.caller.thread(),
-                correlation: self.tracer.session.ids.next(),
-                start: self.end,
-                end: self.end,
-                detail,
-            });
+            recorder.call(
+                &Call {
+                    function: recorder.function(&Function::new(own.name, own.api, own.class)),
+                    thread: record.caller.thread(),
+                    correlation: self.tracer.session.ids.next(),
+                    start: self.end,
+                    end: self.end,
+                    detail,
+                },
+                &[],
+            );
         }
     }
 }

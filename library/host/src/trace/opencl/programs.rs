@@ -30,7 +30,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Programs {
-    /// As in [`wavemeter_recording::Detail::program`].
+    /// As in [`wavemeter_recording::Shape::program`].
     pub fn identity(&self, program: Program<'_>) -> u64 {
         self.get(program).built
     }
@@ -185,9 +185,10 @@ impl Build<'_> {
                 | Status::CL_LINK_PROGRAM_FAILURE
         );
         let options = self.options.get().unwrap_or_default().to_string_lossy();
+        let shown = wavemeter_recording::secrets::mask(options.trim());
         // After any other error, the handles may be what was wrong.
         if !status.is_ok() && !has_log {
-            return around.note(cut(options.trim()));
+            return around.note(cut(&shown));
         }
         let identity = self.identify(around.tracer, options.trim());
         let Some(record) = &mut around.record else {
@@ -203,11 +204,7 @@ impl Build<'_> {
         }
         let logs = devices.iter().filter(|_| has_log);
         let log = String::from_iter(logs.flat_map(|device| self.program.build_log(*device)));
-        around.note(cut(if has_log {
-            first_error(&log)
-        } else {
-            options.trim()
-        }));
+        around.note(cut(if has_log { first_error(&log) } else { &shown }));
     }
 
     fn identify(&self, tracer: &Tracer, options: &str) -> u64 {

@@ -28,7 +28,6 @@ const FLOPS: [&str; 3] = ["Flops", "FlopsEstimate", "FlopsPeak"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Verdict {
     Memory,
     Compute,
@@ -37,7 +36,6 @@ pub enum Verdict {
 
 /// What limits a kernel. Shares are fractions, and null where the device cannot tell.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Bound {
     pub verdict: Verdict,
     /// Of the busiest among device memory, the caches and local memory, which `memory_unit` names.
@@ -58,7 +56,6 @@ pub struct Bound {
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Rate {
     pub per_second: f64,
     pub peak_per_second: Option<f64>,

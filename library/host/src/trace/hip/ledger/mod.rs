@@ -11,9 +11,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{self as activity, Detail, Kind, Op, Record};
 use wavemeter_locks::{Mutex, rank};
-use wavemeter_recording::{
-    self as recording, BootTime, Command, DeviceTime, HostTime, NameId, QueueId, Shape, Slot,
-};
+use wavemeter_recording::{BootTime, Command, DeviceTime, HostTime, NameId, QueueId, Shape, Slot};
 
 /// HIP does not pass on why a command never ran. This is `CL_INVALID_OPERATION`, ROCclr's usual.
 const NEVER_RAN: i32 = -59;
@@ -96,9 +94,16 @@ impl Ledger {
         let (ids, thread) = (self.ids.as_ref()?, call.caller.thread());
         let (repeat, correlation) = (ids.repeat(thread, request)?, call.correlation);
         self.use_device(device);
-        let slot = ids
-            .recorder
-            .enqueue_kernel(repeat.enqueued, thread, correlation, call.start);
+        let slot = ids.recorder.enqueue(
+            &Command {
+                shape: repeat.enqueued,
+                correlation,
+                thread,
+                enqueued: call.start,
+                ..Command::default()
+            },
+            &[],
+        );
         call.caller.count_enqueued(1);
         self.pending.insert(Waiting {
             key,
@@ -124,13 +129,14 @@ impl Ledger {
         }
         let slot = self.ids.as_ref().map_or_else(Slot::default, |ids| {
             let shape = Shape {
-                kind: recording::Kind(kind.0),
+                kind,
                 name: command.name.map_or_else(NameId::default, |name| name.id),
                 queue: QueueId::default(),
                 geometry: origin.geometry,
+                ..origin.detail
             };
             let entry = entry(shape, &origin, origin.copy.map(|copy| copy.bytes));
-            ids.recorder.enqueue_with(&entry, &origin.detail)
+            ids.recorder.enqueue(&entry, &[])
         });
         caller.count_enqueued(1);
         let waiting = Waiting {
@@ -161,7 +167,7 @@ impl Ledger {
             && !self.session.activity().has_subscriber(Op::Dispatch)
         {
             let times = [record.begin_ns, record.end_ns].map(DeviceTime);
-            return ids.recorder.complete_kernel(waiting.slot, shape, times);
+            return ids.recorder.complete(waiting.slot, &shape, None, times);
         }
         self.complete_announced(waiting.known, waiting.slot, op, record);
     }
@@ -179,7 +185,7 @@ impl Ledger {
                 if record.kind == Kind::KERNEL
                     && record.kernel_name() == Some(&repeat.kernel.name.text)
                 {
-                    repeat.learn(record, ids.queue(record), ids.recorder);
+                    repeat.learn(record, ids.queue(record));
                 }
             }
             Known::Single(command) => {
@@ -255,18 +261,19 @@ impl Ledger {
                     })
             });
             let shape = Shape {
-                kind: recording::Kind(kind.0),
+                kind,
                 name: name.map_or_else(NameId::default, |name| name.id),
                 queue: ids.queue(record),
                 geometry: origin.geometry,
+                ..detail
             };
             let times @ [start, end] = [record.begin_ns, record.end_ns].map(DeviceTime);
             let (recorder, entry) = (ids.recorder, || entry(shape, origin, bytes));
-            let open = || recorder.enqueue_with(&entry(), &detail);
+            let open = || recorder.enqueue(&entry(), &[]);
             match slot {
                 _ if failed => slot.unwrap_or_else(open).fail(NEVER_RAN),
-                Some(slot) => recorder.complete_with(slot, &shape, &detail, bytes, times),
-                None => recorder.completed_with(&entry(), &detail, start, end),
+                Some(slot) => recorder.complete(slot, &shape, bytes, times),
+                None => recorder.completed(&entry(), &[], start, end),
             }
         }
         if !self.session.activity().has_subscriber(op) {
@@ -308,6 +315,7 @@ pub fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
         correlation: origin.correlation,
         thread: origin.thread,
         enqueued: origin.enqueued,
+        returned: HostTime(0),
         bytes,
     }
 }

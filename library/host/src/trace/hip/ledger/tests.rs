@@ -47,7 +47,7 @@ fn outcome(work: impl FnOnce(&Ledger)) -> (u64, Vec<bool>) {
     work(&Ledger::new(recorded.session));
     recorded.session.recorder().unwrap().finish();
     let (_, commands) = recorded.entries(|entry| match entry {
-        Entry::Command(command, _, outcome) => {
+        Entry::Command(command, outcome, _) => {
             assert_eq!(command.thread, 77);
             Some(matches!(outcome, Outcome::Ran { .. }))
         }
@@ -120,8 +120,8 @@ fn the_arguments_correct_a_copy_between_buffers_and_not_one_from_pageable_memory
 fn repeated_launches_keep_the_queue_that_each_ran_on() {
     static LAUNCH: ApiFunction = ApiFunction {
         name: "hipLaunchKernel",
-        api: recording::Api::Hip,
-        class: recording::Class::Launch,
+        api: wavemeter_recording::Api::Hip,
+        class: wavemeter_recording::Class::Launch,
         index: 0,
     };
     let recorded = Recorded::new(&[]);
@@ -150,8 +150,11 @@ fn repeated_launches_keep_the_queue_that_each_ran_on() {
         ledger.complete(KEY, &unsafe { Record::from_raw(raw) });
     }
     let (definitions, ran_on) = recorded.entries(|entry| match entry {
-        Entry::Command(command, detail, Outcome::Ran { .. }) => {
-            assert_eq!((detail.program, detail.dynamic_lds_bytes), (7, 64));
+        Entry::Command(command, Outcome::Ran { .. }, _) => {
+            assert_eq!(
+                (command.shape.program, command.shape.dynamic_lds_bytes),
+                (7, 64)
+            );
             Some(command.shape.queue)
         }
         _ => None,
