@@ -4,17 +4,19 @@
 //!   boundary; a process that uses no GPU gets no file, thread or handler from it.
 //! - It records raw times and samples. Names, formulas and formats are resolved outside.
 //! - Imports run down this list only: `attach`; `trace` and `counting`, which do not know each
-//!   other; `session`; `os`. This file alone names every part, and their order.
+//!   other; `capture`; `session`; `os`. This file alone names every part, and their order.
 
 mod attach;
+mod capture;
 mod counting;
 mod os;
 mod session;
 mod trace;
 
-// At exit the parts finish in this order. Tracers go first: they may wait for kernels that the
-// counting parts still have to let through.
+// At exit the parts finish in this order. Capture and the tracers go first: they may wait for
+// kernels that the counting parts still have to let through.
 session::parts![
+    capture::Shadow,
     trace::opencl::Tracer,
     trace::hip::HipTracer,
     trace::annotations::Annotations,

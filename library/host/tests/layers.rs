@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 /// What each folder may name. `lib.rs` is in none of them, and may name all.
-const ARROWS: [(&str, &[&str]); 5] = [
-    ("attach", &["trace", "counting", "session", "os"]),
+const ARROWS: [(&str, &[&str]); 6] = [
+    ("attach", &["trace", "counting", "capture", "session", "os"]),
     ("trace", &["session", "os"]),
-    ("counting", &["session", "os"]),
+    ("counting", &["capture", "session", "os"]),
+    ("capture", &["session", "os"]),
     ("session", &["os"]),
     ("os", &[]),
 ];

@@ -109,6 +109,10 @@ crate::order::ranks! {
     /// The power levels to restore at exit.
     PowerLevels;
 
+    // Capture.
+    /// The copies of kernel arguments and of sources. The runtime is not called under it.
+    Shadows;
+
     // The session. Any part may call it.
     /// The plugins that have started.
     Plugins;

@@ -52,6 +52,7 @@ unsafe extern "C" fn clInitLayer(
             }
         }
         route.pin();
+        crate::capture::interpose(&route.real);
         route.real.add();
         (*entries_out, *table_out) = (entries as u32, route.entries.as_ptr());
         Status::CL_SUCCESS

@@ -165,6 +165,7 @@ impl Route {
         }
         let traces = !self.comes_back();
         if traces {
+            crate::capture::interpose(&self.real);
             self.real.add();
         }
         (self.role).store(if traces { TRACES } else { PASSES_ON }, Release);
