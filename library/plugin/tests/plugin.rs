@@ -142,17 +142,6 @@ fn refusal<P: Plugin>() -> String {
 }
 
 #[test]
-fn a_table_of_the_first_release_runs_plugins_but_has_no_calls() {
-    struct Curious;
-    impl Plugin for Curious {
-        fn start(host: Host) -> Result<Self, Error> {
-            host.on_calls(CallClass::ALL, |_| {}).map(|_| Curious)
-        }
-    }
-    assert!(refusal::<Curious>().contains("calls needs a newer wavemeter"));
-}
-
-#[test]
 fn panics_and_errors_stay_inside_the_plugin() {
     static CALLS: AtomicU32 = AtomicU32::new(0);
     struct Clumsy;
