@@ -1,159 +1,31 @@
 //! Where recordings lie: `DIR/run-0001/pass-1/HOST-PID-0.wmr`, with `manifest.json` in the run's
-//! folder, or one `manifest-RANK.json` for each rank of a parallel job.
+//! directory. Each rank of a job has a `manifest-RANK.json`, until all become one `manifests.json`.
 
-use crate::{Job, Manifest};
+mod new_run;
+
+pub use new_run::{JOB_FILE, NewRun};
+
+use crate::Manifest;
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-/// Names the folder that takes a process's file.
+/// Names the directory that takes a process's file.
 pub const OUTPUT_VARIABLE: &str = crate::variables::OUTPUT;
 pub const EXTENSION: &str = "wmr";
 const RUN_PREFIX: &str = "run-";
 const PASS_PREFIX: &str = "pass-";
-/// Spaces that a manifest keeps for each pass that has yet to end.
-const ROOM_FOR_AN_EXIT: usize = 64;
 const MAX_PASSES: u64 = 65_536;
-/// Holds [`Job::key`], by which ranks find their run.
-const JOB_FILE: &str = "job";
-/// The extension of the file that says that a rank's program has ended.
-pub const ENDED: &str = "ended";
-const SUMMARY_CLAIM: &str = "summarized";
+/// The manifests of a job whose ranks have all ended, as a list.
+const ALL_MANIFESTS: &str = "manifests.json";
 
-/// A run's folder, claimed by this process. No earlier run is ever touched.
-#[derive(Debug)]
-pub struct NewRun {
-    path: PathBuf,
-    manifest: PathBuf,
-}
-
-impl NewRun {
-    /// Makes the next run in `folder`, or joins the one that another rank of `job` has made.
-    /// Success shows that the folder is writable.
-    pub fn create(folder: &Path, job: Option<&Job>) -> io::Result<Self> {
-        Self::join(folder, job, |key, _| {
-            job.is_some_and(|job| job.key == key).then_some(0)
-        })
-    }
-
-    /// Like [`Self::create`], for keys that need not be equal. Given a run's key and folder,
-    /// `distance` says whether it may be `job`'s. The nearest is joined, and of those the oldest.
-    pub fn join(
-        folder: &Path,
-        job: Option<&Job>,
-        distance: impl Fn(&str, &Path) -> Option<u32>,
-    ) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
-        let folder = folder.canonicalize()?;
-        let manifest = match job {
-            Some(job) => format!("manifest-{}.json", job.rank.rank),
-            None => "manifest.json".into(),
-        };
-        let key = job.map_or("", |job| &job.key);
-        loop {
-            let runs = numbered(&folder, RUN_PREFIX)?;
-            let mut ours = Vec::from_iter(runs.iter().filter_map(|(_, path)| {
-                let its = job.and_then(|_| fs::read_to_string(path.join(JOB_FILE)).ok())?;
-                Some((distance(&its, path)?, path))
-            }));
-            ours.sort_by_key(|(distance, _)| *distance);
-            for (_, path) in ours {
-                // If this rank has been here already, it is now running a later command.
-                match fs::File::create_new(path.join(&manifest)) {
-                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                    claimed => return claimed.map(|_| Self::at(path.clone(), &manifest)),
-                }
-            }
-            let number = runs.last().map_or(Some(1), |(last, _)| last.checked_add(1));
-            let number = number.ok_or_else(|| io::Error::other("its run numbers are used up"))?;
-            let path = folder.join(format!("{RUN_PREFIX}{number:04}"));
-            if publish(&path, &manifest, key)? {
-                return Ok(Self::at(path, &manifest));
-            }
-        }
-    }
-
-    fn at(path: PathBuf, manifest: &str) -> Self {
-        let manifest = path.join(manifest);
-        Self { path, manifest }
-    }
-
-    /// Whether `path`, in a run's folder, is a manifest.
-    pub fn is_manifest(path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("manifest") && name.ends_with(".json")
-    }
-
-    /// The run's folder, as an absolute path.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Makes the folder of pass `number`, from 1: the value for [`OUTPUT_VARIABLE`].
-    pub fn pass(&self, number: usize) -> io::Result<PathBuf> {
-        let path = self.path.join(format!("{PASS_PREFIX}{number}"));
-        fs::create_dir_all(&path)?;
-        Ok(path)
-    }
-
-    /// Replaces this process's manifest, in one step if there is room for a second copy.
-    pub fn write_manifest(&self, manifest: &Manifest) -> io::Result<()> {
-        let mut json = serde_json::to_vec_pretty(manifest)?;
-        let open_passes = manifest
-            .passes
-            .iter()
-            .filter(|pass| pass.exit.is_none())
-            .count();
-        json.resize(json.len() + open_passes * ROOM_FOR_AN_EXIT, b' ');
-        let draft = self.manifest.with_extension("draft");
-        if fs::write(&draft, &json).is_ok() {
-            return fs::rename(draft, &self.manifest);
-        }
-        // The disk has filled up, but the old manifest's blocks are still ours.
-        _ = fs::remove_file(draft);
-        let file = fs::File::options().write(true).open(&self.manifest)?;
-        file.write_all_at(&json, 0)?;
-        file.set_len(json.len() as u64)
-    }
-
-    /// Notes that this rank has run all that it will, and returns how many ranks have.
-    pub fn mark_ended(&self) -> io::Result<usize> {
-        fs::write(self.manifest.with_extension(ENDED), "")?;
-        Ok(with_extension(&self.path, ENDED)?.len())
-    }
-
-    /// True for only one of the ranks that ask.
-    pub fn claim_summary(&self) -> io::Result<bool> {
-        match fs::File::create_new(self.path.join(SUMMARY_CLAIM)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            claimed => claimed.map(|_| true),
-        }
-    }
-}
-
-/// Makes the folder `path` appear with its job key already inside. Of several ranks that try at
-/// once, one succeeds, since a rename never replaces a folder that has files.
-fn publish(path: &Path, manifest: &str, key: &str) -> io::Result<bool> {
-    let (host, now) = (crate::host_name(), crate::unix_ns());
-    let thread = rustix::thread::gettid().as_raw_nonzero();
-    let draft = path.with_file_name(format!(".draft-{host}-{thread}-{now}"));
-    fs::create_dir(&draft)?;
-    // Not empty, so that on a full disk no run appears and hides the ones before it.
-    let published = fs::write(draft.join(manifest), "{}")
-        .and_then(|()| match key {
-            "" => Ok(()),
-            key => fs::write(draft.join(JOB_FILE), key),
-        })
-        .and_then(|()| fs::rename(&draft, path));
-    let Err(error) = published else {
-        return Ok(true);
-    };
-    fs::remove_dir_all(&draft)?;
-    match error.kind() {
-        ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists => Ok(false),
-        _ => Err(error),
-    }
+/// Makes a directory, and any that lead to it, that only its owner can enter.
+pub fn create_private(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
 }
 
 /// The files of a run that exists.
@@ -204,13 +76,19 @@ impl Run {
         Ok(run)
     }
 
-    /// The [`crate::switch`] of each rank.
+    /// The [`crate::switch`] of each rank that may still be running.
     pub fn switches(&self) -> Vec<PathBuf> {
         let switches = numbered(&self.path, crate::switch::PREFIX).unwrap_or_default();
         switches.into_iter().map(|(_, path)| path).collect()
     }
 
     fn load(mut self) -> io::Result<Self> {
+        self.find_passes()?;
+        self.read_manifests()?;
+        Ok(self)
+    }
+
+    fn find_passes(&mut self) -> io::Result<()> {
         for (number, folder) in numbered(&self.path, PASS_PREFIX)? {
             // A pass that is missing keeps its place, since counters are planned by position.
             if (1..=MAX_PASSES).contains(&number) {
@@ -218,10 +96,11 @@ impl Run {
                 self.passes.push(with_extension(&folder, EXTENSION)?);
             }
         }
-        for path in with_extension(&self.path, "json")? {
-            if !NewRun::is_manifest(&path) {
-                continue;
-            }
+        Ok(())
+    }
+
+    fn read_manifests(&mut self) -> io::Result<()> {
+        for path in manifests_in(&self.path)? {
             let read = fs::read(&path).and_then(|bytes| match bytes.is_empty() {
                 // The rank has claimed its place and written nothing yet.
                 true => Ok(Manifest::default()),
@@ -232,9 +111,27 @@ impl Run {
                 Err(error) => self.unreadable.push((path, error)),
             }
         }
+        // This comes second, as the last rank may be merging them just now.
+        let path = self.path.join(ALL_MANIFESTS);
+        match fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+            Ok(all) => (self.manifests, self.unreadable) = (all, Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => self.unreadable.push((path, error)),
+        }
+        self.manifests = self.manifests.drain(..).map(Manifest::masked).collect();
         self.manifests.sort_by_key(|manifest| manifest.rank);
-        Ok(self)
+        Ok(())
     }
+}
+
+/// The manifests that are files of their own.
+fn manifests_in(run: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = with_extension(run, "json")?;
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("manifest") && name != ALL_MANIFESTS
+    });
+    Ok(paths)
 }
 
 fn modified(path: &Path) -> Option<std::time::SystemTime> {
@@ -244,9 +141,16 @@ fn modified(path: &Path) -> Option<std::time::SystemTime> {
 }
 
 fn with_extension(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
-    let mut paths = entries.collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|its| its == extension) && path.is_file());
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        // The listing has the type, which spares a shared file system a call for each file.
+        let is_file = || entry.file_type().is_ok_and(|it| it.is_file()) || path.is_file();
+        if path.extension().is_some_and(|its| its == extension) && is_file() {
+            paths.push(path);
+        }
+    }
     paths.sort();
     Ok(paths)
 }

@@ -1,4 +1,4 @@
-//! What MPI launchers and Slurm say about this process.
+//! What MPI launchers, batch systems and torchrun say about this process.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,18 +10,36 @@ pub struct Rank {
     pub size: u32,
 }
 
-/// MPI comes first: under `mpirun` in a Slurm allocation, `SLURM_PROCID` numbers the nodes'
-/// daemons, not the ranks.
-const MPI_RANK_AND_SIZE: [(&str, &str); 3] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
+/// Each launcher's variables for the rank and the size, and one that must be set too. Launchers start
+/// one another, and the innermost comes first: under `srun torchrun`, Slurm numbers only the nodes.
+const RANK_VARIABLES: [[&str; 3]; 10] = [
+    ["RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"],
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ""],
+    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", ""],
+    ["PMI_RANK", "PMI_SIZE", ""],
+    // DeepSpeed and others follow torchrun.
+    ["RANK", "WORLD_SIZE", "LOCAL_RANK"],
+    ["FLUX_TASK_RANK", "FLUX_JOB_SIZE", ""],
+    ["PALS_RANKID", "PMI_SIZE", ""],
+    [
+        "SLURM_PROCID",
+        "SLURM_STEP_NUM_TASKS",
+        "SLURM_STEP_NUM_TASKS",
+    ],
+    ["SLURM_PROCID", "SLURM_NTASKS", ""],
+    ["PMIX_RANK", "PMIX_SIZE", ""],
 ];
 
 /// Variables that all ranks of one launch share, and that tend to differ between launches.
-const JOB_IDENTITY: [&str; 3] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"];
+const JOB_IDENTITY: [&str; 5] = [
+    "SLURM_JOB_ID",
+    "PBS_JOBID",
+    "LSB_JOBID",
+    "MASTER_ADDR",
+    "MASTER_PORT",
+];
 /// Those that are sure to.
-const LAUNCH_IDENTITY: [&str; 8] = [
+const LAUNCH_IDENTITY: [&str; 9] = [
     "SLURM_STEP_ID",
     "PMIX_NAMESPACE",
     "OMPI_MCA_orte_precondition_transports",
@@ -30,6 +48,7 @@ const LAUNCH_IDENTITY: [&str; 8] = [
     "ALPS_APP_ID",
     "FLUX_JOB_ID",
     "MPIRUN_ID",
+    "TORCHELASTIC_RUN_ID",
 ];
 
 impl Rank {
@@ -40,25 +59,17 @@ impl Rank {
     /// The rank that these variables give a process.
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let number = |name| variable(name)?.trim().parse().ok();
-        let pair = |(rank, size)| {
+        let is_set = |name: &str| variable(name).is_some();
+        // A batch script has SLURM_PROCID and SLURM_NTASKS too, though it is no rank.
+        let is_batch = is_set("SLURM_SUBMIT_DIR") && !is_set("SLURM_STEP_ID");
+        RANK_VARIABLES.into_iter().find_map(|[rank, size, sign]| {
+            let applies =
+                (sign.is_empty() || is_set(sign)) && !(is_batch && rank == "SLURM_PROCID");
             Some(Self {
-                rank: number(rank)?,
+                rank: number(rank).filter(|_| applies)?,
                 size: number(size).unwrap_or(0),
             })
-        };
-        // A batch script has SLURM_PROCID and SLURM_NTASKS too, though it is alone.
-        let batch = variable("SLURM_SUBMIT_DIR").is_some() && variable("SLURM_STEP_ID").is_none();
-        let tasks = match variable("SLURM_STEP_NUM_TASKS") {
-            Some(_) => "SLURM_STEP_NUM_TASKS",
-            None => "SLURM_NTASKS",
-        };
-        let slurm = (!batch).then_some(("SLURM_PROCID", tasks));
-        let pmix = [("PMIX_RANK", "PMIX_SIZE")];
-        MPI_RANK_AND_SIZE
-            .into_iter()
-            .chain(slurm)
-            .chain(pmix)
-            .find_map(pair)
+        })
     }
 }
 
@@ -85,9 +96,9 @@ impl Job {
 
     /// Whether the launcher has given this launch a name, so that no other has its key.
     pub fn is_named() -> bool {
-        LAUNCH_IDENTITY
-            .iter()
-            .any(|name| std::env::var_os(name).is_some())
+        // That is torchrun's default.
+        let names = |name: &&str| std::env::var_os(name).is_some_and(|value| value != "none");
+        LAUNCH_IDENTITY.iter().any(names)
     }
 }
 
@@ -123,5 +134,18 @@ mod tests {
         assert_eq!(rank_in(&step), Some((1, 2)));
         let mpi = format!("{step} OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=6");
         assert_eq!(rank_in(&mpi), Some((5, 6)));
+        let torch = "RANK=9 WORLD_SIZE=16";
+        for (more, rank) in [
+            (torch.into(), (1, 2)),
+            (format!("{torch} LOCAL_RANK=1"), (9, 16)),
+            (
+                format!("{torch} TORCHELASTIC_RUN_ID=none PMI_RANK=1"),
+                (9, 16),
+            ),
+            ("FLUX_TASK_RANK=3 FLUX_JOB_SIZE=4".into(), (3, 4)),
+            ("PALS_RANKID=7".into(), (7, 0)),
+        ] {
+            assert_eq!(rank_in(&format!("{step} {more}")), Some(rank), "{more}");
+        }
     }
 }

@@ -16,6 +16,7 @@
 
 mod calls;
 mod clock;
+pub mod cpython;
 mod demangle;
 pub mod folder;
 mod format;
@@ -26,9 +27,11 @@ pub mod plan;
 pub mod reader;
 mod records;
 pub mod secrets;
+pub mod sharing;
 mod sites;
 mod stderr;
 pub mod switch;
+pub mod timetable;
 pub mod variables;
 mod writer;
 mod writers;
@@ -51,11 +54,11 @@ pub use writers::{has_file_of, is_being_written};
 pub fn explain_write_error(code: i32) -> String {
     match code {
         libc::ENOSPC | libc::EDQUOT => {
-            "the disk or quota is full; free some space or choose another folder with -d".into()
+            "the disk or quota is full; free some space or choose another directory with -d".into()
         }
         libc::EFBIG => "it has reached the file size limit; raise that with `ulimit -f`".into(),
         libc::EMFILE | libc::ENFILE => "too many files are open; raise `ulimit -n`".into(),
-        libc::ENOENT | libc::ESTALE => "it was moved or deleted while the program ran".into(),
+        libc::ENOENT | libc::ESTALE => "it was deleted while the program ran".into(),
         code => std::io::Error::from_raw_os_error(code).to_string(),
     }
 }

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 pub struct Manifest {
     /// The release that wrote it.
     pub wavemeter: String,
+    /// With its secrets masked.
     pub command: Vec<String>,
+    /// A hash of those, or 0. It tells commands apart, and belongs in no report.
+    pub secrets: u32,
     pub host: String,
     pub rank: Option<Rank>,
     pub started_unix_ns: u64,
@@ -42,13 +45,21 @@ pub enum Exit {
 impl Manifest {
     /// The manifest of a run of `command` that starts now, in this process's rank.
     pub fn new(command: Vec<String>) -> Self {
-        Self {
+        let manifest = Self {
             wavemeter: env!("CARGO_PKG_VERSION").into(),
             command,
             host: crate::host_name(),
             rank: Rank::from_env(),
             started_unix_ns: crate::unix_ns(),
             ..Self::default()
-        }
+        };
+        manifest.masked()
+    }
+
+    /// Masks the command's secrets. Release 0.1 stored them as they were.
+    pub(crate) fn masked(mut self) -> Self {
+        let found = crate::secrets::mask_command(&mut self.command);
+        self.secrets = self.secrets.max(found);
+        self
     }
 }

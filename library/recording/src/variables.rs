@@ -10,6 +10,10 @@ pub const INTERVAL: &str = "WAVEMETER_INTERVAL_NS";
 pub const LAUNCHER: &str = "WAVEMETER_LAUNCHER";
 /// The file of the [`crate::switch`] by which recording is paused from outside.
 pub const SWITCH: &str = "WAVEMETER_SWITCH";
+/// The [`crate::timetable::Timetable`] of `--delay`, `--duration` or `-P`.
+pub const TIMETABLE: &str = "WAVEMETER_TIMETABLE";
+/// `1` makes the program's resumes nest: it is paused again once each has had its pause.
+pub const NESTED_RESUMES: &str = "WAVEMETER_NESTED_RESUMES";
 /// How many bytes a process's file may have.
 pub const MAX_SIZE: &str = "WAVEMETER_MAX_SIZE";
 /// Plugins to load, separated as in `PATH`.
@@ -26,6 +30,9 @@ pub const OVERHEAD: &str = "WAVEMETER_OVERHEAD";
 pub const WATCHDOG_MS: &str = "WAVEMETER_WATCHDOG_MS";
 /// Where the command finds `libwavemeter.so`, if not beside itself.
 pub const LIBRARY: &str = "WAVEMETER_LIBRARY";
+
+/// What [`OVERHEAD`] is, unless something asks for a trace.
+pub const DEFAULT_OVERHEAD: f64 = 5.0;
 
 /// Reads a value of [`OVERHEAD`], or says what it should be.
 pub fn overhead_percent(text: &str) -> Result<f64, &'static str> {

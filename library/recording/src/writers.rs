@@ -8,6 +8,12 @@ pub(crate) fn stem(machine: &str, pid: u32) -> String {
     format!("{}-{pid}-", machine.replace('/', "_"))
 }
 
+/// Whether a process of `machine` may have written `file`, by its name.
+pub(crate) fn is_from(file: &Path, machine: &str) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.rsplitn(3, '-').nth(2) == Some(&machine.replace('/', "_"))
+}
+
 /// Whether this machine's process `pid` has recorded into the folder `pass`.
 pub fn has_file_of(pass: &Path, pid: u32) -> bool {
     let name = format!("{}0.{}", stem(&host_name(), pid), crate::folder::EXTENSION);

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use wavemeter_metrics::Selection;
 use wavemeter_recording::reader::{ReadError, Reader};
-use wavemeter_recording::{Clock, Process, folder};
+use wavemeter_recording::{Clock, Fact, Process, Rank, folder};
 
 /// Why a run cannot be read at all.
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +59,8 @@ pub struct RunFile {
     /// Equal for a process and its counterparts in other passes.
     pub role: usize,
     pub process: Process,
+    /// Whether the process ran its exit handlers.
+    pub has_finished: bool,
     /// The wall clock's reading when its machine's own clock was zero.
     boot_unix_ns: Option<u64>,
     kept_from: Option<u64>,
@@ -71,13 +73,18 @@ impl Run {
     /// Opens a folder of runs (the newest is taken), one run's folder, or one process's file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let mut folder = folder::Run::open(path).map_err(|cause| Error::Folder {
+        let folder = folder::Run::open(path).map_err(|cause| Error::Folder {
             path: path.into(),
             cause,
         })?;
         if folder.passes.is_empty() && folder.manifests.is_empty() && folder.unreadable.is_empty() {
             return Err(Error::Empty(path.into()));
         }
+        Self::of(folder)
+    }
+
+    /// Opens the files that `folder` lists.
+    pub fn of(mut folder: folder::Run) -> Result<Self, Error> {
         let left_out = |path, cause| Error::File { path, cause };
         let unreadable = folder.unreadable.drain(..);
         let mut errors = Vec::from_iter(unreadable.map(|(path, why)| left_out(path, why.into())));
@@ -195,14 +202,17 @@ impl Run {
         }
     }
 
-    /// Leaves out every other rank's part.
-    pub fn keep_rank(&mut self, rank: u32) {
-        let is_it =
-            |its: Option<wavemeter_recording::Rank>| its.is_some_and(|its| its.rank == rank);
-        self.files.retain(|file| is_it(file.process.rank));
-        self.folder
-            .manifests
-            .retain(|manifest| is_it(manifest.rank));
+    /// Of one machine's files, keeps those that the launcher of `rank` started. If the program is a
+    /// launcher itself, as in `srun wavemeter run -- torchrun`, its processes have ranks of their own.
+    pub fn keep_launched_by(&mut self, rank: Rank) {
+        let is_anothers = |its: Rank| its.size == rank.size && its != rank;
+        if self
+            .files
+            .iter()
+            .any(|file| file.process.rank.is_some_and(is_anothers))
+        {
+            self.files.retain(|file| file.process.rank == Some(rank));
+        }
         // What remains is no longer a job whose other ranks could be missing.
         let ranks = self
             .files
@@ -229,6 +239,7 @@ impl RunFile {
             kept_from: header.kept_from.map(|time| time.0),
             pass,
             role: 0,
+            has_finished: header.has(Fact::Finished),
             process: definitions.process,
         })
     }

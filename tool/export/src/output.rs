@@ -3,7 +3,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
@@ -40,7 +40,9 @@ impl Draft {
             }
             let mut draft = tempfile::Builder::new();
             draft.prefix(".wavemeter-partial-");
-            draft.permissions(Permissions::from_mode(0o666));
+            // The file that it replaces may be private.
+            let mode = if path.exists() { 0o600 } else { 0o666 };
+            draft.permissions(Permissions::from_mode(mode));
             draft.tempfile_in(folder)
         };
         let file = make().map_err(|error| cannot_write(&path, &error))?;
@@ -55,7 +57,16 @@ impl Draft {
         written.map_err(|error| cannot_write(&self.path, &error))
     }
 
+    /// A file that is replaced keeps its owner, its group and its mode.
     pub fn publish(self) -> io::Result<()> {
+        if let Ok(old) = self.path.metadata() {
+            // Another group must not get the rights of the old one.
+            let has_group = chown(&self.hidden, None, Some(old.gid())).is_ok();
+            let mode = old.mode() & if has_group { 0o777 } else { 0o707 };
+            // Some file systems have no modes, and only root can give a file away.
+            _ = fs::set_permissions(&self.hidden, Permissions::from_mode(mode));
+            _ = chown(&self.hidden, Some(old.uid()), None);
+        }
         let renamed = self.hidden.persist(&self.path);
         renamed.map_err(|failure| cannot_write(&self.path, &failure.error))
     }

@@ -5,9 +5,13 @@
 //! unit test can build its own. Sessions are never dropped: runtimes call us until the very end.
 
 pub mod budget;
+mod bursts;
 mod caller;
 mod calls;
+pub mod commands;
 pub mod correlation;
+mod cost;
+mod intervals;
 mod lifecycle;
 mod observer;
 mod part;
@@ -18,11 +22,14 @@ mod settings;
 mod sites;
 #[cfg(test)]
 pub mod testing;
+pub mod times;
 pub mod turns;
 mod warnings;
 
+pub use bursts::{Length, Sampling, Turn};
 pub use caller::Caller;
 pub use calls::{ApiFunction, InCall};
+pub use cost::CostMeter;
 pub use lifecycle::{current, exit_before_runtimes};
 pub use observer::{Launch, LaunchObserver, QueueNames, Watch};
 pub(crate) use part::parts;
@@ -46,7 +53,9 @@ pub struct Session {
     pub ids: CachePadded<Ids>,
     pub plugins: plugins::Plugins,
     recorder: OnceLock<Option<Recorder>>,
-    budget: CachePadded<budget::Budget>,
+    old_budget: CachePadded<budget::Budget>,
+    budget: CachePadded<bursts::Budget>,
+    cost_meters: cost::CostMeters,
     pause: pause::Pause,
     warned: Mutex<rank::Warnings, BTreeSet<String>>,
     parts: part::Parts,
@@ -69,7 +78,9 @@ impl Session {
             ids: Ids::new().into(),
             plugins,
             recorder: OnceLock::new(),
+            old_budget: Default::default(),
             budget: Default::default(),
+            cost_meters: Mutex::default(),
             pause: pause::Pause::new(paused),
             warned: Mutex::default(),
             parts: part::Parts::default(),
@@ -84,6 +95,7 @@ impl Session {
     fn forked(&self) -> &'static Self {
         let child = Self::with(self.settings, self.plugins.forked(), self.paused());
         child.ids.continue_from(&self.ids);
+        child.pause.continue_from(&self.pause);
         child.started.store(self.started.load(Relaxed), Relaxed);
         child
     }
@@ -109,7 +121,9 @@ impl Session {
         let _uncancelled = Uncancelled::begin();
         self.parts.iter().for_each(|part| guard((), || part.exit()));
         guard((), || self.plugins.finish());
+        guard((), || self.record_costs());
         if let Some(Some(recorder)) = self.recorder.get() {
+            guard((), || self.follow_switch());
             guard((), || recorder.finish());
         }
     }
@@ -129,6 +143,7 @@ impl Session {
         let recorder = Recorder::create(folder)
             .inspect_err(|error| self.say_not_recorded(folder, error))
             .ok()?;
+        recorder.note(Fact::Edges);
         if let Some(bytes) = self.settings.max_bytes {
             recorder.limit_size(bytes);
         }

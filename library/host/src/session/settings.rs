@@ -1,10 +1,12 @@
 //! What the user asked for. It is read from the environment once, and a forked child keeps it.
 
+use super::Sampling;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 use wavemeter_recording::plan::Plan;
 use wavemeter_recording::switch::Switch;
+use wavemeter_recording::timetable::Timetable;
 use wavemeter_recording::variables;
 
 pub struct Settings {
@@ -20,9 +22,12 @@ pub struct Settings {
     pub interval: Option<Duration>,
     pub plugins: Vec<PathBuf>,
     pub starts_paused: bool,
+    /// Whether each of the program's resumes takes a pause of its own to undo.
+    pub nests_resumes: bool,
     pub switch: Switch,
     /// Whether every call gets a record.
     pub api_trace: bool,
+    pub sampling: Sampling,
     /// One launch in this many is timed.
     pub sample: u32,
     /// The share of the run that timing launches may cost, as a fraction.
@@ -50,7 +55,8 @@ impl Settings {
             }
             number
         };
-        let sample = positive(variables::SAMPLE, "whole number").unwrap_or(1);
+        let period = positive(variables::SAMPLE, "whole number");
+        let sample = period.unwrap_or(1);
         let patience = positive(variables::WATCHDOG_MS, "number of milliseconds").unwrap_or(10_000);
         let overhead = variable(variables::OVERHEAD).and_then(|text| {
             let percent = variables::overhead_percent(&text.to_string_lossy());
@@ -61,15 +67,29 @@ impl Settings {
             Some(percent.map_err(complain).ok()? / 100.0)
         });
         let max_bytes = variable(variables::MAX_SIZE).and_then(|text| text.to_str()?.parse().ok());
-        // A process that cannot read the switch cannot write beside it either, and says that.
-        let switch = variable(variables::SWITCH).and_then(|path| Switch::open(path.as_ref()).ok());
+        let switch = variable(variables::SWITCH).map(PathBuf::from);
+        let timetable =
+            variable(variables::TIMETABLE).and_then(|it| Timetable::parse(it.to_str()?));
         let plan = variable(variables::PLAN).map(read_plan);
         let plugins = variable(variables::PLUGINS).unwrap_or_default();
+        let is_counted = plan.is_some() && variable(variables::INTERVAL).is_none();
+        let wants_all = plan.is_some() || !plugins.is_empty() || is_on(variables::API_TRACE);
+        let sampling = match (overhead, period) {
+            // Counted launches run one at a time, beside which timing them costs nothing.
+            _ if is_counted => Sampling::Off,
+            (Some(1.0..), _) | (None, Some(1)) => Sampling::Off,
+            (Some(budget), _) => Sampling::Budget(budget),
+            (None, Some(period)) => Sampling::Period(period),
+            (None, None) if wants_all => Sampling::Off,
+            (None, None) => Sampling::Budget(variables::DEFAULT_OVERHEAD / 100.0),
+        };
         Self {
+            sampling,
             output: variable(variables::OUTPUT).map(PathBuf::from),
             max_bytes,
             launcher: variable(variables::LAUNCHER),
-            switch: switch.unwrap_or_default(),
+            switch: Switch::open(switch.as_deref(), timetable),
+            nests_resumes: is_on(variables::NESTED_RESUMES),
             plan: plan.and_then(|plan| plan.map_err(|text| complaints.push(text)).ok()),
             interval: (variable(variables::INTERVAL).and_then(|text| text.to_str()?.parse().ok()))
                 .filter(|&nanoseconds| nanoseconds > 0)

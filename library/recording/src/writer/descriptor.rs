@@ -4,7 +4,7 @@
 //! opened afresh, and checked to be the same file, each time it grows.
 
 use rustix::io::{Errno, fcntl_dupfd_cloexec};
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{File, Metadata};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
@@ -32,7 +32,7 @@ pub fn with_file<T>(
         if identity(&path.metadata()?) != ours {
             break;
         }
-        let low = ManuallyDrop::new(read_write().open(path)?);
+        let low = ManuallyDrop::new(crate::sharing::open_writable(path)?);
         // Above the standard streams in any case: the program may write to a closed one.
         let copy = fcntl_dupfd_cloexec(&*low, low.as_raw_fd() + OUT_OF_THE_WAY);
         let copy = copy.or_else(|_| fcntl_dupfd_cloexec(&*low, 3));
@@ -59,12 +59,6 @@ pub fn with_file<T>(
         }
     }
     Err(Errno::STALE.into())
-}
-
-pub fn read_write() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true);
-    options
 }
 
 /// If the program has closed a standard stream, what it writes there must not end up in our file.

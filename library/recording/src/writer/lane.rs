@@ -121,6 +121,7 @@ impl Lane {
         }
         let needed = 1 + span::WORDS + record;
         let wanted = (self.allocated / GROWTH_DIVISOR).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        storage.mind_the_disk();
         let grown = match storage.ring.get() {
             Some(ring) if self.kind == chunk::EVENTS => ring.next(storage, wanted, needed),
             _ => storage.grow(self.kind, wanted.max(needed)),

@@ -72,9 +72,14 @@ impl Recorder {
 
     /// Starts a new file in `folder` on behalf of `process`.
     pub fn create_for(folder: &Path, process: &Process) -> io::Result<Self> {
+        Self::create_imported(folder, process).inspect(Self::pair_system_clocks)
+    }
+
+    /// The same for a process that ran elsewhere, to which this machine's clocks do not apply.
+    pub fn create_imported(folder: &Path, process: &Process) -> io::Result<Self> {
         let stem = crate::writers::stem(&process.host, process.pid);
         let recorder = Self {
-            storage: Storage::create(folder, &stem)?,
+            storage: Storage::create(folder, &stem, process.rank.map_or(1, |it| it.size))?,
             definitions: Mutex::new(Definitions::new()),
             lanes: Box::new(std::array::from_fn(|_| {
                 Padded(Mutex::new(ThreadLane {
@@ -85,7 +90,6 @@ impl Recorder {
             })),
         };
         recorder.write_definition(tag::PROCESS, process);
-        recorder.pair_system_clocks();
         Ok(recorder)
     }
 
@@ -179,6 +183,7 @@ impl Recorder {
         self.pair_system_clocks();
         if !self.inherited() {
             self.storage.update_sum();
+            self.storage.release();
         }
         self.note(Fact::Finished);
     }

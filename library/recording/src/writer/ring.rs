@@ -28,7 +28,6 @@ type Totals = [u64; discarded::WORDS];
 pub struct Ring {
     limit: u64,
     pub most_shapes: usize,
-    closed: Closed,
     discards: Mutex<rank::Discards, Discards>,
 }
 
@@ -43,7 +42,6 @@ impl Ring {
         Self {
             limit: limit - limit / RESERVE_DIVISOR,
             most_shapes: (limit / RESERVE_DIVISOR / BYTES_PER_SHAPE) as usize,
-            closed: Closed::default(),
             discards: Mutex::new(Discards {
                 lane: Lane::new(chunk::DEFINITIONS),
                 places: FxHashMap::default(),
@@ -60,20 +58,18 @@ impl Ring {
         // One thread at a time, or several could take the last of the room.
         let mut discards = self.discards.lock();
         let length = storage.header.words()[header::LENGTH].load(Relaxed);
-        let mut closed = self.closed.lock();
+        let mut closed = storage.closed.lock();
         let oldest = closed.iter().position(|(_, words)| *words >= needed);
         let oldest = oldest.filter(|_| length + (words * WORD) as u64 > self.limit);
         let oldest = oldest.and_then(|at| closed.remove(at));
         drop(closed);
-        let mut chunk = match oldest {
+        match oldest {
             Some(place) => storage
                 .map_again(place.0, place.1)
                 .inspect(|chunk| discards.discard(storage, chunk.words()))
-                .inspect_err(|_| self.closed.lock().push_front(place))?,
-            None => storage.grow(chunk::EVENTS, words)?,
-        };
-        chunk.when_closed = Some(Arc::clone(&self.closed));
-        Ok(chunk)
+                .inspect_err(|_| storage.closed.lock().push_front(place)),
+            None => storage.grow(chunk::EVENTS, words),
+        }
     }
 }
 

@@ -11,11 +11,13 @@ use std::path::{Path, PathBuf};
 use wavemeter_analysis::text::count;
 use wavemeter_analysis::{Report, Run};
 use wavemeter_export::Exporter;
-use wavemeter_recording::Rank;
 use wavemeter_recording::folder::NewRun;
+use wavemeter_recording::{Rank, is_being_written, sharing};
 
 /// rocprofv3's.
 const DEFAULT_PREFIX: &str = "%hostname%/%pid%";
+/// In the run of a job, this file holds the prefix that its exports were given.
+const EXPORTS_NAME: &str = "exports";
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Exports {
@@ -160,39 +162,31 @@ impl Remarks {
     }
 }
 
-/// Writes `exports` under `folder`, and with `remarks` prints the summary of `run` on stderr.
+/// The exports of a run, which go under `folder`, and its summary.
 ///
-/// In a parallel job, one rank does this for all. If the files' prefix differs from rank to rank,
-/// each rank exports its own part instead.
-pub fn after_run(
-    run: &NewRun,
-    exports: &Exports,
-    folder: &Path,
-    command: &[String],
-    remarks: Option<&Remarks>,
-) -> Result<()> {
-    let given = exports.template();
-    let template = given.clone().unwrap_or(DEFAULT_PREFIX.into());
-    let to = Folder {
-        path: folder,
-        prefix: folder.join(placeholders::expand(&template, command)?),
-        template,
-    };
-    let mut failures = Vec::new();
-    let mut exports = Some(exports);
-    if let Some(Rank { rank, .. }) = Rank::from_env().filter(|rank| rank.size != 1) {
-        let per_rank = given.is_some_and(|template| placeholders::is_per_rank(&template, command));
-        if let Some(exports) = exports.take_if(|_| per_rank) {
-            let written = Run::open(run.path())
-                .map_err(Into::into)
-                .and_then(|mut own| {
-                    own.keep_rank(rank);
-                    exports.write(&own, &to, &mut failures)
-                });
-            failures.extend(written.err().map(|error| format!("{error:#}")));
-        }
+/// In a parallel job, one rank sums up and exports for all. If the files' prefix differs from rank
+/// to rank, each rank exports its own part instead.
+pub struct AfterRun<'a> {
+    pub exports: &'a Exports,
+    pub folder: &'a Path,
+    pub command: &'a [String],
+}
+
+impl AfterRun<'_> {
+    pub fn export_own_part(&self, run: &NewRun) -> Result<()> {
+        let Some(rank) = job_rank().filter(|_| self.is_per_rank()) else {
+            return Ok(());
+        };
+        let mut own = Run::of(run.own_part()?)?;
+        own.keep_launched_by(rank);
+        let mut failures = Vec::new();
+        self.exports
+            .write(&own, &self.destination(run)?, &mut failures)?;
+        conclude(run, &failures)
     }
-    if let Some(remarks) = remarks {
+
+    /// Prints the summary on stderr.
+    pub fn sum_up(&self, run: &NewRun, remarks: &Remarks) -> Result<()> {
         let mut recorded = Run::open(run.path())?;
         progress::watch(&mut recorded);
         if let Ok(here) = std::env::current_dir()
@@ -200,15 +194,51 @@ pub fn after_run(
         {
             recorded.folder.path = relative.into();
         }
-        let mut report = match exports {
-            Some(exports) => exports.write(&recorded, &to, &mut failures)?,
-            None => recorded.report()?,
+        let mut failures = Vec::new();
+        let mut report = match self.is_per_rank() {
+            true => recorded.report()?,
+            false => (self.exports).write(&recorded, &self.destination(run)?, &mut failures)?,
         };
+        // A process that was killed has left its file write-protected.
+        for file in recorded.files.iter().filter(|file| !file.has_finished) {
+            if !is_being_written(&file.path, &file.process) {
+                sharing::unprotect(&file.path);
+            }
+        }
         remarks.amend(&mut report);
         let stderr = std::io::stderr();
         let summary = summary::render(&report, Screen::of(&stderr), None);
         super::finish(stderr, &format!("\n{summary}"))?;
+        conclude(run, &failures)
     }
+
+    fn is_per_rank(&self) -> bool {
+        let template = self.exports.template().filter(|_| job_rank().is_some());
+        template.is_some_and(|template| placeholders::is_per_rank(&template, self.command))
+    }
+
+    fn destination(&self, run: &NewRun) -> Result<Folder<'_>> {
+        let template = self.exports.template().unwrap_or(DEFAULT_PREFIX.into());
+        let mut name = placeholders::expand(&template, self.command)?;
+        // A rank that starts late sums the job up again, and its files must replace the first ones.
+        if job_rank().is_some() && !self.is_per_rank() && !self.exports.formats().is_empty() {
+            let kept = run.path().join(EXPORTS_NAME);
+            _ = crate::run::write_once(&kept, name.as_bytes());
+            name = std::fs::read_to_string(kept).unwrap_or(name);
+        }
+        Ok(Folder {
+            path: self.folder,
+            prefix: self.folder.join(name),
+            template,
+        })
+    }
+}
+
+fn job_rank() -> Option<Rank> {
+    Rank::from_env().filter(|rank| rank.size != 1)
+}
+
+fn conclude(run: &NewRun, failures: &[String]) -> Result<()> {
     if !failures.is_empty() {
         let (failures, run) = (failures.join("; "), run.path().display());
         bail!(

@@ -8,7 +8,7 @@ pub mod placeholders;
 mod progress;
 mod slice;
 
-pub use after_run::{Exports, Remarks, after_run};
+pub use after_run::{AfterRun, Exports, Remarks};
 
 use crate::screen::Screen;
 use crate::summary;

@@ -1,10 +1,12 @@
 //! The environment that makes a program load `libwavemeter.so`, and tells the library what to do.
 
 use anyhow::{Context, Result};
+use rustc_hash::FxBuildHasher;
 use std::ffi::{OsStr, OsString};
+use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, io};
 use wavemeter_recording::folder::{NewRun, OUTPUT_VARIABLE};
 use wavemeter_recording::plan::{PLAN_VARIABLE, Plan};
 use wavemeter_recording::say;
@@ -59,21 +61,25 @@ fn range_sources(library: &Path) -> Variables {
 pub fn prepare_pass(run: &NewRun, number: usize, plan: Option<&Plan>) -> Result<Variables> {
     let cannot_write = || format!("cannot write to {}", run.path().display());
     let folder = run.pass(number).with_context(cannot_write)?;
-    // The ranks of a job share the folder, and their machines may differ.
-    let file = folder.join(format!("plan-{}", rank()));
     let switch = switch_of(run);
     switch::create(&switch).with_context(cannot_write)?;
-    if let Some(plan) = plan {
-        fs::write(&file, plan.to_bytes()).with_context(cannot_write)?;
-    }
+    let file = plan.map(|plan| store(plan, &folder)).transpose();
+    let file = file.with_context(cannot_write)?;
     // With this set, ROCm 10 rings the hardware's doorbell itself, past any interceptor.
     let doorbell = plan.map(|_| ("DEBUG_CLR_DIRECT_DOORBELL", None));
     let own = [
         (OUTPUT_VARIABLE, Some(folder.into())),
-        (PLAN_VARIABLE, plan.map(|_| file.into())),
+        (PLAN_VARIABLE, file.map(Into::into)),
         (variables::SWITCH, Some(switch.into())),
     ];
     Ok(own.into_iter().chain(doorbell).collect())
+}
+
+/// The ranks of a job share a plan's file, unless their machines differ.
+fn store(plan: &Plan, directory: &Path) -> io::Result<PathBuf> {
+    let bytes = plan.to_bytes();
+    let path = directory.join(format!("plan-{:016x}", FxBuildHasher.hash_one(&bytes)));
+    super::write_once(&path, &bytes).map(|()| path)
 }
 
 pub fn switch_of(run: &NewRun) -> PathBuf {

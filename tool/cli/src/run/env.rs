@@ -6,6 +6,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use wavemeter_recording::Manifest;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -32,14 +33,14 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     );
     args.flags.window.selected_regions |= input.selected_regions;
     ensure!(
-        args.flags.window.timetable().is_none(),
+        args.flags.window.periods().is_empty(),
         "--delay, --duration and -P need `wavemeter run`; here, use `wavemeter pause` and `wavemeter resume`"
     );
     let mut variables = args.flags.variables()?;
     if passes > 0 || args.output_directory.is_some() || input.output_directory.is_some() {
         let folder = output_folder(args.output_directory.as_deref(), &input, &[])?;
         // Nobody will see the programs end, so the manifest promises no pass.
-        let (run, ..) = begin(&folder, &[], 0, &input, &schedule)?;
+        let (run, _) = begin(&folder, &mut Manifest::new(Vec::new()), &input, &schedule)?;
         args.flags.tracing.note(run.path())?;
         variables.extend(attach::prepare_pass(&run, 1, schedule.passes.first())?);
     }

@@ -1,38 +1,45 @@
 //! How the ranks of a parallel job find their common run, and which of them sums it up.
 //!
-//! They agree through files in the run's folder alone: `wavemeter run` is no MPI process.
+//! They agree through files in the run's directory alone: `wavemeter run` is no MPI process. Each rank
+//! makes a fixed number of calls there. Only the last to end looks at the others' files.
 
+use super::inherited;
 use super::passes::Ending;
 use super::processes::Pid;
 use rustc_hash::FxBuildHasher;
-use rustix::fs::{FlockOperation, flock};
 use std::fs::{self, File};
 use std::hash::BuildHasher;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
-use wavemeter_recording::folder::{ENDED, NewRun};
-use wavemeter_recording::{Exit, Job, Rank, host_name};
+use wavemeter_recording::folder::{JOB_FILE, NewRun};
+use wavemeter_recording::{Exit, Job, Rank, host_name, sharing};
 
-/// A rank's file holds its machine's name, and is locked for as long as the rank lives.
-const PRESENT: &str = "present";
-/// It has done all that it had to.
-const LEFT: &str = "left";
-/// Made by the rank that sums up before all have ended.
-const EARLY_SUMMARY: &str = "summarized-early";
-/// Made once any summary is complete.
+/// A directory with a file for each rank that has not ended, which holds its machine's name. The
+/// rank that can remove the directory is the last.
+const RUNNING: &str = "running";
+/// Exists while a rank sums up, and holds its machine's name.
+const SUMMING_UP: &str = "summing-up";
+/// Holds the number of ranks that had ended by the latest summary, or 0 if some had not.
 const SUMMED_UP: &str = "summed-up";
+const DEPUTY: &str = "deputy";
 /// How long a rank waits for those that have not started or, if its program failed, not ended.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long it waits for another rank's summary.
+const LONGEST_SUMMARY: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(50);
 
 /// This rank's place in its job's run.
 pub struct Member {
-    folder: PathBuf,
     rank: Rank,
-    _alive: File,
+    /// Every rank holds the job's file for as long as it lives.
+    _alive: Option<File>,
 }
+
+/// The right to sum up the job, and how many ranks have ended.
+pub struct Summary(usize);
 
 /// Makes a run in `folder`, or joins that of this process's job.
 pub fn begin(folder: &Path, command: &[String]) -> io::Result<(NewRun, Option<Member>)> {
@@ -56,16 +63,76 @@ pub fn begin(folder: &Path, command: &[String]) -> io::Result<(NewRun, Option<Me
         let same = Vec::from_iter(key.lines().zip(&ours).map(|(its, ours)| its == ours));
         match same[..] {
             [true, ..] if is_named => Some(0),
-            [true, ..] if run.join(EARLY_SUMMARY).exists() || Census::of(run).all_gone() => None,
+            [true, ..] if is_over(run) => None,
             [true, true, true, _] => Some(0),
             [true, _, _, true] => Some(1),
             [true, false, ..] => Some(2),
             _ => None,
         }
     };
-    let run = NewRun::join(folder, Some(&job), distance)?;
-    let member = Member::enter(run.path(), job.rank)?;
-    Ok((run, Some(member)))
+    let (rank, mut alive) = (job.rank, None);
+    let run = NewRun::join(folder, Some(&job), distance, |run| {
+        // Some cluster file systems have no locks. A killed job then has no deputy.
+        let file = File::open(run.join(JOB_FILE))?;
+        alive = sharing::hold(&file).is_ok().then_some(file);
+        mark_running(run, rank)
+    })?;
+    Ok((
+        run,
+        Some(Member {
+            rank,
+            _alive: alive,
+        }),
+    ))
+}
+
+fn mark_running(run: &Path, rank: Rank) -> io::Result<()> {
+    let running = run.join(RUNNING);
+    loop {
+        match File::create_new(running.join(rank.rank.to_string())) {
+            // The directory goes whenever all ranks so far have ended.
+            Err(error) if error.kind() == ErrorKind::NotFound => match fs::create_dir(&running) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            },
+            created => return created?.write_all(host_name().as_bytes()),
+        }
+    }
+}
+
+/// For each rank that has not ended, whether it is on this machine.
+fn running_here(run: &Path) -> impl Iterator<Item = bool> {
+    let entries = fs::read_dir(run.join(RUNNING))
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries.map(|entry| is_this_machine(&entry.path()))
+}
+
+fn is_this_machine(file: &Path) -> bool {
+    fs::read_to_string(file).is_ok_and(|its| its == host_name())
+}
+
+fn has_summary(run: &Path) -> bool {
+    run.join(SUMMING_UP).exists() || run.join(SUMMED_UP).exists()
+}
+
+/// Whether no rank can be expected any more. Locks may hold on one machine only.
+fn is_over(run: &Path) -> bool {
+    let is_abandoned = || matches!(sharing::is_held(&run.join(JOB_FILE)), Ok(false));
+    has_summary(run) || (is_abandoned() && running_here(run).all(|is_here| is_here))
+}
+
+/// Whether `condition` came to hold within `limit`.
+fn wait_until(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() >= limit {
+            return false;
+        }
+        std::thread::sleep(POLL);
+    }
+    true
 }
 
 /// The process that started this machine's ranks: the nearest ancestor that is no rank itself.
@@ -82,70 +149,66 @@ fn hydra_address(proxy: Pid) -> Option<String> {
 }
 
 impl Member {
-    fn enter(folder: &Path, rank: Rank) -> io::Result<Self> {
-        // It is locked before it gets its name, lest another rank take this one for dead.
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        let is_locked = flock(&file, FlockOperation::LockExclusive).is_ok();
-        // Without locks, as on some cluster file systems, every rank is as if on another machine.
-        file.write_all(
-            if is_locked {
-                host_name()
-            } else {
-                String::new()
-            }
-            .as_bytes(),
-        )?;
-        let alive = file.persist(folder.join(format!("manifest-{}.{PRESENT}", rank.rank)))?;
-        let folder = folder.into();
-        Ok(Self {
-            folder,
-            rank,
-            _alive: alive,
-        })
-    }
-
     /// Notes that this rank's program has ended, and decides whether this rank sums up.
     ///
     /// That is the last one to end. But a launcher kills the others once a rank has failed, so
-    /// such a rank does it before it goes.
-    pub fn sums_up(&self, run: &NewRun, ending: &Ending) -> io::Result<bool> {
-        let (failed, was_told_to_end) = (ending.exit != Exit::Code(0), ending.was_interrupted);
-        run.mark_ended()?;
-        let early = self.folder.join(EARLY_SUMMARY);
-        let start = Instant::now();
-        loop {
-            let census = Census::of(&self.folder);
-            let (size, is_late) = (self.rank.size as usize, start.elapsed() > GRACE);
-            return match census.running {
-                // Nobody can know who is last, so each rank reports what there is.
-                _ if size == 0 => Ok(true),
-                _ if was_told_to_end && early.exists() => Ok(false),
-                0 if census.arrived >= size => run.claim_summary(),
-                1.. if !failed || was_told_to_end => Ok(false),
-                _ if is_late || was_told_to_end => Ok(File::create_new(early).is_ok()),
-                _ => {
-                    std::thread::sleep(GRACE / 100);
-                    continue;
-                }
-            };
+    /// such a rank sees to a summary before it goes.
+    pub fn end(&self, run: &NewRun, ending: &Ending) -> Option<Summary> {
+        let (path, running) = (run.path(), run.path().join(RUNNING));
+        _ = fs::remove_file(running.join(self.rank.rank.to_string()));
+        let is_hurried = ending.was_interrupted;
+        if fs::remove_dir(&running).is_ok() {
+            return self.as_last(run, is_hurried);
+        }
+        if ending.exit == Exit::Code(0) || is_hurried {
+            return None;
+        }
+        let is_early = !wait_until(GRACE, || has_summary(path)) && running.exists();
+        if is_early && claim(path) {
+            return Some(Summary(0));
+        }
+        wait_until(LONGEST_SUMMARY, || !path.join(SUMMING_UP).exists());
+        None
+    }
+
+    /// No other rank is running, but some may not have started.
+    fn as_last(&self, run: &NewRun, is_hurried: bool) -> Option<Summary> {
+        let (path, size) = (run.path(), self.rank.size as usize);
+        let unless_hurried = |limit| if is_hurried { Duration::ZERO } else { limit };
+        let ended = run.ranks().unwrap_or(size);
+        // A rank that starts later takes over. It marks itself as running before it is counted.
+        let has_newcomer = || path.join(RUNNING).exists();
+        if ended < size
+            && wait_until(unless_hurried(GRACE), || {
+                has_newcomer() || run.ranks().is_ok_and(|now| now != ended)
+            })
+        {
+            return None;
+        }
+        if has_newcomer() {
+            return None;
+        }
+        // After so long, the rank that was summing up has been killed.
+        if !wait_until(unless_hurried(LONGEST_SUMMARY), || claim(path)) && is_hurried {
+            return None;
+        }
+        if size > 0 && ended >= size {
+            _ = run.merge_manifests();
+        }
+        let covered = fs::read_to_string(path.join(SUMMED_UP)).ok();
+        match covered.and_then(|count| count.parse::<usize>().ok()) {
+            Some(covered) if covered >= ended || is_hurried => {
+                _ = fs::remove_file(path.join(SUMMING_UP));
+                None
+            }
+            _ => Some(Summary(ended)),
         }
     }
 
-    pub fn leave(self, has_summed_up: bool) {
-        if has_summed_up {
-            _ = fs::write(self.folder.join(SUMMED_UP), "");
-        }
-        _ = fs::write(
-            self.folder
-                .join(format!("manifest-{}.{LEFT}", self.rank.rank)),
-            "",
-        );
-    }
-
-    /// Leaves a process behind that runs `sum_up` if this machine's ranks are killed before any
-    /// could, as MPICH kills them after `MPI_Abort`. That takes every machine's, so a job has one.
-    pub fn post_deputy(&self, sum_up: impl FnOnce()) {
-        if File::create_new(self.folder.join("deputy")).is_err() {
+    /// Leaves a process behind that runs `sum_up` if the ranks are killed before any could, as
+    /// MPICH kills them after `MPI_Abort`. That takes every machine's, so a job has one.
+    pub fn post_deputy(&self, run: &Path, sum_up: impl FnOnce()) {
+        if File::create_new(run.join(DEPUTY)).is_err() {
             return;
         }
         // SAFETY: this process has one thread. The deputy closes what it inherited, since the
@@ -154,67 +217,44 @@ impl Member {
             match libc::fork() {
                 0 if libc::setsid() < 0 || libc::fork() != 0 => libc::_exit(0),
                 0 => {
-                    if libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0) == 0 {
-                        let _streams = [(); 3].map(|()| File::open("/dev/null"));
-                        _ = catch_unwind(AssertUnwindSafe(|| self.stand_by(sum_up)));
-                    }
+                    inherited::close_all(|_| true);
+                    let _streams = [(); 3].map(|()| File::open("/dev/null"));
+                    _ = catch_unwind(AssertUnwindSafe(|| stand_by(run, sum_up)));
                     libc::_exit(0)
                 }
                 child => _ = libc::waitpid(child, std::ptr::null_mut(), 0),
             }
         }
     }
+}
 
-    fn stand_by(&self, sum_up: impl FnOnce()) {
-        let mut census = Census::of(&self.folder);
-        while census.alive_here > 0 {
-            std::thread::sleep(GRACE / 20);
-            census = Census::of(&self.folder);
-        }
-        if census.killed > 0
-            && !self.folder.join(SUMMED_UP).exists()
-            && let Ok(summary) = File::create(self.folder.join("summary.txt"))
-        {
-            // SAFETY: the descriptor stays open, so nothing that refers to it dangles.
-            unsafe { libc::dup2(summary.as_raw_fd(), libc::STDERR_FILENO) };
-            sum_up();
-        }
+/// Fails only if another rank is summing up. On a full disk there is a summary all the same.
+fn claim(run: &Path) -> bool {
+    let created = File::create_new(run.join(SUMMING_UP));
+    let claimed = created.and_then(|mut file| file.write_all(host_name().as_bytes()));
+    !claimed.is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+}
+
+impl Summary {
+    pub fn finish(self, run: &Path) {
+        _ = fs::write(run.join(SUMMED_UP), self.0.to_string());
+        _ = fs::remove_file(run.join(SUMMING_UP));
     }
 }
 
-/// The ranks of a run, as far as this machine can tell.
-#[derive(Default)]
-struct Census {
-    arrived: usize,
-    /// Their programs have not ended. Those of other machines may have been killed unseen.
-    running: usize,
-    killed: usize,
-    alive_here: usize,
-}
-
-impl Census {
-    fn of(run: &Path) -> Self {
-        let mut census = Self::default();
-        let machine = host_name();
-        let paths = fs::read_dir(run)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        for manifest in paths.filter(|path| NewRun::is_manifest(path)) {
-            let present = manifest.with_extension(PRESENT);
-            let is_here = fs::read_to_string(&present).is_ok_and(|its| its == machine);
-            let is_free = |file| flock(&file, FlockOperation::NonBlockingLockShared).is_ok();
-            let is_gone = is_here && File::open(present).is_ok_and(is_free);
-            census.arrived += 1;
-            census.alive_here += usize::from(is_here && !is_gone);
-            census.running += usize::from(!is_gone && !manifest.with_extension(ENDED).exists());
-            census.killed += usize::from(is_gone && !manifest.with_extension(LEFT).exists());
-        }
-        census
+/// The deputy's life. Where locks hold on one machine only, other machines' ranks may still run.
+fn stand_by(run: &Path, sum_up: impl FnOnce()) {
+    if sharing::wait_until_free(&run.join(JOB_FILE)).is_err() {
+        return;
     }
-
-    fn all_gone(&self) -> bool {
-        self.running + self.alive_here == 0
+    let was_killed = match has_summary(run) {
+        true => is_this_machine(&run.join(SUMMING_UP)),
+        false => !run.join(RUNNING).exists() || running_here(run).any(|is_here| is_here),
+    };
+    if was_killed && let Ok(summary) = File::create(run.join("summary.txt")) {
+        // SAFETY: the descriptor stays open, so nothing that refers to it dangles.
+        unsafe { libc::dup2(summary.as_raw_fd(), libc::STDERR_FILENO) };
+        sum_up();
+        Summary(0).finish(run);
     }
 }

@@ -5,18 +5,22 @@ mod child;
 pub mod env;
 mod flags;
 mod inherited;
+mod input;
 mod job;
 mod passes;
 pub mod processes;
 pub mod rocprof;
-mod timetable;
+mod sentinel;
 mod watch;
 
 use crate::{report, say};
 use anyhow::Result;
 use passes::Passes;
-use report::Remarks;
+use report::{AfterRun, Remarks};
 use std::ffi::OsString;
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -47,11 +51,13 @@ pub struct Args {
 }
 
 pub fn execute(mut args: Args) -> Result<ExitCode> {
-    let command: Vec<String> = args
+    let words = args
         .program
         .iter()
-        .map(|a| a.to_string_lossy().into())
-        .collect();
+        .map(|word| word.to_string_lossy().into());
+    let mut manifest = Manifest::new(words.collect());
+    // Messages and file names get the command without its secrets, too.
+    let command = manifest.command.clone();
     let file = args.flags.counters.file()?;
     if !file.flags.is_empty() {
         args = rocprof::with_flags(&file.flags)?;
@@ -73,31 +79,25 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     };
 
     let passes = schedule.passes.len().max(1);
-    let (run, member, manifest) = begin(&folder, &command, passes, &input, &schedule)?;
+    manifest.passes = vec![Pass::default(); passes];
+    let (mut run, member) = begin(&folder, &mut manifest, &input, &schedule)?;
     args.flags.tracing.note(run.path())?;
     watch::tell_outer_run(&command, run.path());
-    let after_run = |remarks: Option<&Remarks>| {
-        let report = || report::after_run(&run, &args.exports, files, &command, remarks);
-        // Whatever becomes of our report, the exit status is the program's.
-        catch_unwind(AssertUnwindSafe(report))
-            .unwrap_or_else(|_| {
-                let run = run.path().display();
-                anyhow::bail!(
-                    "the summary failed by a fault of ours; the recording is kept in {run}"
-                )
-            })
-            .inspect_err(|error| say(format_args!("{error:#}")))
-            .is_ok()
+    let after_run = AfterRun {
+        exports: &args.exports,
+        folder: files,
+        command: &command,
     };
     if let Some(member) = &member {
-        member.post_deputy(|| _ = after_run(Some(&Remarks::default())));
+        let sum_up = || _ = attempt(&run, || after_run.sum_up(&run, &Remarks::default()));
+        member.post_deputy(run.path(), sum_up);
     }
     let passes = Passes {
         program: &args.program,
         variables,
         schedule: &schedule,
-        timetable: args.flags.window.timetable(),
-        run: &run,
+        periods: args.flags.window.periods(),
+        run: &mut run,
         manifest,
     };
     let mut ending = passes.execute()?;
@@ -107,20 +107,53 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
             .said
             .extend_from_slice(&schedule.selection.notes);
     }
-    let sums_up = member
-        .as_ref()
-        .is_none_or(|member| member.sums_up(&run, &ending).unwrap_or(true));
-    if ending.has_started || member.is_some() {
-        let failed = !after_run(sums_up.then_some(&ending.remarks));
-        if failed && matches!(ending.exit, Exit::Signal(_)) {
+    let sum_up = || {
+        let has_failed = !attempt(&run, || after_run.sum_up(&run, &ending.remarks));
+        if has_failed && matches!(ending.exit, Exit::Signal(_)) {
             say(format_args!("the program {}", describe(ending.exit)));
         }
-    } else {
+    };
+    match member {
+        Some(member) => {
+            attempt(&run, || after_run.export_own_part(&run));
+            if let Some(summary) = member.end(&run, &ending) {
+                sum_up();
+                summary.finish(run.path());
+            }
+            // The deputy must not see this rank go before that.
+            drop(member);
+        }
+        None if ending.has_started => sum_up(),
         // An empty run would hide the one before it from `report`.
-        _ = std::fs::remove_dir_all(run.path());
+        None => _ = std::fs::remove_dir_all(run.path()),
     }
-    member.into_iter().for_each(|member| member.leave(sums_up));
     Ok(child::imitate(ending.exit))
+}
+
+/// Whether `report` succeeded. Whatever becomes of it, the exit status is the program's.
+fn attempt(run: &NewRun, report: impl FnOnce() -> Result<()>) -> bool {
+    let done = catch_unwind(AssertUnwindSafe(report)).unwrap_or_else(|_| {
+        let run = run.path().display();
+        anyhow::bail!("the summary failed by a fault of ours; the recording is kept in {run}")
+    });
+    done.inspect_err(|error| say(format_args!("{error:#}")))
+        .is_ok()
+}
+
+/// Makes a whole file appear at `path`, unless another rank has put one there.
+pub fn write_once(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    // The run's directory is private, and a program that runs as another user must read its plan.
+    let mut draft = tempfile::Builder::new();
+    draft.permissions(Permissions::from_mode(0o644));
+    let mut draft = draft.tempfile_in(path.parent().unwrap_or(path))?;
+    draft.write_all(contents)?;
+    match draft.persist_noclobber(path) {
+        Err(failure) if !path.exists() => Err(failure.error),
+        _ => Ok(()),
+    }
 }
 
 /// The folder of runs: from the command line, the job file or rocprofv3's variable.
@@ -141,22 +174,19 @@ fn output_folder(given: Option<&Path>, input: &Input, command: &[String]) -> Res
 /// Claims a run in `folder` and writes its manifest, which proves the folder writable.
 fn begin(
     folder: &Path,
-    command: &[String],
-    passes: usize,
+    manifest: &mut Manifest,
     input: &Input,
     schedule: &Schedule,
-) -> Result<(NewRun, Option<job::Member>, Manifest)> {
-    let mut manifest = Manifest::new(command.to_vec());
-    manifest.passes = vec![Pass::default(); passes];
+) -> Result<(NewRun, Option<job::Member>)> {
     let mut notes = schedule.selection.notes.clone();
     if !schedule.passes.is_empty() {
         manifest.counters = serde_json::to_value(&schedule.selection)?;
-    } else if !command.is_empty() {
+    } else if !manifest.command.is_empty() {
         // Why nothing is counted is said once, in the summary.
         manifest.warnings.append(&mut notes);
     }
-    let run = job::begin(folder, command);
-    let run = run.and_then(|run| run.0.write_manifest(&manifest).map(|()| run));
+    let run = job::begin(folder, &manifest.command);
+    let run = run.and_then(|run| run.0.write_manifest(manifest).map(|()| run));
     let (run, member) = run.map_err(|error| {
         anyhow::anyhow!(
             "cannot record in {}: {error}. Choose a writable folder with -d",
@@ -164,5 +194,5 @@ fn begin(
         )
     })?;
     input.notes.iter().chain(&notes).for_each(say);
-    Ok((run, member, manifest))
+    Ok((run, member))
 }

@@ -3,7 +3,7 @@
 use super::attach::{self, Variables};
 use super::child::Supervisor;
 use super::inherited;
-use super::timetable::Timetable;
+use super::input::Input;
 use super::watch::Watch;
 use crate::report::Remarks;
 use crate::say;
@@ -14,7 +14,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use wavemeter_metrics::Schedule;
 use wavemeter_recording::folder::NewRun;
-use wavemeter_recording::{Exit, Manifest, Pass, switch, unix_ns, variables};
+use wavemeter_recording::timetable::{Period, Timetable};
+use wavemeter_recording::{Exit, HostTime, Manifest, Pass, sharing, unix_ns, variables};
 
 /// We look at the program's processes after a tenth of the time that it has run, within these.
 const SHORTEST_TICK: Duration = Duration::from_millis(10);
@@ -24,8 +25,9 @@ pub struct Passes<'a> {
     pub program: &'a [OsString],
     pub variables: Variables,
     pub schedule: &'a Schedule,
-    pub timetable: Option<Timetable>,
-    pub run: &'a NewRun,
+    /// When to record. With none, the clock has no say.
+    pub periods: Vec<Period>,
+    pub run: &'a mut NewRun,
     pub manifest: Manifest,
 }
 
@@ -42,12 +44,14 @@ pub struct Ending {
 impl Passes<'_> {
     pub fn execute(mut self) -> Result<Ending> {
         let passes = self.manifest.passes.len();
-        let stdin = Stdin::remember();
+        let mut input = Input::AsItIs;
         if passes > 1 {
             let is_parallel = self.manifest.rank.is_some_and(|rank| rank.size != 1);
-            announce_replay(self.schedule, &stdin, is_parallel);
+            announce_replay(self.schedule, is_parallel);
+            input = Input::remember(self.run.path())
+                .context("cannot keep standard input for later passes")?;
         }
-        let (mut supervisor, mut watch) = (Supervisor::new(), Watch::new());
+        let (mut supervisor, mut watch) = (Supervisor::new(self.program.len()), Watch::new());
         self.variables
             .push((variables::LAUNCHER, watch.address().map(Into::into)));
         let (mut outcome, mut unsaid, mut has_started) = (Exit::Code(0), None, false);
@@ -55,26 +59,20 @@ impl Passes<'_> {
             if passes > 1 {
                 let purpose = describe(self.schedule, index);
                 say(format_args!("pass {} of {passes}: {purpose}", index + 1));
-                stdin.rewind();
             }
             let own = attach::prepare_pass(self.run, index + 1, self.schedule.passes.get(index))?;
-            let folder = self.run.pass(index + 1)?;
             let name = self.manifest.command[0].clone();
-            let exit = match self.one(index, own, &mut supervisor, &mut watch) {
+            let exit = match self.one(index, own, &input, &mut supervisor, &mut watch) {
                 Ok(exit) => exit,
                 Err(error) if index == 0 => {
-                    say(format_args!("cannot start {name}: {error}"));
-                    // The statuses are a shell's.
-                    outcome = Exit::Code(if error.kind() == ErrorKind::NotFound {
-                        127
-                    } else {
-                        126
-                    });
+                    outcome = self.note_no_start(&error);
                     break;
                 }
                 Err(error) => return Err(error).context(format!("cannot run {name} again")),
             };
             has_started = true;
+            self.run.follow();
+            let folder = self.run.pass_path(index + 1);
             unsaid = watch.stragglers(&folder).or(unsaid);
             self.manifest.warnings.extend(watch.losses(&folder));
             if let Err(error) = self.run.write_manifest(&self.manifest) {
@@ -90,6 +88,11 @@ impl Passes<'_> {
                 break;
             }
         }
+        // A daemon keeps its switch, so that it can be paused.
+        let switch = attach::switch_of(self.run);
+        if !watch.has_stragglers() && !sharing::is_held(&switch).unwrap_or(false) {
+            _ = std::fs::remove_file(switch);
+        }
         Ok(Ending {
             exit: outcome,
             has_started,
@@ -101,48 +104,66 @@ impl Passes<'_> {
         })
     }
 
+    /// Gives the status that a shell would. The manifest gets it too, for the job's other ranks.
+    fn note_no_start(&mut self, error: &io::Error) -> Exit {
+        let cause = format!("cannot start {}: {error}", self.manifest.command[0]);
+        say(&cause);
+        let exit = Exit::Code(if error.kind() == ErrorKind::NotFound {
+            127
+        } else {
+            126
+        });
+        if let Some(rank) = self.manifest.rank {
+            (self.manifest.warnings).push(format!("rank {} {cause}", rank.rank));
+        }
+        self.manifest.passes = vec![Pass {
+            exit: Some(exit),
+            wall_ns: 0,
+        }];
+        _ = self.run.write_manifest(&self.manifest);
+        exit
+    }
+
     /// An error means that the program could not be started.
     fn one(
         &mut self,
         index: usize,
         own: Variables,
+        input: &Input,
         supervisor: &mut Supervisor,
         watch: &mut Watch,
     ) -> io::Result<Exit> {
-        let mut program = Command::new(&self.program[0]);
-        program.args(&self.program[1..]);
-        for (name, value) in self.variables.iter().chain(&own) {
+        let mut command = Command::new(&self.program[0]);
+        command.args(&self.program[1..]);
+        let _feeder = input.give_to(&mut command)?;
+        let timetable = (!self.periods.is_empty()).then(|| Timetable {
+            start: HostTime::now(),
+            periods: self.periods.clone(),
+        });
+        let timed = (
+            variables::TIMETABLE,
+            timetable.as_ref().map(|it| it.to_string().into()),
+        );
+        for (name, value) in self.variables.iter().chain(&own).chain([&timed]) {
             match value {
-                Some(value) => program.env(name, value),
-                None => program.env_remove(name),
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
             };
         }
-        let mut is_paused = None;
-        let mut follow_timetable = |time| {
-            let (paused, until_change) = self.timetable.as_ref()?.at(time);
-            if is_paused.replace(paused) != Some(paused) {
-                _ = switch::set(&attach::switch_of(self.run), paused);
-            }
-            Some(until_change)
-        };
-        follow_timetable(Duration::ZERO);
         if index == 0 {
             self.manifest.started_unix_ns = unix_ns();
         }
-        let mut holds_streams = index + 1 == self.manifest.passes.len();
         let (started, mut next_look) = (Instant::now(), SHORTEST_TICK);
-        let exit = supervisor.run(program, |pid| {
-            if std::mem::take(&mut holds_streams) {
-                inherited::let_go_of_streams();
-            }
+        let program = supervisor.spawn(command)?;
+        if index + 1 == self.manifest.passes.len() {
+            inherited::let_go_of_descriptors();
+        }
+        let exit = supervisor.wait(program, |pid| {
             if started.elapsed() >= next_look {
                 watch.look(pid);
                 next_look = started.elapsed() + (next_look / 10).clamp(SHORTEST_TICK, LONGEST_TICK);
             }
-            let now = started.elapsed();
-            follow_timetable(now)
-                .unwrap_or(Duration::MAX)
-                .min(next_look.saturating_sub(now))
+            next_look.saturating_sub(started.elapsed())
         })?;
         self.manifest.passes[index] = Pass {
             exit: Some(exit),
@@ -152,7 +173,7 @@ impl Passes<'_> {
     }
 }
 
-fn announce_replay(schedule: &Schedule, stdin: &Stdin, is_parallel: bool) {
+fn announce_replay(schedule: &Schedule, is_parallel: bool) {
     let passes = &schedule.passes;
     let (reason, remedy) = if passes.iter().any(|plan| plan.filter != passes[0].filter) {
         (
@@ -168,9 +189,6 @@ fn announce_replay(schedule: &Schedule, stdin: &Stdin, is_parallel: bool) {
         "these counters need {} runs of the program ({reason})",
         passes.len()
     ));
-    if matches!(stdin, Stdin::Pipe) {
-        say("standard input is a pipe, so what one run reads the next will not see");
-    }
     if is_parallel {
         say(format_args!(
             "most MPI libraries cannot start twice in one launch; if pass 2 fails, {remedy}"
@@ -195,31 +213,5 @@ fn describe(schedule: &Schedule, index: usize) -> String {
     match names.len().saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),
-    }
-}
-
-/// Our standard input, which every pass should find as the first did.
-enum Stdin {
-    File { position: u64 },
-    Pipe,
-    Other,
-}
-
-impl Stdin {
-    fn remember() -> Self {
-        use rustix::fs::{FileType, fstat, tell};
-        match fstat(io::stdin()).map(|about| FileType::from_raw_mode(about.st_mode)) {
-            Ok(FileType::RegularFile) => {
-                tell(io::stdin()).map_or(Self::Other, |position| Self::File { position })
-            }
-            Ok(FileType::Fifo) => Self::Pipe,
-            _ => Self::Other,
-        }
-    }
-
-    fn rewind(&self) {
-        if let Self::File { position } = *self {
-            _ = rustix::fs::seek(io::stdin(), rustix::fs::SeekFrom::Start(position));
-        }
     }
 }

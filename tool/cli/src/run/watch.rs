@@ -24,6 +24,7 @@ pub struct Watch {
     missing: Vec<String>,
     /// Processes that have a runtime but not our library.
     escaped: BTreeMap<Pid, String>,
+    has_stragglers: bool,
 }
 
 impl Watch {
@@ -33,6 +34,7 @@ impl Watch {
             warnings: BTreeMap::new(),
             missing: Vec::new(),
             escaped: BTreeMap::new(),
+            has_stragglers: false,
         }
     }
 
@@ -99,7 +101,7 @@ impl Watch {
 
     /// A warning about processes that outlive the program and have recorded nothing yet. Reports
     /// find the others by their files.
-    pub fn stragglers(&self, pass: &Path) -> Option<String> {
+    pub fn stragglers(&mut self, pass: &Path) -> Option<String> {
         let address = self.address()?;
         let is_ours = |pid: &Pid| pid.variable(variables::LAUNCHER).as_deref() == Some(address);
         let mut left = Vec::from_iter(Pid::all().filter(is_ours));
@@ -108,6 +110,7 @@ impl Watch {
             std::thread::sleep(STRAGGLING / 20);
             left.retain(is_ours);
         }
+        self.has_stragglers = !left.is_empty();
         left.retain(|pid| !has_file_of(pass, pid.0));
         let names = some_of(left.into_iter().map(Pid::describe));
         (!names.is_empty()).then(|| {
@@ -116,6 +119,11 @@ impl Watch {
                  summary; `wavemeter report` will have it"
             )
         })
+    }
+
+    /// Whether any process outlived the latest pass.
+    pub fn has_stragglers(&self) -> bool {
+        self.has_stragglers
     }
 
     /// The warnings that have been said, and that the summary need not repeat.

@@ -1,8 +1,8 @@
 //! Which part of the program's life is recorded.
 
 use crate::run::attach::Variables;
-use crate::run::timetable::{Period, Timetable};
 use std::time::Duration;
+use wavemeter_recording::timetable::Period;
 use wavemeter_recording::variables;
 
 #[derive(clap::Args, Debug)]
@@ -12,6 +12,10 @@ pub struct Args {
     /// `wavemeter pause`
     #[arg(long)]
     pub selected_regions: bool,
+
+    /// Count nested resumes, so that only the pause that matches the outermost one stops recording
+    #[arg(long)]
+    selected_regions_ref_count: bool,
 
     /// Start recording this long after the program starts, such as 30s or 5min
     #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
@@ -78,6 +82,9 @@ impl Args {
         if self.selected_regions {
             set.push((variables::PAUSED, Some("1".into())));
         }
+        if self.selected_regions_ref_count {
+            set.push((variables::NESTED_RESUMES, Some("1".into())));
+        }
         set.extend(
             self.max_size
                 .map(|bytes| (variables::MAX_SIZE, Some(bytes.to_string().into()))),
@@ -85,23 +92,23 @@ impl Args {
         set
     }
 
-    /// `None` if the clock has no say in what is recorded.
-    pub fn timetable(&self) -> Option<Timetable> {
-        let unit = [3600.0, 60.0, 1.0, 1e-3, 1e-6, 1e-9][self.collection_period_unit as usize];
-        let time = |count: f64| Duration::from_secs_f64(count * unit);
+    /// There is none if the clock has no say in what is recorded.
+    pub fn periods(&self) -> Vec<Period> {
+        let unit = [3600e9, 60e9, 1e9, 1e6, 1e3, 1.0][self.collection_period_unit as usize];
         let periods = self.collection_period.iter();
         let mut periods = Vec::from_iter(periods.map(|&(delay, length, repeat)| Period {
-            delay: time(delay),
-            length: time(length),
+            delay: (delay * unit) as u64,
+            length: (length * unit) as u64,
             repeat,
         }));
         if self.delay.or(self.duration).is_some() {
+            let ns = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
             periods.push(Period {
-                delay: self.delay.unwrap_or_default(),
-                length: self.duration.unwrap_or(Duration::MAX),
+                delay: self.delay.map_or(0, ns),
+                length: self.duration.map_or(u64::MAX, ns),
                 repeat: 1,
             });
         }
-        (!periods.is_empty()).then_some(Timetable(periods))
+        periods
     }
 }
