@@ -17,18 +17,20 @@ const STEM: usize = 18;
 /// `names` are distinct, each with whether it is a C++ name. `None` stands for the name itself.
 pub fn labels(names: &[(&str, bool)]) -> Vec<Option<String>> {
     let mut labels = vec![None; names.len()];
-    let mut families = FxHashMap::<String, Vec<usize>>::default();
+    let mut families = FxHashMap::<_, Vec<usize>>::default();
     for (at, (name, is_cpp)) in names.iter().enumerate() {
-        if *is_cpp || name.width() > SHORT {
-            families.entry(stem(name, *is_cpp)).or_default().push(at);
+        // rocprofv3's files have only the demangled name.
+        let is_cpp = *is_cpp || has_parameters(name);
+        if is_cpp || name.width() > SHORT {
+            families
+                .entry((stem(name, is_cpp), is_cpp))
+                .or_default()
+                .push(at);
         }
     }
-    for (stem, members) in families {
+    for ((stem, is_cpp), members) in families {
         let family = Vec::from_iter(members.iter().map(|at| names[*at].0));
-        for (at, label) in members
-            .iter()
-            .zip(label_family(&stem, &family, names[members[0]].1))
-        {
+        for (at, label) in members.iter().zip(label_family(&stem, &family, is_cpp)) {
             labels[*at] = Some(label).filter(|label| label != names[*at].0);
         }
     }
@@ -36,10 +38,38 @@ pub fn labels(names: &[(&str, bool)]) -> Vec<Option<String>> {
     labels
 }
 
+fn has_parameters(name: &str) -> bool {
+    let bare = text::without_signature(name);
+    name.ends_with(')') && bare.ends_with(|c: char| c == '>' || c == '_' || c.is_alphanumeric())
+}
+
+/// Of a name that Tensile or rocFFT generated, the words that say what it computes. The others are
+/// settings of the generator.
+fn gist(name: &str) -> Option<String> {
+    let words = Vec::from_iter(name.split('_'));
+    let is_telling = |at: usize| match (&words[..], words[at]) {
+        // The operands' layouts, their types and the tile.
+        (["Cijk", ..] | ["Custom", "Cijk", ..], word) => {
+            at < 4 + usize::from(words[0] == "Custom") || word.starts_with("MT")
+        }
+        // The direction, the length, the precision, in place or not, and the scheme.
+        (["fft", "rtc", ..], word) => {
+            let is_length = word.starts_with("len") || words[at.saturating_sub(1)] == "len";
+            let is_option = ["half", "sp", "dp", "ip", "op", "R2C", "C2R"].contains(&word);
+            at < 3 || is_length || is_option || word.starts_with("sb")
+        }
+        _ => false,
+    };
+    let telling = Vec::from_iter((0..words.len()).filter(|at| is_telling(*at)));
+    let runs = telling.chunk_by(|a, b| a + 1 == *b);
+    let runs = Vec::from_iter(runs.map(|run| words[run[0]..=run[run.len() - 1]].join("_")));
+    Some(runs.join(ELLIPSIS)).filter(|gist| (1..LONGEST - 5).contains(&gist.width()))
+}
+
 /// What the members of a family share: a function's own name, or the start of a plain one.
 fn stem(name: &str, is_cpp: bool) -> String {
     if !is_cpp {
-        return name.chars().take(12).collect();
+        return gist(name).unwrap_or_else(|| name.chars().take(12).collect());
     }
     let bare = text::without_signature(name).replace("(anonymous namespace)::", "");
     let function = bare.split('<').next().unwrap_or_default();
@@ -56,7 +86,10 @@ fn label_family(stem: &str, family: &[&str], is_cpp: bool) -> Vec<String> {
     let whole = each(&|name| name.strip_prefix("void ").unwrap_or(name).into());
     let short = match is_cpp {
         true => each(&|name| text::shorten(text::without_signature(name), SHORT, ELLIPSIS)),
-        false => each(&|name| text::cut(name, SHORT, ELLIPSIS)),
+        false => each(&|name| match gist(name) {
+            Some(gist) => gist + ELLIPSIS,
+            None => text::cut(name, SHORT, ELLIPSIS),
+        }),
     };
     if distinct(&short) {
         return short;
@@ -264,6 +297,30 @@ mod tests {
         .map(name);
         let labels = labelled(&names.each_ref().map(String::as_str), true);
         assert_eq!(labels[0], "generate_kernel<uchar, uint, threefry4x32, …>");
+    }
+
+    #[test]
+    fn generated_names_keep_what_they_compute() {
+        let gemm = |rest| format!("Cijk_Ailk_Bljk_SB_BH_Bias_{rest}_ISA942_K1_WS64_WG32_8_1");
+        let names = [
+            gemm("MT64x32x256_MI16x16x1_GSU1"),
+            gemm("MT128x64x16_MI16x16x1_GSU1"),
+            gemm("MT128x64x16_MI16x16x1_GSU4"),
+            "fft_rtc_fwd_len_512_factors_8_8_8_wgs_64_tpt_64_dp_op_CI_CI_sbcc_dirReg".into(),
+            "void ns::scale<float>(float*)".into(),
+            "step (warm)".into(),
+        ];
+        assert_eq!(
+            labelled(&names.each_ref().map(String::as_str), false),
+            [
+                "Cijk_Ailk_Bljk_SB…MT64x32x256…",
+                "Cijk_Ailk_Bljk_SB…MT128x64x16…GSU1…",
+                "Cijk_Ailk_Bljk_SB…MT128x64x16…GSU4…",
+                "fft_rtc_fwd_len_512…dp_op…sbcc…",
+                "ns::scale<float>",
+                "step (warm)",
+            ]
+        );
     }
 
     #[test]

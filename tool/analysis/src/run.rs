@@ -44,8 +44,6 @@ pub struct Run {
     pub warnings: Vec<String>,
     /// Gives each kernel the name of the innermost range that it was launched in.
     pub kernel_rename: bool,
-    /// Leaves out where the time went, and what depends on that. This halves the time to read.
-    pub without_breakdown: bool,
     pub(crate) bounds: Option<Bounds>,
     progress: Option<Box<dyn Fn(u64, u64)>>,
 }
@@ -123,7 +121,6 @@ impl Run {
             folder,
             bounds: None,
             progress: None,
-            without_breakdown: false,
         })
     }
 

@@ -108,6 +108,7 @@ struct Writer<'a> {
     queues: FxHashMap<(DeviceId, bool, u64), QueueId>,
     functions: FxHashMap<Key, (FunctionId, CallTally, Traits)>,
     described: FxHashSet<(Key, DeviceId)>,
+    all_registers: Vec<[u32; 3]>,
     layouts: FxHashMap<(DeviceId, Vec<usize>), LayoutId>,
     launches: FxHashMap<NameId, u64>,
     commands: i64,
@@ -125,6 +126,11 @@ impl<'a> Writer<'a> {
             queues: FxHashMap::default(),
             functions: FxHashMap::default(),
             described: FxHashSet::default(),
+            all_registers: traced
+                .symbols
+                .values()
+                .filter_map(|it| it.registers)
+                .collect(),
             layouts: FxHashMap::default(),
             launches: FxHashMap::default(),
             commands: 0,
@@ -280,7 +286,9 @@ impl<'a> Writer<'a> {
 
     fn describe(&self, launch: &KernelLaunch, name: NameId, device: DeviceId) -> Option<()> {
         let registers = self.traced.symbols.get(&launch.kernel)?.registers?;
-        let descriptor = kernels::descriptor(&self.devices[&launch.agent].1.arch, registers)?;
+        let arch = &self.devices[&launch.agent].1.arch;
+        let registers = kernels::correction(arch, &self.all_registers)(registers)?;
+        let descriptor = kernels::descriptor(arch, registers)?;
         self.recorder.kernel(&Kernel {
             name,
             device,

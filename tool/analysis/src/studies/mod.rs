@@ -30,8 +30,6 @@ pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
         Box::<series::OverTime>::default(),
         Box::<plausibility::Plausibility>::default(),
     ];
-    if !run.without_breakdown {
-        all.insert(0, Box::new(Timeline::new(run)));
-    }
+    all.insert(0, Box::new(Timeline::new(run)));
     all
 }

@@ -3,6 +3,7 @@
 mod after_run;
 pub mod diff;
 mod format;
+mod imported;
 mod layout;
 pub mod placeholders;
 mod progress;
@@ -12,7 +13,7 @@ pub use after_run::{AfterRun, Exports, Remarks};
 
 use crate::screen::Screen;
 use crate::summary;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use format::{Format, Style, Target};
 pub use layout::Job;
 use layout::NameArgs;
@@ -21,15 +22,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::Run;
+use wavemeter_import::Import;
 
 const DEFAULT_TOP: usize = 20;
-/// In CSV only the findings need the breakdown, which is not worth its time for a larger recording.
-const MOST_FOR_CSV_FINDINGS: u64 = 128 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of `wavemeter run -d` (its newest run is taken), one run's folder, or one file
-    /// [default: $ROCPROF_OUTPUT_PATH, else wavemeter-out]
+    /// The directory of `wavemeter run -d` (its newest run is taken), one run or file in it, or
+    /// rocprofv3's CSV, JSON or rocpd output [default: $ROCPROF_OUTPUT_PATH, else wavemeter-out]
     #[arg(value_name = "DIR")]
     recording: Option<PathBuf>,
 
@@ -57,7 +57,9 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let mut run = open(args.recording.as_deref())?;
+    let path = args.recording.clone().unwrap_or_else(default_folder);
+    let import = imported::convert(&path, 1)?;
+    let mut run = open(&path, import.as_ref())?;
     let recorded = |path: &&PathBuf| {
         path.extension()
             .is_some_and(|its| its == wavemeter_recording::folder::EXTENSION)
@@ -68,7 +70,10 @@ pub fn execute(args: Args) -> Result<ExitCode> {
             path.display()
         );
     }
-    let target = target(&run, &args);
+    let target = target(&run, &args, import.is_some())?;
+    if let Some(import) = &import {
+        imported::spare_sources(import, &target)?;
+    }
     let style = Style {
         top: args.top.map(rows),
         names: args.names.names(),
@@ -76,19 +81,12 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     };
     let exporter = args.format.exporter(&target, style)?;
     run.kernel_rename |= args.kernel_rename;
-    let bytes: u64 = run.files.iter().map(|file| file.bytes).sum();
-    run.without_breakdown = args.format == Format::Csv && bytes > MOST_FOR_CSV_FINDINGS;
     run.narrow(args.slice.slice())?;
     let report = wavemeter_export::write(&run, exporter)?;
     if !args.format.is_text() {
         let mut notes = String::new();
         summary::caveats(&report, Screen::of(&io::stderr()), &mut notes);
         finish(io::stderr(), &notes)?;
-        if run.without_breakdown {
-            crate::say(
-                "to be quick, CSV has no findings for so large a run; they are in `--format json`",
-            );
-        }
         crate::say(match target {
             Target::Stdout => "wrote stdout".into(),
             Target::File(path) => format!("wrote {}", path.display()),
@@ -98,15 +96,21 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn target(run: &Run, args: &Args) -> Target {
+fn target(run: &Run, args: &Args, is_imported: bool) -> Result<Target> {
+    let reports = run.folder.path.with_file_name(wavemeter_import::REPORTS);
     let path = match args.output.as_deref() {
-        Some(path) if path == "-" => return Target::Stdout,
+        Some(path) if path == "-" => return Ok(Target::Stdout),
         Some(path) => path,
-        None if args.format.is_text() => return Target::Stdout,
+        None if args.format.is_text() => return Ok(Target::Stdout),
+        None if is_imported => {
+            let advice = || format!("cannot make {}; give -o", reports.display());
+            std::fs::create_dir_all(&reports).with_context(advice)?;
+            &reports
+        }
         None if run.folder.path.is_dir() => &run.folder.path,
         None => run.folder.path.parent().unwrap_or(&run.folder.path),
     };
-    match args.format {
+    Ok(match args.format {
         Format::Csv => {
             let pid = run.files.first().map_or(0, |file| file.process.pid);
             Target::Prefix(path.join(pid.to_string()))
@@ -115,12 +119,15 @@ fn target(run: &Run, args: &Args) -> Target {
             Target::File(path.join("results").with_extension(format.extension()))
         }
         _ => Target::File(path.into()),
-    }
+    })
 }
 
 /// Opens a recording, and says which run that is if there was a choice.
-fn open(path: Option<&Path>) -> Result<Run> {
-    let mut run = Run::open(path.unwrap_or(&default_folder()))?;
+fn open(path: &Path, import: Option<&Import>) -> Result<Run> {
+    let mut run = match import {
+        Some(import) => imported::open(&import.runs[0], import.among)?,
+        None => Run::open(path)?,
+    };
     progress::watch(&mut run);
     if run.folder.among > 1 {
         let (path, among) = (run.folder.path.display(), run.folder.among);

@@ -4,6 +4,7 @@ mod diff;
 mod files;
 mod findings;
 mod formats;
+mod imports;
 mod merging;
 mod partial;
 mod plausibility;

@@ -111,11 +111,11 @@ impl Exporter for Csv {
     }
 
     /// No file appears until all are whole. An earlier export's file that this one lacks goes.
-    fn finish(self: Box<Self>, run: &Run, report: &Report) -> io::Result<()> {
+    fn finish(self: Box<Self>, _: &Run, report: &Report) -> io::Result<()> {
         let mut files = Vec::new();
         for set in self.sets {
             if self.topics.is_none() {
-                files.push(findings(&set.place.prefix, run, report)?);
+                files.push(findings(&set.place.prefix, report)?);
             }
             files.extend(set.close(report, self.rows.names)?);
         }
@@ -126,15 +126,14 @@ impl Exporter for Csv {
     }
 }
 
-/// Most rules need the breakdown. Without it there is no file, since a few would pass for all.
-fn findings(prefix: &Path, run: &Run, report: &Report) -> io::Result<Result<Draft, PathBuf>> {
+fn findings(prefix: &Path, report: &Report) -> io::Result<Result<Draft, PathBuf>> {
     let form = Form {
         kind: "findings",
         columns: "Code,Subject,Gain_Ns,Site,Message,Remedy",
         ours: "",
     };
     let mut sheet = Sheet::new(prefix, &form, false);
-    for finding in report.findings.iter().filter(|_| !run.without_breakdown) {
+    for finding in &report.findings {
         let site = finding.site.as_ref().map(ToString::to_string);
         sheet.row(
             |row| {
@@ -145,5 +144,5 @@ fn findings(prefix: &Path, run: &Run, report: &Report) -> io::Result<Result<Draf
             |row| row,
         )?;
     }
-    sheet.close(!run.without_breakdown)
+    sheet.close(true)
 }

@@ -2,6 +2,7 @@
 
 mod table;
 
+use super::imported;
 use super::slice::SliceArgs;
 use crate::screen::Screen;
 use anyhow::{Context, Result, bail};
@@ -9,15 +10,15 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::Run;
-use wavemeter_analysis::diff::{Diff, Measured};
+use wavemeter_analysis::diff::{Diff, Measured, keep_newest_version};
 use wavemeter_recording::Exit;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run, or folder of runs, to compare against
+    /// The run, or directory of runs, to compare against; rocprofv3's output will do too
     old: PathBuf,
 
-    /// The run, or folder of runs, to judge
+    /// The run, or directory of runs, to judge
     new: PathBuf,
 
     /// Exit with status 1 if a kernel, the copies or the whole run slowed by more than this,
@@ -25,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_over: Option<f64>,
 
-    /// Take at most this many of a folder's newest runs
+    /// Take at most this many of a directory's newest runs
     #[arg(long, value_name = "N", default_value = "20")]
     runs: NonZeroUsize,
 
@@ -49,24 +50,38 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 
 /// The newest run at `path`, after the earlier ones that repeat it.
 fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
-    let newest = Run::open(path)?;
+    let import = imported::convert(path, args.runs.get())?;
+    let (newest, others): (_, Box<dyn Iterator<Item = Run>>) = match &import {
+        Some(import) => {
+            let mut all = import
+                .runs
+                .iter()
+                .rev()
+                .map(|it| imported::open(it, import.among));
+            let newest = all.next().context("there is no run to compare")??;
+            (newest, Box::new(all.flatten()))
+        }
+        None => {
+            let newest = Run::open(path)?;
+            let mut all = wavemeter_recording::folder::runs(path).unwrap_or_default();
+            all.retain(|it| *it != newest.folder.path);
+            (newest, Box::new(all.into_iter().rev().flat_map(Run::open)))
+        }
+    };
     let recipe = |run: &Run| {
         let manifest = run.folder.manifests.first()?;
-        let exit = manifest.passes.first()?.exit;
+        let exit = manifest.passes.first().map(|pass| pass.exit);
         let ranks = manifest.rank.map(|rank| rank.size);
         Some((
             manifest.command.clone(),
+            manifest.secrets,
             manifest.counters.clone(),
             exit,
             ranks,
         ))
     };
     let (among, wanted) = (newest.folder.among, recipe(&newest));
-    let others = wavemeter_recording::folder::runs(path).unwrap_or_default();
-    let others = others.iter().rev().filter(|it| **it != newest.folder.path);
-    let repeats = others
-        .filter_map(|path| Run::open(path).ok())
-        .filter(|run| wanted.is_some() && recipe(run) == wanted);
+    let repeats = others.filter(|run| wanted.is_some() && recipe(run) == wanted);
     let mut runs = Vec::from_iter(repeats.take(args.runs.get() - 1));
     runs.reverse();
     runs.push(newest);
@@ -84,13 +99,8 @@ fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
         Ok(Measured::read(&run)?)
     };
     let mut runs = runs.into_iter().map(read).collect::<Result<Vec<_>>>()?;
-    if let older @ 1.. = runs.len() - Measured::of_one_version(&runs) {
-        crate::say(format_args!(
-            "leaving out the {older} oldest of the runs in {}, whose kernels differ from the \
-             newest's in code or much in time; give each version of a program its own folder",
-            path.display()
-        ));
-        runs.drain(..older);
+    for note in keep_newest_version(&mut runs) {
+        crate::say(format_args!("in {}, {note}", path.display()));
     }
     Ok(runs)
 }
@@ -102,7 +112,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let failed = diff.exits.filter(|[_, new]| *new != Exit::Code(0));
     if let Some(exits) = failed.filter(|_| args.fail_over.is_some()) {
         bail!(
-            "{}, so --fail-over cannot judge it; compare without that flag, or mend the program",
+            "{}, so --fail-over cannot judge it; compare without that flag, or fix the program",
             table::endings(exits)
         );
     }

@@ -7,7 +7,9 @@ use wavemeter_analysis::diff::{Change, Diff, KernelDiff, Verdict};
 use wavemeter_analysis::text::{count, describe, some_of};
 use wavemeter_recording::Exit;
 
-const MORE_RUNS: &str = "record five runs into each folder to measure the noise";
+const MORE_RUNS: &str = "record five runs into each directory to measure the noise";
+const OTHER_WINDOW: &str = "pauses left different launches unrecorded, so the totals do not compare; \
+                            the times per launch below do";
 
 pub fn render(diff: &Diff, screen: Screen, limit: Option<f64>, top: usize) -> String {
     let out = String::new();
@@ -124,6 +126,8 @@ impl Page<'_> {
         }
         if let Some(exits) = diff.exits {
             facts.insert(0, endings(exits));
+        } else if diff.other_window {
+            facts = vec![OTHER_WINDOW.into()];
         } else if diff.verdict == Verdict::Unknown && diff.old_runs + diff.new_runs < 4 {
             facts.push(MORE_RUNS.into());
         }
