@@ -17,6 +17,7 @@
 //! - **A file is whole or absent**, whatever goes wrong.
 //! - **The program's text stays text** in a spreadsheet, a page, a query and a terminal.
 
+mod agent;
 pub mod csv;
 mod html;
 mod json;

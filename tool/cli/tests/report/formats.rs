@@ -229,3 +229,28 @@ fn the_table_shows_the_top_kernels_and_keeps_look_alikes_apart() {
         "x1x",
     );
 }
+
+/// AMD's converter throws on an agent that lacks a key, and its summaries tell ranks apart by guid.
+#[test]
+fn rocpd_has_what_amds_tools_read() {
+    let made = Made::plain();
+    for rank in 0..3 {
+        let rank = wavemeter_recording::Rank { rank, size: 3 };
+        made.process(1, rank.rank + 1, Some(rank))
+            .launch("k", 64, [10, 20]);
+    }
+    succeed(&["report", made.path(), "-f", "rocpd"]);
+    let queries = "PRAGMA foreign_key_check;
+        SELECT count(DISTINCT guid), count(*), sum(duration) FROM kernels;
+        SELECT count(*) FROM rocpd_kernel_dispatch it
+            JOIN rocpd_info_kernel_symbol symbol ON symbol.id = kernel_id AND symbol.guid = it.guid
+            JOIN rocpd_info_agent agent ON agent.id = agent_id AND agent.guid = it.guid
+            JOIN rocpd_string text ON text.id = region_name_id AND text.guid = it.guid;
+        SELECT DISTINCT extdata ->> 'name', extdata ->> 'type', extdata ->> 'gpu_index',
+            extdata ->> 'num_xcc', extdata ->> 'size', extdata ->> '$.capability.VALimit',
+            extdata ->> 'io_links' FROM rocpd_info_agent";
+    let mut sqlite = std::process::Command::new("sqlite3");
+    let rows = sqlite.arg(made.run.path().join("results.db")).arg(queries);
+    let rows = String::from_utf8(rows.output().unwrap().stdout).unwrap();
+    assert_eq!(rows, "3|6|90\n6\ngfx942|2|0|2|0|0|[]\n");
+}

@@ -37,17 +37,6 @@ pub fn sheet(prefix: &Path, index: &Index, with_ours: bool) -> io::Result<Sheet>
         .map(|known| (&known.device, known.machine.as_str()));
     let columns: Vec<_> = AGENT_INFO.split(',').map(str::to_lowercase).collect();
     for (number, (device, host)) in [(&host, "")].into_iter().chain(devices).enumerate() {
-        let ratio = |above, below| device.property(above)?.checked_div(device.property(below)?);
-        let derived = |column: &str| match column {
-            "cu_count" => ratio("simd_count", "simd_per_cu"),
-            "num_shader_banks" => ratio("array_count", "simd_arrays_per_engine"),
-            "cu_per_engine" => ratio("simd_count", "simd_per_cu")?
-                .checked_div(ratio("array_count", "simd_arrays_per_engine")?),
-            "max_waves_per_cu" => device
-                .property("simd_per_cu")?
-                .checked_mul(device.property("max_waves_per_simd")?),
-            _ => None,
-        };
         let cpu = device.arch == CPU_ARCH;
         sheet.row(
             |row| {
@@ -55,7 +44,7 @@ pub fn sheet(prefix: &Path, index: &Index, with_ours: bool) -> io::Result<Sheet>
                     .number(number);
                 row.text(if cpu { "CPU" } else { "GPU" });
                 for column in &columns[3..columns.len() - 4] {
-                    row.known(device.property(column).or_else(|| derived(column)));
+                    row.known(crate::agent::property(device, column));
                 }
                 let name = if cpu || device.arch.is_empty() {
                     &device.name

@@ -1,6 +1,7 @@
 //! The file, and the rows that others refer to. Each is added when it is first needed.
 
 use super::schema;
+use crate::agent::{self, Position};
 use crate::output::{Draft, cannot_write};
 use crate::rocprof::{self, HOST_AGENT, Names};
 use crate::titles;
@@ -37,15 +38,20 @@ enum Known {
 pub struct Database {
     connection: Connection,
     draft: Draft,
-    suffix: String,
+    /// Each rank has a guid, and with it a set of tables: AMD's summaries tell ranks apart by that.
+    suffixes: Vec<String>,
+    sets: FxHashMap<Option<u32>, usize>,
+    set: usize,
     statements: FxHashMap<Insertion, String>,
-    known: FxHashMap<Known, i64>,
+    /// By table, over all sets.
+    last_ids: FxHashMap<&'static str, i64>,
+    known: FxHashMap<(usize, Known), i64>,
     texts: FxHashMap<String, i64>,
     /// The `nid` and `pid` of the process that is being read.
     pub owner: [i64; 2],
 }
 
-/// A version 7 UUID: the time in milliseconds, and then chance.
+/// A version 7 UUID: the time in milliseconds, and then random bits.
 fn new_guid() -> String {
     let (ms, chance) = (unix_ns() / 1_000_000, fastrand::u128(..));
     let bits = |from: u32, count: u32| (chance >> from) & ((1 << count) - 1);
@@ -59,12 +65,15 @@ fn new_guid() -> String {
 
 impl Database {
     pub fn create(path: &Path) -> io::Result<Self> {
-        let (draft, guid) = (Draft::new(path)?, new_guid());
+        let draft = Draft::new(path)?;
         let opened = Connection::open(&draft.hidden);
         let mut database = Self {
             connection: opened.map_err(|error| cannot_write(path, &io::Error::other(error)))?,
             draft,
-            suffix: schema::suffix(&guid),
+            suffixes: Vec::new(),
+            sets: FxHashMap::default(),
+            set: 0,
+            last_ids: FxHashMap::default(),
             statements: FxHashMap::default(),
             known: FxHashMap::default(),
             texts: FxHashMap::default(),
@@ -74,12 +83,36 @@ impl Database {
             .connection
             .set_prepared_statement_cache_capacity(32);
         // The draft is thrown away on any failure, so it needs no journal.
-        database.execute(&format!(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF;
-             BEGIN; {}",
-            schema::statements(&guid)
-        ))?;
-        let suffix = database.suffix.clone();
+        database.execute(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN",
+        )?;
+        database.add_set()?;
+        Ok(database)
+    }
+
+    fn choose_set(&mut self, rank: Option<u32>) -> io::Result<()> {
+        let next = self.sets.len();
+        let set = *self.sets.entry(rank).or_insert(next);
+        if set != std::mem::replace(&mut self.set, set) {
+            self.statements.clear();
+            self.texts.clear();
+        }
+        match set == self.suffixes.len() {
+            true => self.add_set(),
+            false => Ok(()),
+        }
+    }
+
+    /// An id for something that each set has its own copy of.
+    fn own_id(&self, number: i64) -> i64 {
+        ((self.set as i64) << 32) + number
+    }
+
+    fn add_set(&mut self) -> io::Result<()> {
+        let guid = new_guid();
+        let suffix = schema::suffix(&guid);
+        self.execute(&schema::tables(&guid))?;
+        self.suffixes.push(suffix.clone());
         for (tag, value) in [
             ("schema_version", "3.0.0"),
             ("schema_version_major", "3"),
@@ -88,9 +121,9 @@ impl Database {
             ("uuid", &suffix),
             ("guid", &guid),
         ] {
-            database.note(tag, value)?;
+            self.note(tag, value)?;
         }
-        Ok(database)
+        Ok(())
     }
 
     fn failed(&self, error: rusqlite::Error) -> io::Error {
@@ -102,18 +135,30 @@ impl Database {
     }
 
     pub fn finish(self) -> io::Result<()> {
-        self.execute("COMMIT")?;
+        self.execute(&(schema::views(&self.suffixes) + "COMMIT"))?;
         drop(self.connection);
         self.draft.publish()
     }
 
-    /// Gives the row's id. A row whose id is taken is left out.
+    /// Gives the row's id, which is a new one unless the first column is `id`. A row whose id is
+    /// taken is left out.
     pub fn insert(&mut self, into: Insertion, values: &[&dyn ToSql]) -> io::Result<i64> {
-        let sql = self.statements.entry(into).or_insert_with(|| {
-            let ((table, columns), marks) = (into, vec!["?"; values.len()].join(", "));
-            let table = format!("rocpd_{table}{}", self.suffix);
-            format!("INSERT INTO {table} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING")
+        let (table, columns) = into;
+        let new_id = (!columns.starts_with("id,")).then(|| {
+            let last = self.last_ids.entry(table).or_default();
+            *last += 1;
+            *last
         });
+        let sql = self.statements.entry(into).or_insert_with(|| {
+            let marks = vec!["?"; values.len() + usize::from(new_id.is_some())].join(", ");
+            let (suffix, id) = (&self.suffixes[self.set], new_id.map_or("", |_| "id, "));
+            format!(
+                "INSERT INTO rocpd_{table}{suffix} ({id}{columns}) VALUES ({marks}) \
+                 ON CONFLICT DO NOTHING"
+            )
+        });
+        let id = new_id.iter().map(|id| id as &dyn ToSql);
+        let values = rusqlite::params_from_iter(id.chain(values.iter().copied()));
         let statement = self.connection.prepare_cached(sql);
         let inserted = statement.and_then(|mut statement| statement.execute(values));
         inserted.map_err(|error| self.failed(error))?;
@@ -129,9 +174,9 @@ impl Database {
             return Ok(*id);
         }
         self.insert(("string", "string"), &[&text])?;
-        let query = self
-            .connection
-            .prepare_cached("SELECT id FROM rocpd_string WHERE string = ?");
+        let suffix = &self.suffixes[self.set];
+        let query = format!("SELECT id FROM rocpd_string{suffix} WHERE string = ?");
+        let query = self.connection.prepare_cached(&query);
         let id = query.and_then(|mut query| query.query_row([text], |row| row.get(0)));
         let id = id.map_err(|error| self.failed(error))?;
         if self.texts.len() < REMEMBERED_TEXTS {
@@ -145,6 +190,7 @@ impl Database {
         key: Known,
         add: impl FnOnce(&mut Self) -> io::Result<i64>,
     ) -> io::Result<i64> {
+        let key = (self.set, key);
         if let Some(id) = self.known.get(&key) {
             return Ok(*id);
         }
@@ -156,6 +202,7 @@ impl Database {
     /// Later passes' counters join the first pass's process.
     pub fn begin(&mut self, context: Context) -> io::Result<()> {
         let (file, process) = (context.source.file, &context.source.file.process);
+        self.choose_set(file.rank())?;
         let machine = &process.host;
         let nid = self.once(Known::Machine(machine.clone()), |it| {
             let hash = (FxBuildHasher.hash_one(machine) >> 1) as i64;
@@ -188,7 +235,7 @@ impl Database {
     }
 
     pub fn end(&mut self, time: u64) -> io::Result<()> {
-        let (suffix, time, id) = (&self.suffix, time as i64, self.owner[1]);
+        let (suffix, time, id) = (&self.suffixes[self.set], time as i64, self.owner[1]);
         self.execute(&format!(
             "UPDATE rocpd_info_process{suffix} SET fini = max(start, {time}), end = max(start, {time})
              WHERE id = {id}"
@@ -219,7 +266,8 @@ impl Database {
 
     /// It is the id of the agent's one code object too.
     pub fn agent(&mut self, context: Context, agent: Option<usize>) -> io::Result<i64> {
-        let ([nid, pid], id) = (self.owner, agent.map_or(UNKNOWN_AGENT, |it| it as i64));
+        let number = agent.map_or(UNKNOWN_AGENT, |it| it as i64);
+        let ([nid, pid], id) = (self.owner, self.own_id(number));
         self.once(Known::Agent(id), |it| {
             let devices = &context.index.devices;
             let position = agent.and_then(|agent| agent.checked_sub(1));
@@ -236,9 +284,18 @@ impl Database {
             let arch = device
                 .map(|it| &it.arch)
                 .filter(|it| !cpu && !it.is_empty());
-            let node = device.and_then(|it| it.node).map_or(id, i64::from);
-            let properties = device.iter().flat_map(|it| it.properties.iter().cloned());
-            let properties = serde_json::Value::from_iter(properties).to_string();
+            let name = arch.unwrap_or(&product);
+            let node = device.and_then(|it| it.node).map_or(number, i64::from);
+            let position = Position {
+                handle: id,
+                node,
+                logical: number,
+                among_its_type: type_index,
+                is_cpu: cpu,
+            };
+            let unknown = Default::default();
+            let description =
+                agent::description(device.unwrap_or(&unknown), name, &product, &position);
             it.insert(
                 (
                     "info_agent",
@@ -251,13 +308,13 @@ impl Database {
                     &pid,
                     &if cpu { "CPU" } else { "GPU" },
                     &node,
-                    &id,
+                    &number,
                     &type_index,
-                    arch.unwrap_or(&product),
+                    name,
                     &device.map(|it| &it.vendor),
                     &product,
                     &product,
-                    &properties,
+                    &description.to_string(),
                 ],
             )?;
             it.insert(
@@ -274,7 +331,7 @@ impl Database {
         code: Option<Resources>,
         names: Names,
     ) -> io::Result<i64> {
-        let ([nid, pid], id) = (self.owner, variant as i64 + 1);
+        let ([nid, pid], id) = (self.owner, self.own_id(variant as i64 + 1));
         self.once(Known::Kernel(variant), |it| {
             let variant = &context.index.variants[variant];
             let subject = &context.index.subjects[variant.subject];

@@ -221,7 +221,7 @@ impl Rocpd {
             .database
             .agent(context, rocprof::agent(sample.device))?;
         let [start, end] = self.times(sample.span);
-        let more = json!({ "start": start }).to_string();
+        let more = json!({ "start": start, "message": "" }).to_string();
         for (output, value) in sample.values {
             let event = self.add_event(None, "COUNTER_SAMPLE", 0, &more)?;
             let counter = self.database.counter(agent, output)?;
@@ -279,7 +279,12 @@ impl Rocpd {
         let more = more
             .into_iter()
             .filter_map(|(key, text)| Some((key.into(), text?.into())));
-        let more = serde_json::Value::Object(Map::from_iter(more)).to_string();
+        let mut more = Map::from_iter(more);
+        // AMD's converter reads a message from any `extdata` that is not empty.
+        if !more.is_empty() {
+            more.insert("message".into(), "".into());
+        }
+        let more = serde_json::Value::Object(more).to_string();
         let event = self.add_event(None, rocprof::domain(function), raw.correlation, &more)?;
         self.region(context, raw.thread, call.span, &function.name, event)?;
 

@@ -100,21 +100,30 @@ pub fn suffix(guid: &str) -> String {
     format!("_{}", guid.replace('-', "_"))
 }
 
-/// The statements that make an empty database.
-pub fn statements(guid: &str) -> String {
-    let suffix = suffix(guid);
+/// The statements that make the empty tables of `guid`.
+pub fn tables(guid: &str) -> String {
     let metadata = (
         "metadata",
         format!("{ID}, tag TEXT NOT NULL, value TEXT NOT NULL"),
     );
     let tables = TABLES.map(|(name, columns)| (name, definition(name, columns, guid)));
+    let all = [metadata].into_iter().chain(tables);
+    let suffix = suffix(guid);
+    all.map(|(name, definition)| format!("CREATE TABLE rocpd_{name}{suffix} ({definition});"))
+        .collect()
+}
+
+/// The statements that make the views over the tables with these `suffixes`.
+pub fn views(suffixes: &[String]) -> String {
+    const MOST_TERMS: usize = 400; // SQLite allows 500 in one compound query.
     let mut sql = String::new();
-    for (name, definition) in [metadata].into_iter().chain(tables) {
-        _ = writeln!(
-            sql,
-            "CREATE TABLE rocpd_{name}{suffix} ({definition});
-             CREATE VIEW rocpd_{name} AS SELECT * FROM rocpd_{name}{suffix};"
-        );
+    for name in ["metadata"].into_iter().chain(TABLES.map(|(name, _)| name)) {
+        let select = |suffix: &String| format!("SELECT * FROM rocpd_{name}{suffix}");
+        let union = |part: &[String]| Vec::from_iter(part.iter().map(select)).join(" UNION ALL ");
+        let mut parts = suffixes.chunks(MOST_TERMS).map(union);
+        let first = parts.next().unwrap_or_default();
+        let rest = String::from_iter(parts.map(|it| format!(" UNION ALL SELECT * FROM ({it})")));
+        _ = writeln!(sql, "CREATE VIEW rocpd_{name} AS {first}{rest};");
     }
     sql + include_str!("views.sql")
 }

@@ -1,5 +1,5 @@
 -- The views that people query. They have the names and columns of rocprofv3's, so that queries
--- written for its databases run on ours. One file holds one run, so ids need no `guid` beside them.
+-- written for its databases run on ours. Ids are unique across guids, so joins need no `guid`.
 
 CREATE VIEW processes AS
 SELECT nid, machine_id, system_name, hostname, release AS system_release, version AS system_version,
