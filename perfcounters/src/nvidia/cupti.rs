@@ -8,8 +8,8 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::Path;
 use std::sync::LazyLock;
 
-pub(super) type Handle = *mut c_void;
-pub(super) type Text = *const c_char;
+pub type Handle = *mut c_void;
+pub type Text = *const c_char;
 type Function = unsafe extern "C" fn(*mut c_void) -> u32;
 
 #[repr(C)]
@@ -20,7 +20,7 @@ struct Parameters<F> {
 }
 
 /// The fields of one function's struct, after its header.
-pub(super) trait Call: Sized {
+pub trait Call: Sized {
     const NAME: &'static str;
     /// Without the padding at the end.
     const SIZE: usize;
@@ -35,27 +35,33 @@ pub(super) trait Call: Sized {
             private: std::ptr::null(),
             fields: self,
         };
-        let library = LIBRARY.as_ref().map_err(Clone::clone)?;
-        // SAFETY: every function of `calls!` has this type, and the caller vouches for the fields.
-        let status = unsafe {
-            let function = library.get::<Function>(Self::NAME);
-            let missing = |_| Obstacle::NoCupti(format!(" (this one lacks {})", Self::NAME));
-            function.map_err(missing)?((&raw mut parameters).cast())
-        };
-        match status {
-            0 => Ok(parameters.fields),
-            _ => Err(Obstacle::of(Self::NAME, status)),
-        }
+        // SAFETY: the caller vouches for the fields.
+        unsafe { call(Self::NAME, (&raw mut parameters).cast()) }?;
+        Ok(parameters.fields)
     }
 }
 
-macro_rules! calls {
+/// # Safety
+/// The function `name` takes one pointer, and `parameters` is as its documentation wants it.
+pub unsafe fn call(name: &'static str, parameters: *mut c_void) -> Result<(), Obstacle> {
+    let library = LIBRARY.as_ref().map_err(Clone::clone)?;
+    let missing = |_| Obstacle::NoCupti(format!(" (this one lacks {name})"));
+    // SAFETY: the caller's promise.
+    match unsafe { library.get::<Function>(name).map_err(missing)?(parameters) } {
+        0 => Ok(()),
+        status => Err(Obstacle::of(name, status)),
+    }
+}
+
+/// Defines a [`Call`] for each `Name = "function" { fields }`.
+#[macro_export]
+macro_rules! cupti_calls {
     ($($name:ident = $symbol:literal { $($field:ident: $kind:ty),* })*) => {$(
         #[repr(C)]
         #[derive(Default)]
-        pub(super) struct $name { $(pub $field: $kind),* }
+        pub struct $name { $(pub $field: $kind),* }
 
-        impl Call for $name {
+        impl $crate::nvidia::cupti::Call for $name {
             const NAME: &'static str = $symbol;
             const SIZE: usize = {
                 let ends = [0, $(std::mem::offset_of!($name, $field) + size_of::<$kind>()),*];
@@ -65,7 +71,7 @@ macro_rules! calls {
     )*};
 }
 
-calls! {
+cupti_calls! {
     SupportedChips = "cuptiProfilerHostGetSupportedChips" { count: usize, names: *const Text }
     OpenChip = "cuptiProfilerHostInitialize" {
         kind: u32, chip: Text, availability: *const u8, object: Handle
@@ -148,7 +154,7 @@ fn open(path: &Path, flags: i32) -> Option<Library> {
 
 /// # Safety
 /// `text` is null or a C string.
-pub(super) unsafe fn string(text: Text) -> String {
+pub unsafe fn string(text: Text) -> String {
     // SAFETY: the caller's promise.
     let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
     text.unwrap_or_default().to_string_lossy().into_owned()
@@ -156,13 +162,13 @@ pub(super) unsafe fn string(text: Text) -> String {
 
 /// # Safety
 /// `list` has `count` C strings.
-pub(super) unsafe fn strings(list: *const Text, count: usize) -> Vec<String> {
+pub unsafe fn strings(list: *const Text, count: usize) -> Vec<String> {
     // SAFETY: the caller's promise.
     Vec::from_iter((0..count).map(|index| unsafe { string(*list.add(index)) }))
 }
 
 /// Names as CUPTI takes them.
-pub(super) struct Names {
+pub struct Names {
     pub pointers: Vec<Text>,
     _owned: Vec<CString>,
 }

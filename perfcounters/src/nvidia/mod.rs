@@ -11,7 +11,7 @@
 
 mod attribution;
 mod chip;
-mod cupti;
+pub mod cupti;
 mod error;
 mod find;
 mod gpu;
