@@ -27,6 +27,7 @@ pub mod diff;
 mod findings;
 mod labels;
 pub mod model;
+mod parallel;
 mod run;
 mod sites;
 mod slice;
@@ -41,7 +42,7 @@ mod warnings;
 
 pub use findings::Finding;
 pub use model::Report;
-pub use run::{Error, Run, RunFile};
+pub use run::{Error, Run, RunFile, is_collective};
 pub use sites::{Site, Sites};
 pub use slice::{Moment, Slice};
 pub use stream::event::*;

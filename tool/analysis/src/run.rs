@@ -1,28 +1,42 @@
 //! Opens a run, and works out which process of each pass is which.
 
+mod extent;
+mod machines;
+
+pub use machines::is_collective;
+
+use crate::parallel;
 use crate::slice::Bounds;
 use crate::{Context, Event, Report, stream};
+use extent::RunExtent;
+use machines::Machines;
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use wavemeter_metrics::Selection;
 use wavemeter_recording::reader::{ReadError, Reader};
-use wavemeter_recording::{Clock, Fact, Process, Rank, folder};
+use wavemeter_recording::{Clock, Fact, HostTime, Manifest, Process, Rank, folder};
 
 /// Why a run cannot be read at all.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot open {path}; give the folder of `wavemeter run -d`: {cause}")]
+    #[error("cannot open {path}; give the directory of `wavemeter run -d`: {cause}")]
     Folder { path: PathBuf, cause: io::Error },
     #[error("{0} holds no recording; make one with `wavemeter run -d {0} -- PROGRAM`")]
     Empty(PathBuf),
     #[error("cannot read {path}: {cause}")]
     File { path: PathBuf, cause: ReadError },
+    #[error("no process of this run has {what} {wanted}; {}", if known.is_empty() { "none has any".into() } else { format!("there are {known}") })]
+    NoSuchProcess {
+        what: &'static str,
+        wanted: u32,
+        known: String,
+    },
     #[error("the slice ends before it begins; --from must be earlier than --to")]
     Backwards,
     #[error(
-        "--max-size wrote over the records of that stretch; they were kept from {} after the start",
+        "the records of that interval were overwritten, under --max-size or on a full disk; they were kept from {} after the start",
         crate::text::time(*.0)
     )]
     WrittenOver(u64),
@@ -45,6 +59,10 @@ pub struct Run {
     /// Gives each kernel the name of the innermost range that it was launched in.
     pub kernel_rename: bool,
     pub(crate) bounds: Option<Bounds>,
+    /// The flags that [`Run::narrow`] was given.
+    pub(crate) flags: Option<String>,
+    machines: Machines,
+    extent: RunExtent,
     progress: Option<Box<dyn Fn(u64, u64)>>,
 }
 
@@ -57,8 +75,11 @@ pub struct RunFile {
     /// Equal for a process and its counterparts in other passes.
     pub role: usize,
     pub process: Process,
-    /// Whether the process ran its exit handlers.
-    pub has_finished: bool,
+    /// When the process ran its exit handlers, on its own clock.
+    pub finished: Option<HostTime>,
+    /// What to add to its times to get the run's.
+    pub shift: i64,
+    has_collectives: bool,
     /// The wall clock's reading when its machine's own clock was zero.
     boot_unix_ns: Option<u64>,
     kept_from: Option<u64>,
@@ -88,8 +109,9 @@ impl Run {
         let mut errors = Vec::from_iter(unreadable.map(|(path, why)| left_out(path, why.into())));
         let mut files = Vec::new();
         for (pass, paths) in folder.passes.iter().enumerate() {
-            for path in paths {
-                match RunFile::peek(path, pass) {
+            let peeked = parallel::map(paths, |path| RunFile::peek(path, pass));
+            for (path, file) in paths.iter().zip(peeked) {
+                match file {
                     Ok(file) => files.push(file),
                     Err(cause) => errors.push(left_out(path.clone(), cause)),
                 }
@@ -100,6 +122,11 @@ impl Run {
         }
         let mut warnings = Vec::from_iter(errors.iter().map(Error::to_string));
         assign_roles(&mut files);
+        let (machines, guess) = Machines::of(&files, &folder.manifests);
+        warnings.extend(guess);
+        files
+            .iter_mut()
+            .for_each(|file| file.shift = machines.shift(&file.process.host));
 
         let stored = folder
             .manifests
@@ -113,7 +140,10 @@ impl Run {
             ));
             None
         });
-        Ok(Self {
+        let mut run = Self {
+            machines,
+            extent: RunExtent::default(),
+            flags: None,
             selection: selection.unwrap_or_default(),
             files,
             warnings,
@@ -121,58 +151,17 @@ impl Run {
             folder,
             bounds: None,
             progress: None,
-        })
-    }
-
-    /// When the program was started, on the clock of the events.
-    pub fn start(&self) -> u64 {
-        let Some(first) = self.files.first() else {
-            return 0;
         };
-        let manifests = self.folder.manifests.iter();
-        let starts = manifests.filter_map(|it| it.started_unix_ns.checked_sub(first.boot_unix_ns?));
-        starts.fold(first.process.started.0, u64::min)
+        run.measure();
+        Ok(run)
     }
 
-    /// When the first pass ended in its last rank, if the launchers saw that.
-    pub fn end(&self) -> Option<u64> {
-        let (manifests, boot) = (&self.folder.manifests, self.files.first()?.boot_unix_ns?);
-        let first = manifests
-            .iter()
-            .map(|it| it.started_unix_ns)
-            .filter(|it| *it > boot)
-            .min()?;
-        let ends = manifests.iter().filter_map(|manifest| {
-            let pass = manifest.passes.first().filter(|pass| pass.exit.is_some())?;
-            Some(
-                manifest
-                    .started_unix_ns
-                    .checked_sub(first)?
-                    .saturating_add(pass.wall_ns),
-            )
-        });
-        Some(self.start().saturating_add(ends.max()?))
-    }
-
-    /// If `--max-size` wrote over records: the time from which every process still has all its own.
-    pub fn kept_from(&self) -> Option<u64> {
-        let first = self.files.first()?;
-        let files = self.files.iter().filter(|file| file.pass == 0);
-        let times = files.filter_map(|file| {
-            let boots = file.boot_unix_ns.zip(first.boot_unix_ns);
-            let boots = boots.filter(|_| file.process.host != first.process.host);
-            let shift = boots.map_or(0, |(its, first)| its.wrapping_sub(first) as i64);
-            Some(file.kept_from?.saturating_add_signed(shift))
-        });
-        times.max()
-    }
-
-    /// How long the first pass took, if it has ended.
-    pub fn wall_ns(&self) -> Option<u64> {
-        let manifests = self.folder.manifests.iter();
-        let passes = manifests.filter_map(|manifest| manifest.passes.first());
-        let ended = passes.filter(|pass| pass.exit.is_some());
-        ended.map(|pass| pass.wall_ns).max()
+    /// Whether moments on different machines can be compared. If not, only durations can.
+    pub fn machines_are_aligned(&self) -> bool {
+        let mut hosts = self.files.iter().map(|file| &file.process.host);
+        let first = hosts.clone().next();
+        hosts.clone().all(|host| Some(host) == first)
+            || hosts.all(|host| self.machines.is_aligned(host))
     }
 
     /// Reads the run for its report alone.
@@ -203,12 +192,23 @@ impl Run {
     /// launcher itself, as in `srun wavemeter run -- torchrun`, its processes have ranks of their own.
     pub fn keep_launched_by(&mut self, rank: Rank) {
         let is_anothers = |its: Rank| its.size == rank.size && its != rank;
-        if self
-            .files
-            .iter()
-            .any(|file| file.process.rank.is_some_and(is_anothers))
-        {
-            self.files.retain(|file| file.process.rank == Some(rank));
+        let has_others = (self.files.iter()).any(|file| file.process.rank.is_some_and(is_anothers));
+        self.keep_files(|file| !has_others || file.process.rank == Some(rank));
+    }
+
+    /// Leaves out the other processes, and the launchers that started none of these.
+    pub(crate) fn keep_files(&mut self, keep: impl Fn(&RunFile) -> bool) {
+        self.files.retain(keep);
+        let started_one = |manifest: &Manifest| {
+            self.files
+                .iter()
+                .any(|file| match (manifest.rank, file.process.rank) {
+                    (Some(launcher), Some(its)) if launcher.size == its.size => launcher == its,
+                    _ => manifest.host == file.process.host,
+                })
+        };
+        if self.folder.manifests.iter().any(started_one) {
+            self.folder.manifests.retain(started_one);
         }
         // What remains is no longer a job whose other ranks could be missing.
         let ranks = self
@@ -216,6 +216,7 @@ impl Run {
             .iter_mut()
             .filter_map(|file| file.process.rank.as_mut());
         ranks.for_each(|rank| rank.size = 0);
+        self.measure();
     }
 }
 
@@ -229,6 +230,9 @@ impl RunFile {
             ..
         } = Reader::new(file)?;
         let wall = definitions.first_pair(Clock::Realtime);
+        let has_collectives = definitions.names().any(is_collective);
+        // A process pairs its clocks once more as it exits.
+        let last_pair = definitions.last_pair(Clock::Realtime).map(|pair| pair.host);
         Ok(Self {
             path: path.into(),
             bytes,
@@ -236,9 +240,15 @@ impl RunFile {
             kept_from: header.kept_from.map(|time| time.0),
             pass,
             role: 0,
-            has_finished: header.has(Fact::Finished),
+            shift: 0,
+            finished: last_pair.filter(|_| header.has(Fact::Finished)),
+            has_collectives,
             process: definitions.process,
         })
+    }
+
+    pub(crate) fn reader(&self) -> Result<Reader<File>, ReadError> {
+        Reader::new(File::open(&self.path)?)
     }
 
     pub fn rank(&self) -> Option<u32> {

@@ -1,12 +1,14 @@
-//! A part of a run: a stretch of time, some kernels, a range, or what follows the warm-up.
+//! A part of a run: some processes, a device, an interval, some kernels, a range, or what follows
+//! the warm-up.
 //!
-//! Tables and exports get only what the slice selects. The studies get everything in its stretch
-//! of time, because a device is not idle while it runs a kernel that the user left out.
+//! Tables and exports get only what the slice selects. The studies get all that its processes did on
+//! its device in its interval, because a device is not idle while it runs a kernel that the user left out.
 
 use crate::{Class, Command, Context, CounterRow, Error, Event, Extent, Run, Source, Span, Status};
+use crate::{RunFile, text};
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::fmt;
 
 /// What to keep of a run. The default keeps everything.
@@ -20,6 +22,11 @@ pub struct Slice {
     pub range: Option<String>,
     /// Leaves out this many first launches of each kernel in each process.
     pub skip_launches: u64,
+    pub rank: Option<u32>,
+    /// Keeps that process, and its counterparts in later passes.
+    pub pid: Option<u32>,
+    /// A position in [`crate::Index::devices`], as it is with the same `rank` and `pid`.
+    pub device: Option<usize>,
 }
 
 /// In nanoseconds.
@@ -74,13 +81,17 @@ fn extent(event: Event) -> Option<Span> {
 }
 
 impl Slice {
+    /// Whether it keeps every event of the processes that it keeps.
     fn is_whole(&self) -> bool {
         self.from.is_none() && self.to.is_none() && !self.selects()
     }
 
     /// Whether it leaves out anything within its stretch of time.
     pub(crate) fn selects(&self) -> bool {
-        self.kernel.is_some() || self.range.is_some() || self.skip_launches > 0
+        self.kernel.is_some()
+            || self.range.is_some()
+            || self.skip_launches > 0
+            || self.device.is_some()
     }
 
     /// Whether it can tell which of a process's commands without a record are in it. They have a
@@ -103,6 +114,9 @@ impl fmt::Display for Slice {
         };
         let skipped = Some(self.skip_launches).filter(|count| *count > 0);
         let flags = [
+            ("rank", self.rank.map(|it| it.to_string())),
+            ("pid", self.pid.map(|it| it.to_string())),
+            ("device", self.device.map(|it| it.to_string())),
             ("from", self.from.map(moment)),
             ("to", self.to.map(moment)),
             ("kernel", self.kernel.as_ref().map(|it| format!("'{it}'"))),
@@ -115,9 +129,13 @@ impl fmt::Display for Slice {
 }
 
 impl Run {
-    /// Limits what is read from now on. A slice by range or launch reads the run once beforehand.
+    /// Limits what is read from now on. A slice by range or launch reads the run once beforehand,
+    /// and one by rank or pid leaves the other processes out for good.
     pub fn narrow(&mut self, slice: Slice) -> Result<(), Error> {
         self.bounds = None;
+        self.flags = Some(slice.to_string()).filter(|flags| !flags.is_empty());
+        self.keep_processes("rank", slice.rank, RunFile::rank)?;
+        self.keep_processes("pid", slice.pid, |file| Some(file.process.pid))?;
         if slice.is_whole() {
             return Ok(());
         }
@@ -160,6 +178,31 @@ impl Run {
             window.start = window.start.max(kept_from);
         }
         self.bounds = Some(survey.into_bounds(slice, window));
+        Ok(())
+    }
+
+    fn keep_processes(
+        &mut self,
+        what: &'static str,
+        wanted: Option<u32>,
+        number: fn(&RunFile) -> Option<u32>,
+    ) -> Result<(), Error> {
+        let Some(wanted) = wanted else {
+            return Ok(());
+        };
+        let first_pass = || self.files.iter().filter(|file| file.pass == 0);
+        let chosen = first_pass().filter(|file| number(file) == Some(wanted));
+        let roles = BTreeSet::from_iter(chosen.map(|file| file.role));
+        if roles.is_empty() {
+            let known = BTreeSet::from_iter(first_pass().filter_map(number));
+            let known = text::some_of(known.iter().map(u32::to_string));
+            return Err(Error::NoSuchProcess {
+                what,
+                wanted,
+                known,
+            });
+        }
+        self.keep_files(|file| roles.contains(&file.role));
         Ok(())
     }
 
@@ -268,6 +311,9 @@ impl<'a> Filter<'a> {
 
     /// Whether the event is for the studies, and whether it is for the tables and exports.
     pub fn judge(&mut self, context: Context, event: Event) -> (bool, bool) {
+        if !self.concerns_device(context, event) {
+            return (false, false);
+        }
         let window = self.bounds.window;
         let in_time =
             extent(event).is_none_or(|it| it.start < window.end && it.end >= window.start);
@@ -306,6 +352,33 @@ impl<'a> Filter<'a> {
             _ => in_time,
         };
         (in_time, selected)
+    }
+
+    /// What belongs to no device is kept, in the processes that know the slice's.
+    fn concerns_device(&mut self, context: Context, event: Event) -> bool {
+        let Some(wanted) = self.bounds.slice.device else {
+            return true;
+        };
+        let device = match event {
+            Event::Begin | Event::End => return true,
+            Event::Command(command) if command.device != Some(wanted) => {
+                self.latest
+                    .insert(command.raw.thread, (command.raw.correlation, false));
+                return false;
+            }
+            Event::Untimed(command, _) | Event::Discarded(command, _) => {
+                return command.device == Some(wanted);
+            }
+            Event::Call(call) => call.device,
+            Event::Memory(memory) => memory.device,
+            Event::Counters(row) => row.device,
+            Event::Sample(sample) => sample.device,
+            _ => None,
+        };
+        device.map_or_else(
+            || context.source.devices.values().any(|it| *it == wanted),
+            |it| it == wanted,
+        )
     }
 
     fn command(&mut self, context: Context, command: &Command) -> bool {

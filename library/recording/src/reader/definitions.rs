@@ -58,6 +58,10 @@ impl Definitions {
         self.names.get(&id).map(|name| &**name)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.names.values().map(|name| &**name)
+    }
+
     /// The name that the program gave to `subject`.
     pub fn label(&self, subject: Labelled) -> Option<&[u8]> {
         self.name(*self.labels.get(&subject)?)

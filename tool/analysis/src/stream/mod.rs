@@ -5,7 +5,6 @@ mod audience;
 pub mod event;
 pub mod index;
 mod join;
-mod machines;
 mod passes;
 mod renaming;
 pub mod source;
@@ -18,7 +17,6 @@ use crate::{Sample, Span};
 use allocations::Allocations;
 use audience::{Audience, Stop};
 use join::{Join, WaitingRow};
-use machines::MachineClocks;
 use passes::{FirstLaunches, Passes};
 use renaming::{NOT_RENAMED, Renaming};
 use rustc_hash::FxHashMap;
@@ -39,7 +37,6 @@ pub type Visitor<'a, E> = &'a mut dyn FnMut(Context, Event) -> Result<(), E>;
 struct Stream<'a, E> {
     run: &'a Run,
     index: Index,
-    clocks: MachineClocks,
     evaluator: Evaluator<LaunchKey>,
     passes: Passes,
     /// Kept only when a visitor or a slice has to place later passes' values.
@@ -65,7 +62,6 @@ pub fn read<'a, E: From<Error>>(
     let mut stream = Stream {
         run,
         index: Index::default(),
-        clocks: MachineClocks::default(),
         evaluator: Evaluator::new(&run.selection),
         passes: Passes::new(passes),
         first_launches: (passes > 1 && (visitor.is_some() || run.slice().is_some()))
@@ -106,13 +102,7 @@ impl<E> Stream<'_, E> {
             definitions,
             mut events,
         } = reader;
-        let source = &mut Source::new(
-            file,
-            header,
-            &definitions,
-            &mut self.index,
-            &mut self.clocks,
-        );
+        let source = &mut Source::new(file, header, &definitions, &mut self.index);
         let layouts = self.layouts(source);
         source.renaming = self.run.kernel_rename.then(Renaming::default);
         let mut pending = Pending::default();

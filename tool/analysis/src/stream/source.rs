@@ -1,7 +1,6 @@
 //! One process's file while it is read: its numbers become the run's, and its clocks one clock.
 
 use super::join::WaitingRow;
-use super::machines::MachineClocks;
 use super::renaming::Renaming;
 use crate::Variant;
 use crate::model::Resources;
@@ -58,7 +57,6 @@ impl<'a> Source<'a> {
         header: Header,
         definitions: &'a Definitions,
         index: &mut Index,
-        machines: &mut MachineClocks,
     ) -> Self {
         let queues = definitions.queues.iter();
         let functions = definitions.functions.iter();
@@ -67,7 +65,7 @@ impl<'a> Source<'a> {
             header,
             definitions,
             devices: index.add_devices(definitions),
-            shift: machines.shift(definitions),
+            shift: file.shift,
             subjects: FxHashMap::default(),
             variants: FxHashMap::default(),
             queues: queues

@@ -160,7 +160,7 @@ fn summarize_run(run: &Run) -> RunSummary {
         passes: run.folder.passes.len(),
         exit: exits.min_by_key(|exit| *exit == Exit::Code(0)),
         wall_ns: run.wall_ns(),
-        slice: run.slice().map(ToString::to_string),
+        slice: run.flags.clone(),
     }
 }
 

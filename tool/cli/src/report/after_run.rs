@@ -200,7 +200,7 @@ impl AfterRun<'_> {
             false => (self.exports).write(&recorded, &self.destination(run)?, &mut failures)?,
         };
         // A process that was killed has left its file write-protected.
-        for file in recorded.files.iter().filter(|file| !file.has_finished) {
+        for file in recorded.files.iter().filter(|file| file.finished.is_none()) {
             if !is_being_written(&file.path, &file.process) {
                 sharing::unprotect(&file.path);
             }

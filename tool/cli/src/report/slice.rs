@@ -25,6 +25,18 @@ pub struct SliceArgs {
     /// Leave out the first launches of each kernel in each process
     #[arg(long, value_name = "N")]
     skip_launches: Option<u64>,
+
+    /// Keep only the processes of this rank
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
+
+    /// Keep only this process
+    #[arg(long, value_name = "N")]
+    pid: Option<u32>,
+
+    /// Keep only this device, by its number in the table of devices
+    #[arg(long, value_name = "N")]
+    device: Option<usize>,
 }
 
 fn moment(text: &str) -> Result<Moment, String> {
@@ -37,10 +49,15 @@ fn moment(text: &str) -> Result<Moment, String> {
 
 impl SliceArgs {
     pub fn slice(&self) -> Slice {
-        let mut slice = Slice::default();
-        (slice.from, slice.to) = (self.from, self.to);
-        (slice.kernel, slice.range) = (self.kernel.clone(), self.range.clone());
-        slice.skip_launches = self.skip_launches.unwrap_or(0);
-        slice
+        Slice {
+            from: self.from,
+            to: self.to,
+            kernel: self.kernel.clone(),
+            range: self.range.clone(),
+            skip_launches: self.skip_launches.unwrap_or(0),
+            rank: self.rank,
+            pid: self.pid,
+            device: self.device,
+        }
     }
 }
