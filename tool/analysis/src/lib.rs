@@ -25,6 +25,7 @@
 pub mod aside;
 pub mod diff;
 mod findings;
+pub mod host;
 mod labels;
 pub mod model;
 mod parallel;
@@ -41,6 +42,7 @@ mod timeline;
 mod warnings;
 
 pub use findings::Finding;
+pub use host::HostSample;
 pub use model::Report;
 pub use run::{Error, Run, RunFile, is_collective};
 pub use sites::{Site, Sites};

@@ -71,6 +71,7 @@ fn extent(event: Event) -> Option<Span> {
         Event::Call(call) => Some(call.span),
         Event::Counters(row) => row.launch.span,
         Event::Sample(sample) => Some(sample.span),
+        Event::HostSample(sample) => Some(sample.span()),
         Event::Annotation(annotation) => match annotation.extent {
             Extent::Mark => between(annotation.start, annotation.start),
             Extent::Until(end) => between(annotation.start, end),

@@ -24,6 +24,8 @@ fn borrowed<'a>(object: &Object<'a>) -> impl Iterator<Item = Reference<'a>> {
 /// `caller` is an address in the object that is about to start.
 extern "C" fn starting(caller: usize) {
     guard((), || {
+        // The object may lie where a closed one did.
+        crate::os::unloads::count();
         let names = find_object(|object| {
             let names = || borrowed(&object).map(|reference| CString::from(reference.name));
             (object.contains(caller) && !object.is_ours()).then(|| Vec::from_iter(names()))

@@ -1,216 +1,132 @@
 //! The frames of a CPython interpreter that has called us.
 //!
-//! They are only read: nothing is allocated in the interpreter and its lock is never taken, so no
-//! Python code can run and no thread can be kept waiting. A thread's own frames stand still while
-//! it is in a call. The offsets are facts from CPython's headers.
+//! A thread's own frames stand still while it is in a call, with one exception: at exit the main
+//! thread frees those of the others. So a thread that has released the interpreter's lock reads
+//! through the kernel, where freed memory gives an error and not a fault.
 
-use std::ffi::{CStr, c_char, c_int, c_ulong};
+use std::ffi::c_int;
+use std::hash::{Hash, Hasher};
+use wavemeter_recording::cpython::{Interpreter, Memory, RawFrame};
 
-const MAX_FRAMES: usize = 16;
+const PAGE: u64 = 4096;
 
-/// Where the fields that we read lie in one minor version.
-struct Offsets {
-    /// The chain of pointers from a thread's state to its innermost frame.
-    innermost: &'static [usize],
-    code: usize,
-    outer: usize,
-    /// The characters of a text that is ASCII, and of one that is not.
-    characters: [usize; 2],
-}
-
-/// For Python 3.11 to 3.14.
-const VERSIONS: [Offsets; 4] = [
-    Offsets {
-        innermost: &[56, 8],
-        code: 32,
-        outer: 48,
-        characters: [48, 72],
-    },
-    Offsets {
-        innermost: &[56, 0],
-        code: 0,
-        outer: 8,
-        characters: [40, 56],
-    },
-    Offsets {
-        innermost: &[72],
-        code: 0,
-        outer: 8,
-        characters: [40, 56],
-    },
-    Offsets {
-        innermost: &[72],
-        code: 0,
-        outer: 8,
-        characters: [40, 56],
-    },
-];
-const OBJECT_TYPE: usize = 8;
-const TYPE_SIZE: usize = 32;
-const TYPE_MEMBERS: usize = 240;
-const FRAME_INSTRUCTION: usize = 56;
-const TEXT_LENGTH: usize = 16;
-const TEXT_STATE: usize = 32;
-
-#[repr(C)]
-struct Member {
-    name: *const c_char,
-    kind: c_int,
-    offset: usize,
-    rest: [usize; 2],
-}
-
-pub struct Interpreter {
-    offsets: &'static Offsets,
-    code_type: usize,
-    /// Offsets within a code object.
-    file: usize,
-    function: usize,
-    instructions: usize,
+/// One thread's view of the interpreter.
+pub struct Python {
+    interpreter: Interpreter,
+    is_main_thread: bool,
     is_running: unsafe extern "C" fn() -> c_int,
-    holds_lock: unsafe extern "C" fn() -> c_int,
-    thread_state: unsafe extern "C" fn() -> usize,
-    line: unsafe extern "C" fn(code: usize, offset: c_int) -> c_int,
+    own_state: unsafe extern "C" fn() -> u64,
+    /// Equal to `own_state` while this thread holds the interpreter's lock.
+    active_state: unsafe extern "C" fn() -> u64,
+    frames: Vec<RawFrame>,
+    checked: Checked,
 }
 
-/// Valid until the calling thread returns to Python.
-#[derive(Clone, Copy)]
-pub struct Frame<'a> {
-    interpreter: &'a Interpreter,
-    code: usize,
-    instruction: usize,
-}
-
-/// # Safety
-/// `address` holds a `T`.
-unsafe fn read<T: Copy>(address: usize) -> T {
-    // SAFETY: the caller's promise.
-    unsafe { std::ptr::with_exposed_provenance::<T>(address).read() }
-}
-
-impl Interpreter {
+impl Python {
     /// `None` if the process has no Python, or one whose layout we do not know.
     pub fn find() -> Option<Self> {
-        // SAFETY: each symbol has the type that CPython documents, and its version is checked
-        // before any of its private layout is relied on.
+        // SAFETY: each symbol has the type that CPython documents.
         unsafe {
-            let version: c_ulong = read(super::global_symbol(c"Py_Version")?);
-            let is_release = version >> 24 == 3 && version >> 4 & 0xF == 0xF;
-            let minor = (version >> 16 & 0xFF) as usize;
-            let offsets = VERSIONS
-                .get(minor.checked_sub(11)?)
-                .filter(|_| is_release)?;
-            let code_type: usize = super::global_symbol(c"PyCode_Type")?;
-            // Objects have a longer head in builds without the lock, and in some for debugging.
-            if read::<usize>(code_type + OBJECT_TYPE)
-                != super::global_symbol::<usize>(c"PyType_Type")?
-            {
-                return None;
-            }
-            let members: *const Member = read(code_type + TYPE_MEMBERS);
-            let member = |name| {
-                let all = (0..).map(|index| &*members.add(index));
-                let mut all = all.take_while(|member| !member.name.is_null());
-                Some(
-                    all.find(|member| CStr::from_ptr(member.name) == name)?
-                        .offset,
-                )
+            let interpreter = Interpreter::find(&mut Direct, |name| super::global_symbol(name))?;
+            let active_state = match interpreter.minor {
+                ..13 => c"_PyThreadState_UncheckedGet",
+                _ => c"PyThreadState_GetUnchecked",
             };
             Some(Self {
-                offsets,
-                code_type,
-                file: member(c"co_filename")?,
-                function: member(c"co_name")?,
-                instructions: read(code_type + TYPE_SIZE),
+                interpreter,
+                is_main_thread: super::thread_id() == std::process::id(),
                 is_running: super::global_symbol(c"Py_IsInitialized")?,
-                holds_lock: super::global_symbol(c"PyGILState_Check")?,
-                thread_state: super::global_symbol(c"PyGILState_GetThisThreadState")?,
-                line: super::global_symbol(c"PyCode_Addr2Line")?,
+                own_state: super::global_symbol(c"PyGILState_GetThisThreadState")?,
+                active_state: super::global_symbol(active_state)?,
+                frames: Vec::new(),
+                checked: Checked::default(),
             })
         }
     }
 
-    /// The calling thread's frames, innermost first.
-    ///
-    /// At exit the main thread frees the others' frames, so another thread's are read only while
-    /// it holds the interpreter's lock.
-    pub fn frames(&self, on_main_thread: bool) -> impl Iterator<Item = Frame<'_>> {
-        let offsets = self.offsets;
-        // SAFETY: as the module says; each pointer is null or the interpreter's.
-        let follow =
-            |from: usize, offset: usize| Some(unsafe { read(from + offset) }).filter(|to| *to != 0);
+    /// Finds the calling thread's frames, and hashes the place that they stand for.
+    pub fn look(&mut self, hasher: &mut impl Hasher) {
+        self.frames.clear();
         // SAFETY: these may be called at any time and without the lock.
-        let state = unsafe {
-            let is_safe = (self.is_running)() != 0 && (on_main_thread || (self.holds_lock)() != 0);
-            is_safe
-                .then(|| (self.thread_state)())
-                .filter(|state| *state != 0)
+        let (state, is_safe) = unsafe {
+            if (self.is_running)() == 0 {
+                return;
+            }
+            let state = (self.own_state)();
+            (state, self.is_main_thread || state == (self.active_state)())
         };
-        let innermost =
-            state.and_then(|state| offsets.innermost.iter().copied().try_fold(state, follow));
-        let frames = std::iter::successors(innermost, move |frame| follow(*frame, offsets.outer));
-        let frames = frames.filter_map(move |frame| {
-            // From 3.14 on, the low bits are flags. Frames that enter from C have no code.
-            let code = follow(frame, offsets.code)
-                .map(|code| code & !3)
-                .filter(|code| *code != 0)?;
-            (follow(code, OBJECT_TYPE)? == self.code_type).then_some(Frame {
-                interpreter: self,
-                code,
-                instruction: follow(frame, FRAME_INSTRUCTION)?,
-            })
-        });
-        frames.take(MAX_FRAMES)
-    }
-}
-
-impl Frame<'_> {
-    /// Equal for two frames at one place. The address alone could be that of freed code.
-    pub fn identity(&self) -> impl std::hash::Hash {
-        (
-            self.instruction,
-            self.text(self.interpreter.file),
-            self.text(self.interpreter.function),
-        )
-    }
-
-    pub fn file(&self) -> String {
-        decode(self.text(self.interpreter.file))
-    }
-
-    pub fn function(&self) -> String {
-        decode(self.text(self.interpreter.function))
-    }
-
-    /// 0 if the instruction has none.
-    pub fn line(&self) -> u32 {
-        let offset = self
-            .instruction
-            .wrapping_sub(self.code + self.interpreter.instructions);
-        // SAFETY: it only reads the code's table of lines.
-        unsafe { (self.interpreter.line)(self.code, offset as c_int) }.max(0) as u32
-    }
-
-    /// The characters of the code's text at `member`, and how many bytes each has.
-    fn text(&self, member: usize) -> (&[u8], usize) {
-        // SAFETY: a code object's names are texts that live as long as it does.
-        unsafe {
-            let text: usize = read(self.code + member);
-            let state = usize::from(read::<u8>(text + TEXT_STATE));
-            let (width, is_compact, is_ascii) = (state >> 2 & 7, state >> 5 & 1, state >> 6 & 1);
-            let start = text + self.interpreter.offsets.characters[1 - is_ascii];
-            let bytes = read::<usize>(text + TEXT_LENGTH) * width * is_compact;
-            let start = std::ptr::with_exposed_provenance(start);
-            (std::slice::from_raw_parts(start, bytes), width.max(1))
+        if state == 0 {
+            return;
         }
+        if is_safe {
+            (self.interpreter).frames(&mut Direct, state, &mut self.frames);
+            // The address of a code object may have been that of another, so its contents count.
+            for frame in &self.frames {
+                hasher.write_u32(frame.instruction);
+                self.interpreter.hash_code(&mut Direct, frame.code, hasher);
+            }
+        } else {
+            // Reading the contents would take several system calls a frame.
+            self.checked.bytes.clear();
+            (self.interpreter).frames(&mut self.checked, state, &mut self.frames);
+            self.frames.hash(hasher);
+        }
+        self.checked.is_needed = !is_safe;
+    }
+
+    /// The file, function and line of the frames from the last [`Self::look`], innermost first.
+    pub fn places(&mut self) -> impl Iterator<Item = (String, String, u32)> {
+        let (interpreter, checked) = (&self.interpreter, &mut self.checked);
+        self.frames.iter().filter_map(move |frame| {
+            let code = match checked.is_needed {
+                true => interpreter.code(checked, frame.code),
+                false => interpreter.code(&mut Direct, frame.code),
+            }?;
+            let line = interpreter.line(&code, frame.instruction);
+            Some((code.file, code.function, line))
+        })
     }
 }
 
-fn decode((bytes, width): (&[u8], usize)) -> String {
-    let point = |unit: &[u8]| {
-        unit.iter()
-            .rfold(0, |high, low| high << 8 | u32::from(*low))
-    };
-    let character = |unit| char::from_u32(point(unit)).unwrap_or(char::REPLACEMENT_CHARACTER);
-    bytes.chunks(width).map(character).collect()
+/// For objects that the interpreter keeps alive while we read them.
+struct Direct;
+
+impl Memory for Direct {
+    #[inline(always)]
+    fn bytes(&mut self, address: u64, length: usize) -> Option<&[u8]> {
+        let start = std::ptr::with_exposed_provenance(address as usize);
+        // SAFETY: as the module says; the interpreter's version is checked before its layout is used.
+        Some(unsafe { std::slice::from_raw_parts(start, length) })
+    }
+}
+
+/// Has the kernel copy whole pages, since a thread's frames mostly lie side by side.
+#[derive(Default)]
+struct Checked {
+    is_needed: bool,
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Memory for Checked {
+    fn bytes(&mut self, address: u64, length: usize) -> Option<&[u8]> {
+        let end = address.checked_add(length as u64)?;
+        if address < self.start || end - self.start > self.bytes.len() as u64 {
+            self.start = address / PAGE * PAGE;
+            let iov_len = (end.checked_next_multiple_of(PAGE)? - self.start) as usize;
+            self.bytes.resize(iov_len, 0);
+            let source = std::ptr::without_provenance_mut(self.start as usize);
+            let [to, from] = [self.bytes.as_mut_ptr().cast(), source]
+                .map(|iov_base| libc::iovec { iov_base, iov_len });
+            // SAFETY: it writes only to our buffer, which has that length.
+            let read = unsafe {
+                let errno = *libc::__errno_location();
+                let read = libc::process_vm_readv(super::thread_id() as _, &to, 1, &from, 1, 0);
+                *libc::__errno_location() = errno;
+                read
+            };
+            self.bytes.truncate(read.max(0) as usize);
+        }
+        (self.bytes).get((address - self.start) as usize..(end - self.start) as usize)
+    }
 }

@@ -1,10 +1,10 @@
 //! Gives each path through the program a number in the recording, and knows it again cheaply.
 
-use crate::os::python::Interpreter;
+use crate::os::python::Python;
 use crate::os::stack::{self, Depth, Trace};
 use crate::os::{self, Mapped};
 use rustc_hash::{FxHashMap, FxHasher};
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 use std::ops::Range;
 use std::rc::Rc;
 use wavemeter_recording::{ModuleId, Recorder, Site, SiteId};
@@ -24,8 +24,8 @@ pub(super) struct KnownSites {
     paths: FxHashMap<(Depth, u64), Vec<Path>>,
     latest: Option<(u64, Path)>,
     count: usize,
-    /// Looked for at the first site, with whether this is the main thread.
-    python: Option<Option<(Interpreter, bool)>>,
+    /// Looked for at the first site.
+    python: Option<Option<Python>>,
 }
 
 impl KnownSites {
@@ -49,7 +49,10 @@ impl KnownSites {
                 paths.swap(found, found / 2);
                 paths[found / 2].clone()
             }
-            None => self.add(recorder, key),
+            None => match os::with_room(|| self.add(recorder, key)) {
+                Some(path) => path,
+                None => return SiteId::default(),
+            },
         };
         self.latest.insert((script, path)).1.1
     }
@@ -64,29 +67,26 @@ impl KnownSites {
 
     #[inline(never)]
     fn python_hash(&mut self) -> u64 {
-        let find = || Some((Interpreter::find()?, os::thread_id() == std::process::id()));
-        let Some((python, on_main_thread)) = self.python.get_or_insert_with(find) else {
+        let Some(python) = self.python.get_or_insert_with(Python::find) else {
             return os::unloads::known();
         };
         let mut hasher = FxHasher::with_seed(os::unloads::known() as usize);
-        for frame in python.frames(*on_main_thread) {
-            frame.identity().hash(&mut hasher);
-        }
+        python.look(&mut hasher);
         hasher.finish()
     }
 
     #[cold]
     fn add(&mut self, recorder: &Recorder, key: (Depth, u64)) -> Path {
-        let trace = Trace::capture(key.0);
+        let (trace, addresses) = Trace::capture(key.0);
         let mut site = Site {
-            frames: frames(&trace, recorder),
+            frames: frames(&addresses, recorder),
             ..Site::default()
         };
-        if let Some(Some((python, on_main_thread))) = &self.python {
+        if let Some(Some(python)) = &mut self.python {
             let name = |text: String| recorder.name(text.as_bytes());
-            let frames = python.frames(*on_main_thread);
-            site.script
-                .extend(frames.map(|at| (name(at.file()), name(at.function()), at.line())));
+            let places = python.places();
+            (site.script)
+                .extend(places.map(|(file, function, line)| (name(file), name(function), line)));
         }
         let id = recorder.site(&site);
         self.count += 1;
@@ -101,9 +101,9 @@ impl KnownSites {
 }
 
 /// The trace from the first frame that is not ours. Generated code ends it.
-fn frames(trace: &Trace, recorder: &Recorder) -> Vec<(ModuleId, u64)> {
+fn frames(addresses: &[usize], recorder: &Recorder) -> Vec<(ModuleId, u64)> {
     let mut seen = Vec::<(Range<usize>, usize, Option<ModuleId>)>::new();
-    let located = trace.addresses().map_while(|address| {
+    let located = addresses.iter().map_while(|&address| {
         let at = seen
             .iter()
             .position(|(segment, ..)| segment.contains(&address));

@@ -16,8 +16,10 @@ use std::hash::Hash;
 /// Beyond this many shapes, geometry goes into each command, so that a program whose every launch
 /// has a new size does not grow our tables.
 const MAX_SHAPES: usize = 16 * 1024;
-/// Beyond this many sites, further ones are left out. Recursion can make any number.
+/// Recursion can make any number of sites. As the room for them runs out, new ones keep only their
+/// inner frames, one for each [`SITES_A_FRAME`] places that are left, and so become alike.
 const MAX_SITES: usize = 64 * 1024;
+const SITES_A_FRAME: usize = 256;
 /// What a record's length can express.
 const MAX_PAYLOAD: usize = (u16::MAX as usize - 1) * WORD;
 /// How many definitions may wait for the file to grow again.
@@ -189,9 +191,18 @@ impl Recorder {
     }
 
     pub fn site(&self, site: &Site) -> SiteId {
-        SiteId(self.define(|all| match all.sites.len() {
-            MAX_SITES.. => all.sites.get(site).copied().unwrap_or_default(),
-            _ => all.intern(self, |all| &mut all.sites, site, (tag::SITE, site)),
+        SiteId(self.define(|all| {
+            if let Some(id) = all.sites.get(site) {
+                return *id;
+            }
+            let room = MAX_SITES - all.sites.len();
+            let mut site = site.clone();
+            site.frames.truncate(1 + room / SITES_A_FRAME);
+            site.script.truncate(1 + room / SITES_A_FRAME);
+            match room {
+                0 => all.sites.get(&site).copied().unwrap_or_default(),
+                _ => all.intern(self, |all| &mut all.sites, &site, (tag::SITE, &site)),
+            }
         }))
     }
 

@@ -27,6 +27,9 @@ pub struct Report {
     pub time: Option<Time>,
     /// The largest gain first.
     pub findings: Vec<Finding>,
+    /// What the host was doing, from samples of its stacks.
+    #[serde(flatten)]
+    pub host: crate::host::Host,
     pub ledger: Ledger,
     /// Recorded commands that are left out of statistics because their times cannot be true.
     pub impossible_timestamps: u64,

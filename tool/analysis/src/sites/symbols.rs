@@ -1,11 +1,11 @@
-//! The functions and lines of one module, from its DWARF or its symbol table.
+//! The functions and lines of one module, from its symbol table and its DWARF.
 
 use addr2line::Loader;
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSymbol, ReadCache, SymbolKind};
-use std::ffi::OsStr;
+use object::read::elf::{ElfFile64, SectionHeader, Sym};
+use object::{Endianness, Object, ReadCache, elf};
+use std::cell::OnceCell;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use wavemeter_recording::Module;
@@ -20,10 +20,70 @@ pub struct Frame {
     pub place: Option<(String, u32)>,
 }
 
+/// Each part is read when it is first needed, since a large library's take seconds.
 pub struct Symbols {
-    dwarf: Option<Loader>,
-    /// In order of address. A stripped file has gaps, which belong to no function that we know.
-    functions: Vec<(Range<u64>, String)>,
+    path: PathBuf,
+    /// The file that has the most symbols: that one, or what was split off from it.
+    debug_path: PathBuf,
+    pub has_lines: bool,
+    dwarf: OnceCell<Option<Loader>>,
+    exports: OnceCell<Functions>,
+    all: OnceCell<Functions>,
+}
+
+/// One symbol table. A stripped file's has gaps, which belong to no function that we know.
+#[derive(Default)]
+struct Functions {
+    /// The start, the end and the name's position, in order of address.
+    entries: Vec<(u64, u64, u32)>,
+    names: Vec<u8>,
+}
+
+impl Functions {
+    fn read(path: &Path, exports_only: bool) -> Option<Self> {
+        let file = read(path)?;
+        let elf = Elf::parse(&file).ok()?;
+        let order = elf.endian();
+        let table = match exports_only {
+            true => elf.elf_dynamic_symbol_table(),
+            false => elf.elf_symbol_table(),
+        };
+        let names = elf
+            .elf_section_table()
+            .section(table.string_section())
+            .ok()?;
+        let functions = table
+            .iter()
+            .filter(|it| it.st_type() == elf::STT_FUNC && it.st_size(order) > 0);
+        let mut entries = Vec::from_iter(functions.map(|it| {
+            let start = it.st_value(order);
+            (
+                start,
+                start.saturating_add(it.st_size(order)),
+                it.st_name(order),
+            )
+        }));
+        entries.sort_unstable_by_key(|it| it.0);
+        let names = names.data(order, &file).ok()?.into();
+        Some(Self { entries, names })
+    }
+
+    fn name(&self, position: u32) -> Option<&str> {
+        let name = CStr::from_bytes_until_nul(self.names.get(position as usize..)?);
+        // A versioned symbol has its version after an at sign.
+        name.ok()?.to_str().ok()?.split('@').next()
+    }
+
+    /// Of several names, the shortest is the one that programs use: `read`, and not `__libc_read`.
+    fn at(&self, address: u64) -> Option<&str> {
+        let before = &self.entries[..self.entries.partition_point(|it| it.0 <= address)];
+        let start = before.last()?.0;
+        let aliases = before.iter().rev().take_while(|it| it.0 == start);
+        let names = aliases
+            .filter(|it| address < it.1)
+            .filter_map(|it| self.name(it.2));
+        names.min_by_key(|name| (name.len(), *name))
+    }
 }
 
 impl Symbols {
@@ -40,35 +100,25 @@ impl Symbols {
         let separate = debug_files(&elf, module, path).find_map(|path| {
             let file = read(&path)?;
             let elf = Elf::parse(&file).ok().filter(is_same_build)?;
-            Some(Self::of(&elf, &path))
+            Some((elf.has_debug_symbols(), path))
         });
-        separate.or_else(|| Some(Self::of(&elf, path)))
-    }
-
-    fn of(elf: &Elf, path: &Path) -> Self {
-        let symbols = elf.symbols().chain(elf.dynamic_symbols());
-        let functions = symbols.filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
-        let mut functions = Vec::from_iter(functions.filter_map(|it| {
-            Some((
-                it.address()..it.address().saturating_add(it.size()),
-                it.name().ok()?.into(),
-            ))
-        }));
-        functions.sort_by_key(|(addresses, _)| addresses.start);
-        let dwarf = elf
-            .has_debug_symbols()
-            .then(|| Loader::new(path).ok())
-            .flatten();
-        Self { dwarf, functions }
+        let (has_lines, debug_path) = separate.unwrap_or((elf.has_debug_symbols(), path.into()));
+        Some(Self {
+            path: path.into(),
+            debug_path,
+            has_lines,
+            dwarf: OnceCell::new(),
+            exports: OnceCell::new(),
+            all: OnceCell::new(),
+        })
     }
 
     /// The frames at `address`, from the innermost inlined one. There is at least one.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
+        let load = || self.has_lines.then(|| Loader::new(&self.debug_path).ok())?;
+        let dwarf = self.dwarf.get_or_init(load).as_ref();
+        let mut found = dwarf.and_then(|dwarf| dwarf.find_frames(address).ok());
         let mut frames = Vec::new();
-        let mut found = self
-            .dwarf
-            .as_ref()
-            .and_then(|dwarf| dwarf.find_frames(address).ok());
         while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
             frames.push(Frame {
                 symbol: frame
@@ -80,17 +130,37 @@ impl Symbols {
             });
         }
         let mut outermost = frames.pop().unwrap_or_default();
-        outermost.symbol = outermost.symbol.or_else(|| self.function(address));
+        outermost.symbol = outermost
+            .symbol
+            .or_else(|| Some(self.function(address)?.into()));
         frames.push(outermost);
         frames
     }
 
-    fn function(&self, address: u64) -> Option<String> {
-        let after = self
-            .functions
-            .partition_point(|(addresses, _)| addresses.start <= address);
-        let (addresses, name) = self.functions[..after].last()?;
-        addresses.contains(&address).then(|| name.clone())
+    pub fn export(&self, address: u64) -> Option<&str> {
+        let read = || Functions::read(&self.path, true).unwrap_or_default();
+        self.exports.get_or_init(read).at(address)
+    }
+
+    pub fn function(&self, address: u64) -> Option<&str> {
+        self.export(address).or_else(|| self.all().at(address))
+    }
+
+    fn all(&self) -> &Functions {
+        let read = || Functions::read(&self.debug_path, false).unwrap_or_default();
+        self.all.get_or_init(read)
+    }
+
+    /// The source file that defines `main`.
+    pub fn main_source(&self) -> Option<String> {
+        let all = self.has_lines.then(|| self.all())?;
+        let is_main = |position: u32| {
+            all.names
+                .get(position as usize..)
+                .is_some_and(|it| it.starts_with(b"main\0"))
+        };
+        let (address, ..) = all.entries.iter().find(|it| is_main(it.2))?;
+        Some(self.frames(*address).pop()?.place?.0)
     }
 }
 

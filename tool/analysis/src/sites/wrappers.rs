@@ -1,20 +1,20 @@
-//! Which frames are the program's, and which only pass its call on.
+//! The code that is never the user's, wherever it lies: runtimes, and the bindings that pass a call on.
 
 use super::file_name;
-use super::symbols::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
-    User,
-    /// A program or library from a package.
-    Installed,
-    /// A runtime, a loader or a language's binding.
-    Runtime,
+pub enum Role {
+    Executable,
+    Library,
+    /// An OpenCL or HIP runtime, its loader, or a tool such as ours.
+    DeviceRuntime,
+    /// The C library, a language's own library, or a binding.
+    Support,
     Interpreter,
 }
 
-/// How the file names of runtimes, loaders and bindings begin.
-const RUNTIMES: &[&str] = &[
+/// How the file names of each begin.
+const DEVICE_RUNTIMES: &[&str] = &[
     "libOpenCL",
     "libamdocl",
     "libamdhip64",
@@ -24,85 +24,89 @@ const RUNTIMES: &[&str] = &[
     "libnvidia-",
     "libcuda.",
     "libigdrcl",
+    "libintelocl",
     "libRusticl",
     "libroctracer",
     "librocprofiler",
-    "libkokkos",
+    "libwavemeter",
+];
+const SUPPORT: &[&str] = &[
     "libc.so",
+    "libc-2",
+    "libm.so",
+    "libm-2",
+    "libmvec",
     "libpthread",
     "ld-linux",
+    "ld-2",
+    "libgcc_s",
     "libstdc++",
     "libc++",
     "libgomp",
     "libomp",
+    "libiomp",
     "libffi",
     "libasan",
     "libtsan",
+    "libkokkos",
     "_ctypes.",
     "_cffi_",
     "_cl.",
+    "[",
 ];
-const INSTALLED: &[&str] = &[
-    "/usr/bin/",
-    "/usr/lib",
-    "/bin/",
-    "/lib/",
-    "/lib64/",
-    "/opt/rocm",
-];
-const PYTHON_PACKAGES: &[&str] = &["/site-packages/", "/dist-packages/", "/lib/python3"];
 
-/// Namespaces whose functions wrap a call. Being templates, they are compiled into the program.
+/// C++ namespaces whose functions wrap a call. Being templates, they are compiled into the program.
 const NAMESPACES: &[&str] = &[
-    "cl", "boost", "Kokkos", "RAJA", "thrust", "rocprim", "hipcub", "hip_impl", "viennacl", "vex",
-    "opencl3", "cl3", "ocl", "ocl_core", "core", "std",
+    "cl",
+    "boost",
+    "Kokkos",
+    "RAJA",
+    "thrust",
+    "rocprim",
+    "hipcub",
+    "hip_impl",
+    "viennacl",
+    "vex",
+    "std",
+    "__gnu_cxx",
 ];
+/// The same for Rust. A C++ program may well have a namespace of such a name.
+const CRATES: &[&str] = &["opencl3", "cl3", "ocl", "ocl_core", "core", "alloc", "std"];
 /// Functions that HIP's compiler and headers put between a launch and the runtime.
 const STUBS: &[&str] = &["__device_stub__", "hipLaunchKernelGGL", "__hip_module_"];
-/// Parts of the paths of sources that are not the user's.
-const HEADERS: &[&str] = &[
-    "/usr/include/",
-    "/include/c++/",
-    "/opt/rocm",
-    "/include/hip/",
-    "/CL/",
-    "/.cargo/registry/",
-    "/rustc/",
-];
 
-pub fn owner_of_module(path: &str) -> Owner {
+pub fn role(path: &str) -> Role {
     let name = file_name(path);
-    let starts = |text: &str, prefixes: &[&str]| prefixes.iter().any(|it| text.starts_with(it));
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
     match () {
-        _ if starts(name, &["python3", "libpython3"]) || name == "python" => Owner::Interpreter,
-        _ if starts(name, RUNTIMES) => Owner::Runtime,
-        _ if starts(path, INSTALLED) || contains(path, PYTHON_PACKAGES) => Owner::Installed,
-        _ => Owner::User,
+        _ if starts(&["python3", "libpython3"]) || name == "python" => Role::Interpreter,
+        _ if starts(DEVICE_RUNTIMES) => Role::DeviceRuntime,
+        _ if starts(SUPPORT) || name.is_empty() => Role::Support,
+        _ if name.contains(".so") => Role::Library,
+        _ => Role::Executable,
     }
 }
 
-/// `outermost` is the file of the stack's outermost frame.
-pub fn owner_of_script(file: &str, outermost: &str) -> Owner {
-    match file {
-        // What `python -c` runs has the same name as what a library hands to `exec`.
-        "<string>" | "<stdin>" if file == outermost => Owner::User,
-        // Generated code, and the interpreter's own.
-        _ if file.starts_with('<') || file.contains("/pyopencl/") => Owner::Runtime,
-        _ if contains(file, PYTHON_PACKAGES) => Owner::Installed,
-        _ => Owner::User,
-    }
+/// Generated code, the interpreter's own, and the binding.
+pub fn is_wrapper_script(file: &str) -> bool {
+    file.starts_with('<') || file.contains("/pyopencl/")
 }
 
-pub fn is_wrapper(frame: &Frame) -> bool {
-    let symbol = frame.symbol.as_deref().unwrap_or_default();
-    let file = frame.place.as_ref().map_or("", |(file, _)| file);
-    contains(file, HEADERS)
-        || contains(symbol, STUBS)
-        || namespace(symbol).is_some_and(|name| NAMESPACES.contains(&name))
+pub fn is_wrapper(symbol: &str) -> bool {
+    let known = match without_rust_hash(symbol, "17h", "E") {
+        Some(_) => CRATES,
+        None => NAMESPACES,
+    };
+    symbol == "_start"
+        || STUBS.iter().any(|stub| symbol.contains(stub))
+        || namespace(symbol).is_some_and(|name| known.contains(&name))
 }
 
-fn contains(text: &str, parts: &[&str]) -> bool {
-    parts.iter().any(|part| text.contains(part))
+/// Rust ends a name with 16 hexadecimal digits, between `before` and `after`.
+pub fn without_rust_hash<'a>(name: &'a str, before: &str, after: &str) -> Option<&'a str> {
+    let name = name.strip_suffix(after)?;
+    let (path, hash) = name.split_at_checked(name.len().checked_sub(16)?)?;
+    (path.strip_suffix(before)).filter(|_| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 /// The outermost namespace of a mangled name. A demangled one may begin with its result's type.
@@ -118,26 +122,22 @@ fn namespace(symbol: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
-    #[test]
-    fn code_from_a_string_is_the_users_only_where_the_script_began_in_one() {
-        assert_eq!(owner_of_script("<string>", "<string>"), Owner::User);
-        assert_eq!(owner_of_script("<string>", "train.py"), Owner::Runtime);
-    }
+    use super::is_wrapper as wraps;
 
     #[test]
     fn a_wrapper_is_known_by_its_namespace_and_not_by_its_parameters() {
-        let wraps = |symbol: &str| {
-            is_wrapper(&Frame {
-                symbol: Some(symbol.into()),
-                place: None,
-            })
-        };
         assert!(wraps("_ZNK2cl12CommandQueue6finishEv"));
         assert!(wraps("_ZNSt6thread11_State_implIiE6_M_runEv"));
         assert!(wraps("_Z20__device_stub__saxpyPf"));
         assert!(!wraps("_Z5solveRN2cl12CommandQueueE"));
         assert!(!wraps("_ZN5clove4stepEv") && !wraps("main") && !wraps("_Z2clv"));
+    }
+
+    #[test]
+    fn core_is_a_wrapper_only_in_rust() {
+        assert!(wraps(
+            "_ZN4core3ops8function6FnOnce9call_once17h0123456789abcdefE"
+        ));
+        assert!(!wraps("_ZN4core5solveEPi"));
     }
 }

@@ -24,6 +24,8 @@ pub enum Event<'a> {
     Memory(&'a Memory),
     Counters(&'a CounterRow<'a>),
     Sample(&'a Sample<'a>),
+    /// These follow their process's records, in order of time.
+    HostSample(&'a crate::HostSample),
     Annotation(&'a Annotation<'a>),
     Pause(Pause),
     End,

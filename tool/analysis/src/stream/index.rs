@@ -1,5 +1,7 @@
 //! Each file numbers names and devices for itself. This numbers them for the whole run.
 
+use crate::host::stacks;
+use crate::sites::owners::Owners;
 use crate::{Site, Sites, text};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -61,6 +63,8 @@ pub struct Index {
     pub variants: Vec<Variant>,
     pub functions: Vec<Function>,
     pub sites: Vec<Arc<Site>>,
+    /// Those of the host samples.
+    pub stacks: Vec<crate::host::Stack>,
     /// The names of ranges and marks.
     pub annotations: Vec<String>,
     lookup: Lookup,
@@ -77,6 +81,7 @@ struct Lookup {
     sites: FxHashMap<Arc<Site>, usize>,
     annotations: FxHashMap<String, usize>,
     symbols: Sites,
+    stacks: stacks::Lookup,
 }
 
 impl std::fmt::Debug for Lookup {
@@ -184,6 +189,10 @@ impl Index {
             self.sites.push(site.clone());
             self.sites.len() - 1
         }))
+    }
+
+    pub(crate) fn stack_lookup(&mut self) -> (&mut Owners, &mut stacks::Lookup) {
+        (&mut self.lookup.symbols.owners, &mut self.lookup.stacks)
     }
 
     pub fn site(&self, site: Option<usize>) -> Option<Site> {

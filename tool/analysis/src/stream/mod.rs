@@ -9,6 +9,7 @@ mod passes;
 mod renaming;
 pub mod source;
 
+use crate::host::files::SampleFiles;
 use crate::sorter;
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
@@ -43,6 +44,7 @@ struct Stream<'a, E> {
     first_launches: Option<FirstLaunches>,
     /// The last [`Command::id`].
     launches: u64,
+    host_samples: SampleFiles,
     caveats: Caveats,
     audience: Audience<'a, E>,
 }
@@ -52,6 +54,7 @@ struct Stream<'a, E> {
 struct Pending {
     join: Join,
     allocations: Allocations,
+    pauses: Vec<crate::Pause>,
 }
 
 pub fn read<'a, E: From<Error>>(
@@ -67,6 +70,7 @@ pub fn read<'a, E: From<Error>>(
         first_launches: (passes > 1 && (visitor.is_some() || run.slice().is_some()))
             .then(FirstLaunches::default),
         launches: 0,
+        host_samples: SampleFiles::default(),
         caveats: Caveats::default(),
         audience: Audience::new(run, visitor),
     };
@@ -128,6 +132,13 @@ impl<E> Stream<'_, E> {
             progress(events.position().min(file.bytes.saturating_sub(1)));
         }
         self.unrecorded(source)?;
+        if file.pass == 0 {
+            let (index, caveats) = (&mut self.index, &mut self.caveats);
+            let pauses = &mut pending.pauses;
+            for sample in (self.host_samples).of_process(self.run, source, pauses, index, caveats) {
+                (self.audience).tell(&self.index, source, Event::HostSample(&sample))?;
+            }
+        }
         if self.skips(file) {
             pending.allocations = Default::default();
         }
@@ -203,7 +214,7 @@ impl<E> Stream<'_, E> {
                 Event::Annotation(&annotation)
             }
             Entry::Skipped(skipped) => Event::Skipped(source.skipped(skipped)),
-            Entry::Pause(pause) => Event::Pause(source.pause(pause)),
+            Entry::Pause(pause) => Event::Pause(*pending.pauses.push_mut(source.pause(pause))),
             _ => return Ok(()),
         };
         match first_pass {

@@ -29,6 +29,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
         Box::<limits::Limits>::default(),
         Box::<series::OverTime>::default(),
         Box::<plausibility::Plausibility>::default(),
+        Box::new(crate::host::study::HostSamples::new(run)),
     ];
     all.insert(0, Box::new(Timeline::new(run)));
     all

@@ -1,0 +1,149 @@
+//! Adds the samples up by stack, and puts the result into the report.
+
+use super::functions::{self, HostFunction, KernelFunction};
+use super::{Blame, HeldBack, HostFrame, State};
+use crate::sites::owners::Owner;
+use crate::studies::Study;
+use crate::{Context, Event, Report, Run, Span};
+use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// JSON has so many stacks that held a device back, and as many others.
+const LISTED_STACKS: usize = 200;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Host {
+    /// The longest `idle_ns` first, and then the longest `busy_ns`.
+    #[serde(rename = "host_stacks", serialize_with = "largest")]
+    pub stacks: Vec<HostStack>,
+    /// The largest first.
+    #[serde(rename = "host_functions")]
+    pub functions: Vec<HostFunction>,
+    /// Where the kernels of a CPU device spend their time, by the kernel's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub kernel_functions: BTreeMap<String, Vec<KernelFunction>>,
+    /// The dependency model leaves this for [`HostSamples`].
+    #[serde(skip)]
+    pub(crate) held_back: HeldBack,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HostStack {
+    pub frames: Arc<[Arc<HostFrame>]>,
+    pub state: State,
+    /// The time for which it held an idle device back.
+    pub idle_ns: u64,
+    /// The rest of its time.
+    pub busy_ns: u64,
+}
+
+/// The stacks that are left out count as one without frames, for each state.
+fn largest<S: Serializer>(stacks: &[HostStack], serializer: S) -> Result<S::Ok, S::Error> {
+    let idle = stacks
+        .partition_point(|it| it.idle_ns > 0)
+        .min(LISTED_STACKS);
+    let (first, mut rest) = (&stacks[..idle], stacks[idle..].to_vec());
+    rest.sort_by_key(|it| Reverse(it.busy_ns));
+    let mut others = BTreeMap::<State, HostStack>::new();
+    for stack in rest.split_off(rest.len().min(LISTED_STACKS)) {
+        let add = |sum: &mut HostStack| {
+            sum.idle_ns = sum.idle_ns.saturating_add(stack.idle_ns);
+            sum.busy_ns = sum.busy_ns.saturating_add(stack.busy_ns);
+        };
+        let frames = Arc::default();
+        others
+            .entry(stack.state)
+            .and_modify(add)
+            .or_insert(HostStack { frames, ..stack });
+    }
+    serializer.collect_seq(first.iter().chain(&rest).chain(others.values()))
+}
+
+pub struct HostSamples {
+    window: Span,
+    /// With whether a main thread was seen there.
+    totals: FxHashMap<(usize, State), (u64, bool)>,
+}
+
+impl HostSamples {
+    pub fn new(run: &Run) -> Self {
+        Self {
+            window: run.window(),
+            totals: FxHashMap::default(),
+        }
+    }
+}
+
+impl Study for HostSamples {
+    fn event(&mut self, context: Context, event: Event) {
+        if let Event::HostSample(sample) = event {
+            let span = sample.span();
+            let part = span
+                .end
+                .min(self.window.end)
+                .saturating_sub(span.start.max(self.window.start));
+            let (total, is_main) = self.totals.entry((sample.stack, sample.state)).or_default();
+            *total = total.saturating_add(sample.share(part));
+            *is_main |= sample.thread == context.source.file.process.pid;
+        }
+    }
+
+    fn finish(self: Box<Self>, report: &mut Report) {
+        let (all, host) = (&report.index.stacks, &mut report.host);
+        let mut totals = Vec::from_iter(self.totals);
+        totals.sort_unstable();
+        let held_back = std::mem::take(&mut host.held_back).0;
+        let (mut kernels, mut blamed) = (BTreeMap::<&str, Vec<_>>::new(), Vec::new());
+        for ((position, state), (ns, is_main)) in totals {
+            let stack = &all[position];
+            if let Some(kernel) = &stack.kernel {
+                kernels.entry(kernel).or_default().push((stack, ns));
+                continue;
+            }
+            let mut idle_ns = 0u64;
+            for blame in [Blame::OwnCode, Blame::StartingUp] {
+                if let Some(&ns @ 1..) = held_back.get(&(position, state, blame)) {
+                    idle_ns = idle_ns.saturating_add(ns);
+                    blamed.push((stack, state, blame, ns));
+                }
+            }
+            // A library's pool of threads may wait for work all along.
+            let is_programs = match state {
+                State::Running | State::Descheduled => !stack.frames.is_empty(),
+                _ => stack.frames.iter().any(|it| it.owner == Owner::User),
+            };
+            if ns > 0 && (is_main || is_programs || idle_ns > 0) {
+                host.stacks.push(HostStack {
+                    frames: stack.frames.clone(),
+                    state,
+                    idle_ns,
+                    busy_ns: ns.saturating_sub(idle_ns),
+                });
+            }
+        }
+        (host.stacks).sort_by_key(|it| Reverse((it.idle_ns, it.busy_ns)));
+        host.functions = functions::of_host(&blamed);
+        let kernels = kernels.into_iter();
+        (host.kernel_functions)
+            .extend(kernels.map(|(name, it)| (name.into(), functions::of_kernel(&it))));
+    }
+}
+
+impl Report {
+    /// The functions that held an idle device back under one row of the summary, largest first.
+    pub fn host_functions(&self, blame: Blame) -> Vec<&HostFunction> {
+        self.host
+            .functions
+            .iter()
+            .filter(|it| it.blame == blame)
+            .collect()
+    }
+
+    /// Where a kernel of a CPU device spends its time, largest first. Empty with too few samples.
+    pub fn kernel_functions(&self, kernel: &str) -> &[KernelFunction] {
+        self.host.kernel_functions.get(kernel).map_or(&[], |it| it)
+    }
+}

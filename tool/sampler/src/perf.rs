@@ -1,0 +1,157 @@
+//! Has the kernel copy a running thread's registers and the top of its stack, at intervals of its
+//! CPU time.
+//!
+//! Each thread has an event of its own. One that children inherit would be needed for every core,
+//! and copying all of those would slow the program's creation of threads.
+
+use crate::unwind::Registers;
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const PAGE: usize = 4096;
+/// Rings count as locked memory, of which a user has 8 MiB by default.
+const RING: usize = 64 << 10;
+const COPIED: u32 = 12 << 10;
+/// The frame pointer, the stack pointer and the instruction pointer.
+const REGISTERS: u64 = 0b111 << 6;
+
+pub struct Ring {
+    event: OwnedFd,
+    map: MmapRaw,
+    pub period: u64,
+}
+
+pub struct Snapshot {
+    pub time: u64,
+    pub registers: Registers,
+    record: Vec<u8>,
+    copied: usize,
+}
+
+/// A record's header, time, ABI, three registers and the size of its stack.
+const HEAD_WORDS: usize = 7;
+
+impl Snapshot {
+    fn parse(record: Vec<u8>) -> Option<Self> {
+        let words = record.as_chunks().0;
+        let head: &[_; HEAD_WORDS] = words.first_chunk()?;
+        let [header, time, abi, frame, stack, instruction, _] = head.map(u64::from_le_bytes);
+        let is_sample = header as u32 == perf::PERF_RECORD_SAMPLE;
+        (is_sample && abi == u64::from(perf::PERF_SAMPLE_REGS_ABI_64)).then_some(())?;
+        Some(Self {
+            time,
+            registers: Registers {
+                instruction,
+                stack,
+                frame: Some(frame),
+            },
+            copied: u64::from_le_bytes(*words.last()?) as usize,
+            record,
+        })
+    }
+
+    /// What lay on the stack, from its pointer up.
+    pub fn stack(&self) -> &[u8] {
+        (self.record[8 * HEAD_WORDS..].get(..self.copied)).unwrap_or_default()
+    }
+}
+
+impl Ring {
+    pub fn open(thread: u32, period: u64) -> io::Result<Self> {
+        if *IS_DEADLY {
+            return Err(io::Error::from_raw_os_error(libc::EPERM));
+        }
+        // An ordinary user gets no sample while the thread is in the kernel.
+        let event = open(thread, period, true).or_else(|_| open(thread, period, false))?;
+        let map = MmapOptions::new().len(PAGE + RING).map_raw(&event);
+        let map = map.map_err(|_| io::ErrorKind::OutOfMemory)?;
+        Ok(Self { event, map, period })
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.event.as_raw_fd()
+    }
+
+    pub fn set_period(&mut self, period: u64) {
+        // SAFETY: this request takes the address of the period.
+        if unsafe { ioctls::PERIOD(self.descriptor(), (&raw const period).addr() as _) } == 0 {
+            self.period = period;
+        }
+    }
+
+    /// The samples that have come since the last call.
+    pub fn take(&mut self) -> Vec<Snapshot> {
+        let control = self.map.as_mut_ptr().cast::<perf::perf_event_mmap_page>();
+        // SAFETY: the first page has this layout. The kernel writes nothing between the tail and
+        // the head, and each read is kept within the ring.
+        unsafe {
+            let head = AtomicU64::from_ptr(&raw mut (*control).data_head).load(Ordering::Acquire);
+            let tail = AtomicU64::from_ptr(&raw mut (*control).data_tail);
+            let copy = |from: u64, length: usize| {
+                let (ring, start) = (self.map.as_ptr().add(PAGE), from as usize % RING);
+                let first = length.min(RING - start);
+                let part = |start, length| std::slice::from_raw_parts(ring.add(start), length);
+                [part(start, first), part(0, length - first)].concat()
+            };
+            let (mut at, mut snapshots) = (tail.load(Ordering::Relaxed), Vec::new());
+            while at < head {
+                let header = copy(at, 8);
+                let length = u16::from_le_bytes([header[6], header[7]]).max(8);
+                snapshots.extend(Snapshot::parse(copy(at, length.into())));
+                at += u64::from(length);
+            }
+            tail.store(head, Ordering::Release);
+            snapshots
+        }
+    }
+}
+
+fn open(thread: u32, period: u64, in_kernel_too: bool) -> io::Result<OwnedFd> {
+    let mut event = perf::perf_event_attr::default();
+    event.size = size_of_val(&event) as u32;
+    event.type_ = perf::PERF_TYPE_SOFTWARE;
+    event.config = perf::PERF_COUNT_SW_CPU_CLOCK.into();
+    event.sample_period = period;
+    event.sample_type =
+        (perf::PERF_SAMPLE_TIME | perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER)
+            .into();
+    event.sample_regs_user = REGISTERS;
+    event.sample_stack_user = COPIED;
+    event.wakeup_events = 1;
+    event.clockid = libc::CLOCK_MONOTONIC;
+    event.set_use_clockid(1);
+    event.set_exclude_kernel((!in_kernel_too).into());
+    event.set_exclude_hv(1);
+    let (any_core, no_group, flags) = (-1, -1, perf::PERF_FLAG_FD_CLOEXEC.into());
+    // SAFETY: the attributes state their own size, and the descriptor is new.
+    unsafe {
+        match perf_event_open(&mut event, thread as i32, any_core, no_group, flags) {
+            ..0 => Err(io::Error::last_os_error()),
+            number => Ok(OwnedFd::from_raw_fd(number)),
+        }
+    }
+}
+
+/// Whether a seccomp filter answers `perf_event_open` by killing the caller, as systemd's do. A
+/// child finds out.
+static IS_DEADLY: LazyLock<bool> = LazyLock::new(|| {
+    // SAFETY: the child makes only system calls. It signals nobody when it ends, so that only this
+    // wait can see it.
+    unsafe {
+        if libc::prctl(libc::PR_GET_SECCOMP) == 0 {
+            return false;
+        }
+        let child = libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) as libc::pid_t;
+        if child == 0 {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+            libc::syscall(libc::SYS_perf_event_open, 0, 0, -1, -1, 0);
+            libc::syscall(libc::SYS_exit, 0);
+        }
+        let mut status = -1;
+        child < 0 || libc::waitpid(child, &mut status, libc::__WALL) != child || status != 0
+    }
+});
