@@ -25,6 +25,8 @@ pub struct Slice {
     pub rank: Option<u32>,
     /// Keeps that process, and its counterparts in later passes.
     pub pid: Option<u32>,
+    /// If `pid` is a process of another run: its [`RunFile::role`] there, which is kept here.
+    pub role: Option<usize>,
     /// A position in [`crate::Index::devices`], as it is with the same `rank` and `pid`.
     pub device: Option<usize>,
 }
@@ -136,7 +138,9 @@ impl Run {
         self.bounds = None;
         self.flags = Some(slice.to_string()).filter(|flags| !flags.is_empty());
         self.keep_processes("rank", slice.rank, RunFile::rank)?;
-        self.keep_processes("pid", slice.pid, |file| Some(file.process.pid))?;
+        let counterpart = self.files.iter().find(|file| Some(file.role) == slice.role);
+        let pid = counterpart.map(|file| file.process.pid).or(slice.pid);
+        self.keep_processes("pid", pid, |file| Some(file.process.pid))?;
         if slice.is_whole() {
             return Ok(());
         }

@@ -28,7 +28,7 @@ mod rocprof;
 mod share;
 mod titles;
 
-pub use csv::Csv;
+pub use csv::{Csv, RocprofResults};
 pub use html::Html;
 pub use json::{Json, to_json};
 pub use output::{Output, with_suffix};

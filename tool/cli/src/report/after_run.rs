@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use std::path::{Path, PathBuf};
 use wavemeter_analysis::text::count;
 use wavemeter_analysis::{Report, Run};
-use wavemeter_export::Exporter;
+use wavemeter_export::{Exporter, RocprofResults};
 use wavemeter_recording::folder::NewRun;
 use wavemeter_recording::{Rank, is_being_written, sharing};
 
@@ -21,12 +21,12 @@ const EXPORTS_NAME: &str = "exports";
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Exports {
-    /// Also write the results in these formats, under the output folder
+    /// Also write the results in these formats, under the output directory
     #[arg(short = 'f', long, value_name = "FORMAT", num_args = 1.., value_delimiter = ',', ignore_case = true)]
     output_format: Vec<Format>,
 
     /// The prefix of those files' names, with placeholders such as %pid% and %rank%
-    /// [default: %hostname%/%pid%]
+    /// [default: %hostname%/%pid%]. NAME.csv is that file, as rocprof writes it
     #[arg(short = 'o', long, value_name = "PREFIX")]
     output_file: Option<String>,
 
@@ -43,7 +43,7 @@ impl Exports {
         let parse = |name: &String| {
             Format::from_str(name, true).map_err(|_| {
                 anyhow!(
-                    "unknown output format `{name}`; use csv, html, json, pftrace, rocpd or table"
+                    "unknown output format `{name}`; use csv, html, json, pftrace, rocpd, rocprof or table"
                 )
             })
         };
@@ -67,11 +67,22 @@ impl Exports {
             .or_else(|| std::env::var("ROCPROF_OUTPUT_FILE_NAME").ok())
     }
 
+    /// `rocprof -o x.csv` names a file, where rocprofv3 and we take a prefix.
+    fn names_rocprofs_file(&self) -> bool {
+        let name = self
+            .output_file
+            .as_deref()
+            .filter(|_| !self.layout.is_rocprofv3());
+        name.and_then(|name| Format::of_name(name.as_ref())) == Some(Format::Rocprof)
+    }
+
     /// A name, a layout or a trace of calls with no format asks for files all the same.
     fn formats(&self) -> Vec<Format> {
-        let implied =
-            self.output_file.is_some() || self.layout.is_rocprofv3() || self.layout.wants_calls();
+        let is_rocprof = self.names_rocprofs_file();
+        let has_prefix = self.output_file.is_some() && !is_rocprof;
+        let implied = has_prefix || self.layout.is_rocprofv3() || self.layout.wants_calls();
         let wanted = |format: &Format| match &self.output_format[..] {
+            _ if is_rocprof && *format == Format::Rocprof => true,
             [] => implied && *format == Format::Csv,
             formats => formats.contains(format),
         };
@@ -93,6 +104,9 @@ impl Exports {
             )
         };
         match run.files.first().filter(|_| self.layout.is_rocprofv3()) {
+            None if format == Format::Rocprof && self.names_rocprofs_file() => {
+                Ok(vec![Box::new(RocprofResults::new(&to.name, names))])
+            }
             None => Ok(vec![at(to.prefix.clone(), None)?]),
             Some(_) if format == Format::Csv => {
                 let csv = self.layout.csv(run, to.path, &to.template, names)?;
@@ -125,6 +139,12 @@ impl Exports {
                 "wrote rocprofv3's files under {}, except any without a row",
                 to.path.display()
             )),
+            _ if self.names_rocprofs_file() => {
+                let (name, stats) = (to.name.display(), RocprofResults::stats_path(&to.name));
+                let more = (begun > 1).then(|| format!(", and {}_*", to.prefix.display()));
+                let more = more.unwrap_or_default();
+                crate::say(format_args!("wrote {name} and {}{more}", stats.display()));
+            }
             _ => crate::say(format_args!("wrote {}_*", to.prefix.display())),
         }
         failures.extend(errors.iter().map(ToString::to_string));
@@ -136,6 +156,8 @@ impl Exports {
 struct Folder<'a> {
     path: &'a Path,
     template: String,
+    /// The template with its placeholders filled in.
+    name: PathBuf,
     prefix: PathBuf,
 }
 
@@ -228,7 +250,8 @@ impl AfterRun<'_> {
         }
         Ok(Folder {
             path: self.folder,
-            prefix: self.folder.join(name),
+            prefix: self.folder.join(&name),
+            name: name.into(),
             template,
         })
     }

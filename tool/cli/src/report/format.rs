@@ -4,10 +4,10 @@ use crate::screen::Screen;
 use crate::summary;
 use anyhow::{Context, Result, bail};
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use wavemeter_analysis::{Report, Run};
 use wavemeter_export::{
-    Csv, Exporter, Html, Json, Names, Output, Pftrace, Rocpd, Share, with_suffix,
+    Csv, Exporter, Html, Json, Names, Output, Pftrace, Rocpd, RocprofResults, Share, with_suffix,
 };
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub enum Format {
     Html,
     /// rocprofv3's SQLite database
     Rocpd,
+    /// The older rocprof's NAME.csv and NAME.stats.csv
+    Rocprof,
 }
 
 /// Where a format goes.
@@ -49,11 +51,25 @@ impl Format {
         matches!(self, Self::Table | Self::Json)
     }
 
+    /// The format that a file of this name is expected to have.
+    pub fn of_name(path: &Path) -> Option<Self> {
+        Some(
+            match &*path.extension()?.to_string_lossy().to_ascii_lowercase() {
+                "json" => Self::Json,
+                "csv" => Self::Rocprof,
+                "pftrace" | "perfetto-trace" => Self::Pftrace,
+                "html" | "htm" => Self::Html,
+                "db" | "rocpd" | "sqlite" => Self::Rocpd,
+                _ => return None,
+            },
+        )
+    }
+
     pub fn extension(self) -> &'static str {
         match self {
             Self::Table => "txt",
             Self::Json => "json",
-            Self::Csv => "csv",
+            Self::Csv | Self::Rocprof => "csv",
             Self::Pftrace => "pftrace",
             Self::Html => "html",
             Self::Rocpd => "db",
@@ -84,9 +100,14 @@ impl Format {
             }),
             (Self::Json, _) => Box::new(Json(output()?)),
             (Self::Csv, Target::Prefix(prefix)) => Box::new(Csv::new(prefix, style.names)),
-            (Self::Csv, _) => bail!("csv is several files; give -o a folder"),
+            (Self::Csv, _) => bail!("csv is several files; give -o a directory"),
             (Self::Pftrace, _) => Box::new(Pftrace::new(output()?)),
             (Self::Html, _) => Box::new(Html::new(output()?)),
+            (Self::Rocprof, _) => {
+                let path =
+                    path.context("rocprof is two files; give -o a name such as results.csv")?;
+                Box::new(RocprofResults::new(&path, style.names))
+            }
             (Self::Rocpd, _) => {
                 let path = path.context("rocpd is a database; give -o a file")?;
                 Box::new(Rocpd::create(&path, style.names, style.counters)?)

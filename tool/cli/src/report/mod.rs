@@ -22,6 +22,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::Run;
+use wavemeter_export::RocprofResults;
 use wavemeter_import::Import;
 
 const DEFAULT_TOP: usize = 20;
@@ -33,11 +34,12 @@ pub struct Args {
     #[arg(value_name = "DIR")]
     recording: Option<PathBuf>,
 
-    #[arg(short, long, default_value = "table", ignore_case = true)]
-    format: Format,
+    /// [default: as the name of -o says, else table]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
 
-    /// The file to write; for csv, the folder to fill [default: stdout for table and json, else
-    /// the run's folder]
+    /// The file to write; for csv, the directory to fill [default: stdout for table and json, else
+    /// the run's directory]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
@@ -54,6 +56,13 @@ pub struct Args {
 
     #[command(flatten)]
     slice: SliceArgs,
+}
+
+impl Args {
+    fn format(&self) -> Format {
+        let named = self.output.as_deref().filter(|path| !path.is_dir());
+        (self.format.or(named.and_then(Format::of_name))).unwrap_or(Format::Table)
+    }
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
@@ -73,17 +82,20 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let target = target(&run, &args, import.is_some())?;
     if let Some(import) = &import {
         imported::spare_sources(import, &target)?;
+        if let (Format::Rocprof, Target::File(path)) = (args.format(), &target) {
+            imported::spare_sources(import, &Target::File(RocprofResults::stats_path(path)))?;
+        }
     }
     let style = Style {
         top: args.top.map(rows),
         names: args.names.names(),
         counters: None,
     };
-    let exporter = args.format.exporter(&target, style)?;
+    let exporter = args.format().exporter(&target, style)?;
     run.kernel_rename |= args.kernel_rename;
     run.narrow(args.slice.slice())?;
     let report = wavemeter_export::write(&run, exporter)?;
-    if !args.format.is_text() {
+    if !args.format().is_text() {
         let mut notes = String::new();
         summary::caveats(&report, Screen::of(&io::stderr()), &mut notes);
         finish(io::stderr(), &notes)?;
@@ -101,7 +113,7 @@ fn target(run: &Run, args: &Args, is_imported: bool) -> Result<Target> {
     let path = match args.output.as_deref() {
         Some(path) if path == "-" => return Ok(Target::Stdout),
         Some(path) => path,
-        None if args.format.is_text() => return Ok(Target::Stdout),
+        None if args.format().is_text() => return Ok(Target::Stdout),
         None if is_imported => {
             let advice = || format!("cannot make {}; give -o", reports.display());
             std::fs::create_dir_all(&reports).with_context(advice)?;
@@ -110,7 +122,7 @@ fn target(run: &Run, args: &Args, is_imported: bool) -> Result<Target> {
         None if run.folder.path.is_dir() => &run.folder.path,
         None => run.folder.path.parent().unwrap_or(&run.folder.path),
     };
-    Ok(match args.format {
+    Ok(match args.format() {
         Format::Csv => {
             let pid = run.files.first().map_or(0, |file| file.process.pid);
             Target::Prefix(path.join(pid.to_string()))

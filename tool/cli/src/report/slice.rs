@@ -1,7 +1,7 @@
 //! The flags that choose a part of a run, for `report` and `diff`.
 
 use regex_lite::Regex;
-use wavemeter_analysis::{Moment, Slice};
+use wavemeter_analysis::{Moment, Run, Slice};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Slices")]
@@ -30,7 +30,7 @@ pub struct SliceArgs {
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
 
-    /// Keep only this process
+    /// Keep only this process, and in `diff` its counterpart in each run
     #[arg(long, value_name = "N")]
     pid: Option<u32>,
 
@@ -48,6 +48,16 @@ fn moment(text: &str) -> Result<Moment, String> {
 }
 
 impl SliceArgs {
+    /// The slice for runs that are compared, of which one has the process of `--pid`.
+    pub fn slice_of_all<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Slice {
+        let mut files = runs.flat_map(|run| &run.files);
+        let chosen = files.find(|file| Some(file.process.pid) == self.pid);
+        Slice {
+            role: chosen.map(|file| file.role),
+            ..self.slice()
+        }
+    }
+
     pub fn slice(&self) -> Slice {
         Slice {
             from: self.from,
@@ -57,6 +67,7 @@ impl SliceArgs {
             skip_launches: self.skip_launches.unwrap_or(0),
             rank: self.rank,
             pid: self.pid,
+            role: None,
             device: self.device,
         }
     }

@@ -1,10 +1,13 @@
 //! rocprofv3's CSV files, with its columns in its order.
 
 mod agents;
+mod results;
 mod rows;
 mod set;
 mod sheet;
 mod stats;
+
+pub use results::RocprofResults;
 
 use crate::output::Draft;
 use crate::{Exporter, Names, Share};

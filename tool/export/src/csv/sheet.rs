@@ -31,13 +31,21 @@ pub struct Sheet {
 impl Sheet {
     pub fn new(prefix: &Path, form: &Form, with_ours: bool) -> Self {
         let ours = if with_ours { form.ours } else { "" };
-        let header = format!("\"{}{ours}\"\n", form.columns).replace(',', "\",\"");
+        let header = format!("\"{}{ours}\"", form.columns).replace(',', "\",\"");
+        let path = with_suffix(prefix, &format!("_{}.csv", form.kind));
         Self {
-            path: with_suffix(prefix, &format!("_{}.csv", form.kind)),
-            draft: Aside::default(),
-            pending: Row(header.into()),
-            has_rows: false,
             with_ours,
+            ..Self::at(path, header)
+        }
+    }
+
+    pub fn at(path: PathBuf, header: String) -> Self {
+        Self {
+            path,
+            draft: Aside::default(),
+            pending: Row((header + "\n").into()),
+            has_rows: false,
+            with_ours: false,
         }
     }
 
@@ -106,9 +114,10 @@ pub struct Row(Vec<u8>);
 
 impl Row {
     /// A spreadsheet would run a field that starts like a formula, so that gets a leading `'`.
+    /// Some trim a field first.
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.0.push(b'"');
-        if text.starts_with(['=', '+', '-', '@', '\t']) {
+        if text.starts_with('\t') || text.trim_start().starts_with(['=', '+', '-', '@']) {
             self.0.push(b'\'');
         }
         let plain = |byte| matches!(byte, b' '..=b'~') && byte != b'"';
@@ -151,7 +160,24 @@ impl Row {
     pub fn known(&mut self, number: Option<impl itoa::Integer>) -> &mut Self {
         match number {
             Some(number) => self.number(number),
-            None => self.bare(""),
+            None => self.blank(),
+        }
+    }
+
+    #[inline]
+    pub fn blank(&mut self) -> &mut Self {
+        self.bare("")
+    }
+
+    /// A column's name and a comma, with quotes only if it needs them.
+    pub fn heading(name: &str) -> String {
+        match name.starts_with(char::is_alphabetic)
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_-.[]".contains(c))
+        {
+            true => format!("{name},"),
+            false => String::from_utf8_lossy(&Self::default().text(name).0).into(),
         }
     }
 

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use wavemeter_analysis::Run;
 use wavemeter_analysis::diff::{Diff, Measured, keep_newest_version};
+use wavemeter_analysis::{Run, Slice};
+use wavemeter_import::Import;
 use wavemeter_recording::Exit;
 
 #[derive(clap::Args)]
@@ -49,9 +50,8 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 /// The newest run at `path`, after the earlier ones that repeat it.
-fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
-    let import = imported::convert(path, args.runs.get())?;
-    let (newest, others): (_, Box<dyn Iterator<Item = Run>>) = match &import {
+fn open_side(path: &Path, import: Option<&Import>, args: &Args) -> Result<Vec<Run>> {
+    let (newest, others): (_, Box<dyn Iterator<Item = Run>>) = match import {
         Some(import) => {
             let mut all = import
                 .runs
@@ -93,9 +93,13 @@ fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
             path.display()
         ));
     }
+    Ok(runs)
+}
+
+fn read_side(path: &Path, runs: Vec<Run>, slice: &Slice) -> Result<Vec<Measured>> {
     let read = |mut run: Run| {
         super::progress::watch(&mut run);
-        run.narrow(args.slice.slice())?;
+        run.narrow(slice.clone())?;
         Ok(Measured::read(&run)?)
     };
     let mut runs = runs.into_iter().map(read).collect::<Result<Vec<_>>>()?;
@@ -106,7 +110,15 @@ fn read_side(path: &Path, args: &Args) -> Result<Vec<Measured>> {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let (old, new) = (read_side(&args.old, &args)?, read_side(&args.new, &args)?);
+    let convert = |path| imported::convert(path, args.runs.get());
+    let imports = (convert(&args.old)?, convert(&args.new)?);
+    let old = open_side(&args.old, imports.0.as_ref(), &args)?;
+    let new = open_side(&args.new, imports.1.as_ref(), &args)?;
+    let slice = args.slice.slice_of_all(new.iter().chain(&old));
+    let (old, new) = (
+        read_side(&args.old, old, &slice)?,
+        read_side(&args.new, new, &slice)?,
+    );
     let diff = Diff::new(&old, &new, args.fail_over).context("there is no run to compare")?;
     // A program that broke off must not pass.
     let failed = diff.exits.filter(|[_, new]| *new != Exit::Code(0));
