@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use wavemeter_recording::HostTime;
 use wavemeter_sampler::{ReadError, Sample, Samples, path_in};
 
+const STARTING_NS: u64 = 5_000_000;
 /// No run lasts a year.
 const LONGEST_NS: u64 = 1 << 55;
 
@@ -47,6 +48,12 @@ impl SampleFiles {
         }
         let life = self.life(run, source);
         pauses.sort_by_key(|pause| pause.time);
+        // A process that starts paused can say so only when its recording begins.
+        if let Some(first) = pauses.first_mut().filter(|it| it.paused && it.thread == 0)
+            && first.time.saturating_sub(source.time(process.started)) < STARTING_NS
+        {
+            first.time = 0;
+        }
         let is_paused = |sample: &HostSample| {
             let before = &pauses[..pauses.partition_point(|pause| pause.time < sample.time)];
             let mut its = before

@@ -4,6 +4,7 @@ mod attach;
 mod child;
 pub mod env;
 mod flags;
+mod host_samples;
 mod inherited;
 mod input;
 mod job;
@@ -48,6 +49,10 @@ pub struct Args {
 
     #[command(flatten)]
     flags: flags::Flags,
+
+    /// Do not sample the stacks of the program's threads
+    #[arg(long)]
+    no_host_samples: bool,
 }
 
 pub fn execute(mut args: Args) -> Result<ExitCode> {
@@ -97,6 +102,10 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         variables,
         schedule: &schedule,
         periods: args.flags.window.periods(),
+        host_sampling: (!args.no_host_samples).then_some(host_samples::HostSampling {
+            max_size: args.flags.window.max_size,
+            rank: manifest.rank.map(|it| it.rank),
+        }),
         run: &mut run,
         manifest,
     };

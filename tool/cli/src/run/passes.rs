@@ -2,6 +2,7 @@
 
 use super::attach::{self, Variables};
 use super::child::Supervisor;
+use super::host_samples::HostSampling;
 use super::inherited;
 use super::input::Input;
 use super::watch::Watch;
@@ -27,6 +28,7 @@ pub struct Passes<'a> {
     pub schedule: &'a Schedule,
     /// When to record. With none, the clock has no say.
     pub periods: Vec<Period>,
+    pub host_sampling: Option<HostSampling>,
     pub run: &'a mut NewRun,
     pub manifest: Manifest,
 }
@@ -158,6 +160,9 @@ impl Passes<'_> {
         if index + 1 == self.manifest.passes.len() {
             inherited::let_go_of_descriptors();
         }
+        // Reports take only counters from later passes. Sampling ends when this is dropped.
+        let sampling = self.host_sampling.filter(|_| index == 0);
+        let _sampler = sampling.map(|it| it.start(program.id(), self.run, timetable));
         let exit = supervisor.wait(program, |pid| {
             if started.elapsed() >= next_look {
                 watch.look(pid);

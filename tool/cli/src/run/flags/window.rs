@@ -37,7 +37,7 @@ pub struct Args {
 
     /// Keep each process's file at this size, such as 500M, with the newest records and exact totals
     #[arg(long, value_name = "BYTES", value_parser = size)]
-    max_size: Option<u64>,
+    pub max_size: Option<u64>,
 }
 
 fn length(text: &str) -> Result<Duration, String> {
