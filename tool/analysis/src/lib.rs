@@ -23,6 +23,7 @@
 //!   are not sorted across threads.
 
 pub mod aside;
+mod causes;
 pub mod diff;
 mod findings;
 pub mod host;
@@ -38,12 +39,10 @@ mod stream;
 mod studies;
 mod tally;
 pub mod text;
-mod timeline;
 mod warnings;
 
-pub use findings::Finding;
 pub use host::HostSample;
-pub use model::Report;
+pub use model::{Finding, Quantity, Report};
 pub use run::{Error, Run, RunFile, is_collective};
 pub use sites::{Site, Sites};
 pub use slice::{Moment, Slice};

@@ -227,12 +227,6 @@ pub struct Sorted<T> {
 }
 
 impl<T> Sorted<T> {
-    /// The time of the next item.
-    #[inline]
-    pub fn peek(&self) -> Option<u64> {
-        self.items.as_slice().first().map(|(time, _)| *time)
-    }
-
     #[inline]
     pub fn take(&mut self) -> io::Result<Option<(u64, T)>> {
         let item = self.items.next();

@@ -211,9 +211,13 @@ impl<'a> Sides<'a> {
     }
 
     fn time(&self) -> Time {
-        let causes = self.newest()[1].idle_parts().into_iter().flatten();
+        let causes = self.newest()[1].time.as_ref().and_then(|it| it.parts());
+        let causes = causes
+            .into_iter()
+            .flatten()
+            .map(|it| (it.key, it.label, it.ns));
         let idle = causes.enumerate().filter_map(|(at, (cause, ..))| {
-            let part = |report: &Report| Some(report.idle_parts()?[at].2);
+            let part = |report: &Report| report.time.as_ref()?.parts()?[at].ns.value();
             Some((cause, self.measured(part)?))
         });
         // A run that was not started by us, or a slice of one, has no wall time but this.

@@ -1,186 +1,192 @@
-//! `small-grid`, `group-size`, `low-occupancy` and `spills`: a launch cannot fill its device.
+//! The findings about one kernel: those about its [`shapes`], and `hot-kernel`.
 
-use super::Finding;
-use crate::Report;
-use crate::model::{Configuration, Kernel, Time};
-use crate::text::{bytes, count};
-use wavemeter_recording::Device;
-use wavemeter_recording::plan::CPU_ARCH;
+use super::launches::is_short;
+use super::pricing::{Part, Priced, Proposal, select};
+use super::shapes::{self, SizedLaunch, Waste};
+use crate::causes::{Change, Group, Role};
+use crate::model::{Finding, FindingSite, Kernel, Report, Time};
+use crate::stats::percent;
+use crate::text::{self, count, dimensions, time};
+use wavemeter_recording::Api;
 
+pub const CODES: [&str; 5] = [
+    "small-grid",
+    "group-size",
+    "low-occupancy",
+    "spills",
+    "hot-kernel",
+];
 /// A shorter launch is mostly the cost of starting it, whatever its shape.
 const LEAST_LAUNCH_NS: u64 = 20_000;
-/// Well-tuned kernels trade occupancy for registers down to about here.
-const LOW_OCCUPANCY: f64 = 0.25;
-const LEAST_IDLE_LANES: f64 = 0.2;
-const LEAST_SCRATCH_BYTES: u64 = 16;
-/// A GPU's compute unit needs about this many waves before more stop helping.
-const WAVES_TO_FILL_A_UNIT: u64 = 16;
+/// Only so many of the longest kernels are looked at, and fewer could be the hot one.
+const MOST_KERNELS: usize = 20;
+const MOST_HOT: usize = 3;
+/// A kernel without which the run would be this much shorter bounds it.
+const HOT: f64 = 0.25;
+/// A longer command line is not worth repeating in a remedy.
+const LONGEST_COMMAND: usize = 100;
 
-/// One size of launch, and where it ran.
-struct Launch<'a> {
-    sizes: &'a Configuration,
-    device: &'a Device,
-    /// How many kernels ran on the device at a time.
-    concurrency: f64,
-    private_bytes: Option<u64>,
-}
-
-/// The share of a launch's time that may be wasted, the evidence, and the remedy.
-type Waste = (f64, String, &'static str);
-type Rule = fn(&Launch) -> Option<Waste>;
-
-const RULES: [(&str, Rule); 4] = [
-    ("small-grid", small_grid),
-    ("group-size", group_size),
-    ("low-occupancy", low_occupancy),
-    ("spills", spills),
-];
-
-pub fn rules(report: &Report) -> Vec<Finding> {
-    let wall = report.time.as_ref().map_or(0, Time::watched_ns);
-    let heavy = report
+pub fn propose(report: &Report, groups: &[Group]) -> Vec<Proposal> {
+    // A collective's time is mostly spent waiting for other ranks.
+    let own = report
         .kernels
         .iter()
-        .take_while(|it| it.timing.weight() >= wall / 50);
-    let each = heavy
-        .take(100)
-        .flat_map(|kernel| RULES.map(|rule| apply(report, kernel, rule)));
-    each.flatten().collect()
+        .enumerate()
+        .filter(|(_, it)| !crate::is_collective(it.name.as_bytes()));
+    let (mut proposals, mut hot) = (Vec::new(), Vec::new());
+    for (position, kernel) in own.take(MOST_KERNELS) {
+        for (code, rule, is_upper_bound) in shapes::RULES {
+            let Some((share, ..)) = waste(report, kernel, rule, |_| 1.0) else {
+                continue;
+            };
+            let parts = shorter(report, groups, kernel, share);
+            proposals.extend(Proposal::of(code, parts, move |priced| {
+                // Only the walk can tell whether other kernels filled the device meanwhile.
+                let (kernel, concurrency) = (
+                    &priced.report.kernels[position],
+                    &priced.outcome.concurrency,
+                );
+                let (left, message, remedy) =
+                    waste(priced.report, kernel, rule, |it| concurrency[it])?;
+                let finding = priced.finding(
+                    &kernel.name,
+                    format!("{} {message}.", kernel.label()),
+                    remedy,
+                );
+                Some(Finding {
+                    is_upper_bound,
+                    explains: &["hot-kernel"],
+                    ..finding.scaled(left / share)
+                })
+            }));
+        }
+        let mut parts = shorter(report, groups, kernel, 1.0);
+        parts.retain(|part| !is_short(&groups[part.group]));
+        if hot.len() < MOST_HOT {
+            hot.extend(Proposal::of("hot-kernel", parts, move |priced| {
+                hot_kernel(priced, position)
+            }));
+        }
+    }
+    proposals.extend(hot);
+    proposals
 }
 
-fn apply(report: &Report, kernel: &Kernel, (code, rule): (&'static str, Rule)) -> Option<Finding> {
-    let long = kernel.configurations.iter();
-    let long = long.filter(|it| it.total_ns / it.launches.max(1) >= LEAST_LAUNCH_NS);
-    let wasted = long.filter_map(|sizes| {
-        let work = *report.evidence.timeline.work_ns.get(sizes.device)?;
-        let busy = report.devices[sizes.device].busy_ns?;
-        let launch = Launch {
+/// Takes `share` off each of the kernel's launches.
+fn shorter(report: &Report, groups: &[Group], kernel: &Kernel, share: f64) -> Vec<Part> {
+    let subject = kernel
+        .variants
+        .first()
+        .map(|it| report.index.variants[it.id].subject);
+    let change = Change {
+        device: share,
+        ..Change::default()
+    };
+    select(groups, |it| {
+        (it.key.role == Role::Kernel && it.key.subject == subject).then_some(change)
+    })
+}
+
+/// The share of the kernel's time that `rule` finds wasted, worded for the size that wastes most.
+fn waste(
+    report: &Report,
+    kernel: &Kernel,
+    rule: shapes::Rule,
+    concurrency: impl Fn(usize) -> f64,
+) -> Option<Waste> {
+    let sizes = kernel.configurations.iter();
+    let long = sizes
+        .clone()
+        .filter(|it| it.total_ns / it.launches.max(1) >= LEAST_LAUNCH_NS);
+    let wasted = Vec::from_iter(long.filter_map(|sizes| {
+        let (share, message, remedy) = rule(&SizedLaunch {
             sizes,
             device: &report.index.devices[sizes.device].device,
-            concurrency: (work as f64 / busy.max(1) as f64).max(1.0),
+            concurrency: concurrency(sizes.device),
             private_bytes: report.index.variants[sizes.variant]
                 .spilled_bytes
                 .map(u64::from),
-        };
-        let (share, message, remedy) = rule(&launch)?;
-        let ns = (report.evidence.stretch).kept(sizes.total_ns, sizes.variant, sizes.grid);
-        Some((
-            sizes.device,
-            (ns as f64 * share / launch.concurrency) as u64,
-            message,
-            remedy,
-        ))
-    });
-    let wasted = Vec::from_iter(wasted);
-    // Devices work side by side, so the run gains what the worst of them does.
-    let on = |device| {
-        wasted
-            .iter()
-            .filter(|it| it.0 == device)
-            .fold(0u64, |sum, it| sum.saturating_add(it.1))
-    };
-    let (device, _, message, remedy) = wasted
-        .iter()
-        .max_by_key(|(device, gain, ..)| (on(*device), *gain))?;
+        })?;
+        Some((share * sizes.total_ns as f64, message, remedy))
+    }));
+    let all_ns: f64 = sizes.map(|it| it.total_ns as f64).sum();
+    let share = wasted.iter().map(|it| it.0).sum::<f64>() / all_ns;
+    let (_, message, remedy) = wasted.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (share > 0.0).then_some((share, message, remedy))
+}
+
+fn hot_kernel(priced: &Priced, position: usize) -> Option<Finding> {
+    let (report, kernel) = (priced.report, &priced.report.kernels[position]);
+    let watched_ns = report.time.as_ref().map_or(0, Time::watched_ns);
+    if (priced.gain_ns as f64) < HOT * watched_ns as f64 {
+        return None;
+    }
+    let sizes = kernel.configurations.iter().max_by_key(|it| it.total_ns);
+    let grid = sizes
+        .and_then(|it| it.grid)
+        .map(|it| format!(", with a grid of {}", dimensions(it)));
+    let group = sizes.and_then(|it| it.workgroup);
+    let group = group.map(|it| format!(" in groups of {}", dimensions(it.map(u64::from))));
+    let calls = kernel.timing.all_calls();
+    let message = format!(
+        "The run waits for {} for {:.0}% of its time: {} of {}{}{}.",
+        kernel.label(),
+        percent(
+            kernel.critical_ns.unwrap_or(0).max(priced.gain_ns),
+            watched_ns
+        ),
+        count(calls, "launch"),
+        time(kernel.timing.weight() / calls.max(1)),
+        grid.unwrap_or_default(),
+        group.unwrap_or_default()
+    );
     Some(Finding {
-        code,
-        subject: kernel.name.to_string(),
-        gain_ns: on(*device),
-        message: format!("{} {message}.", kernel.label()),
-        remedy: (*remedy).into(),
-        ..Finding::default()
+        is_upper_bound: true,
+        ..priced.finding(&kernel.name, message, next_step(report, kernel))
     })
 }
 
-impl Launch<'_> {
-    fn is_cpu(&self) -> bool {
-        self.device.arch == CPU_ARCH
-    }
-
-    fn units(&self) -> Option<u64> {
-        let property = |name| self.device.property(name);
-        let by_simds = || property("simd_count")?.checked_div(property("simd_per_cu")?);
-        property("compute_units").or_else(by_simds)
-    }
-
-    /// How many work-items run in step. A CPU has no such number.
-    fn wave(&self) -> Option<u64> {
-        let own = self.sizes.resources.map(|it| u64::from(it.wave_size));
-        let wave = own.or(self.device.property("wave_front_size"));
-        wave.filter(|wave| (1..=1024).contains(wave) && !self.is_cpu())
-    }
-}
-
-fn small_grid(launch: &Launch) -> Option<Waste> {
-    let units = launch.units()?;
-    let items = launch.sizes.grid?.into_iter().fold(1, u64::saturating_mul);
-    // A runtime that chooses the group size can at best make a group of each wave.
-    let waves = items.div_ceil(launch.wave().unwrap_or(1));
-    let groups = launch.sizes.groups().unwrap_or(waves);
-    let filled = match launch.is_cpu() {
-        true => groups as f64 / units as f64,
-        false => (waves as f64 / WAVES_TO_FILL_A_UNIT as f64).min(groups as f64) / units as f64,
+/// The command that looks inside the kernel.
+fn next_step(report: &Report, kernel: &Kernel) -> String {
+    let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).ok();
+    let program =
+        quoted(&report.run.command).filter(|it| (1..=LONGEST_COMMAND).contains(&it.len()));
+    let program = program.unwrap_or("PROGRAM".into());
+    let is_opencl = report
+        .index
+        .functions
+        .iter()
+        .any(|it| it.api == Api::OpenCl);
+    let name = text::without_signature(&kernel.name)
+        .split('<')
+        .next()
+        .unwrap_or_default();
+    let pattern = match is_opencl {
+        true => format!("^{}$", regex_lite::escape(name)),
+        false => regex_lite::escape(name),
     };
-    let size = match launch.sizes.groups() {
-        Some(groups) => count(groups, "work-group"),
-        None => count(items, "work-item"),
-    };
-    (groups as f64 * launch.concurrency < 0.75 * units as f64).then(|| {
-        (
-            1.0 - filled * launch.concurrency,
-            format!("is launched with {size}, and the device has {units} compute units"),
-            "Spread the work over more work-groups, or put several problems into one launch.",
-        )
-    })
-}
-
-fn group_size(launch: &Launch) -> Option<Waste> {
-    let (items, wave) = (u64::from(launch.sizes.group_items()?), launch.wave()?);
-    let idle = 1.0 - items as f64 / items.next_multiple_of(wave) as f64;
-    (idle >= LEAST_IDLE_LANES && launch.sizes.groups()? > 1).then(|| {
-        let (items, percent) = (count(items, "work-item"), 100.0 * idle);
-        (
-            idle,
-            format!(
-                "has groups of {items} and waves of {wave}, so {percent:.0}% of the lanes are idle"
-            ),
-            "Make the group size a multiple of the wave size, such as 256.",
-        )
-    })
-}
-
-fn low_occupancy(launch: &Launch) -> Option<Waste> {
-    let (occupancy, needs) = (launch.sizes.occupancy.as_ref()?, launch.sizes.resources?);
-    let (cause, remedy) = match occupancy.limited_by.as_str() {
-        "LDS" => (
-            format!("{} of LDS for each group", bytes(needs.lds_bytes.into())),
-            "Use less local memory, or share it among more work-items.",
+    let pattern = quoted(&[pattern]).unwrap_or("NAME".into());
+    match is_opencl {
+        true => format!(
+            "See its hot lines: `wavemeter capture --kernel {pattern} -- {program}`, then `wavemeter replay`."
         ),
-        "VGPRs" => (
-            format!("{} vector registers", needs.vgprs + needs.accum_vgprs),
-            "Keep fewer values alive: unroll less, split the kernel, or state its launch bounds.",
+        false if kernel.bound.is_some() => {
+            "Its verdict in the table of bounds says what limits it.".into()
+        }
+        false => format!(
+            "See what limits it: `wavemeter run --pmc speed-of-light --kernel-include-regex {pattern} -- {program}`."
         ),
-        _ => return None,
-    };
-    let percent = occupancy.percent;
-    (percent < 100.0 * LOW_OCCUPANCY).then(|| {
-        let message =
-            format!("takes {cause}, so only {percent:.0}% of the wave slots can be filled");
-        (1.0 - percent / 100.0, message, remedy)
-    })
+    }
 }
 
-fn spills(launch: &Launch) -> Option<Waste> {
-    let scratch = launch.sizes.resources.map(|it| u64::from(it.scratch_bytes));
-    let scratch = scratch
-        .or(launch.private_bytes)
-        .filter(|_| !launch.is_cpu())?;
-    // Only counters could tell how much of the time the scratch memory takes.
-    (scratch >= LEAST_SCRATCH_BYTES).then(|| {
-        (
-            1.0,
-            format!("keeps {} for each work-item in scratch memory, not in registers", bytes(scratch)),
-            "Index private arrays with constants or make them smaller, and keep fewer values alive.",
-        )
-    })
+/// A finding from counters gives what its kernel would save. The run saves only the critical part.
+pub fn keep_critical_part(report: &Report, finding: &mut Finding) {
+    let Some(kernel) = report.kernel(&finding.subject) else {
+        return;
+    };
+    let share = kernel.critical_ns.unwrap_or(0) as f64 / kernel.timing.weight().max(1) as f64;
+    finding.gain_ns = (finding.gain_ns as f64 * share.min(1.0)) as u64;
+    finding.site = kernel.sites.first().map(|it| (*it.site).clone());
+    finding.sites = FindingSite::only(&finding.site, finding.gain_ns);
+    finding.explains = &["hot-kernel"];
 }

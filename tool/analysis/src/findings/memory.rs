@@ -1,108 +1,152 @@
-//! `allocation-churn` and `leak`.
+//! `allocation-churn`, `object-churn` and `leak`.
 
-use super::{Finding, at_most_idle, breakdown};
-use crate::Report;
+use super::pricing::{Part, Priced, Proposal, select};
+use crate::causes::{Change, Group};
+use crate::model::{Finding, FindingSite, MemorySite, Report};
 use crate::text::{bytes, count, time};
-use crate::timeline::Cause;
-use wavemeter_recording::plan::CPU_ARCH;
+use rustc_hash::FxHashMap;
+use wavemeter_recording::Traits;
 
-/// So many frees that are each followed by an allocation from the same place make a loop.
+/// A site that makes anew so many times is in a loop.
 const LEAST_CYCLES: u64 = 8;
 /// So many allocations that are never freed make a leak: amid the launches, or with hardly any.
 const LEFT_WHILE_WORKING: u64 = 16;
 const LEFT_WITHOUT_WORK: u64 = 64;
-/// From this size on, a CPU device gets new pages, which fault at their first use, inside a command.
+/// From this size on, the C library maps new pages for an allocation, and unmaps them when it is freed.
 const MAPPED_BYTES: u64 = 128 << 10;
+/// Faulting a page in and zeroing it takes about this many times as long as unmapping it.
+const FAULT_TO_UNMAP: f64 = 15.0;
 
-pub fn rules(report: &Report) -> Vec<Finding> {
-    churn(report).into_iter().chain(leaks(report)).collect()
-}
-
-fn allocator(report: &Report) -> String {
-    let allocates = |name: &str| {
-        ["Alloc", "alloc", "CreateBuffer", "CreateImage"]
-            .iter()
-            .any(|part| name.contains(part))
-    };
-    let calls = report.calls.iter().filter(|it| allocates(&it.name));
-    calls
-        .max_by_key(|it| it.calls)
-        .map_or("device memory".into(), |it| it.name.clone())
-}
-
-fn churn(report: &Report) -> Option<Finding> {
-    let sites = report.evidence.memory.iter();
-    let loops = Vec::from_iter(sites.filter(|(_, habits)| habits.cycles >= LEAST_CYCLES));
-    let (site, _) = loops.iter().max_by_key(|(_, habits)| habits.cycled_ns)?;
-    let [cycles, cycled, ns] = loops
-        .iter()
-        .fold([0u64; 3], |[cycles, bytes, ns], (_, it)| {
-            [
-                cycles + it.cycles,
-                bytes.saturating_add(it.cycled_bytes),
-                ns.saturating_add(it.cycled_ns),
-            ]
-        });
-    let covered = &report.evidence.timeline.covered;
-    let in_calls = at_most_idle(
-        report,
-        ns.min(covered[Cause::Allocation] + covered[Cause::Transfer]),
-    );
-    // A free may wait for the device, which is then at work all the same.
-    let idle = breakdown(report).map_or(0, |(_, idle)| idle.allocation + idle.transfer);
-    let on_cpu = report
-        .devices
-        .iter()
-        .filter(|device| device.arch == CPU_ARCH);
-    let busy = on_cpu
-        .filter_map(|device| device.busy_ns)
-        .max()
-        .unwrap_or(0);
-    // Freeing pages that were used costs about a tenth of faulting them in. Quick frees show that
-    // the memory was reused, or never touched.
-    let is_mapped = cycled / cycles >= MAPPED_BYTES;
-    let first_use = busy.min(in_calls.saturating_mul(15)) * u64::from(is_mapped);
-    // OpenCL on a GPU puts an allocation off until the call that first uses it. That costs about as
-    // much as the free, and at most what those calls took.
-    let subject = allocator(report);
-    let deferred = match busy == 0 && subject.starts_with("cl") {
-        true => at_most_idle(report, covered[Cause::Launch]).min(in_calls.saturating_mul(2)),
-        false => 0,
-    };
-    Some(Finding {
-        code: "allocation-churn",
-        subject,
-        gain_ns: in_calls
-            .min(idle)
-            .saturating_add(first_use)
-            .saturating_add(deferred),
-        site: report.index.site(**site),
-        message: format!(
-            "Memory was freed and allocated again {cycles} times, {} on average; those calls took {}.",
-            bytes(cycled / cycles),
-            time(ns)
-        ),
-        remedy: "Allocate before the loop and reuse the buffers, or take them from a pool.".into(),
-        span: None,
+/// Removes the calls that remake something in a loop, and those that end it.
+fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
+    let mut remade = FxHashMap::<Option<usize>, u64>::default();
+    let remakes = |it: &Group| it.key.has(makes) && it.key.is_remade;
+    for group in groups.iter().filter(|it| remakes(it)) {
+        *remade.entry(group.key.site).or_default() += group.count;
+    }
+    select(groups, |it| {
+        let is_loop = remade
+            .get(&it.key.site)
+            .is_some_and(|times| *times >= LEAST_CYCLES);
+        let change = Change {
+            drops_implicit: true,
+            ..Change::REMOVAL
+        };
+        (is_loop && (remakes(it) || it.key.has(ends))).then_some(change)
     })
 }
 
-fn leaks(report: &Report) -> Vec<Finding> {
-    // The frees may be among what was not recorded.
-    if report.paused || report.evidence.has_holes {
+pub fn allocation_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
+    let mut parts = cycles(groups, Traits::ALLOCATES, Traits::FREES);
+    let calls = parts.iter().map(|part| &groups[part.group]);
+    let Some(site) = calls
+        .clone()
+        .max_by_key(|it| it.call_ns)
+        .map(|it| it.key.site)
+    else {
         return Vec::new();
+    };
+    // A runtime puts off most of an allocation until a command uses it. On a CPU the pages then
+    // fault in, inside that command. Quick frees show that they were reused or never touched.
+    let unmaps =
+        calls.filter(|it| it.key.has(Traits::FREES) && it.bytes / it.count >= MAPPED_BYTES);
+    let faults_ns = FAULT_TO_UNMAP * unmaps.map(|it| it.call_ns as f64).sum::<f64>();
+    let users = groups.iter().filter(|it| it.key.uses_new_memory);
+    let using_ns = users.map(|it| it.device_ns as f64).sum::<f64>();
+    let others = groups
+        .iter()
+        .filter(|it| it.key.subject.is_some() && !it.key.uses_new_memory);
+    let usual_ns = others.map(|it| it.delay_ns / it.count).min().unwrap_or(0);
+    let first_uses = select(groups, |it| {
+        let delayed = 1.0 - (usual_ns * it.count) as f64 / it.delay_ns.max(1) as f64;
+        let delayed = if it.key.is_on_cpu {
+            0.0
+        } else {
+            delayed.max(0.0)
+        };
+        it.key.uses_new_memory.then_some(Change {
+            call: delayed,
+            delay: delayed,
+            device: f64::from(it.key.is_on_cpu) * (faults_ns / using_ns.max(1.0)).min(1.0),
+            ..Change::default()
+        })
+    });
+    parts.extend(first_uses.into_iter().map(|part| Part { site, ..part }));
+    Vec::from_iter(Proposal::of("allocation-churn", parts, |priced| {
+        let (made, [times, size, ns]) = remade(priced, Traits::ALLOCATES)?;
+        let message = format!(
+            "Memory was freed and allocated again {times} times, {} on average; those calls took {}.",
+            bytes(size / times),
+            time(ns)
+        );
+        let remedy = "Allocate before the loop and reuse the buffers, or take them from a pool.";
+        Some(Finding {
+            explains: &["hot-kernel", "transfer-bound", "no-overlap"],
+            ..priced.finding(priced.name(made), message, remedy)
+        })
+    }))
+}
+
+pub fn object_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
+    let parts = cycles(groups, Traits::CREATES, Traits::DESTROYS);
+    Vec::from_iter(Proposal::of("object-churn", parts, |priced| {
+        let (made, [times, _, ns]) = remade(priced, Traits::CREATES)?;
+        let name = priced.name(made);
+        let message = format!(
+            "{name} made an object anew {times} times in a loop; making and releasing them took {}.",
+            time(ns)
+        );
+        let remedy =
+            "Make each queue, stream, context and kernel once, before the loop, and keep it.";
+        Some(Finding {
+            explains: &[
+                "launch-bound",
+                "idle-gap",
+                "tiny-transfers",
+                "wait-per-launch",
+            ],
+            ..priced.finding(name, message, remedy)
+        })
+    }))
+}
+
+/// The most telling call that makes, then the number and the bytes of all, and the time of every call.
+fn remade<'a>(priced: &Priced<'a>, makes: Traits) -> Option<(&'a Group, [u64; 3])> {
+    let made = priced.changed().find(|it| it.key.has(makes))?;
+    let times = priced.sum(|it| it.count * u64::from(it.key.has(makes)));
+    let size = priced.sum(|it| it.bytes * u64::from(it.key.has(makes)));
+    let ns = priced.sum(|it| it.call_ns * u64::from(it.key.subject.is_none()));
+    Some((made, [times, size, ns]))
+}
+
+/// The leaks, or why they cannot be known.
+pub fn leaks(
+    report: &Report,
+    groups: &[Group],
+    has_calls: bool,
+) -> Result<Vec<Finding>, &'static str> {
+    if !has_calls {
+        return Err("the recording has no calls");
+    } else if report.paused {
+        return Err("memory may have been freed during a pause");
+    } else if report.evidence.has_holes {
+        return Err("records are missing, and frees may be among them");
     }
     let sites = report.memory.iter().flat_map(|memory| &memory.sites);
     let leaking = sites.filter(|site| {
-        let habits = report.evidence.memory[&site.id];
-        habits.left_while_working >= LEFT_WHILE_WORKING
-            || habits.left_without_work >= LEFT_WITHOUT_WORK
+        let left = report.evidence.memory[&site.id];
+        left.while_working >= LEFT_WHILE_WORKING || left.without_work >= LEFT_WITHOUT_WORK
     });
-    let finding = |site: &crate::model::MemorySite| {
+    let finding = |site: &MemorySite| {
+        let calls = groups
+            .iter()
+            .filter(|it| it.key.site == site.id && it.key.has(Traits::ALLOCATES));
+        let call = calls.max_by_key(|it| it.count)?;
         Some(Finding {
             code: "leak",
-            subject: allocator(report),
+            subject: report.index.functions[call.key.function?].name.clone(),
             site: site.site.clone(),
+            sites: FindingSite::only(&site.site, 0),
             message: format!(
                 "The program kept allocating here, and never freed {} of {}: {}.",
                 site.live_at_exit?,
@@ -110,8 +154,9 @@ fn leaks(report: &Report) -> Vec<Finding> {
                 bytes(site.live_at_exit_bytes?)
             ),
             remedy: "Release each buffer when it is no longer needed, or reuse one.".into(),
+            span: Some(call.longest),
             ..Finding::default()
         })
     };
-    leaking.filter_map(finding).collect()
+    Ok(leaking.filter_map(finding).collect())
 }

@@ -1,129 +1,141 @@
-//! `tiny-transfers` and `transfer-bound`.
+//! `repeated-upload`, `tiny-transfers` and `transfer-bound`.
 
-use super::{Finding, breakdown, gaps_are_true};
-use crate::Report;
-use crate::model::Operation;
-use crate::text::{bytes, time};
-use wavemeter_recording::plan::CPU_ARCH;
+use super::pricing::{Priced, Proposal, select};
+use crate::causes::{Change, Group, Role};
+use crate::model::{Finding, Report};
+use crate::text::{bytes, count, time};
+use wavemeter_recording::Traits;
 
 const LEAST_TINY_COPIES: u64 = 100;
 /// Any program loads its input and fetches its result.
 const NOTICEABLE_NS: u64 = 50_000_000;
 
-pub fn rules(report: &Report) -> Vec<Finding> {
-    let findings = [
-        tiny(report).filter(|_| gaps_are_true(report)),
-        bound(report),
-    ];
-    findings.into_iter().flatten().collect()
+/// A copy that is a command, or an allocation that uploads.
+fn copies(group: &Group) -> bool {
+    group.key.role == Role::Copy || group.key.has(Traits::UPLOADS)
 }
 
-fn tiny(report: &Report) -> Option<Finding> {
-    let groups = &report.evidence.timeline.gaps.tiny_copies;
-    let [copies, copied, ns] = groups.values().fold([0; 3], |[copies, bytes, ns], it| {
-        [
-            copies + it.count,
-            bytes + it.bytes,
-            ns + it.device_ns + it.overhead_ns,
-        ]
-    });
-    let most = groups
-        .iter()
-        .max_by_key(|(key, it)| (it.device_ns + it.overhead_ns, **key));
-    let (&(kind, site), _) = most?;
-    (copies >= LEAST_TINY_COPIES).then(|| Finding {
-        code: "tiny-transfers",
-        subject: report.index.subjects[kind].name.to_string(),
-        gain_ns: ns,
-        site: report.index.site(site),
-        message: format!(
-            "{copies} copies of {} on average cost {} each, nearly all of it overhead.",
-            bytes(copied / copies),
-            time(ns / copies)
-        ),
-        remedy:
-            "Gather the data in one buffer and copy that; pass small values as kernel arguments."
-                .into(),
-        span: None,
-    })
-}
-
-fn bound(report: &Report) -> Option<Finding> {
-    let (line, calls) = (&report.evidence.timeline, &report.evidence.calls);
-    let (_, idle) = breakdown(report).filter(|(time, _)| !time.estimated)?;
-    let tiny = line.gaps.tiny_copies.values();
-    let tiny_on_device: u64 = tiny.clone().map(|it| it.device_ns).sum();
-    let tiny: u64 = tiny.map(|it| it.device_ns + it.overhead_ns).sum();
-    // Counting holds a copy back until the counted kernels before it have run.
-    let in_calls = if report.serialized {
-        0
-    } else {
-        idle.transfer.min(calls.copying_ns)
-    };
-    let copying = line.copy_ns.saturating_sub(tiny_on_device) + in_calls;
-    let exposed = copying.saturating_sub(line.overlap_ns);
-    let is_fill = |it: &&Operation| it.kind.contains("Fill");
-    let copies = || report.copies.iter().filter(|it| !is_fill(it));
-    let copied = copies()
-        .filter_map(|it| it.bytes)
-        .fold(0, u64::saturating_add);
-    let most = copies().next()?;
-    let was_refused = line.kernel_ns == 0 && report.failures().next().is_some();
-    if copying <= line.kernel_ns.max(tiny) || exposed < NOTICEABLE_NS || was_refused {
-        return None;
+/// A blocking copy's call may also wait for earlier commands, so only the delay is the copy's own.
+fn copying_ns(group: &Group) -> u64 {
+    match group.key.role {
+        Role::Copy => group.device_ns.saturating_add(group.delay_ns),
+        _ => group.call_ns,
     }
-    let mut used = report
-        .devices
-        .iter()
-        .filter(|device| device.busy_ns.is_some());
-    let (cause, remedy) = if used.all(|device| device.arch == CPU_ARCH) {
-        (
-            "",
-            "Keep data on the device between kernels. A CPU device needs no copy: map the buffer.",
-        )
-    } else if calls.pageable_ns > copying / 2 {
-        (
-            ", mostly with pageable memory",
-            "Keep data on the device, and copy the rest with pinned memory, which is faster.",
-        )
-    } else if line.kernel_ns > copying / 10 && line.overlap_ns < line.kernel_ns / 2 {
-        (
-            ", with little overlap",
-            "Keep data on the device, and copy the rest on a second queue while kernels run.",
-        )
+}
+
+fn kind<'a>(priced: &Priced<'a>) -> Option<&'a str> {
+    let group = priced.changed().next()?;
+    let kind = group
+        .key
+        .subject
+        .map(|it| &*priced.report.index.subjects[it].name);
+    Some(kind.unwrap_or(priced.name(group)))
+}
+
+pub fn repeated(_: &Report, groups: &[Group]) -> Vec<Proposal> {
+    let parts = select(groups, |it| {
+        it.key.has(Traits::REDUNDANT).then_some(Change::REMOVAL)
+    });
+    Vec::from_iter(Proposal::of("repeated-upload", parts, |priced| {
+        let (what, remedy) = match priced.changed().next()?.key.has(Traits::ROUND_TRIP) {
+            true => (
+                "sent back unchanged what had been read",
+                "Leave the data on the device, and upload only what the host has changed.",
+            ),
+            false => (
+                "carried bytes that the buffer already held",
+                "Upload constant data once, before the loop.",
+            ),
+        };
+        let uploads = count(priced.sum(|it| it.count), "upload");
+        let message = format!(
+            "{uploads}, {} in all, {what}.",
+            bytes(priced.sum(|it| it.bytes))
+        );
+        Some(Finding {
+            explains: &["transfer-bound", "tiny-transfers"],
+            ..priced.finding(kind(priced)?, message, remedy)
+        })
+    }))
+}
+
+pub fn tiny(_: &Report, groups: &[Group]) -> Vec<Proposal> {
+    let tiny = groups.iter().filter(|it| it.key.is_tiny);
+    if tiny.map(|it| it.count).sum::<u64>() < LEAST_TINY_COPIES {
+        return Vec::new();
+    }
+    let parts = select(groups, |it| it.key.is_tiny.then_some(Change::REMOVAL));
+    Vec::from_iter(Proposal::of("tiny-transfers", parts, |priced| {
+        let copies = priced.sum(|it| it.count);
+        let message = format!(
+            "Copies of {} on average took {} each, nearly all of it overhead.",
+            bytes(priced.sum(|it| it.bytes) / copies),
+            time(priced.sum(copying_ns) / copies)
+        );
+        let remedy =
+            "Gather the data in one buffer and copy that; pass small values as kernel arguments.";
+        Some(priced.finding(kind(priced)?, message, remedy))
+    }))
+}
+
+pub fn bound(report: &Report, groups: &[Group]) -> Vec<Proposal> {
+    let is_large = |it: &Group| copies(it) && !it.key.is_tiny;
+    let kernels = groups.iter().filter(|it| it.key.role == Role::Kernel);
+    let kernel_ns = kernels.map(|it| it.device_ns).fold(0, u64::saturating_add);
+    let large = groups.iter().filter(|it| is_large(it));
+    // Counting holds a copy back until the counted kernels before it have run.
+    let own_ns = if report.serialized {
+        |it: &Group| it.device_ns
     } else {
-        (
-            "",
-            "Keep data on the device between kernels, and copy only what has changed.",
-        )
+        copying_ns
     };
-    // The table of copies may cover more or less than the time does.
-    let amount = if copied > 0 && report.evidence.stretch.is_that_of_tables {
-        format!(" {}", bytes(copied))
-    } else {
-        String::new()
-    };
-    // The table of copies has their time on the device alone.
-    let with_calls = if in_calls > copying / 10 && line.copy_ns > 0 {
-        " with the calls"
-    } else {
-        ""
-    };
-    let call = calls.longest_copy;
-    Some(Finding {
-        code: "transfer-bound",
-        subject: most.kind.clone(),
-        gain_ns: exposed,
-        site: most
-            .site
-            .clone()
-            .or(report.index.site(call.and_then(|call| call.site))),
-        message: format!(
-            "Copying{amount} took {}{with_calls}{cause}, and kernels only {}.",
-            time(copying),
-            time(line.kernel_ns)
-        ),
-        remedy: remedy.into(),
-        span: call.map(|call| call.span),
-    })
+    let copy_ns = large.map(own_ns).fold(0, u64::saturating_add);
+    let was_refused = kernel_ns == 0 && report.failures().next().is_some();
+    if copy_ns <= kernel_ns || was_refused {
+        return Vec::new();
+    }
+    // The first copy at each site brings the data, and stays.
+    let repeats = |it: &Group| Change::share(1.0 - 1.0 / it.count as f64);
+    let parts = select(groups, |it| is_large(it).then(|| repeats(it)));
+    Vec::from_iter(Proposal::of("transfer-bound", parts, move |priced| {
+        let pageable_ns = priced.sum(|it| own_ns(it) * u64::from(it.key.has(Traits::PAGEABLE)));
+        let mut commands = priced
+            .changed()
+            .filter(|it| it.key.role == Role::Copy)
+            .peekable();
+        let overlaps = priced.outcome.concurrency.iter().any(|it| *it > 1.1);
+        let (cause, remedy) = if commands.peek().is_some() && commands.all(|it| it.key.is_on_cpu) {
+            (
+                "",
+                "Keep data on the device between kernels. A CPU device needs no copy: map the buffer.",
+            )
+        } else if pageable_ns > copy_ns / 2 {
+            (
+                ", mostly with pageable memory",
+                "Keep data on the device, and copy the rest with pinned memory, which is faster.",
+            )
+        } else if kernel_ns > copy_ns / 10 && !overlaps {
+            (
+                ", with little overlap",
+                "Keep data on the device, and copy the rest on a second queue while kernels run.",
+            )
+        } else {
+            (
+                "",
+                "Keep data on the device between kernels, and copy only what has changed.",
+            )
+        };
+        let amount = match priced.sum(|it| it.bytes) {
+            0 => String::new(),
+            copied => format!(" {}", bytes(copied)),
+        };
+        let (copying, kernels) = (time(copy_ns), time(kernel_ns));
+        let message = format!("Copying{amount} took {copying}{cause}, and kernels only {kernels}.");
+        let finding = priced.finding(kind(priced)?, message, remedy);
+        (priced.gain_ns >= NOTICEABLE_NS).then_some(Finding {
+            // The data may be new each time.
+            is_upper_bound: true,
+            ..finding
+        })
+    }))
 }

@@ -1,64 +1,8 @@
-//! The parts of the report that say what the host did: its time, its calls and its allocations.
+//! The parts of the report that say what the host did: its calls and its allocations.
 
+use super::Quantity;
 use crate::{Site, Span};
 use serde::Serialize;
-
-/// Where the time went. `device_busy_ns` and the parts of `idle_ns` add up to `wall_ns`.
-#[derive(Clone, Debug, Serialize)]
-pub struct Time {
-    /// From the start of the first rank to the end of the last.
-    pub wall_ns: u64,
-    /// At least one device was running a kernel or a copy.
-    pub device_busy_ns: u64,
-    /// Null for a recording without calls.
-    pub idle_ns: Option<Idle>,
-    /// The part of the idle time in `program` for which recording was paused.
-    pub paused_ns: u64,
-    /// Some launches were not timed, so the busy time is an estimate.
-    pub estimated: bool,
-    /// An estimate of the idle time that timing the commands caused.
-    pub tracing_ns: u64,
-    #[serde(skip)]
-    pub window: Span,
-}
-
-impl Time {
-    /// The time that findings are about.
-    pub fn watched_ns(&self) -> u64 {
-        self.wall_ns - self.paused_ns
-    }
-}
-
-/// The time in which no device was at work, by the call that a thread was in.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Idle {
-    /// Before the first call, and in those that find devices and make contexts and queues.
-    pub startup: u64,
-    pub build: u64,
-    pub allocation: u64,
-    pub transfer: u64,
-    pub launch: u64,
-    pub wait: u64,
-    pub other_calls: u64,
-    /// In no call.
-    pub program: u64,
-}
-
-impl Idle {
-    /// Each part with its key in JSON, and a description.
-    pub fn parts(&self) -> [(&'static str, &'static str, u64); 8] {
-        [
-            ("startup", "starting up", self.startup),
-            ("build", "building kernels", self.build),
-            ("allocation", "allocating and freeing", self.allocation),
-            ("transfer", "in copy calls", self.transfer),
-            ("launch", "in launch calls", self.launch),
-            ("wait", "in wait calls", self.wait),
-            ("other_calls", "in other calls", self.other_calls),
-            ("program", "in the program's own code", self.program),
-        ]
-    }
-}
 
 /// The calls of one function, over all threads.
 #[derive(Debug, Serialize)]
@@ -72,6 +16,16 @@ pub struct CallTotals {
     pub estimated: bool,
 }
 
+impl CallTotals {
+    pub fn total(&self) -> Quantity {
+        Quantity::estimated_if(self.estimated, self.total_ns)
+    }
+
+    pub fn mean(&self) -> Quantity {
+        Quantity::estimated_if(self.estimated, self.total_ns / self.calls.max(1))
+    }
+}
+
 /// The calls of one function from one site that failed with one error.
 #[derive(Debug, Serialize)]
 pub struct FailedCalls {
@@ -83,12 +37,54 @@ pub struct FailedCalls {
     pub note: Option<String>,
     /// They asked about something optional.
     pub probe: bool,
+    /// Each time, the program tried again there until it succeeded.
+    pub retried: bool,
     pub count: u64,
     pub total_ns: u64,
     pub site: Option<Site>,
     /// The first of them.
     #[serde(skip)]
     pub span: Span,
+}
+
+impl FailedCalls {
+    /// Whether they were refused for being given an object that does not exist.
+    pub fn lacks_object(&self) -> bool {
+        const OBJECTS: [&str; 10] = [
+            "PLATFORM",
+            "DEVICE",
+            "CONTEXT",
+            "COMMAND_QUEUE",
+            "MEM_OBJECT",
+            "PROGRAM",
+            "PROGRAM_EXECUTABLE",
+            "KERNEL",
+            "KERNEL_ARGS",
+            "EVENT",
+        ];
+        match self.error.strip_prefix("CL_INVALID_") {
+            Some(object) => OBJECTS.contains(&object),
+            None => matches!(
+                &*self.error,
+                "hipErrorInvalidHandle" | "hipErrorInvalidResourceHandle"
+            ),
+        }
+    }
+
+    /// Whether their function finds or makes an object that later calls need.
+    pub fn makes_object(&self) -> bool {
+        const VERBS: [&str; 8] = [
+            "IDs",
+            "Create",
+            "Build",
+            "Compile",
+            "Link",
+            "Load",
+            "GetFunction",
+            "lloc",
+        ];
+        VERBS.iter().any(|verb| self.name.contains(verb))
+    }
 }
 
 /// The call that a thread was in when its process crashed, was killed, or was last seen.
@@ -115,6 +111,16 @@ pub struct Memory {
     pub live_at_exit_bytes: Option<u64>,
     /// The highest peak first.
     pub sites: Vec<MemorySite>,
+}
+
+impl Memory {
+    /// `bytes` as the peak of the whole or of a part.
+    pub fn peak(&self, bytes: Option<u64>) -> Quantity {
+        match (bytes, self.incomplete) {
+            (Some(bytes), cause) => Quantity::at_least_if(cause.is_some(), bytes),
+            (None, cause) => Quantity::Unknown(cause.unwrap_or_default()),
+        }
+    }
 }
 
 /// What was allocated at one call site.

@@ -20,6 +20,8 @@ pub struct Kernel {
     pub timing: Arc<Timing>,
     #[serde(flatten)]
     pub values: Arc<Values>,
+    /// The part of its time that lies on the run's critical path. Null if that is not known.
+    pub critical_ns: Option<u64>,
     pub differs_between_passes: bool,
     pub imbalance: Option<Box<Imbalance>>,
     /// Its share of each device that ran it.

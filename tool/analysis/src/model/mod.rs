@@ -1,15 +1,20 @@
 //! The finished report. `--format json` is this, serialized: keys may be added, never renamed.
 
+mod finding;
 mod host;
 mod kernel;
+mod quantity;
+mod time;
 mod timing;
 
+pub use finding::*;
 pub use host::*;
 pub use kernel::*;
+pub use quantity::Quantity;
+pub use time::*;
 pub use timing::Timing;
 
-use crate::findings::Evidence;
-use crate::{Bound, Finding, Index, Site};
+use crate::{Bound, Index, Site};
 use serde::Serialize;
 use wavemeter_recording::Exit;
 
@@ -25,8 +30,10 @@ pub struct Report {
     pub serialized: bool,
     /// Null if no process left a recording.
     pub time: Option<Time>,
-    /// The largest gain first.
+    /// The most promising first.
     pub findings: Vec<Finding>,
+    pub rules_skipped: Vec<SkippedRule>,
+    pub incomplete: Vec<Incomplete>,
     /// What the host was doing, from samples of its stacks.
     #[serde(flatten)]
     pub host: crate::host::Host,
@@ -71,6 +78,15 @@ pub struct Report {
     pub(crate) evidence: Evidence,
 }
 
+/// What the studies gather for the rules alone.
+#[derive(Debug, Default)]
+pub(crate) struct Evidence {
+    pub stretch: crate::tally::stretch::Evidence,
+    pub memory: crate::studies::memory::Evidence,
+    /// Some records were dropped, or could not be read.
+    pub has_holes: bool,
+}
+
 impl Report {
     pub fn kernel(&self, name: &str) -> Option<&Kernel> {
         self.kernels.iter().find(|kernel| &*kernel.name == name)
@@ -82,29 +98,21 @@ impl Report {
         self.kernel(name).map_or(name, Kernel::label)
     }
 
-    /// The idle time as it is shown to people, each part with a key and a description. A pause is a
-    /// part of its own here. `None` for a recording without calls.
-    pub fn idle_parts(&self) -> Option<Vec<(&'static str, &'static str, u64)>> {
-        let time = self.time.as_ref()?;
-        let parts = time.idle_ns?.parts().map(|(key, meaning, ns)| match key {
-            "program" => (key, meaning, ns.saturating_sub(time.paused_ns)),
-            "wait" if self.serialized => (key, "in wait calls, which counting prolongs", ns),
-            _ => (key, meaning, ns),
-        });
-        let pause = ("paused", "or not recorded during a pause", time.paused_ns);
-        Some(parts.into_iter().chain([pause]).collect())
-    }
-
-    /// The failed calls that matter. A probe for a device does if the program then did nothing.
+    /// The failed calls that matter, in order. A probe for a device does if the program then did nothing.
     pub fn failures(&self) -> impl Iterator<Item = &FailedCalls> {
-        let idle = self.ledger.enqueued == 0 && self.run.slice.is_none() && !self.paused;
-        let fatal = self
-            .failed_calls
-            .last()
-            .filter(|last| idle && last.error == "CL_DEVICE_NOT_FOUND");
-        let all = self.failed_calls.iter();
-        all.filter(|it| !it.probe)
-            .chain(fatal.filter(|it| it.probe))
+        let did_nothing = self.ledger.enqueued == 0 && self.run.slice.is_none() && !self.paused;
+        let is_for_device = |it: &FailedCalls| it.probe && it.error == "CL_DEVICE_NOT_FOUND";
+        let last = self.failed_calls.iter().rposition(is_for_device);
+        // After other failures it is their cause only if they lacked an object.
+        let fatal = last.filter(|at| {
+            did_nothing
+                && self.failed_calls[at + 1..]
+                    .iter()
+                    .all(|it| it.lacks_object() || it.probe)
+        });
+        let all = self.failed_calls.iter().enumerate();
+        let matter = all.filter(move |(at, it)| !(it.probe || it.retried) || fatal == Some(*at));
+        matter.map(|(_, it)| it)
     }
 }
 
@@ -169,6 +177,9 @@ pub struct Range {
     /// The kernels and copies that its thread enqueued within it, and their time on the device.
     pub commands: u64,
     pub device_ns: u64,
+    /// Some commands have no record or no times, so those two are lower bounds.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_lower_bound: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -1,5 +1,6 @@
 //! How many calls there were of something, and how long they took.
 
+use super::Quantity;
 use crate::stats::Durations;
 use serde::{Serialize, Serializer};
 
@@ -36,6 +37,33 @@ impl Timing {
     /// The calls that [`Self::weight`] is the time of.
     pub fn all_calls(&self) -> u64 {
         self.estimated_calls.unwrap_or(self.calls)
+    }
+
+    pub fn count(&self) -> Quantity {
+        Quantity::estimated_if(self.estimated_calls.is_some(), self.all_calls())
+    }
+
+    /// The time of all the calls.
+    pub fn total(&self) -> Quantity {
+        match self.estimated_total_ns {
+            _ if self.durations.count() == 0 => Quantity::Unknown("none has times"),
+            Some(value) => Quantity::Estimated {
+                value,
+                error: self.estimated_error_ns,
+            },
+            None => Quantity::at_least_if(self.durations.count() < self.calls, self.total_ns()),
+        }
+    }
+
+    /// Long launches are timed more often than short ones, so a sample's own mean is too high.
+    pub fn mean(&self) -> Quantity {
+        match (self.total(), self.durations.mean()) {
+            (Quantity::Estimated { value, .. }, _) => {
+                Quantity::estimate(value / self.all_calls().max(1))
+            }
+            (_, Some(mean)) => Quantity::Exact(mean.round() as u64),
+            (unknown, None) => unknown,
+        }
     }
 
     /// What rows are ranked by.

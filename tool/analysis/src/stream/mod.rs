@@ -13,7 +13,7 @@ use crate::host::files::SampleFiles;
 use crate::sorter;
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
-use crate::{Run, RunFile, Source, findings, text};
+use crate::{Run, RunFile, Source, text};
 use crate::{Sample, Span};
 use allocations::Allocations;
 use audience::{Audience, Stop};
@@ -402,6 +402,7 @@ impl<E> Stream<'_, E> {
         self.passes.compare(&self.index, &mut report);
         report.index = self.index;
         report.warnings.extend(self.evaluator.warnings());
+        report.evidence.has_holes = self.caveats.has_holes();
         for (_, study) in self.audience.studies {
             study.finish(&mut report);
         }
@@ -410,8 +411,6 @@ impl<E> Stream<'_, E> {
                 "device memory is left out: in so large a run, what precedes --from is not read";
             self.caveats.add(cause.into());
         }
-        report.evidence.has_holes = self.caveats.has_holes();
-        findings::conclude(&mut report);
         self.caveats.explain(self.run, &mut report);
         report
     }

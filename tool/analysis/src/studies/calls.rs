@@ -1,37 +1,19 @@
-//! The program's calls: their totals, their failures, the builds, and those that never returned.
+//! The program's calls: their totals, their failures, and those that never returned.
 
 use super::Study;
 use crate::model::{CallTotals, FailedCalls, OpenCall};
-use crate::timeline::TINY_COPY;
 use crate::{Call, Context, Event, Report, Run, Span};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use wavemeter_recording::{Class, Fact, Labelled, Traits};
+use wavemeter_recording::{Fact, Labelled, Traits};
 
 const MAX_GROUPS: usize = 10_000;
 /// Under `--overhead`, one call of these stands for a run of others.
 const CLOCKED_IN_PART: [&str; 3] = ["clEnqueueNDRangeKernel", "clEnqueueTask", "clSetKernelArg"];
 
-/// The builds of one program: the latest, how many, and the time of all but the first.
-type Builds = (Call<'static>, u64, u64);
-
-/// What the findings need to know of the calls.
-#[derive(Debug, Default)]
-pub struct Evidence {
-    pub builds: u64,
-    pub longest_build: Option<Call<'static>>,
-    /// Builds of what their process had built before.
-    pub repeats: u64,
-    pub repeated_ns: u64,
-    /// Of the program whose repeats took longest.
-    pub most_repeated: Option<Builds>,
-    /// The time of calls that copied from or to pageable memory.
-    pub pageable_ns: u64,
-    /// The time of calls that copied or mapped, without those that are known to be tiny.
-    pub copying_ns: u64,
-    pub longest_copy: Option<Call<'static>>,
-}
+/// A function, a status and a site.
+type Failure = (usize, i32, Option<usize>);
 
 #[derive(Default)]
 pub struct Calls {
@@ -41,18 +23,11 @@ pub struct Calls {
     has_runs: bool,
     end: Option<u64>,
     totals: BTreeMap<usize, [u64; 3]>,
-    /// By function, status and site.
-    failures: BTreeMap<(usize, i32, Option<usize>), FailedCalls>,
+    /// Each with how many of them were followed by a success.
+    failures: BTreeMap<Failure, (FailedCalls, u64)>,
+    /// By thread: how its latest calls failed, and how many in a row.
+    failing: FxHashMap<u32, (Failure, u64)>,
     open: Vec<OpenCall>,
-    /// This process's, by function, device and program.
-    builds: FxHashMap<(usize, Option<usize>, u64), Builds>,
-    evidence: Evidence,
-}
-
-fn keep_longer(longest: &mut Option<Call<'static>>, call: &Call) {
-    if longest.is_none_or(|it| it.span.length() < call.span.length()) {
-        *longest = Some(call.without_edges());
-    }
 }
 
 impl Calls {
@@ -82,19 +57,9 @@ impl Calls {
         if self.from_records {
             self.add(call.function, [1, ns, u64::from(detail.status != 0)]);
         }
-        if detail.status != 0 {
-            self.failure(context, call);
-        }
-        match call.class {
-            Class::Build => self.build(call),
-            Class::Transfer if !(1..TINY_COPY).contains(&detail.bytes) => {
-                self.evidence.copying_ns = self.evidence.copying_ns.saturating_add(ns);
-                keep_longer(&mut self.evidence.longest_copy, call);
-            }
-            _ => {}
-        }
-        if call.has(Traits::PAGEABLE) {
-            self.evidence.pageable_ns = self.evidence.pageable_ns.saturating_add(ns);
+        match detail.status {
+            0 => self.success(call.raw.thread, call.site),
+            _ => self.failure(context, call),
         }
     }
 
@@ -104,53 +69,47 @@ impl Calls {
         if self.failures.len() >= MAX_GROUPS && !self.failures.contains_key(&key) {
             return;
         }
-        let failures = self.failures.entry(key).or_insert_with(|| FailedCalls {
-            name: context.index.functions[call.function].name.clone(),
-            status: detail.status,
-            error: source
-                .text(detail.error)
-                .unwrap_or(format!("error {}", detail.status)),
-            note: source.text(detail.note),
-            probe: true,
-            count: 0,
-            total_ns: 0,
-            site: context.index.site(call.site),
-            span: call.span,
-        });
+        let first = || {
+            let error = (source.text(detail.error)).unwrap_or(format!("error {}", detail.status));
+            let wanted = wanted_device(detail.subject).filter(|_| error == "CL_DEVICE_NOT_FOUND");
+            FailedCalls {
+                name: context.index.functions[call.function].name.clone(),
+                status: detail.status,
+                error,
+                note: source
+                    .text(detail.note)
+                    .or(wanted.map(|it| format!("it asked for {it}."))),
+                probe: true,
+                retried: false,
+                count: 0,
+                total_ns: 0,
+                site: context.index.site(call.site),
+                span: call.span,
+            }
+        };
+        let (failures, _) = self.failures.entry(key).or_insert_with(|| (first(), 0));
         failures.probe &= call.has(Traits::PROBE);
         failures.count += 1;
         failures.total_ns = failures.total_ns.saturating_add(call.span.length());
+        let streak = self.failing.entry(call.raw.thread).or_insert((key, 0));
+        *streak = (key, if streak.0 == key { streak.1 + 1 } else { 1 });
     }
 
-    fn build(&mut self, call: &Call) {
-        keep_longer(&mut self.evidence.longest_build, call);
-        let detail = call.raw.detail;
-        if detail.subject == 0 || detail.status != 0 {
-            return;
-        }
-        self.evidence.builds += 1;
-        let key = (call.function, call.device, detail.subject);
-        if let Some((latest, builds, ns)) = self.builds.get_mut(&key) {
-            (*latest, *builds) = (call.without_edges(), *builds + 1);
-            *ns = ns.saturating_add(call.span.length());
-        } else if self.builds.len() < MAX_GROUPS {
-            self.builds.insert(key, (call.without_edges(), 1, 0));
+    /// A success at the site of the thread's latest failures makes them retries.
+    #[inline]
+    fn success(&mut self, thread: u32, site: Option<usize>) {
+        if !self.failing.is_empty()
+            && let Some((key, streak)) = self.failing.remove(&thread)
+            && site.is_some_and(|_| site == key.2)
+            && let Some((_, retried)) = self.failures.get_mut(&key)
+        {
+            *retried += streak;
         }
     }
 
     fn end(&mut self, context: Context) {
-        let (source, evidence) = (context.source, &mut self.evidence);
-        for (_, (call, builds, ns)) in self
-            .builds
-            .drain()
-            .filter(|(_, (_, builds, _))| *builds > 1)
-        {
-            evidence.repeats += builds - 1;
-            evidence.repeated_ns = evidence.repeated_ns.saturating_add(ns);
-            if evidence.most_repeated.is_none_or(|(.., most)| most < ns) {
-                evidence.most_repeated = Some((call, builds, ns));
-            }
-        }
+        let source = context.source;
+        self.failing.clear();
         self.has_runs |= (source.definitions.untimed()).any(|(shape, ..)| shape.period > 0);
         for (id, totals) in &source.definitions.calls {
             if let Some(function) = source.function(*id).filter(|_| !self.from_records) {
@@ -179,11 +138,26 @@ impl Calls {
     }
 }
 
+/// The type of device in `CL_DEVICE_TYPE`'s bits.
+fn wanted_device(bits: u64) -> Option<&'static str> {
+    match bits {
+        2 => Some("a CPU"),
+        4 => Some("a GPU"),
+        8 => Some("an accelerator"),
+        _ => None,
+    }
+}
+
 impl Study for Calls {
+    fn wants_commands(&self) -> bool {
+        true
+    }
+
     #[inline]
     fn event(&mut self, context: Context, event: Event) {
         match event {
             Event::Call(call) => self.call(context, call),
+            Event::Command(command) => self.success(command.raw.thread, command.site),
             Event::End if context.source.file.pass == 0 => self.end(context),
             _ => {}
         }
@@ -206,9 +180,15 @@ impl Study for Calls {
             }
         }));
         report.calls.sort_by_key(|it| Reverse(it.total_ns));
-        report.failed_calls = self.failures.into_values().collect();
+        let failures = self
+            .failures
+            .into_values()
+            .map(|(it, retried)| FailedCalls {
+                retried: retried == it.count,
+                ..it
+            });
+        report.failed_calls = failures.collect();
         report.failed_calls.sort_by_key(|it| it.span.start);
         report.open_calls = self.open;
-        report.evidence.calls = self.evidence;
     }
 }

@@ -9,21 +9,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use wavemeter_recording::Fact;
 
-/// What the findings need to know of one site.
+/// The most allocations of one site that any process left at its exit.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Habits {
-    /// Allocations that followed a free of the same site's, their bytes, and both calls' time.
-    pub cycles: u64,
-    pub cycled_bytes: u64,
-    pub cycled_ns: u64,
-    /// The most that one process left, of those allocated once it had begun to launch kernels, and
-    /// only if it went on allocating for most of that time, with many launches in between.
-    pub left_while_working: u64,
-    /// The most that one process left, if it hardly launched kernels at all.
-    pub left_without_work: u64,
+pub struct Left {
+    /// Of those made among its launches, if it went on making them past the middle of these.
+    pub while_working: u64,
+    /// Of all, if it hardly launched kernels.
+    pub without_work: u64,
 }
 
-pub type Evidence = BTreeMap<Option<usize>, Habits>;
+pub type Evidence = BTreeMap<Option<usize>, Left>;
 
 /// Fewer launches than this are no main loop.
 const FEW_LAUNCHES: u64 = 10;
@@ -37,7 +32,7 @@ pub struct DeviceMemory {
     incomplete: Option<&'static str>,
     /// Each change in bytes, with its site.
     changes: Sorter<(i64, Option<usize>)>,
-    sites: BTreeMap<Option<usize>, (MemorySite, Habits)>,
+    sites: BTreeMap<Option<usize>, (MemorySite, Left)>,
     process: Process,
 }
 
@@ -55,9 +50,6 @@ struct Process {
 
 #[derive(Default)]
 struct InProcess {
-    /// Frees that no allocation has followed yet, and their time.
-    freed: u64,
-    freed_ns: u64,
     left: u64,
     left_bytes: u64,
     left_after_launch: u64,
@@ -108,7 +100,7 @@ impl DeviceMemory {
     }
 
     fn memory(&mut self, memory: &Memory) {
-        let (site, habits) = self.sites.entry(memory.site).or_default();
+        let (site, _) = self.sites.entry(memory.site).or_default();
         let own = self.process.sites.entry(memory.site).or_default();
         let in_window = (self.window.start..self.window.end).contains(&memory.time);
         self.process.latest = self.process.latest.max(memory.time);
@@ -120,21 +112,10 @@ impl DeviceMemory {
                 site.bytes = site
                     .bytes
                     .saturating_add(memory.bytes * u64::from(in_window));
-                if own.freed > 0 && in_window {
-                    let ns = std::mem::take(&mut own.freed_ns).saturating_add(memory.call_ns);
-                    own.freed -= 1;
-                    habits.cycles += 1;
-                    habits.cycled_bytes = habits.cycled_bytes.saturating_add(memory.bytes);
-                    habits.cycled_ns = habits.cycled_ns.saturating_add(ns);
-                }
             }
             Change::Freed => {
                 self.changes
                     .add(memory.time, (-signed(memory.bytes), memory.site));
-                if in_window {
-                    own.freed += 1;
-                    own.freed_ns = own.freed_ns.saturating_add(memory.call_ns);
-                }
             }
             Change::Left => {
                 *site.live_at_exit.get_or_insert(0) += 1;
@@ -169,12 +150,12 @@ impl DeviceMemory {
             // The driver takes back what a process leaves.
             self.changes
                 .add(process.latest, (-signed(own.left_bytes), site));
-            let (_, habits) = self.sites.entry(site).or_default();
+            let (_, left) = self.sites.entry(site).or_default();
             if own.last_left >= midway && process.launched_among(own) {
-                habits.left_while_working = habits.left_while_working.max(own.left_after_launch);
+                left.while_working = left.while_working.max(own.left_after_launch);
             }
             if process.launches < FEW_LAUNCHES {
-                habits.left_without_work = habits.left_without_work.max(own.left);
+                left.without_work = left.without_work.max(own.left);
             }
         }
     }
@@ -245,8 +226,8 @@ impl Study for DeviceMemory {
         };
         let (mut sites, is_known) = (Vec::new(), self.incomplete.is_none());
         let if_known = |left: Option<u64>| is_known.then_some(left.unwrap_or(0));
-        for (site, (totals, habits)) in self.sites {
-            report.evidence.memory.insert(site, habits);
+        for (site, (totals, left)) in self.sites {
+            report.evidence.memory.insert(site, left);
             sites.push(MemorySite {
                 id: site,
                 site: report.index.site(site),

@@ -6,7 +6,7 @@ pub mod memory;
 mod plausibility;
 pub mod series;
 
-use crate::timeline::Timeline;
+use crate::findings::Findings;
 use crate::{Context, Event, Report, Run};
 
 pub trait Study {
@@ -29,8 +29,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
         Box::<limits::Limits>::default(),
         Box::<series::OverTime>::default(),
         Box::<plausibility::Plausibility>::default(),
-        Box::new(crate::host::study::HostSamples::new(run)),
     ];
-    all.insert(0, Box::new(Timeline::new(run)));
+    all.push(Box::new(Findings::new(run)));
     all
 }

@@ -68,6 +68,7 @@ pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
         label: None,
         timing,
         values,
+        critical_ns: None,
         differs_between_passes: false,
         imbalance: imbalance(by_rank.into_iter(), ranks).map(Box::new),
         devices: devices.into(),

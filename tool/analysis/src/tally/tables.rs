@@ -137,6 +137,7 @@ fn add_annotations(
             timing: Timing::new(ranges, durations),
             commands: 0,
             device_ns: 0,
+            is_lower_bound: false,
         }));
     }
 }

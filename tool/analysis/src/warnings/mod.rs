@@ -173,7 +173,11 @@ impl Caveats {
             )
         } else if any(Fact::HipRefused) {
             "the program's HIP runtime could not be traced".into()
-        } else if let Some(failed) = report.failures().last() {
+        } else if let Some(failed) = report
+            .failures()
+            .find(|it| !it.lacks_object())
+            .or(report.failures().last())
+        {
             let note = failed.note.as_ref().map(|note| format!(" ({note})"));
             let times = (failed.count > 1).then(|| format!(" {} times", failed.count));
             let (times, note) = (times.unwrap_or_default(), note.unwrap_or_default());
@@ -296,12 +300,14 @@ fn about_the_cost(report: &Report) -> Option<String> {
         .time
         .as_ref()
         .filter(|it| it.idle_ns.is_some() && !it.estimated)?;
-    let untraced = run.watched_ns().saturating_sub(run.tracing_ns);
-    let percent = crate::stats::percent(run.tracing_ns, untraced);
+    let percent = crate::stats::percent(
+        run.tracing_ns,
+        run.watched_ns().saturating_sub(run.tracing_ns),
+    );
     (percent > 10.0 && !report.serialized).then(|| {
         format!(
-            "timing so many short commands made the run about {percent:.0}% longer, by estimate; \
-             `--overhead 5` counts them all and times a sample"
+            "timing every command made the run about {percent:.0}% longer; gains are those of the \
+             program without wavemeter"
         )
     })
 }

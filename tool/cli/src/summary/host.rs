@@ -1,14 +1,16 @@
 //! The summary's answer to "why is it slow?": where the time went, the findings, calls and memory.
 
-use super::{Page, row, time};
-use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, PLAIN};
+use super::{Page, duration, row, shown, size};
+use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, DIM, PLAIN};
 use std::cmp::Reverse;
-use wavemeter_analysis::Finding;
-use wavemeter_analysis::model::Time;
+use std::collections::BTreeMap;
+use wavemeter_analysis::model::{FindingSite, SkippedRule, Time, TimePart};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count};
+use wavemeter_analysis::{Finding, Quantity, Site};
 
 const FINDINGS: usize = 3;
+const SITES: usize = 3;
 const IDLE_PARTS: usize = 4;
 /// A part with this percentage of the run is shown however full the screen is.
 const LARGE_PART: f64 = 10.0;
@@ -19,45 +21,66 @@ impl Page<'_> {
         let Some(run) = report.time.as_ref().filter(|time| time.wall_ns > 0) else {
             return;
         };
-        let used = report
-            .devices
-            .iter()
-            .filter(|device| device.busy_ns.is_some());
-        let busy = match Vec::from_iter(used)[..] {
-            [] => "device busy".into(),
-            [only] => format!("device busy: {}", text::cut(&only.name, 40, text::ELLIPSIS)),
-            ref several => format!("any of {} devices busy", several.len()),
-        };
-        let idle = report.idle_parts().into_iter().flatten();
-        let mut idle = Vec::from_iter(idle.map(|(_, meaning, ns)| (meaning, ns)));
-        idle.retain(|(_, ns)| *ns > 0 && self.matters(*ns));
-        idle.sort_by_key(|(_, ns)| Reverse(*ns));
-        if self.brief {
-            let large = idle.partition_point(|(_, ns)| percent(*ns, run.wall_ns) >= LARGE_PART);
-            idle.truncate(IDLE_PARTS.min(self.top + 1).max(large));
-        }
-        let shown = run.device_busy_ns + idle.iter().map(|(_, ns)| ns).sum::<u64>();
-        let rest = run.wall_ns.saturating_sub(shown);
-        let mut parts = vec![(busy, run.device_busy_ns)];
-        parts.extend(
-            idle.iter()
-                .map(|(meaning, ns)| (format!("idle, {meaning}"), *ns)),
+        let used = Vec::from_iter(
+            report
+                .devices
+                .iter()
+                .filter_map(|it| Some((it, it.busy_ns?))),
         );
-        if rest > 0 && self.matters(rest) {
-            parts.push((
-                if idle.is_empty() {
-                    "idle"
-                } else {
-                    "idle, the rest"
-                }
-                .into(),
-                rest,
+        let busy = match used[..] {
+            [] => "device busy".into(),
+            [(only, _)] => format!("device busy: {}", text::cut(&only.name, 40, text::ELLIPSIS)),
+            _ => {
+                let shares = used.iter().map(|(_, ns)| percent(*ns, run.wall_ns));
+                let (least, most) = (
+                    shares.clone().fold(100.0, f64::min),
+                    shares.fold(0.0, f64::max),
+                );
+                format!(
+                    "device busy: mean of {}, from {least:.0}% to {most:.0}%",
+                    used.len()
+                )
+            }
+        };
+        let mut rows = vec![(busy, run.busy())];
+        if let Some(it) = run.communication.filter(|it| it.collective_ns > 0) {
+            let beside = screen.time(it.overlapped_ns as f64);
+            rows.push((
+                format!("  in collectives, {beside} of it beside other work"),
+                run.part(it.collective_ns),
             ));
         }
-        let about = if run.estimated { "~" } else { "" };
-        let rows = parts.iter().map(|(name, ns)| {
-            let mut cells = vec![format!("{about}{}", screen.time(*ns as f64)).into()];
-            cells.extend(screen.share(percent(*ns, run.wall_ns)));
+        let ns = |part: &TimePart| part.ns.value().unwrap_or(0);
+        let mut parts = run.parts().unwrap_or_default();
+        parts.retain(|part| ns(part) > 0 && self.matters(ns(part)));
+        parts.sort_by_key(|part| Reverse(ns(part)));
+        if self.brief {
+            // What is not known to be idle must not end up in the rest.
+            let large = parts.partition_point(|it| percent(ns(it), run.wall_ns) >= LARGE_PART);
+            let mut room = 0..IDLE_PARTS.min(self.top + 1).max(large);
+            parts.retain(|part| room.next().is_some() || !part.is_idle);
+        }
+        let rest =
+            (run.wall_ns).saturating_sub(run.device_busy_ns + parts.iter().map(ns).sum::<u64>());
+        for part in &parts {
+            let state = if part.is_idle { "idle," } else { "unknown," };
+            rows.push((format!("{state} {}", part.label), part.ns));
+        }
+        if rest > 0 && self.matters(rest) {
+            let name = if parts.is_empty() {
+                "idle"
+            } else {
+                "idle, the rest"
+            };
+            rows.push((name.into(), run.part(rest)));
+        }
+        let rows = rows.iter().map(|(name, ns)| {
+            let mut cells = vec![duration(screen, *ns)];
+            cells.extend(
+                ns.value()
+                    .map(|ns| screen.share(percent(ns, run.wall_ns)))
+                    .unwrap_or_default(),
+            );
             row(name, cells)
         });
         let columns = [
@@ -67,6 +90,29 @@ impl Page<'_> {
             Column::optional("", 1).left(),
         ];
         self.whole_table(&columns, rows);
+        if let Some(it) = run.communication.filter(|it| self.matters(it.total_ns)) {
+            let [all, waiting] = [it.total_ns, it.waiting_ns].map(|ns| screen.time(ns as f64));
+            let text = format!("{all} for the mean rank, {waiting} of it waiting for other ranks");
+            screen.paragraph(&mut self.out, BOLD, "communication:", &text);
+        }
+    }
+
+    /// One line for each cause.
+    pub fn skipped_rules(&mut self) {
+        let all = self.report.rules_skipped.iter();
+        let mut causes = BTreeMap::<&str, Vec<String>>::new();
+        for rule in all.filter(|it| !self.brief || it.cause != SkippedRule::NO_COUNTERS) {
+            causes.entry(rule.cause).or_default().push(rule.code.into());
+        }
+        // An empty report says why it is empty.
+        for (cause, codes) in causes
+            .into_iter()
+            .filter(|_| self.report.ledger.enqueued > 0)
+        {
+            let text = format!("{}, because {cause}", text::some_of(codes));
+            self.screen
+                .paragraph(&mut self.out, DIM, "not checked:", &text);
+        }
     }
 
     pub fn findings(&mut self) {
@@ -76,36 +122,35 @@ impl Page<'_> {
         } else {
             FINDINGS
         };
-        let mut shown = Vec::from_iter(all.iter().take(most));
+        let mut chosen = Vec::from_iter(all.iter().take(most));
         // A fault may gain no time, and must be seen all the same.
         if let Some(fault) = all.iter().skip(most).find(|it| it.is_fault())
-            && !shown.iter().any(|it| it.is_fault())
+            && !chosen.iter().any(|it| it.is_fault())
         {
-            shown[most - 1] = fault;
+            chosen[most - 1] = fault;
         }
-        if !shown.is_empty() {
+        if !chosen.is_empty() {
             self.out.push('\n');
         }
-        shown.iter().for_each(|finding| self.finding(finding));
-        self.more(all.len() - shown.len());
+        chosen.iter().for_each(|finding| self.finding(finding));
+        self.more(all.len() - chosen.len());
     }
 
     fn finding(&mut self, finding: &Finding) {
         let screen = self.screen;
         let watched = self.report.time.as_ref().map_or(0, Time::watched_ns);
         let share = percent(finding.gain_ns, watched);
-        let gain = format!(
-            "up to {} ({share:.0}%) to gain",
-            screen.time(finding.gain_ns as f64)
-        );
+        let gain = |ns| match finding.gain(ns) {
+            Quantity::AtMost(ns) => format!("up to {}", screen.time(ns as f64)),
+            ns => shown(screen, ns, |ns| screen.time(ns as f64)).unwrap_or_default(),
+        };
+        let place = |site: &Site| text::shorten(&site.to_string(), 60, text::ELLIPSIS);
         let facts = [
-            (share >= 1.0).then_some(gain),
-            finding.site.as_ref().map(|site| {
-                format!(
-                    "in {}",
-                    text::shorten(&site.to_string(), 60, text::ELLIPSIS)
-                )
-            }),
+            (share >= 1.0).then(|| format!("{} ({share:.0}%) to gain", gain(finding.gain_ns))),
+            finding
+                .site
+                .as_ref()
+                .map(|site| format!("in {}", place(site))),
         ];
         let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
         let style = if finding.is_fault() { BAD } else { CAUTION };
@@ -117,6 +162,19 @@ impl Page<'_> {
         screen.paragraph(&mut self.out, style, &format!("{}:", finding.code), facts);
         screen.paragraph(&mut self.out, PLAIN, " ", &finding.message);
         screen.paragraph(&mut self.out, PLAIN, " ", &finding.remedy);
+        if finding.sites.len() > 1 {
+            let most = if self.brief { SITES } else { usize::MAX };
+            let each = |it: &FindingSite| format!("{} in {}", gain(it.gain_ns), place(&it.site));
+            let mut sites = Vec::from_iter(finding.sites.iter().take(most).map(each));
+            let more = finding.sites.len() - sites.len();
+            sites.extend((more > 0).then(|| count(more as u64, "more site")));
+            screen.paragraph(
+                &mut self.out,
+                DIM,
+                " ",
+                &format!("By site: {}.", sites.join("; ")),
+            );
+        }
     }
 
     pub fn calls(&mut self) {
@@ -137,11 +195,7 @@ impl Page<'_> {
             } else {
                 Cell::default()
             };
-            let [total, mean] =
-                [it.total_ns, it.total_ns / it.calls].map(|ns| match it.estimated {
-                    true => format!("~{}", screen.time(ns as f64)).into(),
-                    false => time(screen, Some(ns)),
-                });
+            let [total, mean] = [it.total(), it.mean()].map(|ns| duration(screen, ns));
             row(&it.name, vec![it.calls.into(), total, mean, errors])
         }));
         let columns = [
@@ -161,12 +215,9 @@ impl Page<'_> {
         let Some(memory) = &self.report.memory else {
             return;
         };
-        let at_least = memory
-            .incomplete
-            .map_or("", |_| self.screen.glyph("≥", ">="));
         let rows = Vec::from_iter(memory.sites.iter().map(|it| {
             let sizes = [
-                format!("{at_least}{}", screen::bytes(it.peak_bytes as f64)).into(),
+                size(self.screen, memory.peak(Some(it.peak_bytes))),
                 (it.live_at_exit_bytes.map(|it| screen::bytes(it as f64))).into(),
             ];
             let name = it

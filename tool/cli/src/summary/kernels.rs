@@ -37,10 +37,17 @@ impl Page<'_> {
         ]);
         columns.extend(inline.iter().map(counter_column));
         columns.extend([
+            Column::optional("Critical", 4),
             Column::optional("Imbalance", 5),
             Column::optional("Share", 1),
             Column::optional("", 2).left(),
         ]);
+        let has_slack = shown.iter().any(|line| {
+            let slack = |critical| line.kernel.timing.weight().saturating_sub(critical);
+            line.kernel
+                .critical_ns
+                .is_some_and(|ns| slack(ns) > total / 10)
+        });
         let rows = shown.iter().map(|line| {
             let timing = line.timing;
             let mut cells = timing_cells(screen, timing);
@@ -48,6 +55,15 @@ impl Page<'_> {
                 [0.5, 0.95, 0.99].map(|share| time(screen, timing.durations.quantile(share))),
             );
             cells.extend(inline.iter().map(|counter| counter_cell(line, counter)));
+            // The column appears only where the run did not wait for much of some kernel's time.
+            let critical = line.kernel.critical_ns.filter(|_| has_slack);
+            let share = |ns| percent(ns, line.kernel.timing.weight()).min(100.0);
+            cells.push(
+                critical
+                    .map(|ns| format!("{:.0}%", share(ns)))
+                    .unwrap_or_default()
+                    .into(),
+            );
             let imbalance = line
                 .kernel
                 .imbalance

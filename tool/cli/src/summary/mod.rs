@@ -6,9 +6,9 @@ mod kernels;
 mod lines;
 mod series;
 
-use crate::screen::{self, ACCENT, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
+use crate::screen::{self, ACCENT, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
 use lines::Line;
-use wavemeter_analysis::model::{Operation, Report, Timing};
+use wavemeter_analysis::model::{Operation, Quantity, Report, Timing};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count, describe};
 use wavemeter_recording::Exit;
@@ -77,6 +77,7 @@ impl Page<'_> {
         self.heading();
         self.time();
         self.findings();
+        self.skipped_rules();
         self.kernels();
         self.bounds();
         self.series();
@@ -200,21 +201,17 @@ impl Page<'_> {
         }));
         let rows = operations.iter().map(|operation| {
             let mut cells = timing_cells(screen, &operation.timing);
-            let at_least = if operation.calls_of_unknown_size > 0 {
-                screen.glyph("≥", ">=")
-            } else {
-                ""
-            };
+            let is_partial = operation.calls_of_unknown_size > 0;
             let bytes = operation
                 .bytes
-                .map(|bytes| format!("{at_least}{}", screen::bytes(bytes as f64)));
+                .map(|it| size(screen, Quantity::at_least_if(is_partial, it)));
             // A map may move no data at all, so its rate would mean nothing.
             cells.extend(match copies {
                 true => [
-                    bytes.unwrap_or("unknown".into()).into(),
+                    bytes.unwrap_or(String::from("unknown").into()),
                     operation.bytes_per_second.map(screen::bandwidth).into(),
                 ],
-                false => [bytes.unwrap_or_default().into(), Cell::default()],
+                false => [bytes.unwrap_or_default(), Cell::default()],
             });
             let device = operation
                 .device
@@ -229,20 +226,14 @@ impl Page<'_> {
 
     fn annotations(&mut self) {
         let (report, screen) = (self.report, self.screen);
-        // Launches that were not timed are not known to be in any range.
-        let at_least = if report.time.as_ref().is_some_and(|time| time.estimated) {
-            screen.glyph("≥", ">=")
-        } else {
-            ""
-        };
         let mut ranges = Vec::from_iter(&report.ranges);
         ranges.sort_by_key(|range| std::cmp::Reverse(range.device_ns.max(range.timing.total_ns())));
         let ranges = ranges.into_iter().map(|range| {
             let mut cells = timing_cells(screen, &range.timing);
-            let device = format!("{at_least}{}", screen.time(range.device_ns as f64));
+            let bound = |value| Quantity::at_least_if(range.is_lower_bound, value);
             cells.extend([
-                format!("{at_least}{}", range.commands).into(),
-                device.into(),
+                number(screen, bound(range.commands)),
+                duration(screen, bound(range.device_ns)),
             ]);
             row(&range.name, cells)
         });
@@ -274,7 +265,7 @@ impl Page<'_> {
         {
             return;
         }
-        let wall = self.report.time.as_ref().map_or(0, |time| time.wall_ns);
+        let Some(run) = &self.report.time else { return };
         let machines = devices.iter().any(|device| device.host != devices[0].host);
         let columns = [
             Column::new("Device"),
@@ -298,10 +289,10 @@ impl Page<'_> {
                     .filter(|_| devices.len() > 1)
                     .map(|node| u64::from(node).into())
                     .unwrap_or_default(),
-                time(screen, Some(busy)),
+                duration(screen, run.part(busy)),
                 time(screen, Some(span)),
             ];
-            cells.extend(screen.share(percent(busy, wall.max(busy))));
+            cells.extend(screen.share(percent(busy, run.wall_ns.max(busy))));
             Some(row(&format!("{number}: {}", device.name), cells))
         });
         self.table(&columns, rows.collect::<Vec<_>>().into_iter());
@@ -309,13 +300,14 @@ impl Page<'_> {
 
     fn ranks(&mut self) {
         let (report, screen) = (self.report, self.screen);
-        let Some(imbalance) = &report.imbalance else {
+        if report.imbalance.is_none() {
             return;
-        };
+        }
         let mut ranks: Vec<_> = report.ranks.iter().collect();
         if ranks.len() > self.top {
             ranks.sort_by_key(|rank| std::cmp::Reverse(rank.kernel_ns));
         }
+        let is_sampled = report.time.as_ref().is_some_and(|it| it.estimated);
         let most = ranks.iter().map(|rank| rank.kernel_ns).max().unwrap_or(0);
         let columns = [
             Column::new("Rank"),
@@ -328,16 +320,14 @@ impl Page<'_> {
         ];
         let rows = ranks.iter().map(|rank| {
             let mut cells = vec![rank.host.clone().into(), rank.kernel_calls.into()];
-            cells.extend([rank.kernel_ns, rank.copy_ns].map(|ns| time(screen, Some(ns))));
+            cells.extend(
+                [rank.kernel_ns, rank.copy_ns]
+                    .map(|ns| duration(screen, Quantity::estimated_if(is_sampled, ns))),
+            );
             cells.extend(screen.share(percent(rank.kernel_ns, most)));
             row(&rank.rank.to_string(), cells)
         });
         self.table(&columns, rows);
-        let text = format!(
-            "rank {} spends {:.0}% longer in kernels than the mean rank",
-            imbalance.slowest_rank, imbalance.percent
-        );
-        screen.paragraph(&mut self.out, BOLD, "imbalance:", &text);
     }
 }
 
@@ -385,22 +375,34 @@ fn timing_columns(title: &str) -> Vec<Column> {
 }
 
 fn timing_cells(screen: Screen, timing: &Timing) -> Vec<Cell> {
-    let Some(mean) = timing.durations.mean() else {
-        return vec![timing.calls.into(), None.into(), None.into()];
-    };
-    let mut total = screen.time(timing.weight() as f64);
-    if timing.estimated_total_ns.is_some() {
-        total.insert(0, '~');
-    }
-    if let Some(error) = timing.estimated_error_ns {
-        let error = percent(error, timing.weight()).ceil();
-        total += &format!(" {}{error:.0}%", screen.glyph("±", "+-"));
-    }
-    // Long launches are timed more often than short ones, so the sample's own mean is too high.
-    let mean = timing
-        .estimated_total_ns
-        .map_or(mean, |all| all as f64 / timing.all_calls() as f64);
-    let calls =
-        (timing.estimated_calls).map_or(timing.calls.into(), |calls| format!("~{calls}").into());
-    vec![calls, total.into(), screen.time(mean).into()]
+    vec![
+        number(screen, timing.count()),
+        duration(screen, timing.total()),
+        duration(screen, timing.mean()),
+    ]
+}
+
+/// A quantity with its mark. What is unknown becomes a dash.
+fn cell(screen: Screen, quantity: Quantity, unit: impl Fn(u64) -> String) -> Cell {
+    shown(screen, quantity, unit).into()
+}
+
+fn shown(screen: Screen, quantity: Quantity, unit: impl Fn(u64) -> String) -> Option<String> {
+    let signs = [("≥", ">="), ("≤", "<="), ("±", "+-")];
+    let plain = |text: String, (sign, ascii)| text.replace(sign, screen.glyph(sign, ascii));
+    quantity
+        .show(unit)
+        .map(|text| signs.into_iter().fold(text, plain))
+}
+
+fn duration(screen: Screen, ns: Quantity) -> Cell {
+    cell(screen, ns, |ns| screen.time(ns as f64))
+}
+
+fn number(screen: Screen, count: Quantity) -> Cell {
+    cell(screen, count, |count| count.to_string())
+}
+
+fn size(screen: Screen, bytes: Quantity) -> Cell {
+    cell(screen, bytes, |bytes| screen::bytes(bytes as f64))
 }

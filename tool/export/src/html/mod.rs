@@ -134,7 +134,7 @@ fn tables(report: &Report, origin: u64) -> Json {
         "written_over": report.kept_from_ns.is_some(),
         "ledger": report.ledger,
         "time": report.time,
-        "idle": report.idle_parts(),
+        "idle": report.time.as_ref().and_then(|it| it.parts()).map(|all| Vec::from_iter(all.iter().map(|it| (it.key, it.label, it.ns.value())))),
         "totals": {
             "launches": sum(|kernel| kernel.timing.all_calls()),
             "launches_estimated": report.kernels.iter().any(|it| it.timing.estimated_calls.is_some()),

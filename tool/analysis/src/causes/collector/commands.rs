@@ -1,0 +1,282 @@
+//! The steps and groups of commands.
+
+use super::Collector;
+use crate::causes::group::{Key, LOOP_NS, Role, TINY_COPY};
+use crate::causes::step::{Action, Enqueue, Step, Target};
+use crate::causes::walk::LATE_NS;
+use crate::model::{Cause, Coverage};
+use crate::{Call, Class, Command, Context, Source, Span, Status};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
+use wavemeter_activity::{Direction, Kind};
+use wavemeter_recording::plan::CPU_ARCH;
+use wavemeter_recording::{Edge, Traits};
+
+/// Kernels with different sizes at every launch are not compiled for each.
+const MAX_FIRST_LAUNCHES: usize = 1 << 18;
+
+/// A command that waits for what the record of its call may add.
+pub struct Pending {
+    key: Key,
+    enqueue: Enqueue,
+    call: Span,
+    device: Option<usize>,
+    bytes: u64,
+    is_download: bool,
+    /// When it could have started, going by its queue alone.
+    ready: u64,
+    gap_ns: u64,
+}
+
+impl Pending {
+    pub fn is_made_by(&self, call: &Call) -> bool {
+        match call.raw.correlation {
+            0 => call.span.start == self.call.start,
+            id => id == self.enqueue.id,
+        }
+    }
+}
+
+impl Collector {
+    #[inline]
+    pub(super) fn command(&mut self, Context { index, source }: Context, command: &Command) {
+        let raw = &command.raw;
+        let (coverage, ran) = match command.status {
+            Status::Timed { span, duration } => (Coverage::Complete, Some((span.start, duration))),
+            Status::Unfinished => (Coverage::Unfinished, None),
+            Status::Lost => (Coverage::Lost, None),
+            Status::Failed(_) => return,
+            _ => (Coverage::Untimed, None),
+        };
+        let Some(enqueued) = command.enqueued.or(ran.map(|(start, _)| start)) else {
+            return;
+        };
+        self.flush(raw.thread);
+        let (role, cause) = match (index.subjects[command.subject].class, raw.shape.kind) {
+            (Class::Kernel, _) => (Role::Kernel, Cause::Launch),
+            (Class::Other, _) => (Role::Marker, Cause::OtherCalls),
+            (_, Kind::FILL_BUFFER | Kind::FILL_IMAGE | Kind::SVM_MEMFILL) => {
+                (Role::Fill, Cause::Transfer)
+            }
+            _ => (Role::Copy, Cause::Transfer),
+        };
+        let guess = match role {
+            Role::Marker => 0,
+            _ => self.process.mean_call_ns[usize::from(role != Role::Kernel)],
+        };
+        let returned = command.returned.unwrap_or(enqueued.saturating_add(guess));
+        let call = Span::at(enqueued).reaching(returned).within(self.window);
+        let (start, ns) = ran.unwrap_or((enqueued, 0));
+        let mut ran = Span::lasting(start.max(enqueued), ns).within(self.window);
+        if role == Role::Marker {
+            // Its time on the queue may be spent waiting for what is before it.
+            ran.start = ran.end;
+        }
+        let implicit = self.edges(source, call.start, raw.thread, command.edges);
+        let (is_first, rebuilt_at) = match role {
+            Role::Kernel => self.is_first_launch(command),
+            _ => (false, None),
+        };
+        let queue = self.process.queue(raw.shape.queue, source, &mut self.facts);
+        let (queue, before) = (queue.0, std::mem::replace(&mut queue.1, ran.end));
+
+        let facts = &mut self.process.facts;
+        facts.life = facts.life.reaching(ran.end.max(call.end));
+        facts.has_enqueue_times |= command.enqueued.is_some();
+        if role != Role::Marker {
+            let working = facts.working.get_or_insert(Span::at(call.start));
+            (working.start, working.end) =
+                (working.start.min(call.start), working.end.max(ran.end));
+            facts
+                .devices
+                .extend(command.device.filter(|it| !facts.devices.contains(it)));
+        }
+        if coverage == Coverage::Unfinished {
+            let since = self.process.unfinished_since.get_or_insert(call.start);
+            *since = call.start.min(*since);
+        }
+        if let Some(device) = command.device.filter(|_| coverage == Coverage::Complete)
+            && !is_first
+            && role != Role::Marker
+            && command.edges.is_empty()
+        {
+            let sample = &mut self.devices[device];
+            if before <= call.start {
+                sample.latency.add(ran.start - call.start);
+            } else if before >= call.end && ran.start >= before {
+                sample.gap.add(ran.start - before);
+            }
+        }
+        let is_alone = self.process.facts.rank.is_none();
+        let thread = self.process.thread(raw.thread, &mut self.facts);
+        thread.leads_to_commands = true;
+        let key = Key {
+            role,
+            cause,
+            site: rebuilt_at.unwrap_or(command.site),
+            subject: Some(command.subject),
+            device: command.device.filter(|_| is_alone),
+            is_tiny: role == Role::Copy && raw.bytes.is_some_and(|bytes| bytes < TINY_COPY),
+            is_rebuild: rebuilt_at.is_some(),
+            uses_new_memory: thread.has_new_memory && role != Role::Marker,
+            has_implicit_wait: implicit,
+            is_on_cpu: (command.device).is_some_and(|it| index.devices[it].device.arch == CPU_ARCH),
+            ..Key::default()
+        };
+        thread.has_new_memory &= role != Role::Kernel;
+        thread.pending = Some(Pending {
+            key,
+            enqueue: Enqueue {
+                group: 0,
+                variant: command.variant as u32,
+                queue,
+                id: raw.correlation,
+                call_ns: 0,
+                delay_ns: ran.start.saturating_sub(call.start),
+                ns: ran.length(),
+                coverage,
+                is_first,
+                is_barrier: raw.shape.kind == Kind::BARRIER,
+            },
+            call,
+            device: command.device,
+            bytes: raw.bytes.unwrap_or(0),
+            is_download: raw.shape.kind.direction() == Some(Direction::DeviceToHost)
+                || matches!(
+                    raw.shape.kind,
+                    Kind::MAP_BUFFER | Kind::MAP_IMAGE | Kind::SVM_MAP
+                ),
+            gap_ns: ran.start.saturating_sub(before).min(LOOP_NS)
+                * u64::from(coverage == Coverage::Complete),
+            ready: before.clamp(call.start, ran.start.max(call.start)),
+        });
+    }
+
+    /// Adds the steps for `edges`, and returns whether any is implicit.
+    #[inline]
+    pub(super) fn edges(
+        &mut self,
+        source: &Source,
+        time: u64,
+        thread: u32,
+        edges: &[Edge],
+    ) -> bool {
+        for edge in edges {
+            let target = match *edge {
+                Edge::Command(id) => Target::Command(id),
+                Edge::Implicit(id) => Target::Implicit(id),
+                Edge::Queue(id) => Target::Queue(self.process.queue(id, source, &mut self.facts).0),
+            };
+            self.process.facts.names_commands |= !matches!(edge, Edge::Queue(_));
+            self.add(time, thread, Action::Edge(target));
+        }
+        edges.iter().any(|edge| matches!(edge, Edge::Implicit(_)))
+    }
+
+    /// A runtime may compile a kernel for each build and each group size. If the program gives no
+    /// size, the runtime derives it from the grid. For a first launch after a repeated build, this
+    /// also gives that build's site.
+    #[inline]
+    fn is_first_launch(&mut self, command: &Command) -> (bool, Option<Option<usize>>) {
+        let (process, shape) = (&mut self.process, &command.raw.shape);
+        let size = match shape.geometry.workgroup {
+            [0, ..] => shape.geometry.grid,
+            group => group.map(u64::from),
+        };
+        let rebuilt = process.generations.get(&shape.program);
+        let key = FxBuildHasher.hash_one((command.variant, size, rebuilt.map(|it| it.0)));
+        let launched = &mut process.launched_kernels;
+        if launched.contains(&key) || launched.len() == MAX_FIRST_LAUNCHES {
+            return (false, None);
+        }
+        launched.insert(key);
+        process.launched_programs.insert(shape.program);
+        // The launches before a slice are not seen, so there only a call's record can tell.
+        let is_first = self.window.start == self.run_start;
+        (is_first, rebuilt.map(|it| it.1))
+    }
+
+    /// Adds what the record of a pending command's call says.
+    pub(super) fn complete(&mut self, source: &Source, call: &Call, traits: Traits) {
+        let (id, span) = (call.raw.thread, call.span.within(self.window));
+        let thread = self.process.thread(id, &mut self.facts);
+        let Some(pending) = &mut thread.pending else {
+            return;
+        };
+        pending.call = pending.call.reaching(span.end);
+        pending.enqueue.is_first |= call.has(Traits::FIRST_LAUNCH);
+        (pending.key.function, pending.key.traits) = (Some(call.function), traits);
+        pending.key.cause = Cause::of(call.class);
+        let start = pending.call.start;
+        self.flush_with(id, true);
+        if !call.edges.is_empty() {
+            // A blocking copy may also wait for others than its own command.
+            self.edges(source, start, id, call.edges);
+            self.add(start, id, Action::Await);
+        }
+    }
+
+    #[inline]
+    pub(super) fn flush(&mut self, thread: u32) {
+        self.flush_with(thread, false);
+    }
+
+    #[inline]
+    fn flush_with(&mut self, id: u32, has_record: bool) {
+        let Some(thread) = self.process.threads.get_mut(&id) else {
+            return;
+        };
+        let Some(it) = thread.pending.take() else {
+            return;
+        };
+        let position = self.groups.find(it.key);
+        let group = &mut self.groups.all[position as usize];
+        let unrecorded_ns = it
+            .call
+            .end
+            .saturating_sub(it.call.start.max(thread.until.unwrap_or(0)));
+        let own_ns = thread.count(group, it.call, self.window.start);
+        let start = it.call.start + it.enqueue.delay_ns;
+        let delay_ns = start.saturating_sub(it.ready);
+        group.bytes = group.bytes.saturating_add(it.bytes);
+        group.device_ns = group.device_ns.saturating_add(it.enqueue.ns);
+        group.gap_ns += it.gap_ns;
+        group.delay_ns = group.delay_ns.saturating_add(delay_ns);
+        if it.enqueue.is_first && delay_ns >= LATE_NS {
+            group.compile_ns = group.compile_ns.saturating_add(delay_ns);
+        }
+        let whole = Span::at(it.ready).reaching((start + it.enqueue.ns).max(it.call.end));
+        if whole.length() > group.longest.length() {
+            group.longest = whole;
+        }
+        if !has_record {
+            self.process.short_calls.take(it.key.cause, unrecorded_ns);
+        }
+        if let Some(device) = it
+            .device
+            .filter(|_| !it.key.waits() && !it.enqueue.is_first)
+        {
+            let sample = &mut self.devices[device];
+            sample.call.add(it.call.length());
+            if it.ready == it.call.start {
+                sample.call_on_empty_queue.add(it.call.length());
+            }
+        }
+        let (round, groups) = (&mut thread.round, &mut self.groups.all);
+        round.own_ns += own_ns;
+        round.has_download |= it.is_download;
+        if it.key.role != Role::Marker {
+            round.command(&it.key, it.device, it.enqueue.ns, groups);
+        }
+        if it.key.waits() {
+            round.wait(position, groups);
+        }
+        let enqueue = Enqueue {
+            group: position,
+            call_ns: it.call.length(),
+            ..it.enqueue
+        };
+        let (thread, action) = (thread.number, Action::Enqueue(enqueue));
+        self.steps.add(it.call.start, Step { thread, action });
+    }
+}

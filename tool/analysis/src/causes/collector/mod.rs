@@ -1,0 +1,481 @@
+//! Turns a run's events into steps, groups and facts, one process at a time.
+
+mod calls;
+mod commands;
+
+use super::group::{Edit, Group, Groups, Key, LOOP_NS};
+use super::outcome::Outcome;
+use super::ranges::Ranges;
+use super::step::{Action, DeviceFacts, Facts, ProcessFacts, QueueFacts, Step, ThreadFacts};
+use super::walk::Walk;
+use crate::model::{Cause, Coverage, Parts, Report};
+use crate::sorter::Sorter;
+use crate::stats::Durations;
+use crate::{Context, Event, Extent, Run, Source, Span};
+use commands::Pending;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::io;
+use wavemeter_recording::{Exit, Fact, QueueId, TimingCost};
+
+pub struct Collector {
+    steps: Sorter<Step>,
+    groups: Groups,
+    facts: Facts,
+    /// What is analysed. Times outside it are moved to its edge.
+    window: Span,
+    run_start: u64,
+    run_end: Option<u64>,
+    devices: Vec<DeviceSample>,
+    /// The time of calls that have only a total, and so look like the program's own code.
+    short_calls: Parts,
+    endings: Vec<Ending>,
+    lacks_edges: bool,
+    has_calls: bool,
+    process: Process,
+}
+
+/// What [`DeviceFacts`] are the medians of.
+#[derive(Default)]
+struct DeviceSample {
+    latency: Durations,
+    gap: Durations,
+    call_on_empty_queue: Durations,
+    call: Durations,
+    timing: TimingCost,
+}
+
+/// How a process ended. Its last steps depend on how the run did, so they are added then.
+struct Ending {
+    has_finished: bool,
+    /// The calls that had not returned: thread, start and group.
+    open_calls: Vec<(u32, u64, u32)>,
+    paused_since: Option<u64>,
+    unfinished_since: Option<u64>,
+}
+
+#[derive(Default)]
+struct Process {
+    facts: ProcessFacts,
+    threads: FxHashMap<u32, Thread>,
+    /// Each queue's number in the run, and the end of its latest command.
+    queues: FxHashMap<QueueId, (u32, u64)>,
+    has_edges: bool,
+    /// Stands for the length of a launch call and of a copy call in a recording without edges.
+    mean_call_ns: [u64; 2],
+    short_calls: Parts,
+    /// By thread, or 0 for the whole process: each pause and resumption.
+    switches: FxHashMap<u32, Vec<(u64, bool)>>,
+    unfinished_since: Option<u64>,
+    /// How often each function has built each program for each device.
+    builds: FxHashMap<(usize, Option<usize>, u64), u64>,
+    /// The programs that were built again: how often, and where.
+    generations: FxHashMap<u64, (u64, Option<usize>)>,
+    launched_programs: FxHashSet<u64>,
+    launched_kernels: FxHashSet<u64>,
+    /// The site that made each live allocation or object, and the sites that have had one freed.
+    makers: FxHashMap<u64, Option<usize>>,
+    recycling: FxHashSet<Option<usize>>,
+}
+
+#[derive(Default)]
+struct Thread {
+    number: u32,
+    /// The end of its latest call, if it has made any.
+    until: Option<u64>,
+    /// Its latest command, whose call's record may be the next event.
+    pending: Option<Pending>,
+    leads_to_commands: bool,
+    /// The programs that it built, each with the end of that call.
+    built: Vec<(u64, u64)>,
+    /// The site of its latest build, if that was a repeat.
+    rebuilding: Option<Option<usize>>,
+    has_new_memory: bool,
+    round: calls::Round,
+}
+
+impl Collector {
+    pub fn new(run: &Run) -> Self {
+        let (slice, run_start, run_end) = (run.window(), run.start(), run.end());
+        let start = run_start.max(slice.start).max(run.kept_from().unwrap_or(0));
+        let mut groups = Groups::default();
+        // The first group stands for the end of each process.
+        groups.find(Key::default());
+        Self {
+            steps: Sorter::default(),
+            groups,
+            facts: Facts::default(),
+            window: Span {
+                start,
+                end: run_end.unwrap_or(u64::MAX).min(slice.end).max(start),
+            },
+            run_start,
+            run_end,
+            devices: Vec::new(),
+            short_calls: Parts::default(),
+            endings: Vec::new(),
+            lacks_edges: false,
+            has_calls: false,
+            process: Process::default(),
+        }
+    }
+
+    /// Call this when all events have been seen.
+    pub fn groups(&self) -> Vec<Group> {
+        let mut groups = self.groups.all.clone();
+        let last_heard = self.facts.processes.iter().map(|it| it.life.end).max();
+        let tail = Span::at(last_heard.unwrap_or(u64::MAX)).reaching(self.window().end);
+        groups[0].own_ns = tail.length();
+        groups
+    }
+
+    /// Some process was recorded without what its calls and commands waited for.
+    pub fn lacks_edges(&self) -> bool {
+        self.lacks_edges
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.has_calls
+    }
+
+    /// The analysed interval, as far as it is known.
+    pub fn window(&self) -> Span {
+        let latest = self.facts.processes.iter().map(|it| it.life.end).max();
+        let end = self.run_end.or(latest).unwrap_or(0);
+        Span::at(self.window.start).reaching(end.min(self.window.end))
+    }
+
+    #[inline]
+    pub fn event(&mut self, context: Context, event: Event) {
+        match event {
+            Event::Command(command) => self.command(context, command),
+            Event::Call(call) => self.call(context.source, call),
+            Event::Skipped(skipped) => {
+                let span = skipped.span.within(self.window);
+                self.flush(skipped.thread);
+                self.process.facts.has_skips = true;
+                self.process.thread(skipped.thread, &mut self.facts).until = Some(span.end);
+                self.process.facts.life = self.process.facts.life.reaching(span.end);
+                self.add(span.start, skipped.thread, Action::Skip(span.length()));
+            }
+            Event::HostSample(sample) => {
+                let span = sample.span();
+                if span.end > self.window.start && span.start < self.window.end {
+                    let is_mpi = context.index.stacks[sample.stack].is_mpi();
+                    self.add(span.start, sample.thread, Action::Sample(*sample, is_mpi));
+                }
+            }
+            Event::Annotation(range) if range.extent != Extent::Mark => {
+                self.flush(range.thread);
+                let name = range.name as u32;
+                self.add(range.start, range.thread, Action::OpenRange(name));
+                let end = match range.extent {
+                    Extent::Until(end) => end,
+                    _ => u64::MAX,
+                };
+                // A range that outlasts the window keeps the commands on the window's edge.
+                let thread = self.process.thread(range.thread, &mut self.facts).number;
+                let action = Action::CloseRange(name);
+                self.steps
+                    .add(end.max(self.window.start), Step { thread, action });
+            }
+            Event::Pause(pause) => {
+                let switches = self.process.switches.entry(pause.thread).or_default();
+                switches.push((pause.time, pause.paused));
+            }
+            Event::Begin if context.source.file.pass == 0 => self.begin(context),
+            Event::End if context.source.file.pass == 0 => self.end(context),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn clamp(&self, time: u64) -> u64 {
+        time.clamp(self.window.start, self.window.end)
+    }
+
+    #[inline]
+    fn add(&mut self, time: u64, thread: u32, action: Action) {
+        let thread = self.process.thread(thread, &mut self.facts).number;
+        self.steps.add(self.clamp(time), Step { thread, action });
+    }
+
+    fn begin(&mut self, Context { source, index }: Context) {
+        let definitions = source.definitions;
+        let (mut calls, mut time) = (Parts::default(), Parts::default());
+        for (function, totals) in &definitions.calls {
+            let function = definitions.functions.get(function);
+            let cause = Cause::of(function.map(|it| it.class).unwrap_or_default());
+            time.add(cause, totals.unrecorded_ns);
+            // These cost time for a launch, and enqueue none.
+            let prepares = |name: &str| name.starts_with("clSetKernel") || name == "clFlush";
+            if !function.is_some_and(|it| prepares(&it.name)) {
+                calls.add(cause, totals.calls);
+            }
+        }
+        self.has_calls |= !definitions.functions.is_empty();
+        (self.devices).resize_with(index.devices.len(), DeviceSample::default);
+        for device in source.devices.values() {
+            self.devices[*device].timing = source.timing_cost(*device);
+        }
+        let started = self.clamp(source.time(source.file.process.started));
+        self.process = Process {
+            facts: ProcessFacts {
+                rank: source.file.rank(),
+                life: Span::at(started),
+                has_dropped: source.header.dropped_commands > 0,
+                ..ProcessFacts::default()
+            },
+            has_edges: source.has_edges(),
+            mean_call_ns: [Cause::Launch, Cause::Transfer]
+                .map(|cause| time[cause].checked_div(calls[cause]).unwrap_or(0)),
+            short_calls: time,
+            ..Process::default()
+        };
+    }
+
+    fn end(&mut self, Context { source, .. }: Context) {
+        let threads = Vec::from_iter(self.process.threads.keys().copied());
+        threads.into_iter().for_each(|thread| self.flush(thread));
+        let has_finished = source.header.has(Fact::Finished);
+        let open = source.definitions.open_calls.iter();
+        let open_calls = Vec::from_iter(open.filter(|_| !has_finished).map(|call| {
+            let class = source
+                .definitions
+                .functions
+                .get(&call.function)
+                .map(|it| it.class);
+            let group = self.groups.find(Key {
+                cause: Cause::of(class.unwrap_or_default()),
+                function: source.function(call.function),
+                site: source.known_site(call.site),
+                ..Key::default()
+            });
+            let start = self.clamp(source.time(call.start));
+            self.process.facts.life = self.process.facts.life.reaching(start);
+            let thread = self.process.thread(call.thread, &mut self.facts);
+            // Its end is added with the call.
+            (thread.until, thread.leads_to_commands) = (None, true);
+            (thread.number, start, group)
+        }));
+        let main = source.file.process.pid;
+        let paused_since = self.pauses(main);
+        self.process.facts.main_thread = self.process.thread(main, &mut self.facts).number;
+        self.end_threads(main);
+
+        let mut process = std::mem::take(&mut self.process);
+        self.lacks_edges |= !process.has_edges && !process.queues.is_empty();
+        if !process.facts.has_skips {
+            self.short_calls.add_all(&process.short_calls);
+        }
+        process.facts.queues = process.queues.values().map(|(number, _)| *number).collect();
+        process.facts.callbacks.sort_by_key(|it| it.start);
+        self.facts.processes.push(process.facts);
+        self.endings.push(Ending {
+            has_finished,
+            open_calls,
+            paused_since,
+            unfinished_since: process.unfinished_since,
+        });
+    }
+
+    /// Adds the pauses that ended, and returns the start of one that did not.
+    fn pauses(&mut self, main: u32) -> Option<u64> {
+        let mut open = None;
+        for (_, mut switches) in std::mem::take(&mut self.process.switches) {
+            switches.sort_by_key(|(time, _)| *time);
+            let mut since = None;
+            for (time, paused) in switches {
+                let end = self.clamp(time);
+                self.process.facts.life = self.process.facts.life.reaching(end);
+                if paused {
+                    since.get_or_insert(end);
+                } else if let Some(start) = since.take() {
+                    self.process.facts.blind.push(Span { start, end });
+                    self.add(start, main, Action::Blind(end - start, Coverage::Paused));
+                }
+            }
+            open = open.into_iter().chain(since).min();
+        }
+        open
+    }
+
+    fn end_threads(&mut self, main: u32) {
+        let process = &self.process;
+        let has_commands = !process.queues.is_empty();
+        for (id, thread) in &process.threads {
+            let was_launched = |program: &u64| process.launched_programs.contains(program);
+            let used = Vec::from_iter(thread.built.iter().filter(|it| was_launched(&it.0)));
+            let matters =
+                *id == main || thread.leads_to_commands || !used.is_empty() || !has_commands;
+            self.facts.threads[thread.number as usize].is_bystander = !matters;
+            let releases = used.iter().map(|(_, end)| (*end, Action::Release));
+            let end = thread.until.filter(|_| *id != main);
+            for (time, action) in releases.chain(end.map(|time| (time, Action::End))) {
+                let thread = thread.number;
+                self.steps.add(time, Step { thread, action });
+            }
+        }
+    }
+
+    /// A process's end is not recorded. It is taken to last until the next one starts, or the run
+    /// ends, if it is the last to be heard of or was stopped, paused or unable to record by then.
+    fn end_processes(&mut self, ended_well: bool) {
+        let end = self.window.end;
+        let mut starts = Vec::from_iter(self.facts.processes.iter().map(|it| it.life.start));
+        starts.sort_unstable();
+        let latest = self.facts.processes.iter().map(|it| it.life.end).max();
+        for (facts, ending) in self.facts.processes.iter_mut().zip(&self.endings) {
+            let last_heard = facts.life.end.min(end);
+            let next = starts.get(starts.partition_point(|it| *it <= last_heard));
+            let was_stopped = !(ending.has_finished || ended_well);
+            let is_blind = ending.paused_since.is_some() || facts.has_dropped;
+            facts.life.end = match Some(facts.life.end) == latest {
+                true => end,
+                false if was_stopped || is_blind => next.map_or(end, |it| *it).min(end),
+                false => last_heard,
+            };
+            let (main, until) = (facts.main_thread, facts.life.end);
+            let mut add = |time: u64, thread, action| {
+                self.steps.add(time.min(until), Step { thread, action })
+            };
+            for (thread, start, group) in ending.open_calls.iter().copied() {
+                let ns = if ended_well { last_heard } else { until }.saturating_sub(start);
+                add(start, thread, Action::Call { group, ns, id: 0 });
+                if thread != main {
+                    add(start + ns, thread, Action::End);
+                }
+            }
+            let lost = facts.has_dropped.then_some((last_heard, Coverage::Lost));
+            let paused = ending.paused_since.map(|it| (it, Coverage::Paused));
+            for (start, coverage) in paused.into_iter().chain(lost) {
+                add(
+                    start,
+                    main,
+                    Action::Blind(until.saturating_sub(start), coverage),
+                );
+                facts.blind.push(Span::at(start).reaching(until));
+            }
+            let unfinished = ending.unfinished_since;
+            (facts.blind).extend(unfinished.map(|start| Span::at(start).reaching(until)));
+            facts.blind.sort_by_key(|it| it.start);
+            facts.blind.dedup_by(|next, kept| {
+                let overlaps = next.start <= kept.end;
+                *kept = kept.reaching(if overlaps { next.end } else { 0 });
+                overlaps
+            });
+            add(until, main, Action::End);
+        }
+    }
+
+    /// Walks the run with these what-ifs.
+    pub fn walk(mut self, report: &Report, edits: &[Edit]) -> io::Result<Outcome> {
+        self.window = self.window();
+        self.end_processes(report.run.exit == Some(Exit::Code(0)));
+        // A run without commands is idle on one device that stands for any.
+        let mut used = vec![false; self.devices.len() + 1];
+        let processes = &mut self.facts.processes;
+        (processes.iter().flat_map(|it| &it.devices)).for_each(|device| used[*device] = true);
+        used[self.devices.len()] = !used.contains(&true);
+        // A process without commands may still be what the next one waits for.
+        let any = Vec::from_iter((0..used.len()).filter(|it| used[*it]).take(16));
+        for process in processes.iter_mut().filter(|it| it.devices.is_empty()) {
+            process.devices.clone_from(&any);
+        }
+        self.facts.devices = self.devices.iter().map(DeviceSample::usual).collect();
+        let subjects = report.index.subjects.iter();
+        self.facts.collectives = subjects
+            .map(|it| crate::is_collective(it.name.as_bytes()))
+            .collect();
+
+        let (facts, groups) = (&self.facts, &self.groups.all[..]);
+        let ranges = Ranges::new(report.index.annotations.len());
+        let mut walk = Walk::new((facts, groups), edits, (self.window, &used), ranges);
+        let mut steps = self.steps.finish()?;
+        while let Some((time, step)) = steps.take()? {
+            walk.step(time.min(self.window.end), step)?;
+        }
+        // Totals cannot be cut to a part of the run.
+        let is_whole = self.window.start == self.run_start
+            && self.run_end.is_none_or(|it| it <= self.window.end);
+        let short_calls = if is_whole {
+            self.short_calls
+        } else {
+            Parts::default()
+        };
+        Outcome::of(
+            walk,
+            facts,
+            (self.window, self.run_start),
+            short_calls,
+            self.has_calls,
+        )
+    }
+}
+
+impl Process {
+    #[inline]
+    fn thread(&mut self, id: u32, facts: &mut Facts) -> &mut Thread {
+        self.threads.entry(id).or_insert_with(|| {
+            facts.threads.push(ThreadFacts {
+                process: facts.processes.len(),
+                is_bystander: false,
+            });
+            Thread {
+                number: facts.threads.len() as u32 - 1,
+                ..Thread::default()
+            }
+        })
+    }
+
+    /// The queue's number in the run, and the end of its latest command.
+    #[inline]
+    fn queue(&mut self, id: QueueId, source: &Source, facts: &mut Facts) -> &mut (u32, u64) {
+        self.queues.entry(id).or_insert_with(|| {
+            let queue = source.definitions.queues.get(&id);
+            facts.queues.push(QueueFacts {
+                device: queue.and_then(|it| source.devices.get(&it.device).copied()),
+                is_out_of_order: queue.is_some_and(|it| it.out_of_order),
+            });
+            (facts.queues.len() as u32 - 1, 0)
+        })
+    }
+}
+
+impl Thread {
+    /// Adds a call in `span` to its group, and returns the program's own time before it.
+    #[inline]
+    fn count(&mut self, group: &mut Group, span: Span, began: u64) -> u64 {
+        let own_ns = span.start.saturating_sub(self.until.unwrap_or(began));
+        let until = self.until.unwrap_or(0);
+        self.until = Some(until.max(span.end));
+        group.count += 1;
+        group.call_ns += span.end.saturating_sub(span.start.max(until));
+        *match own_ns < LOOP_NS {
+            true => &mut group.loop_ns,
+            false => &mut group.own_ns,
+        } += own_ns;
+        own_ns
+    }
+}
+
+impl DeviceSample {
+    fn usual(&self) -> DeviceFacts {
+        /// With fewer calls than this, their median may be that of a first launch.
+        const ENOUGH: u64 = 8;
+        let call_ns = match self.call_on_empty_queue.count() {
+            ENOUGH.. => self.call_on_empty_queue.quantile(0.5),
+            // Nearly all calls may have waited for room in the queue.
+            _ => self.call.quantile(0.01),
+        };
+        let latency = match self.latency.count() {
+            ENOUGH.. => self.latency.quantile(0.5),
+            _ => self.latency.quantile(0.0),
+        };
+        DeviceFacts {
+            latency_ns: latency.unwrap_or(0),
+            gap_ns: self.gap.quantile(0.5).unwrap_or(0),
+            call_ns: call_ns.unwrap_or(0),
+            timing: self.timing,
+        }
+    }
+}

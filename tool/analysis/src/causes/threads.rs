@@ -1,0 +1,159 @@
+//! The host's side of the walk: where each thread stands, and how threads hand work to each other.
+//!
+//! A recording cannot show one thread waiting for another. But a thread begins where the one before
+//! it stood, and one that is silent until just after another has finished was waiting for it.
+
+use super::devices::{Devices, Hold};
+use super::node::Node;
+use super::step::Target;
+use crate::Span;
+use crate::model::Cause;
+use std::collections::VecDeque;
+
+/// A thread was waiting for a release if it had been silent so many times longer before than after.
+const PROMPTNESS: u64 = 10;
+const MAX_RELEASES: usize = 256;
+
+/// A call whose time has not been accounted for yet.
+#[derive(Clone, Copy)]
+pub struct OpenCall {
+    pub group: u32,
+    pub until: u64,
+    /// The id and the queue of its commands, if it made any.
+    pub id: u64,
+    pub queue: Option<u32>,
+    pub waits: bool,
+    /// Its queue had work until it returned, so it may have waited for room there.
+    pub found_backlog: bool,
+}
+
+/// A point in a thread's life, from which another thread can go on.
+#[derive(Clone)]
+pub struct Position {
+    pub thread: u32,
+    pub node: Node,
+    /// For each device of its process.
+    pub holds: Vec<Hold>,
+}
+
+pub struct Thread {
+    /// If a call is open, this is the start of that call.
+    pub at: Position,
+    pub began: u64,
+    pub open: Option<OpenCall>,
+    /// The end of what the open call waits for.
+    pub awaited: Node,
+    /// What it has not waited for yet, in the what-ifs that drop its waits.
+    pub owed: Node,
+    pub edges: Vec<Target>,
+    /// Its timed commands since its last wait, and what collecting those before that wait costs.
+    pub uncollected: u64,
+    pub collecting_ns: u64,
+    /// What its samples say that it has spent in MPI, and that is not accounted for yet.
+    pub mpi_ns: u64,
+    /// The queue and the subject of its latest command.
+    pub latest: Option<(u32, Option<usize>)>,
+    pub pace: Option<Box<Pace>>,
+}
+
+/// What the latest bursts of timed launches cost, to stand for the launches that are skipped.
+pub struct Pace {
+    /// Where the thread stood when the present burst began.
+    pub mark: Node,
+    /// The time of the bursts, on the host and on the device, with what each what-if saves of it.
+    pub host: Node,
+    pub device: Node,
+}
+
+impl Thread {
+    pub fn new(at: Position, began: u64, has_skips: bool) -> Self {
+        let what_ifs = at.node.saved.len();
+        let pace = || Pace {
+            mark: at.node.clone(),
+            host: Node::at(0, what_ifs),
+            device: Node::at(0, what_ifs),
+        };
+        Self {
+            pace: has_skips.then(|| Box::new(pace())),
+            at,
+            began,
+            open: None,
+            awaited: Node::never(what_ifs),
+            owed: Node::never(what_ifs),
+            edges: Vec::new(),
+            uncollected: 0,
+            collecting_ns: 0,
+            mpi_ns: 0,
+            latest: None,
+        }
+    }
+}
+
+impl Position {
+    /// Charges `span` to the devices that were idle in it. Returns the most that any of them was.
+    #[inline]
+    pub fn spend(&mut self, devices: &Devices, span: Span, cause: Cause) -> u64 {
+        let mut most = 0;
+        for hold in &mut self.holds {
+            let since = devices.all[hold.device].covered_until;
+            if hold.since != since {
+                (hold.since, hold.parts) = (since, Default::default());
+                hold.earlier.clear();
+            }
+            let idle = span.end.saturating_sub(span.start.max(since));
+            hold.parts.add(cause, idle);
+            most = most.max(idle);
+        }
+        most
+    }
+
+    /// Up to its time, `other` held the devices back and this thread did not.
+    pub fn inherit(&mut self, other: &Self) {
+        for hold in &mut self.holds {
+            if let Some(its) = other.holds.iter().find(|it| it.device == hold.device) {
+                hold.clone_from(its);
+                if hold.earlier.len() < MAX_RELEASES {
+                    hold.earlier.push((other.thread, other.node.time));
+                }
+            }
+        }
+    }
+}
+
+/// The latest moments at which a thread of one process finished something, in order.
+#[derive(Default)]
+pub struct Releases(VecDeque<(Position, u64)>);
+
+impl Releases {
+    /// `began` is when the work that has now finished was started.
+    pub fn add(&mut self, position: Position, began: u64) {
+        if self.0.len() == MAX_RELEASES {
+            self.0.pop_front();
+        }
+        self.0.push_back((position, began));
+    }
+
+    pub fn latest(&self) -> Option<&Position> {
+        self.0.back().map(|(position, _)| position)
+    }
+
+    /// Lets a thread that is heard of again at `time` take over from those that it waited for.
+    /// With `waits_for_all`, as at its process's end, no evidence of that is needed.
+    #[inline]
+    pub fn hand_over(&self, to: &mut Position, time: u64, waits_for_all: bool) {
+        let silent_since = to.node.time;
+        let all = self.0.iter().rev();
+        let mut meanwhile = all.take_while(|(it, _)| it.node.time > silent_since);
+        let was_awaited = |(it, began): &&(Position, u64)| {
+            let late = time.saturating_sub(it.node.time);
+            waits_for_all
+                || *began >= silent_since
+                || late.saturating_mul(PROMPTNESS) <= it.node.time - silent_since
+        };
+        if let Some((latest, _)) = meanwhile.find(was_awaited) {
+            to.inherit(latest);
+            to.node.join_by(&latest.node, time);
+            meanwhile.for_each(|(earlier, _)| to.node.join_by(&earlier.node, time));
+        }
+    }
+}

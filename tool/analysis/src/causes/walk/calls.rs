@@ -1,0 +1,301 @@
+//! A thread's time: its own code, its calls and its waits.
+//!
+//! A call is accounted for at the thread's next step. By then all that it waited for has been seen.
+
+use super::{LATE_NS, Walk};
+use crate::Span;
+use crate::causes::devices::{SHORT_GAP_NS, Work};
+use crate::causes::group::{Change, LOOP_NS};
+use crate::causes::node::Node;
+use crate::causes::step::{DeviceFacts, overlap};
+use crate::causes::threads::{OpenCall, Position, Thread};
+use crate::model::{Cause, Coverage};
+
+/// Every program prepares its input and uses its result. Only more than this is worth changing.
+const LONG_EDGE_NS: u64 = 500_000_000;
+
+impl Walk<'_> {
+    /// Moves the thread on to `time`, where it makes a call of `group`.
+    #[inline]
+    pub(super) fn reach(&mut self, thread: &mut Thread, time: u64, group: Option<u32>) {
+        self.close_call(thread, time);
+        let position = self.process_of(thread);
+        let (process, facts) = (&self.processes[position], &self.facts.processes[position]);
+        process.releases.hand_over(&mut thread.at, time, false);
+        let span = Span {
+            start: thread.at.node.time,
+            end: time.max(thread.at.node.time),
+        };
+        let cause = match process.latest_thread {
+            Some(_) => Cause::Program,
+            None => Cause::Startup,
+        };
+        if cause == Cause::Startup && thread.at.thread != facts.main_thread {
+            let holds = thread.at.holds.iter_mut();
+            holds.for_each(|hold| hold.since = self.devices.all[hold.device].covered_until);
+            (thread.at.holds.iter_mut()).for_each(|it| it.earlier.push((facts.main_thread, time)));
+        }
+        // Samples tell how much of the time was spent in MPI, but not which part.
+        let mpi = Span::lasting(span.start, thread.mpi_ns.min(span.length()));
+        let own = Span::at(mpi.end).reaching(span.end);
+        if mpi.length() > 0 {
+            thread.mpi_ns -= mpi.length();
+            thread.at.spend(&self.devices, mpi, Cause::Communication);
+        }
+        let idle_ns = thread.at.spend(&self.devices, own, cause);
+
+        let is_edge = (facts.working).is_none_or(|it| span.end <= it.start || span.start >= it.end);
+        let collecting_ns = own.length().min(std::mem::take(&mut thread.collecting_ns));
+        let excluded_ns = collecting_ns + overlap(&facts.blind, own);
+        let own_ns = match own.length().saturating_sub(excluded_ns) {
+            // It may be hidden behind a command that has no times.
+            _ if !process.untimed.is_empty() => 0,
+            LOOP_NS..LONG_EDGE_NS if is_edge => 0,
+            ns => ns,
+        };
+        let changes = group.map_or(&[][..], |it| &self.changes[it as usize]);
+        let node = &mut thread.at.node;
+        node.pass(collecting_ns, collecting_ns, &[], |_| 0.0);
+        match own_ns < LOOP_NS {
+            true => node.pass(own_ns, 0, changes, |it| it.loop_code),
+            false => node.pass(own_ns, 0, changes, |it| it.own_code),
+        }
+        node.time = span.end;
+        let spent = &mut self.spent[position];
+        spent.own_ns += own.length() * u64::from(cause == Cause::Program);
+        spent.working_ns += own_ns * u64::from(!is_edge);
+        if let Some(group) = group.filter(|_| !is_edge && own_ns > spent.longest_gap.0) {
+            spent.longest_gap = (own_ns, self.groups[group as usize].key.site);
+        }
+        spent.communicating_ns += mpi.length() * u64::from(!is_edge);
+        if let Some(group) = group.filter(|_| own_ns >= LOOP_NS && idle_ns > 0) {
+            let before = thread.latest.and_then(|(_, subject)| subject);
+            self.held[group as usize].add(Span::lasting(span.end - idle_ns, idle_ns), before);
+        }
+        Self::keep_pace(thread, span);
+    }
+
+    pub(super) fn call(&mut self, thread: &mut Thread, time: u64, group: u32, ns: u64, id: u64) {
+        let mut call = OpenCall {
+            group,
+            until: time.saturating_add(ns),
+            id,
+            queue: None,
+            waits: self.groups[group as usize].key.waits() || !thread.edges.is_empty(),
+            found_backlog: false,
+        };
+        match thread.open {
+            Some(open) if open.id == id && id != 0 => call.queue = open.queue,
+            // A poll lasts from its first try, and the thread may make other calls meanwhile.
+            Some(open) if open.waits && open.until >= call.until && open.until > time => {
+                return thread.edges.clear();
+            }
+            _ => self.reach(thread, time, Some(group)),
+        }
+        thread.open = Some(call);
+        if !thread.edges.is_empty() {
+            self.also_await(thread);
+        }
+    }
+
+    /// The thread's open call waits for its edges.
+    pub(super) fn also_await(&mut self, thread: &mut Thread) {
+        let Some(call) = &mut thread.open else {
+            return thread.edges.clear();
+        };
+        call.waits = true;
+        let (group, until, mut awaited) =
+            (call.group, call.until, std::mem::take(&mut thread.awaited));
+        self.follow_edges(thread, group, until, &mut awaited);
+        thread.awaited = awaited;
+    }
+
+    /// Accounts for the thread's open call, which has returned by `time`.
+    #[inline]
+    pub(super) fn close_call(&mut self, thread: &mut Thread, time: u64) {
+        let Some(call) = thread.open.take() else {
+            return;
+        };
+        let start = thread.at.node.time;
+        let span = Span {
+            start,
+            end: call.until.min(time).max(start),
+        };
+        let queue = call.queue.or(thread.latest.map(|(queue, _)| queue));
+        let device = queue.and_then(|it| self.facts.queues[it as usize].device);
+        let usual = device.map_or_else(DeviceFacts::default, |it| self.facts.devices[it]);
+        if call.waits {
+            self.close_wait(thread, &call, span, &usual);
+            self.devices.advance(span.end);
+        } else {
+            let tracing_ns = call.queue.map_or(0, |_| usual.timing.call_ns);
+            let changes = &self.changes[call.group as usize];
+            let backlog = queue.and_then(|it| self.queues[it as usize].tail.as_ref());
+            let node = &mut thread.at.node;
+            match backlog.filter(|_| call.found_backlog && span.length() > 2 * usual.call_ns) {
+                // The call waited for room in the queue, which comes as much earlier as its work does.
+                Some(backlog) => {
+                    node.pass(usual.call_ns, tracing_ns, changes, |it| it.call);
+                    let waited = (span.length() - usual.call_ns) as f64;
+                    for (own, queues) in node.saved.iter_mut().zip(&backlog.saved) {
+                        *own = queues.max(*own).min(*own + waited);
+                    }
+                    node.time = span.end;
+                }
+                None => node.pass(span.length(), tracing_ns, changes, |it| it.call),
+            }
+        }
+        let cause = self.groups[call.group as usize].key.cause;
+        thread.at.spend(&self.devices, span, cause);
+        Self::keep_pace(thread, span);
+    }
+
+    fn close_wait(
+        &mut self,
+        thread: &mut Thread,
+        call: &OpenCall,
+        span: Span,
+        usual: &DeviceFacts,
+    ) {
+        let (process, changes) = (self.process_of(thread), &self.changes[call.group as usize]);
+        let (node, awaited) = (&mut thread.at.node, &mut thread.awaited);
+        let collected = std::mem::take(&mut thread.uncollected);
+        thread.collecting_ns = collected.saturating_mul(usual.timing.wait_ns);
+        awaited.time = awaited.time.min(span.end);
+        let after = Span {
+            start: awaited.time.max(span.start),
+            end: span.end,
+        };
+        let has_blocked = awaited.time > span.start;
+        awaited.join(&thread.owed);
+        thread.owed.clear();
+        for (what_if, _) in changes.iter().filter(|(_, it)| it.drops_wait) {
+            thread.owed.time = awaited.time;
+            thread.owed.saved[*what_if] = awaited.saved[*what_if];
+        }
+        awaited.detach(changes, |it| it.drops_wait);
+        // Enqueueing is all that is left of a call that does not have to wait.
+        let enqueuing_ns = call.queue.map_or(0, |_| usual.call_ns.min(span.length()));
+        node.pass(enqueuing_ns, usual.timing.call_ns, changes, |it| it.call);
+        if has_blocked {
+            awaited.pass(after.length(), 0, changes, |it| it.call);
+        } else {
+            let share = |it: &Change| it.call.max(f64::from(it.drops_wait));
+            node.pass(span.length() - enqueuing_ns, 0, changes, share);
+        }
+        node.join(awaited);
+        awaited.clear();
+
+        self.close_untimed(process, span.end, |_| true);
+        let facts = &self.facts.processes[process];
+        let doubt = self.processes[process].doubt.take();
+        let doubt = doubt.or(facts.has_dropped.then_some(Coverage::Lost));
+        if let Some(coverage) = doubt.filter(|_| after.length() >= LATE_NS) {
+            self.offer_all(thread, after.start);
+            for device in &facts.devices {
+                self.devices.add(Work::unknown(*device, after, coverage));
+            }
+        }
+    }
+
+    /// A command that waits for a user event is held back by the thread that sets it.
+    pub(super) fn signal(&mut self, thread: &mut Thread, time: u64, event: u64) {
+        let process = self.process_of(thread);
+        self.reach(thread, time, None);
+        if let Some((device, start)) = self.processes[process].gated.remove(&event)
+            && let Some(hold) = thread.at.holds.iter().find(|it| it.device == device)
+        {
+            self.devices.offer(hold, thread.at.thread, time, start);
+        }
+    }
+
+    /// A thread that goes on right after an event's callback was waiting for that event.
+    pub(super) fn callback(&mut self, thread: &mut Thread, time: u64) {
+        let mut node = Node::never(self.what_ifs);
+        self.follow_edges(thread, 0, time, &mut node);
+        if node.time == 0 {
+            return;
+        }
+        let since_end = Span {
+            start: node.time.min(time),
+            end: time,
+        };
+        node.time = time;
+        let mut at = Position {
+            node,
+            ..thread.at.clone()
+        };
+        at.holds.iter_mut().for_each(|hold| hold.since = 0);
+        at.spend(&self.devices, since_end, Cause::Wait);
+        let process = self.process_of(thread);
+        self.processes[process].releases.add(at, 0);
+    }
+
+    /// Only short steps can stand for skipped launches, since a long one ends the skipping.
+    #[inline]
+    fn keep_pace(thread: &mut Thread, step: Span) {
+        let Some(pace) = &mut thread.pace else { return };
+        let node = &thread.at.node;
+        if step.length() < SHORT_GAP_NS && pace.mark.time == step.start {
+            pace.host.time += step.length();
+            let since_mark = node.saved.iter().zip(&pace.mark.saved);
+            for (sum, (now, then)) in pace.host.saved.iter_mut().zip(since_mark) {
+                // A what-if that catches up on a wait saves less, but not over one step's length.
+                *sum += (now - then).max(-(SHORT_GAP_NS as f64));
+            }
+        }
+        pace.mark.set(node);
+    }
+
+    /// Each what-if saves the share of skipped launches that it saved of the timed ones before them.
+    pub(super) fn skip(&mut self, thread: &mut Thread, time: u64, ns: u64) {
+        if thread
+            .open
+            .is_some_and(|call| call.waits && call.until > time)
+        {
+            return;
+        }
+        self.reach(thread, time, None);
+        let process = self.process_of(thread);
+        self.offer_all(thread, time);
+        let queue = thread.latest.map(|(queue, _)| queue as usize);
+        let device = queue.and_then(|it| self.facts.queues[it].device);
+        let devices = &self.facts.processes[process].devices;
+        for device in devices
+            .iter()
+            .filter(|it| device.is_none_or(|own| own == **it))
+        {
+            let work = Work::unknown(*device, Span::lasting(time, ns), Coverage::Sampled);
+            self.devices.add(work);
+        }
+        self.processes[process].doubt = Some(Coverage::Untimed);
+
+        let node = &mut thread.at.node;
+        let pace = thread.pace.as_mut().expect("its process has skips");
+        let untraced = (pace.host.time as f64 - pace.host.saved[0]).max(1.0);
+        let saving = |of: &Node, what_if: usize| {
+            let left = (of.time as f64 - of.saved[what_if]) / untraced;
+            ns as f64 * (1.0 - left.clamp(0.0, 1.0))
+        };
+        if let Some(tail) = queue.and_then(|it| self.queues[it].tail.as_mut()) {
+            tail.join(node);
+            let behind = tail.time - node.time;
+            for (what_if, saved) in tail.saved.iter_mut().enumerate() {
+                *saved += saving(&pace.device, what_if) - behind.min(ns) as f64;
+            }
+            tail.time = tail.time.max(node.time.saturating_add(ns));
+        }
+        if pace.host.time > 0 {
+            for (what_if, saved) in node.saved.iter_mut().enumerate() {
+                *saved += saving(&pace.host, what_if);
+            }
+        }
+        node.time = node.time.saturating_add(ns);
+        pace.mark.set(node);
+        // The next burst weighs as much as all earlier ones, so the pace follows the program's phases.
+        for sums in [&mut pace.host, &mut pace.device] {
+            sums.time /= 2;
+            sums.saved.iter_mut().for_each(|it| *it /= 2.0);
+        }
+    }
+}

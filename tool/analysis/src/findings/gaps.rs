@@ -1,0 +1,55 @@
+//! `idle-gap`: the program's own code holds the device back.
+
+use super::pricing::{Priced, Proposal, select};
+use crate::causes::{Change, Group};
+use crate::model::{Finding, Report};
+use crate::text::{count, time};
+
+/// A busy machine holds a thread up for some milliseconds now and then, but not for this long in all.
+const NOTICEABLE_NS: u64 = 100_000_000;
+
+pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
+    let faster = Change {
+        own_code: 1.0,
+        ..Change::default()
+    };
+    let parts = select(groups, |it| (it.own_ns > 0).then_some(faster));
+    Vec::from_iter(Proposal::of("idle-gap", parts, word))
+}
+
+fn word(priced: &Priced) -> Option<Finding> {
+    let (report, site) = (priced.report, priced.parts.first()?.site);
+    let held = |part: &&super::pricing::Part| priced.outcome.held[part.group];
+    let here = priced.parts.iter().filter(|part| part.site == site);
+    let most = here
+        .max_by_key(|part| held(part).ns)
+        .filter(|part| held(part).ns > 0)?;
+    let (group, most) = (&priced.groups[most.group], held(&most));
+    let next = match group.key.subject {
+        Some(subject) => Some(report.label(subject)),
+        None => group.key.function.map(|_| priced.name(group)),
+    };
+    let place = match (most.before.map(|it| report.label(it)), next) {
+        (Some(before), Some(next)) => format!("between {before} and {next}"),
+        (Some(last), None) => format!("after the last command, {last}"),
+        (None, Some(first)) => format!("before {first}"),
+        (None, None) => "after the last call".into(),
+    };
+    let gaps: u64 = priced.parts.iter().map(|part| held(&part).gaps).sum();
+    let gaps = match gaps {
+        1 => place,
+        several => format!(
+            "in {}, the longest of {} {place}",
+            count(several, "gap"),
+            time(most.longest.length())
+        ),
+    };
+    let message = format!("The program's own code left the device idle {gaps}.");
+    let remedy = "Make that code faster, or enqueue the next work before it runs.";
+    let subject = group.key.subject.or(most.before);
+    let subject = subject.map_or(priced.name(group), |it| &report.index.subjects[it].name);
+    (priced.gain_ns >= NOTICEABLE_NS).then(|| Finding {
+        span: Some(most.longest),
+        ..priced.finding(subject, message, remedy)
+    })
+}

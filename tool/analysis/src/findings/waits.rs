@@ -1,0 +1,153 @@
+//! `no-overlap` and `wait-per-launch`: the program waits sooner or more often than it has to.
+
+use super::pricing::{Priced, Proposal, select};
+use crate::causes::{Change, Group, LOOP_NS, Role};
+use crate::model::{Finding, Report};
+use crate::text::{count, time};
+
+/// So many waits at one site are in a loop.
+const LEAST_ROUNDS: u64 = 8;
+
+const LATER: Change = Change {
+    drops_wait: true,
+    ..Change::share(0.0)
+};
+
+fn is_in_loop(group: &Group) -> bool {
+    group.key.waits() && group.count >= LEAST_ROUNDS
+}
+
+fn changes_device(group: &Group) -> bool {
+    2 * group.rounds.device_changes > group.count
+}
+
+/// Whether there is work after the wait that could have gone on beside the device's.
+fn is_before_other_work(group: &Group) -> bool {
+    // What follows a single wait for results most likely needs them.
+    let could_move =
+        is_in_loop(group) || group.key.role == Role::Call && group.rounds.for_results == 0;
+    let has_host_work = group.rounds.own_after_ns >= LOOP_NS * group.count;
+    group.key.waits() && could_move && (has_host_work || changes_device(group))
+}
+
+pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
+    let unasked = Change {
+        drops_implicit: true,
+        ..Change::default()
+    };
+    let implicit = select(groups, |it| it.key.has_implicit_wait.then_some(unasked));
+    let mut proposals = Vec::from_iter(Proposal::of("no-overlap", implicit, implicit_wait));
+    if !groups.iter().any(|it| it.rounds.count > 0) {
+        return proposals;
+    }
+    // A loop's other waits would keep the turns in place, so they go too.
+    let in_loop = groups
+        .iter()
+        .any(|it| is_before_other_work(it) && is_in_loop(it));
+    let moves = |it: &Group| is_before_other_work(it) || in_loop && is_in_loop(it);
+    let parts = select(groups, |it| moves(it).then_some(LATER));
+    proposals.extend(Proposal::of("no-overlap", parts, turns));
+
+    let is_needless = |it: &Group| is_in_loop(it) && !is_before_other_work(it);
+    if groups
+        .iter()
+        .any(|it| is_needless(it) && it.rounds.count >= LEAST_ROUNDS)
+    {
+        let parts = select(groups, |it| is_needless(it).then_some(LATER));
+        proposals.extend(Proposal::of("wait-per-launch", parts, round_trips));
+    }
+    proposals
+}
+
+fn implicit_wait(priced: &Priced) -> Option<Finding> {
+    let group = priced.changed().next()?;
+    let name = match group.key.subject.filter(|_| group.key.role == Role::Kernel) {
+        Some(kernel) => priced.report.label(kernel),
+        None => priced.name(group),
+    };
+    let (place, remedy) = match group.key.role == Role::Call && !group.key.waits() {
+        true => (
+            "",
+            "Move that call out of the loop, or use its asynchronous form on a stream.",
+        ),
+        false => (
+            " on the null stream",
+            "Put it on a stream of its own, or create the others with hipStreamNonBlocking.",
+        ),
+    };
+    let times = count(group.count, "time");
+    let message = format!("{name}{place} also waited for the work of other streams, {times}.");
+    Some(Finding {
+        explains: &["no-overlap", "idle-gap", "wait-per-launch", "hot-kernel"],
+        ..priced.finding(name, message, remedy)
+    })
+}
+
+fn turns(priced: &Priced) -> Option<Finding> {
+    let wait = priced.changed().find(|it| it.rounds.count > 0)?;
+    let (name, rounds) = (priced.name(wait), wait.rounds);
+    let kernel = priced.report.label(rounds.subject?);
+    let waited = format!(
+        "{name} waited {} for {} of kernels such as {kernel}",
+        count(rounds.count, "time"),
+        time(rounds.kernel_ns / rounds.count)
+    );
+    let is_for_results = priced
+        .changed()
+        .any(|it| 2 * it.rounds.for_results > it.count);
+    let among_devices = priced.changed().any(changes_device);
+    let (message, remedy) = if among_devices {
+        (
+            format!("The devices take turns: {waited} before the next device got its work."),
+            "Enqueue on every device first, and only then wait for them.",
+        )
+    } else {
+        let own = time(priced.sum(|it| it.rounds.own_after_ns) / rounds.count);
+        let remedy = match is_for_results {
+            true => {
+                "If the rounds are independent, enqueue the next one before using this one's results, with a second buffer."
+            }
+            false => "Do the host's work first, and wait only where the results are needed.",
+        };
+        (
+            format!(
+                "Host and device take turns: {waited}, and the device then waited for {own} of the program's own code."
+            ),
+            remedy,
+        )
+    };
+    Some(Finding {
+        // A CPU device has no cores to spare for the host, and results may be needed at once.
+        is_upper_bound: !among_devices && (is_for_results || rounds.is_on_cpu),
+        explains: &["idle-gap", "hot-kernel", "wait-per-launch"],
+        ..priced.finding(name, message, remedy)
+    })
+}
+
+fn round_trips(priced: &Priced) -> Option<Finding> {
+    let wait = priced
+        .changed()
+        .find(|it| it.rounds.count >= LEAST_ROUNDS)?;
+    let (report, rounds) = (priced.report, priced.sum(|it| it.rounds.count));
+    let kernel = wait.rounds.subject?;
+    let launches = match (priced.sum(|it| it.rounds.launches) + rounds / 2) / rounds {
+        1 => "each launch".into(),
+        several => format!("every {several} launches"),
+    };
+    let message = format!(
+        "{} waited after {launches} such as {}, for {} of work.",
+        priced.name(wait),
+        report.label(kernel),
+        time(priced.sum(|it| it.rounds.kernel_ns) / rounds),
+    );
+    let remedy = match 2 * wait.rounds.for_results > wait.count {
+        true => {
+            "Read results less often, or without blocking; a queue keeps its commands in order."
+        }
+        false => "Enqueue many launches and wait once; a queue keeps them in order.",
+    };
+    Some(Finding {
+        explains: &["launch-bound", "tiny-transfers"],
+        ..priced.finding(&report.index.subjects[kernel].name, message, remedy)
+    })
+}
