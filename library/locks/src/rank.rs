@@ -18,6 +18,12 @@ crate::order::ranks! {
     LocalArguments;
     /// The kernels that have had their first launch.
     LaunchedKernels;
+    /// Some of the program's events, with the ids of their commands.
+    EventIds;
+    /// The references to contexts and kernels.
+    Lifetimes;
+    /// The latest uploads to each place.
+    Uploads;
     /// Buffers and images, with their references.
     MemoryObjects;
     /// SVM and mappings.
@@ -118,6 +124,10 @@ crate::order::ranks! {
     Plugins;
     /// How long each kernel runs, for `--overhead`.
     KernelLengths;
+    /// Each device's measure of what timing a command costs.
+    CostMeters;
+    /// The samples of one of those.
+    CostSamples;
     /// When recording was paused and resumed.
     PauseHistory;
     /// The state of threads that have ended.

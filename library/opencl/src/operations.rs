@@ -44,6 +44,15 @@ fn enqueued<'a>(enqueue: impl FnOnce(&mut Event<'a>) -> Status) -> Result<Owned<
     Ok(unsafe { Owned::adopt(event) })
 }
 
+/// The kernel keeps the program alive.
+fn kernel_of(program: Program<'_>, device: Device<'_>, name: &CStr) -> Result<Owned<kind::Kernel>> {
+    // SAFETY: the list has one device.
+    unsafe {
+        (next().clBuildProgram(program, 1, &device, Text::NULL, null(), null())).check()?;
+        created(|status| next().clCreateKernel(program, name.into(), status))
+    }
+}
+
 impl Platform<'_> {
     /// Those of the `CL_DEVICE_TYPE` bits in `kind`.
     pub fn devices(self, kind: u64) -> Result<Vec<Device<'static>>> {
@@ -80,6 +89,26 @@ impl Context<'_> {
         created(|status| unsafe { next().clCreateUserEvent(self, status) })
     }
 
+    pub fn create_buffer(self, bytes: usize) -> Result<Owned<kind::Memory>> {
+        // SAFETY: a handle is null or alive.
+        created(|status| unsafe { next().clCreateBuffer(self, 0, bytes, null(), status) })
+    }
+
+    /// Loads `binary` for `device`, and returns its kernel `name`.
+    pub fn load_kernel(
+        self,
+        device: Device<'_>,
+        binary: &[u8],
+        name: &CStr,
+    ) -> Result<Owned<kind::Kernel>> {
+        let (data, length) = (binary.as_ptr().cast(), binary.len());
+        // SAFETY: each list has one element.
+        let program = created(|status| unsafe {
+            next().clCreateProgramWithBinary(self, 1, &device, &length, &data, null_mut(), status)
+        })?;
+        kernel_of(program.get(), device, name)
+    }
+
     /// Builds `source` for `device`, and returns its kernel `name`.
     pub fn build_kernel(
         self,
@@ -88,15 +117,11 @@ impl Context<'_> {
         name: &CStr,
     ) -> Result<Owned<kind::Kernel>> {
         let (text, length) = (source.as_ptr().cast(), source.len());
-        // SAFETY: each list has one element. The kernel keeps the program alive.
-        unsafe {
-            let program = created(|status| {
-                next().clCreateProgramWithSource(self, 1, &text, &length, status)
-            })?;
-            let program = program.get();
-            (next().clBuildProgram(program, 1, &device, Text::NULL, null(), null())).check()?;
-            created(|status| next().clCreateKernel(program, name.into(), status))
-        }
+        // SAFETY: each list has one element.
+        let program = created(|status| unsafe {
+            next().clCreateProgramWithSource(self, 1, &text, &length, status)
+        })?;
+        kernel_of(program.get(), device, name)
     }
 }
 
@@ -104,6 +129,14 @@ impl Queue<'_> {
     pub fn flush(self) -> Result<()> {
         // SAFETY: a handle is null or alive.
         unsafe { next().clFlush(self) }.check()
+    }
+
+    /// OpenCL 1.0's way to turn profiling off and on. Other runtimes than AMD's and NVIDIA's may
+    /// lack the function altogether.
+    pub fn set_profiling(self, is_on: bool) -> Result<()> {
+        let flag = opencl_sys::CL_QUEUE_PROFILING_ENABLE;
+        // SAFETY: a handle is null or alive.
+        unsafe { next().clSetCommandQueueProperty(self, flag, is_on.into(), null_mut()) }.check()
     }
 
     pub fn finish(self) -> Result<()> {

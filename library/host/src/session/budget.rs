@@ -67,7 +67,7 @@ impl Session {
     /// launch costs the program. This takes a process-wide lock, so keep the result.
     pub fn sampler(&'static self, kernel: u64, size_class: u32, cost_ns: u64) -> Option<Sampler> {
         self.settings.overhead?;
-        let mut lengths = self.budget.lengths.lock();
+        let mut lengths = self.old_budget.lengths.lock();
         let length = lengths.entry((kernel, size_class));
         Some(Sampler {
             session: self,
@@ -147,7 +147,7 @@ impl Sampler {
 
     #[cold]
     fn review(&mut self, now: HostTime) {
-        let gap_ns = (self.session.budget).gap_ns(std::mem::take(&mut self.launches), now);
+        let gap_ns = (self.session.old_budget).gap_ns(std::mem::take(&mut self.launches), now);
         if self.length.is_unknown() {
             self.length.started.fetch_add(1, Relaxed);
             return;

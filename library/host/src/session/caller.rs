@@ -4,7 +4,9 @@
 //! flat in a program that starts threads without end.
 
 use super::Session;
-use super::calls::{ApiFunction, Position};
+use super::calls::{ApiFunction, Polls, Position};
+use super::commands::Commands;
+use super::intervals::Intervals;
 use super::runs::Runs;
 use super::sites::KnownSites;
 use crate::os::{self, guard};
@@ -13,7 +15,8 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use wavemeter_locks::{Mutex, fork, rank};
 use wavemeter_recording::{
-    Api, CallTally, Function, FunctionId, Recorder, SiteId, ThreadTally, Traits,
+    Api, CallEnd, CallTally, Edge, Function, FunctionId, Recorder, SiteId, Slot, ThreadTally,
+    Traits,
 };
 
 pub struct Caller {
@@ -26,6 +29,14 @@ pub struct Caller {
     /// By [`ApiFunction::index`], the two APIs in turn.
     functions: RefCell<Vec<Option<(FunctionId, CallTally)>>>,
     sites: RefCell<KnownSites>,
+    pub(super) commands: RefCell<Commands>,
+    pub(super) intervals: Intervals,
+    /// Of the calls that the thread is in, the innermost last: their commands, and their edges.
+    pub(super) call_ends: RefCell<Vec<CallEnd>>,
+    pub(super) edges: RefCell<Vec<Edge>>,
+    /// The record of a command that is only counted and has no tally, until its call returns.
+    pub(super) untallied: Cell<Slot>,
+    pub(super) polls: Polls,
     /// With `--overhead`.
     pub(super) runs: Option<Box<Runs>>,
 }
@@ -108,6 +119,12 @@ impl Caller {
                 .map(|recorder| (recorder, recorder.thread_tally())),
             functions: RefCell::default(),
             sites: RefCell::default(),
+            commands: RefCell::default(),
+            intervals: Intervals::default(),
+            call_ends: RefCell::default(),
+            edges: RefCell::default(),
+            untallied: Cell::default(),
+            polls: Polls::default(),
             runs: session.settings.overhead.map(|_| Box::default()),
         }))
     }
@@ -115,6 +132,8 @@ impl Caller {
     fn retire(&'static self) {
         self.move_to(Position::default());
         self.sites.take();
+        self.intervals.close();
+        self.polls.forget();
         self.session.spare.0.lock().push(Unowned(self));
     }
 

@@ -1,15 +1,28 @@
 //! The bookkeeping of one call to OpenCL or HIP, for both tracers.
 //!
 //! Every call is timed and added to its function's totals. Only those that matter get a record of
-//! their own, unless the user asked for all: a storm of launches would double in size.
+//! their own, unless the user asked for all: a run of quick launches would double in size.
 
+use super::cost::{CostMeter, Treatment};
 use super::{Caller, Session};
+use std::cell::{Cell, RefCell};
 use wavemeter_recording::{
-    Api, Call, CallDetail, CallTally, Class, FunctionId, HostTime, SiteId, Traits,
+    Api, Call, CallDetail, CallTally, Class, Edge, FunctionId, HostTime, SiteId, Traits,
 };
 
 /// A call that takes this long matters, whatever it is.
-const SLOW_NS: u64 = 500_000;
+pub(super) const SLOW_NS: u64 = 500_000;
+/// Among commands that are only counted, these do not give a short call a record.
+const ROUTINE: Traits = Traits(
+    Traits::BLOCKING.0
+        | Traits::PAGEABLE.0
+        | Traits::POLLS.0
+        | Traits::REDUNDANT.0
+        | Traits::ROUND_TRIP.0
+        | Traits::PROBE.0,
+);
+/// A thread remembers this many things that it has polled in vain.
+const MAX_POLLED: usize = 64;
 
 /// A function that a tracer sees.
 pub struct ApiFunction {
@@ -45,9 +58,44 @@ pub struct InCall {
     pub matters: bool,
     pub(super) recorded_as: Option<(FunctionId, CallTally)>,
     outer: Position,
+    /// How many commands it has timed and counted, and how many edges it has.
+    pub(super) timed: u32,
+    pub(super) counted: u32,
+    edges: u32,
+    pub(super) has_untallied: bool,
+    /// Set for the few calls whose cost is measured.
+    pub(super) measured: Option<(&'static CostMeter, Treatment)>,
+    poll: Poll,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Poll {
+    None,
+    Failed,
+    /// It ends a wait that began then.
+    Ended(HostTime),
+}
+
+/// What a thread has polled in vain since it last gave the runtime anything to do.
+#[derive(Default)]
+pub(super) struct Polls {
+    since: Cell<Option<HostTime>>,
+    subjects: RefCell<Vec<usize>>,
+}
+
+impl Polls {
+    #[inline]
+    pub fn forget(&self) {
+        self.since.set(None);
+    }
 }
 
 impl Session {
+    #[inline(always)]
+    fn wants_every_call(&self) -> bool {
+        self.settings.api_trace || self.plugins.subscribers.want_calls()
+    }
+
     /// Call it just before the runtime gets the call. `None` while nobody wants calls.
     #[inline(always)]
     pub fn enter(&'static self, function: &'static ApiFunction) -> Option<InCall> {
@@ -85,6 +133,12 @@ impl Session {
             matters,
             recorded_as,
             outer,
+            timed: 0,
+            counted: 0,
+            edges: 0,
+            has_untallied: false,
+            measured: None,
+            poll: Poll::None,
         })
     }
 }
@@ -94,6 +148,60 @@ impl InCall {
     #[inline]
     pub(super) fn is_nested(&self) -> bool {
         self.outer.is_in_call
+    }
+
+    /// Says what the call waited for, once the runtime has returned.
+    pub fn waited_for(&mut self, edges: impl IntoIterator<Item = Edge>) {
+        if let Ok(mut all) = self.caller.edges.try_borrow_mut() {
+            let before = all.len();
+            all.extend(edges);
+            self.edges += (all.len() - before) as u32;
+        }
+    }
+
+    /// Whether a wait that ends at `end` is only counted, so that nobody needs its edges.
+    #[inline]
+    pub fn is_skipped(&self, end: HostTime) -> bool {
+        let start = self.first_poll().unwrap_or(self.start);
+        self.caller.intervals.reaches(start)
+            && end.0.saturating_sub(start.0) < SLOW_NS
+            && !self.caller.session.settings.api_trace
+    }
+
+    /// The call asked whether `subject` has finished. Returns whether it ends a wait by polling.
+    pub fn polled(&mut self, subject: usize, is_done: bool) -> bool {
+        let polls = &self.caller.polls;
+        let Ok(mut subjects) = polls.subjects.try_borrow_mut() else {
+            return false;
+        };
+        let since = polls.since.get().unwrap_or_else(|| {
+            subjects.clear();
+            self.start
+        });
+        match (subjects.iter().position(|other| *other == subject), is_done) {
+            (None, true) => return false,
+            (Some(at), true) => {
+                subjects.swap_remove(at);
+                polls.since.set((!subjects.is_empty()).then(HostTime::now));
+                self.detail.traits |= Traits::POLLS;
+                self.poll = Poll::Ended(since);
+            }
+            (known, false) => {
+                let is_new = known.is_none() && subjects.len() < MAX_POLLED;
+                subjects.extend(is_new.then_some(subject));
+                polls.since.set(Some(since));
+                self.poll = Poll::Failed;
+            }
+        }
+        is_done
+    }
+
+    #[inline]
+    fn first_poll(&self) -> Option<HostTime> {
+        match self.poll {
+            Poll::Ended(since) => Some(since),
+            _ => None,
+        }
     }
 
     /// Call it as soon as the runtime has returned. `detail.status` must be set by now: any code
@@ -108,32 +216,93 @@ impl InCall {
     /// For a tracer that has more to find out after the runtime has returned, at `end`.
     #[inline(always)]
     pub fn leave_at(&mut self, end: HostTime) {
-        self.detail.traits |= self.caller.move_to(self.outer).traits;
+        let (caller, class) = (self.caller, self.function.class);
+        self.detail.traits |= caller.move_to(self.outer).traits;
         let ns = end.0.saturating_sub(self.start.0);
         let failed = self.detail.status != 0;
-        self.matters |= ns >= SLOW_NS
-            || self.detail.traits != Traits::PROBE && (failed || self.detail.traits.0 != 0);
-        let has_record = self.matters || self.caller.session.settings.api_trace;
+        if class != Class::Other && self.poll == Poll::None {
+            caller.polls.forget();
+        }
+        // Most calls of a sampled run end here.
+        if caller.intervals.reaches(self.start)
+            && ns < SLOW_NS
+            && !self.matters
+            && !failed
+            && self.detail.traits.0 == 0
+            && !self.has_untallied
+            && self.poll == Poll::None
+            && self.measured.is_none()
+            && self.edges | self.timed == 0
+            && !caller.session.wants_every_call()
+            && let Some((_, tally)) = self.recorded_as
+        {
+            caller.intervals.extend(end, ns, self.counted, false);
+            return tally.add(ns, false, false);
+        }
+        self.account(end, ns, failed);
+    }
+
+    #[inline(never)]
+    fn account(&mut self, end: HostTime, ns: u64, failed: bool) {
+        let (caller, traits) = (self.caller, self.detail.traits);
+        let start = self.first_poll().unwrap_or(self.start);
+        let is_slow = end.0.saturating_sub(start.0) >= SLOW_NS;
+        let is_in_interval = caller.intervals.reaches(start);
+        let is_wait = self.function.class == Class::Wait
+            || traits.has(Traits::POLLS)
+            || traits.has(Traits::BLOCKING);
+        self.matters |= is_slow || traits != Traits::PROBE && (failed || traits.0 != 0);
+        if is_in_interval && !is_slow && !failed && traits.0 & !ROUTINE.0 == 0 {
+            self.matters &= !is_wait && self.counted == 0;
+        }
+        let has_record = self.matters || caller.session.settings.api_trace;
+        if is_in_interval && is_slow {
+            caller.intervals.extend(start, 0, self.counted, false);
+            caller.intervals.close();
+        } else if is_in_interval && self.poll != Poll::Failed {
+            let unrecorded = if has_record { 0 } else { end.0 - start.0 };
+            (caller.intervals).extend(end, unrecorded, self.counted, is_wait && !has_record);
+        }
+        if self.timed > 0
+            && let Ok(mut ends) = caller.call_ends.try_borrow_mut()
+        {
+            let first = ends.len().saturating_sub(self.timed as usize);
+            ends.drain(first..).for_each(|place| place.set(end));
+        }
+        if self.has_untallied {
+            caller.untallied.take().untimed();
+        }
+        if let Some((meter, treatment)) = self.measured.filter(|_| !failed && !is_wait) {
+            meter.call(caller.thread(), treatment, ns);
+        }
         if let Some((function, tally)) = self.recorded_as {
             tally.add(ns, failed, has_record);
             if has_record {
-                self.record(function, end);
+                self.record(function, start, end);
             }
         }
-        let subscribers = self.caller.session.plugins.subscribers;
+        if self.edges > 0
+            && let Ok(mut edges) = caller.edges.try_borrow_mut()
+        {
+            let first = edges.len().saturating_sub(self.edges as usize);
+            edges.truncate(first);
+        }
+        let subscribers = caller.session.plugins.subscribers;
         if subscribers.want_calls() {
             self.take_id();
             subscribers.publish_call(self, end);
         }
     }
 
-    fn take_id(&mut self) {
+    /// Gives the call a correlation id, unless it has one.
+    #[inline]
+    pub fn take_id(&mut self) {
         if self.correlation == 0 {
             self.correlation = self.caller.session.ids.next();
         }
     }
 
-    fn record(&mut self, function: FunctionId, end: HostTime) {
+    fn record(&mut self, function: FunctionId, start: HostTime, end: HostTime) {
         let session = self.caller.session;
         if self.matters && self.detail.site == SiteId::default() {
             self.detail.site = self.caller.site();
@@ -142,17 +311,19 @@ impl InCall {
             self.detail.traits |= Traits::NESTED;
         }
         self.take_id();
+        let edges = self.caller.edges.try_borrow();
+        let edges = edges.as_deref().map_or(&[][..], Vec::as_slice);
         if let Some(recorder) = session.recorder() {
             recorder.call(
                 &Call {
                     function,
                     thread: self.caller.thread(),
                     correlation: self.correlation,
-                    start: self.start,
+                    start,
                     end,
                     detail: self.detail,
                 },
-                &[],
+                &edges[edges.len().saturating_sub(self.edges as usize)..],
             );
         }
     }

@@ -11,6 +11,7 @@ mod calls;
 pub mod commands;
 pub mod correlation;
 mod cost;
+pub mod fingerprint;
 mod intervals;
 mod lifecycle;
 mod observer;

@@ -3,7 +3,7 @@
 use super::device::KnownDevice;
 use super::queue::KnownQueue;
 use super::unfinished::{Keyed, Unfinished};
-use crate::session::budget::Length;
+use crate::session::Length;
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ pub struct Activity {
     pub queue: u64,
     pub kernel: Option<Arc<CStr>>,
     pub bytes: Option<u64>,
-    /// Set when the command has completed.
+    /// Set when the command has completed: zeros if its times are unknown.
     pub times: Option<(DeviceTime, DeviceTime)>,
 }
 
@@ -85,17 +85,46 @@ pub enum Reach<'a> {
     All,
 }
 
+/// What one look at a queue came to.
+#[derive(Default)]
+struct Round {
+    collected: u64,
+    device: Option<&'static KnownDevice>,
+    /// The unfinished commands that had to be asked one by one.
+    left: usize,
+}
+
 impl KnownQueue {
-    /// Records the commands that have finished. The cost depends on this queue alone.
-    pub fn collect(&self, reach: Reach<'_>) {
-        self.collect_with(reach, || Some(self.backlog.commands.lock()));
+    /// Ends an enqueue call that began with [`super::queue::Intake::enter`].
+    #[inline]
+    pub fn follow(&self, command: Option<Pending>) {
+        if command.is_some() {
+            self.followed.fetch_add(1, Relaxed);
+        }
+        self.intake.lock().leave(command);
+    }
+
+    /// Records the commands that have finished. The cost depends on this queue alone. Returns whether
+    /// there were any.
+    #[inline]
+    pub fn collect(&self, reach: Reach<'_>) -> bool {
+        self.followed.load(Acquire) > 0 && self.collect_now(reach)
+    }
+
+    fn collect_now(&self, reach: Reach<'_>) -> bool {
+        let start = HostTime::now();
+        let round = self.collect_with(reach, start, || Some(self.backlog.commands.lock()));
+        if let Some(device) = round.device {
+            (device.meter).collected(round.collected, HostTime::now().0 - start.0);
+        }
         self.await_deliveries();
+        round.collected > 0
     }
 
     /// Like [`Self::collect`], unless another thread is at it. Returns how many commands had to be
     /// asked one by one, and are still unfinished.
     pub fn try_collect(&self, reach: Reach<'_>) -> usize {
-        self.collect_with(reach, || self.backlog.commands.try_lock())
+        (self.collect_with(reach, HostTime::now(), || self.backlog.commands.try_lock())).left
     }
 
     /// Whether we still follow any, which is assumed while another thread is collecting.
@@ -140,40 +169,53 @@ impl KnownQueue {
         commands
     }
 
-    fn collect_with<'a>(&self, reach: Reach<'_>, lock: impl Fn() -> Option<Locked<'a>>) -> usize {
+    fn collect_with<'a>(
+        &self,
+        reach: Reach<'_>,
+        mut seen: HostTime,
+        lock: impl Fn() -> Option<Locked<'a>>,
+    ) -> Round {
+        let mut round = Round::default();
         let mut wanted = match reach {
             Reach::Events(events) if events.len() <= FEW => events.len(),
             Reach::Command(_) => 1,
             _ => usize::MAX,
         };
         let Some(mut commands) = lock().map(|commands| self.with_arrivals(commands)) else {
-            return 0;
+            return round;
         };
         loop {
             let mut batch = std::mem::take(&mut commands.spare);
-            let is_last = commands.settle(reach, &mut wanted, &mut batch);
-            let left = commands.unfinished.len() * usize::from(commands.unordered);
-            if !batch.is_empty() {
+            let is_last = commands.settle(reach, &mut wanted, &mut seen, &mut batch);
+            round.left = commands.unfinished.len() * usize::from(commands.unordered);
+            if let Some(first) = batch.first() {
+                first
+                    .device
+                    .collected
+                    .fetch_add(batch.len() as u64, Relaxed);
+                round.device = Some(first.device);
+                round.collected += batch.len() as u64;
                 self.backlog.delivering.fetch_add(1, Relaxed);
                 drop(commands);
                 self.deliver(&mut batch);
                 match lock() {
                     Some(again) => commands = again,
-                    None => return left,
+                    None => return round,
                 }
             }
             commands.spare = batch;
             if is_last {
-                return left;
+                return round;
             }
         }
     }
 
     /// Tells the plugins, and lets the events go.
     fn deliver(&self, batch: &mut Vec<Pending>) {
-        let outer = DELIVERING.replace(true);
+        let (outer, count) = (DELIVERING.replace(true), batch.len() as u32);
         crate::os::guard((), || batch.drain(..).for_each(Pending::deliver));
         DELIVERING.set(outer);
+        self.followed.fetch_sub(count, Release);
         self.backlog.delivering.fetch_sub(1, Release);
     }
 
@@ -192,19 +234,25 @@ impl KnownQueue {
 impl Commands {
     /// Records finished commands and moves them to `batch`, and says whether that was all.
     /// `wanted` is how many of the events that `reach` names have yet to be met.
-    fn settle(&mut self, reach: Reach<'_>, wanted: &mut usize, batch: &mut Vec<Pending>) -> bool {
+    fn settle(
+        &mut self,
+        reach: Reach<'_>,
+        wanted: &mut usize,
+        seen: &mut HostTime,
+        batch: &mut Vec<Pending>,
+    ) -> bool {
         if self.closing {
             return true;
         }
-        let settle = |pending: &mut Pending| match reach {
+        let mut settle = |pending: &mut Pending| match reach {
             Reach::EnqueuedBy(time) if pending.enqueued > time => false,
             // On NVIDIA's runtime each query takes a lock that all threads share.
-            Reach::CompleteBy(time) if pending.accepted < time && pending.complete() => true,
-            _ => pending.settle(),
+            Reach::CompleteBy(time) if pending.accepted < time && pending.complete(seen) => true,
+            _ => pending.settle(seen),
         };
         // Stop at the last one named: asking AMD's runtime about a later one would drain its queue.
         while *wanted > 0
-            && let Some(settled) = self.unfinished.take_oldest_if(settle)
+            && let Some(settled) = self.unfinished.take_oldest_if(&mut settle)
         {
             *wanted -= usize::from(match reach {
                 Reach::Events(events) if events.len() <= FEW => {
@@ -221,7 +269,7 @@ impl Commands {
         match reach {
             _ if !self.unordered || *wanted == 0 => {}
             Reach::Events(events) => {
-                let take = |event: &Event<'_>| self.unfinished.take_if(event.id(), settle);
+                let take = |event: &Event<'_>| self.unfinished.take_if(event.id(), &mut settle);
                 batch.extend(events.iter().filter_map(take));
             }
             Reach::Command(id) => batch.extend(self.unfinished.take_if(id, settle)),
@@ -240,10 +288,10 @@ impl Keyed for Pending {
 impl Pending {
     /// Records the command if it has finished, and says whether it has.
     #[inline]
-    fn settle(&mut self) -> bool {
+    fn settle(&mut self, seen: &mut HostTime) -> bool {
         // Asking for the times cannot replace this: NVIDIA's runtime gives them for any event.
         match self.event.get().status() {
-            Ok(CL_COMPLETE) if self.complete() => {}
+            Ok(CL_COMPLETE) if self.complete(seen) => {}
             Ok(CL_COMPLETE) => std::mem::take(&mut self.slot).untimed(),
             Ok(error @ ..CL_COMPLETE) => std::mem::take(&mut self.slot).fail(error),
             Ok(_) => return false,
@@ -254,17 +302,15 @@ impl Pending {
 
     /// Records the command's times, unless it has none.
     #[inline(always)]
-    fn complete(&mut self) -> bool {
+    fn complete(&mut self, seen: &mut HostTime) -> bool {
         let event = self.event.get();
         let (Ok(start), Ok(end)) = (event.start_ns(), event.end_ns()) else {
             return false;
         };
-        if let (Some(length), Some(ns)) = (self.length, end.checked_sub(start)) {
-            length.add(ns);
-        }
-        let (start, end) = (DeviceTime(start), DeviceTime(end));
         let queued = || event.queued_ns().ok().map(DeviceTime);
-        self.device.pair_clocks(self.enqueued, queued);
+        let times = self.device.check([start, end], self.enqueued, seen, queued);
+        let [start, end] = times.unwrap_or_default();
+        self.length.inspect(|length| length.add(end.0 - start.0));
         std::mem::take(&mut self.slot).complete(start, end);
         if let Some(activity) = &mut self.activity {
             activity.times = Some((start, end));
@@ -278,7 +324,11 @@ impl Pending {
             && let Some((start, end)) = activity.times
         {
             let bytes = activity.bytes.map_or(Detail::None, Detail::Bytes);
-            let begin_ns = self.device.to_host(start).0;
+            let begin_ns = if start.0 == 0 {
+                0
+            } else {
+                self.device.to_host(start).0
+            };
             activity.hub.report(&Command {
                 kind: activity.kind,
                 failed: false,
@@ -300,12 +350,11 @@ mod tests {
 
     fn queue_with(events: &[&'static FakeEvent], unordered: bool) -> &'static KnownQueue {
         let queue: &KnownQueue = Box::leak(Box::default());
-        let mut intake = queue.intake.lock();
         for event in events {
-            intake.enter();
-            intake.leave(Some(event.pending()));
+            queue.intake.lock().enter();
+            queue.follow(Some(event.pending()));
         }
-        intake.unordered = unordered;
+        queue.intake.lock().unordered = unordered;
         queue
     }
 

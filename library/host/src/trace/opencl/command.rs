@@ -3,16 +3,17 @@
 use super::Tracer;
 use super::backlog::{Activity, Pending, Reach};
 use super::device::KnownDevice;
+use super::edges::{Edges, Origin};
 use super::hook::Around;
 use super::observed::Observed;
 use super::queue::KnownQueue;
-use crate::session::InCall;
-use crate::session::runs::Run;
-use crate::session::turns::Turn;
+use crate::session::commands::{Counted, Description, Fate, Signature, Timed};
+use crate::session::{InCall, Length};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_activity::Kind;
 use wavemeter_opencl::{Event, Kernel, Opaque, Owned, Queue, Status, kind, list, wait_list};
-use wavemeter_recording::{Command, Geometry, Shape, Slot, Traits, UntimedTally};
+use wavemeter_recording::{CallDetail, Edge, Geometry, HostTime, Shape, Slot, Traits};
 
 /// While a kernel's length is unknown, its queue is looked at after one launch in about this many.
 const LOOK_EVERY: u64 = 31;
@@ -84,21 +85,22 @@ pub struct Tail<'call, 'a> {
 #[derive(Default)]
 pub struct Enqueuing<'a> {
     entered: Option<Entered>,
-    /// For a launch that is only counted, with the run that it begins.
-    counted: Option<(UntimedTally, Option<&'static Run>)>,
+    counted: Option<Counted>,
+    blocking: bool,
     observed: Option<Box<Observed<'a>>>,
     /// Where the runtime stores the event, if the program wants none.
     pub event: Event<'a>,
 }
 
-/// A command that has a record, or is published to plugins.
+/// A command that is timed, for its record or for plugins.
 struct Entered {
     queue: &'static KnownQueue,
     device: &'static KnownDevice,
     slot: Slot,
     activity: Option<Box<Activity>>,
-    turn: Turn,
-    blocking: bool,
+    length: Option<&'static Length>,
+    /// Our time before the runtime got the call, if its cost is being measured.
+    own_ns: u64,
 }
 
 impl<'a> Enqueuing<'a> {
@@ -106,7 +108,7 @@ impl<'a> Enqueuing<'a> {
     ///
     /// # Safety
     /// `tail` is the program's. `self` does not move until the call has been made.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn before(
         &mut self,
         around: &mut Around<'_>,
@@ -116,12 +118,12 @@ impl<'a> Enqueuing<'a> {
     ) {
         let observed = around.tracer.session.launches_are_observed();
         if around.record.is_none() && !observed {
-            return;
+            return (around.tracer.queues.find(queue)).map_or((), |it| it.stop_profiling(queue));
         }
-        let work = work();
-        self.record(around, queue, &work);
         // SAFETY: the caller's promise. The runtime is left to refuse a malformed list.
-        if observed && let Some(waits) = unsafe { list(*tail.wait_count, *tail.waits) } {
+        let (work, waits) = (work(), unsafe { list(*tail.wait_count, *tail.waits) });
+        self.record(around, queue, &work, waits.unwrap_or_default());
+        if observed && let Some(waits) = waits {
             let correlation = around.record.as_ref().map_or(0, |call| call.correlation);
             self.observed = Observed::new(around.tracer, queue, &work, waits, correlation);
             if let Some(observed) = &self.observed {
@@ -135,102 +137,47 @@ impl<'a> Enqueuing<'a> {
 
     #[inline]
     pub fn needs_event(&self) -> bool {
-        self.observed.is_some() || self.entered.as_ref().is_some_and(|it| it.turn.timed)
+        self.observed.is_some() || self.entered.is_some()
     }
 
-    /// The part of [`Self::before`] that suits a call which has no wait list, or has been made.
+    /// The part of [`Self::before`] that suits a call whose arguments stay, or that has been made.
+    #[inline(always)]
     pub fn record(
         &mut self,
         around: &mut Around<'_>,
-        handle: Queue<'_>,
+        queue: Queue<'_>,
         work: &Work<'_>,
-    ) -> Option<()> {
-        let (tracer, call) = (around.tracer, around.record.as_mut()?);
-        let session = tracer.session;
-        let (recorder, queue) = (session.recorder(), tracer.queue_in_use(handle)?);
-        let mut intake = queue.intake.lock();
-        let identity = intake.identity?;
-        let mut shape = Shape {
-            kind: work.kind,
-            name: Default::default(),
-            queue: identity.id,
-            geometry: work.geometry,
-            ..Shape::default()
+        waits: &[Event<'_>],
+    ) {
+        let (tracer, Some(call)) = (around.tracer, &mut around.record) else {
+            return;
         };
-        let (mut turn, mut text) = (Turn::TIMED, None);
-        if let Some(object) = work.kernel
-            && let Some((kernel, lds)) =
-                intake
-                    .kernels
-                    .find(tracer, object, (handle, identity.device))
-        {
-            turn = kernel.take_turn(tracer, identity.device, &work.geometry, call.start);
-            (shape.name, shape.program) = (kernel.name, kernel.program);
-            (shape.dynamic_lds_bytes, shape.period) = (lds, turn.period);
-            // Counter values and call records are tied to a command's record.
-            if !turn.timed
-                && !session.settings.api_trace
-                && !session.launches_are_observed()
-                && let Some(tally) = recorder.and_then(|it| kernel.turns.tally(it, &shape))
-            {
-                tally.add(1);
-                call.caller.count_enqueued(1);
-                let likeness = tracer.likeness(handle, object, work.geometry);
-                let draw = |most| kernel.turns.run_ahead(&work.geometry, most);
-                self.counted = Some((tally, call.plan_run(&likeness, tally, draw)));
-                return Some(());
-            }
-            if std::mem::take(&mut kernel.is_new) {
-                call.detail.traits |= Traits::FIRST_LAUNCH;
-            }
-            text = Some(&kernel.text);
-        }
-        call.correlation = session.ids.next();
-        let hub = session.activity();
-        let published = work.kind.op().is_some_and(|op| hub.is_enabled(op));
-        let activity = published.then(|| {
-            Box::new(Activity {
-                hub,
-                kind: work.kind,
-                correlation: call.correlation,
-                queue: identity.index,
-                kernel: text.map(Arc::clone),
-                bytes: work.bytes,
-                times: None,
-            })
-        });
-        if recorder.is_none() && !published {
-            return None;
-        }
-        intake.enter();
-        drop(intake);
-
-        if work.kernel.is_none() {
-            describe_copy(tracer, call, work, identity.device);
-        }
-        if call.detail.traits != Traits::default() {
-            (call.detail.queue, call.detail.device) = (identity.id, identity.device.id);
-        }
-        shape.site = call.caller.site();
-        let command = Command {
-            shape,
-            correlation: call.correlation,
-            thread: call.caller.thread(),
-            enqueued: call.start,
-            returned: Default::default(),
+        let kernel = work.kernel.map(|it| (it.id(), tracer.kernels.version(it)));
+        let (kernel, version) = kernel.unwrap_or_default();
+        let signature = Signature {
+            handles: [queue.id(), kernel],
+            // Each only grows, and does so when an address may have come to mean another object.
+            version: version + tracer.queues.created(),
+            kind: work.kind,
+            geometry: work.geometry,
+            dynamic_lds_bytes: 0,
             bytes: work.bytes,
         };
-        let slot = recorder.map(|recorder| recorder.enqueue(&command, &[]));
-        call.caller.count_enqueued(1);
-        self.entered = Some(Entered {
-            queue,
-            device: identity.device,
-            slot: slot.unwrap_or_default(),
-            activity,
-            turn,
-            blocking: work.blocking,
-        });
-        Some(())
+        self.blocking = work.blocking;
+        match call.command(&signature, |detail| tracer.describe(queue, work, detail)) {
+            Some(Fate::Counted(counted)) => {
+                let known = known_queue(counted.context);
+                known.stop_profiling(queue);
+                if work.kernel.is_none() {
+                    describe_call(tracer, call, work, known);
+                }
+                self.counted = Some(counted);
+            }
+            Some(Fate::Timed(timed)) => {
+                self.entered = Entered::new(tracer, call, queue, work, waits, &timed);
+            }
+            None => {}
+        }
     }
 
     /// Follows the command, if the call made one.
@@ -238,85 +185,234 @@ impl<'a> Enqueuing<'a> {
     /// # Safety
     /// `asked` is the program's place for the event, and `status` is the call's.
     #[inline(always)]
-    pub unsafe fn after(&mut self, around: &Around<'_>, asked: *mut Event<'a>, status: Status) {
-        if let (Some((tally, run)), Some(call)) = (self.counted, &around.record) {
-            if !status.is_ok() {
-                tally.add(-1);
-                call.caller.count_enqueued(-1);
-            } else if let Some(run) = run {
-                call.lead(run, around.end);
-            }
-            return;
+    pub unsafe fn after(
+        &mut self,
+        around: &mut Around<'_>,
+        queue: Queue<'_>,
+        asked: *mut Event<'a>,
+        status: Status,
+    ) {
+        let is_plain = status.is_ok() && asked.is_null() && self.event.is_null();
+        if !is_plain || self.blocking || self.needs_event() {
+            // SAFETY: the caller's promise.
+            unsafe { self.follow(around, queue, asked, status) }
         }
-        // SAFETY: the caller's promise.
-        unsafe { self.follow(around, asked, status) }
     }
 
     /// # Safety
     /// As for [`Self::after`].
-    unsafe fn follow(&mut self, around: &Around<'_>, asked: *mut Event<'a>, status: Status) {
+    unsafe fn follow(
+        &mut self,
+        around: &mut Around<'_>,
+        queue: Queue<'_>,
+        asked: *mut Event<'a>,
+        status: Status,
+    ) {
+        let tracer = around.tracer;
         // SAFETY: after a success the runtime has stored an event in one of the two places. The
         // program cannot release its own until we return.
-        let event = unsafe {
-            match (status.is_ok(), asked.is_null()) {
-                (true, true) => Owned::adopt(self.event),
-                (true, false) if self.needs_event() => (*asked).retain(),
-                _ => Event::NULL.retain(),
+        let (given, event) = unsafe {
+            match (status.is_ok(), asked.as_ref()) {
+                (true, None) => (None, Owned::adopt(self.event)),
+                (true, Some(given)) if self.needs_event() => (Some(*given), given.retain()),
+                (true, Some(given)) => (Some(*given), Event::NULL.retain()),
+                (false, _) => (None, Event::NULL.retain()),
             }
         };
         if let Some(observed) = self.observed.take() {
             observed.tell(status, event.get());
         }
-        if let (Some(entered), Some(call)) = (self.entered.take(), &around.record) {
+        let entered = self.entered.take().zip(around.record.as_ref());
+        if let Some(given) = given {
+            let origin = entered.as_ref().map(|(entered, call)| Origin {
+                id: call.correlation,
+                ordered_on: (!entered.queue.is_out_of_order()).then(|| entered.queue.id()),
+            });
+            tracer.events.created(given, origin);
+        }
+        let waited = if let Some((entered, call)) = entered {
+            if entered.device.gives_events.load(Relaxed) != given.is_some() {
+                entered.device.gives_events.store(given.is_some(), Relaxed);
+            }
+            let (known, id) = (entered.queue, event.get().id());
             entered.leave(around, call, status, event);
+            Some((known, Reach::Command(id)))
+        } else if let Some((counted, call)) = self.counted.zip(around.record.as_mut()) {
+            let (known, start) = (known_queue(counted.context), call.start);
+            if !status.is_ok() {
+                call.uncount(counted);
+            } else if self.blocking && !known.is_out_of_order() {
+                around.waited_for_queue(known);
+            }
+            Some((known, Reach::EnqueuedBy(start)))
+        } else {
+            None
+        };
+        if let Some((known, reach)) = waited.filter(|_| self.blocking)
+            && known.collect(reach)
+        {
+            tracer.probe_when_due(known, || queue.context());
         }
     }
 }
 
-fn describe_copy(tracer: &Tracer, call: &mut InCall, work: &Work<'_>, device: &KnownDevice) {
+#[inline(always)]
+fn known_queue(context: usize) -> &'static KnownQueue {
+    // SAFETY: `Tracer::describe` gave it, and known queues are never freed.
+    unsafe { &*std::ptr::with_exposed_provenance(context) }
+}
+
+impl Tracer {
+    fn describe(
+        &self,
+        handle: Queue<'_>,
+        work: &Work<'_>,
+        detail: &mut CallDetail,
+    ) -> Option<Description> {
+        let queue = self.queue_in_use(handle)?;
+        let mut intake = queue.intake.lock();
+        let identity = intake.identity?;
+        let mut description = Description {
+            shape: Shape {
+                kind: work.kind,
+                queue: identity.id,
+                geometry: work.geometry,
+                ..Shape::default()
+            },
+            meter: identity.device.meter,
+            context: std::ptr::from_ref(queue).expose_provenance(),
+            // The event of a command buffer exists before we learn its queue.
+            is_final: work.kind != Kind::COMMAND_BUFFER,
+        };
+        if work.kind == Kind::COMMAND_BUFFER {
+            queue.keep_profiling(&mut intake, handle);
+        }
+        if let Some(object) = work.kernel {
+            let found = intake.kernels.find(self, object, (handle, identity.device));
+            description.is_final = found.is_some();
+            if let Some((kernel, lds)) = found {
+                let shape = &mut description.shape;
+                (shape.name, shape.program, shape.dynamic_lds_bytes) =
+                    (kernel.name, kernel.program, lds);
+                if std::mem::take(&mut kernel.is_new) {
+                    detail.traits |= Traits::FIRST_LAUNCH;
+                }
+            }
+        }
+        Some(description)
+    }
+}
+
+/// What the call's record, if it gets one, says of its command.
+fn describe_call(tracer: &Tracer, call: &mut InCall, work: &Work<'_>, queue: &KnownQueue) {
     let is_pageable = |pointer: &Opaque| !pointer.is_null() && !tracer.memory.is_pinned(*pointer);
     // A CPU device reads any memory alike.
-    if !device.is_cpu && work.pointers.iter().any(is_pageable) {
+    if !queue.is_on_cpu() && work.pointers.iter().any(is_pageable) {
         call.detail.traits |= Traits::PAGEABLE;
     }
     if work.blocking {
         call.detail.traits |= Traits::BLOCKING;
     }
     if call.detail.traits != Traits::default() {
-        call.detail.bytes = work.bytes.unwrap_or(0);
+        (call.detail.queue, call.detail.bytes) = (queue.id(), work.bytes.unwrap_or(0));
     }
 }
 
 impl Entered {
+    /// Writes the record. `None` if nobody wants the command.
+    #[inline(never)]
+    fn new(
+        tracer: &'static Tracer,
+        call: &mut InCall,
+        handle: Queue<'_>,
+        work: &Work<'_>,
+        waits: &[Event<'_>],
+        timed: &Timed,
+    ) -> Option<Self> {
+        let (session, queue) = (tracer.session, known_queue(timed.context));
+        let hub = session.activity();
+        let published = work.kind.op().is_some_and(|op| hub.is_enabled(op));
+        if session.recorder().is_none() && !published {
+            return None;
+        }
+        call.take_id();
+        let mut edges = Edges::default();
+        if !waits.is_empty() {
+            tracer.events.edges(waits, &mut edges);
+        } else if matches!(work.kind, Kind::MARKER | Kind::BARRIER) {
+            edges.extend([Edge::Queue(queue.id())]);
+        }
+        let mut intake = queue.intake.lock();
+        let identity = intake.identity?;
+        let activity = published.then(|| {
+            let kernel = work.kernel.and_then(|object| {
+                let (kernel, _) = intake
+                    .kernels
+                    .find(tracer, object, (handle, identity.device))?;
+                Some(Arc::clone(&kernel.text))
+            });
+            Box::new(Activity {
+                hub,
+                kind: work.kind,
+                correlation: call.correlation,
+                queue: identity.index,
+                kernel,
+                bytes: work.bytes,
+                times: None,
+            })
+        });
+        edges.extend(intake.barrier.map(Edge::Command));
+        if work.kind == Kind::BARRIER && queue.is_out_of_order() {
+            intake.barrier = Some(call.correlation);
+        }
+        queue.resume_profiling(&mut intake, handle);
+        intake.enter();
+        drop(intake);
+
+        if work.kernel.is_none() || call.detail.traits != Traits::default() {
+            describe_call(tracer, call, work, queue);
+        }
+        if call.detail.traits != Traits::default() {
+            call.detail.device = identity.device.id;
+        }
+        Some(Self {
+            queue,
+            device: identity.device,
+            slot: call.record_command(timed, edges.as_slice()),
+            activity,
+            length: timed.length,
+            own_ns: (call.cost_meter()).map_or(0, |_| HostTime::now().0 - call.start.0),
+        })
+    }
+
     /// `event` is null if the call failed or was not asked for one.
     #[inline]
     fn leave(self, around: &Around<'_>, call: &InCall, status: Status, event: Owned<kind::Event>) {
-        let (id, length) = (event.get().id(), self.turn.length);
-        if self.turn.timed && id != 0 {
-            self.queue.intake.lock().leave(Some(Pending {
-                event,
-                slot: self.slot,
-                enqueued: call.start,
-                accepted: around.end,
-                length,
-                device: self.device,
-                activity: self.activity,
-            }));
-            around.tracer.wake_poller();
-        } else {
-            self.queue.intake.lock().leave(None);
-            match status {
+        if event.get().is_null() {
+            self.queue.follow(None);
+            return match status {
                 Status::CL_SUCCESS => self.slot.untimed(),
                 Status::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => self.slot.fail(status.0),
                 _ => {
                     call.caller.count_enqueued(-1);
                     self.slot.cancel();
                 }
-            }
+            };
         }
-        if self.blocking {
-            self.queue.collect(Reach::Command(id));
-        } else if length.is_some_and(|length| length.is_unknown())
+        self.queue.follow(Some(Pending {
+            event,
+            slot: self.slot,
+            enqueued: call.start,
+            accepted: around.end,
+            length: self.length,
+            device: self.device,
+            activity: self.activity,
+        }));
+        around.tracer.wake_poller();
+        if let Some(meter) = call.cost_meter() {
+            meter.own(self.own_ns + (HostTime::now().0 - around.end.0));
+        }
+        if self.length.is_some_and(Length::is_unknown)
             && call.correlation.is_multiple_of(LOOK_EVERY)
         {
             self.queue.try_collect(Reach::All);

@@ -1,8 +1,9 @@
 //! Devices, and how their clocks relate to the host's.
 
 use super::Tracer;
-use crate::session::{self, Session};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::session::times::{Window, suspended_ns};
+use crate::session::{self, CostMeter, Session};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::Device;
 use wavemeter_opencl::sys::*;
@@ -15,11 +16,17 @@ const PAIR_INTERVAL_NS: u64 = 500_000_000;
 /// Two clocks drift apart by at most one part in this many.
 const DRIFT: u64 = 2000;
 
-/// What timing a launch adds to it, as `cargo xtask bench storm` measures. Other GPUs are taken
-/// to be as costly as NVIDIA's.
-const CPU_TIMING_COST_NS: u64 = 1_000;
-const GPU_TIMING_COST_NS: u64 = 9_000;
+/// No clock reads so little. A runtime that has none numbers a command's stages instead.
+const EARLIEST_READING: u64 = 16;
 const NVIDIA: u32 = 0x10DE;
+
+/// Whose runtime drives a device.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Vendor {
+    Amd,
+    Nvidia,
+    Other,
+}
 
 /// By handle, which is 0 once it means another device.
 pub type Devices = Mutex<rank::OpenClDevices, Vec<(usize, &'static KnownDevice)>>;
@@ -31,7 +38,17 @@ pub struct KnownDevice {
     pub number: i32,
     pub is_cpu: bool,
     is_part: bool,
-    pub timing_cost_ns: u64,
+    pub vendor: Vendor,
+    handle: usize,
+    name: String,
+    pub meter: &'static CostMeter,
+    /// For the probe: the commands that have been read, whether the program asked for the event of
+    /// the latest that was timed, and whether it is done.
+    pub collected: AtomicU64,
+    pub gives_events: AtomicBool,
+    pub is_probed: AtomicBool,
+    /// What had to be taken off the times of the latest command, wrapping.
+    correction: AtomicU64,
     /// The device's clock minus the host's, wrapping.
     offset: AtomicU64,
     next_pair: AtomicU64,
@@ -68,10 +85,17 @@ impl Tracer {
             let id = recorder.map(|recorder| recorder.device(&description));
             let number = description.node.unwrap_or(devices.len() as u32) as i32;
             let known = KnownDevice {
-                id: id.unwrap_or_default(),
                 number,
                 is_part,
-                ..KnownDevice::new(self.session, device.is_cpu())
+                is_cpu: device.is_cpu(),
+                vendor: match device.platform().and_then(|it| it.name()).as_deref() {
+                    Ok("AMD Accelerated Parallel Processing") => Vendor::Amd,
+                    Ok("NVIDIA CUDA") => Vendor::Nvidia,
+                    _ => Vendor::Other,
+                },
+                handle: device.id(),
+                name: description.name,
+                ..KnownDevice::new(self.session, id.unwrap_or_default())
             };
             let known = &*Box::leak(Box::new(known));
             devices.push((device.id(), known));
@@ -91,21 +115,27 @@ impl Tracer {
 impl KnownDevice {
     #[cfg(test)]
     pub fn for_test() -> &'static Self {
-        Box::leak(Box::new(Self::new(Session::with_variables(&[]), false)))
+        Box::leak(Box::new(Self::new(
+            Session::with_variables(&[]),
+            DeviceId(1),
+        )))
     }
 
-    fn new(session: &'static Session, is_cpu: bool) -> Self {
+    fn new(session: &'static Session, id: DeviceId) -> Self {
         Self {
             session,
-            id: DeviceId::default(),
+            id,
             number: 0,
-            is_cpu,
+            is_cpu: false,
             is_part: false,
-            timing_cost_ns: if is_cpu {
-                CPU_TIMING_COST_NS
-            } else {
-                GPU_TIMING_COST_NS
-            },
+            vendor: Vendor::Other,
+            handle: 0,
+            name: String::new(),
+            meter: session.cost_meter(id),
+            collected: AtomicU64::new(0),
+            gives_events: AtomicBool::new(false),
+            is_probed: AtomicBool::new(false),
+            correction: AtomicU64::new(0),
             offset: AtomicU64::new(0),
             next_pair: AtomicU64::new(0),
             pairing: Mutex::default(),
@@ -116,10 +146,88 @@ impl KnownDevice {
         HostTime(time.0.wrapping_sub(self.offset.load(Relaxed)))
     }
 
+    /// For as long as one of its queues or events lives.
+    pub fn handle(&self) -> Device<'_> {
+        // SAFETY: callers have a queue or an event of this device.
+        unsafe { Device::from_id(self.handle) }
+    }
+
+    /// A command's times, on the clock that the device is paired by. `None` if no reading of them
+    /// lies in the window, whose end `seen` this may move on.
+    #[inline]
+    pub fn check(
+        &self,
+        times: [u64; 2],
+        enqueued: HostTime,
+        seen: &mut HostTime,
+        queued: impl Fn() -> Option<DeviceTime>,
+    ) -> Option<[DeviceTime; 2]> {
+        if times[1] < EARLIEST_READING {
+            return self.unknown("its OpenCL runtime has no clock for it");
+        }
+        self.pair_clocks(enqueued, || {
+            queued()
+                .filter(|it| it.0 != 0)
+                .or(Some(DeviceTime(times[0])))
+        });
+        let window = Window {
+            enqueued,
+            seen: *seen,
+        };
+        let usual = self.corrected(times, self.correction.load(Relaxed), window);
+        usual.or_else(|| {
+            *seen = HostTime::now();
+            self.correct(
+                times,
+                Window {
+                    enqueued,
+                    seen: *seen,
+                },
+                queued(),
+            )
+        })
+    }
+
+    #[inline]
+    fn corrected(&self, times: [u64; 2], by: u64, window: Window) -> Option<[DeviceTime; 2]> {
+        let times = times.map(|time| DeviceTime(time.wrapping_sub(by)));
+        window
+            .holds(times.map(|time| self.to_host(time)))
+            .then_some(times)
+    }
+
+    /// AMD's runtime queues a command by the host's clock, and runs it by one that goes on while the
+    /// machine is suspended. Any runtime's clock may also have been set since it was paired.
+    #[cold]
+    fn correct(
+        &self,
+        times: [u64; 2],
+        window: Window,
+        queued: Option<DeviceTime>,
+    ) -> Option<[DeviceTime; 2]> {
+        let step = queued.map(|queued| self.to_host(queued).0.wrapping_sub(window.enqueued.0));
+        let candidates = [self.correction.load(Relaxed), 0, suspended_ns()];
+        let found = candidates.into_iter().chain(step).find_map(|by| {
+            let corrected = self.corrected(times, by, window);
+            corrected.inspect(|_| self.correction.store(by, Relaxed))
+        });
+        found.or_else(|| {
+            self.unknown(
+                "by its runtime's times, some ran before their call or after they had ended",
+            )
+        })
+    }
+
+    #[cold]
+    fn unknown<T>(&self, cause: &str) -> Option<T> {
+        self.session.warn_times_unknown(&self.name, cause);
+        None
+    }
+
     /// Now and then, pairs the clocks by a command that was `enqueued` by ours and `queued` by the
     /// device's. Few runtimes have `clGetDeviceAndHostTimer`, and all have this.
     #[inline]
-    pub fn pair_clocks(&self, enqueued: HostTime, queued: impl FnOnce() -> Option<DeviceTime>) {
+    fn pair_clocks(&self, enqueued: HostTime, queued: impl FnOnce() -> Option<DeviceTime>) {
         if enqueued.0 >= self.next_pair.load(Relaxed)
             && let Some(queued) = queued().filter(|queued| queued.0 != 0)
         {
@@ -177,7 +285,7 @@ fn describe(session: &'static Session, device: Device<'_>) -> recording::Device 
     record
 }
 
-fn properties(device: Device<'_>) -> [(&'static str, Option<u64>); 6] {
+fn properties(device: Device<'_>) -> [(&'static str, Option<u64>); 5] {
     let narrow = |name| device.info::<u32>(name).ok().map(u64::from);
     let wide = |name| device.info::<u64>(name).ok();
     let is_nvidias = device.vendor_id() == Ok(NVIDIA);
@@ -186,17 +294,12 @@ fn properties(device: Device<'_>) -> [(&'static str, Option<u64>); 6] {
         false => narrow(CL_DEVICE_WAVEFRONT_WIDTH_AMD),
     };
     let wave = wave.or_else(|| wide(CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE));
-    let cost = device.is_cpu().then_some(CPU_TIMING_COST_NS);
     [
         ("compute_units", narrow(CL_DEVICE_MAX_COMPUTE_UNITS)),
         ("wave_front_size", wave),
         ("max_work_group_size", wide(CL_DEVICE_MAX_WORK_GROUP_SIZE)),
         ("local_memory_bytes", wide(CL_DEVICE_LOCAL_MEM_SIZE)),
         ("global_memory_bytes", wide(CL_DEVICE_GLOBAL_MEM_SIZE)),
-        (
-            "timing_cost_ns",
-            cost.or(is_nvidias.then_some(GPU_TIMING_COST_NS)),
-        ),
     ]
 }
 
@@ -218,5 +321,20 @@ mod tests {
         // A thread that was descheduled on its way into the runtime, then a clock that runs fast.
         assert_eq!(error_after(2 * SECOND, 9_000_000), 700);
         assert_eq!(error_after(3 * SECOND, 100_700), 100_700);
+    }
+
+    #[test]
+    fn times_are_corrected_after_a_step_of_the_clock_and_unknown_if_they_cannot_be() {
+        const STEP: u64 = 3_600_000_000_000;
+        let (device, host) = (KnownDevice::for_test(), HostTime::now().0 - 1_000_000);
+        let check = |queued: u64, times: [u64; 2]| {
+            let queued = || Some(DeviceTime(queued));
+            let times = device.check(times, HostTime(host), &mut HostTime::now(), queued);
+            times.map(|times| times.map(|time| device.to_host(time).0 - host))
+        };
+        assert_eq!(check(1000, [1010, 1050]), Some([10, 50]));
+        assert_eq!(check(STEP, [STEP + 20, STEP + 60]), Some([20, 60]));
+        assert_eq!(check(STEP, [STEP + 20, 2 * STEP]), None);
+        assert_eq!(check(0, [2, 3]), None);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::command::{Enqueuing, Tail, Work};
 use super::hook::hook;
-use super::repeats;
+use super::uploads::{Suspect, Transfer};
 use std::ptr::null_mut;
 use wavemeter_activity::{Kind, byte_count};
 use wavemeter_opencl::{Event, Memory, Queue, list, next};
@@ -17,8 +17,6 @@ macro_rules! commands {
         hook!($($name),+ => {
             class: $class,
             state: Enqueuing<'a>,
-            // SAFETY: the program's own arguments.
-            repeat: |$call| unsafe { repeats::launch($call.queue, || $work) },
             before: |call, around, command| {
                 let $call = *call;
                 let (wait_count, waits, event) = (&mut call.wait_count, &mut call.waits, &mut call.event);
@@ -28,7 +26,7 @@ macro_rules! commands {
             },
             // SAFETY: the program's own arguments.
             after: |$call, around, command, outcome| unsafe {
-                command.after(around, $call.event, outcome.status());
+                command.after(around, $call.queue, $call.event, outcome.status());
                 $(if outcome.status().is_ok() {
                     let ($around, $output) = (around, outcome.output);
                     $then
@@ -37,6 +35,41 @@ macro_rules! commands {
         });
     )*)*};
 }
+
+/// The arguments of a read or a write of a buffer.
+macro_rules! transfer {
+    ($call:ident) => {
+        Transfer {
+            queue: $call.queue,
+            buffer: $call.buffer,
+            offset: $call.offset,
+            size: $call.size,
+            host: $call.ptr,
+            blocking: $call.blocking != 0,
+            waits: list($call.wait_count, $call.waits).unwrap_or_default(),
+        }
+    };
+}
+
+hook!(clEnqueueWriteBuffer => {
+    class: Transfer,
+    state: (Enqueuing<'a>, Option<Box<Suspect>>),
+    // SAFETY: the program's own arguments, and a hook's state does not move.
+    before: |call, around, (command, suspect)| unsafe {
+        let c = *call;
+        *suspect = around.suspect(&transfer!(c));
+        let work = || Work::of(Kind::WRITE_BUFFER).size(c.size).blocking(c.blocking).through(c.ptr);
+        let (wait_count, waits, event) = (&mut call.wait_count, &mut call.waits, &mut call.event);
+        command.before(around, c.queue, work, Tail { wait_count, waits, event })
+    },
+    // SAFETY: the program's own arguments.
+    after: |c, around, (command, suspect), outcome| unsafe {
+        command.after(around, c.queue, c.event, outcome.output);
+        if outcome.output.is_ok() {
+            around.uploaded(&transfer!(c), suspect.take());
+        }
+    },
+});
 
 commands! { c:
     Launch {
@@ -49,9 +82,8 @@ commands! { c:
 
     Transfer {
         clEnqueueReadBuffer
-            => Work::of(Kind::READ_BUFFER).size(c.size).blocking(c.blocking).through(c.ptr);
-        clEnqueueWriteBuffer
-            => Work::of(Kind::WRITE_BUFFER).size(c.size).blocking(c.blocking).through(c.ptr);
+            => Work::of(Kind::READ_BUFFER).size(c.size).blocking(c.blocking).through(c.ptr),
+            then |around, _| around.downloaded(&transfer!(c));
         clEnqueueCopyBuffer | clEnqueueCopyBufferP2PAMD => Work::of(Kind::COPY_BUFFER).size(c.size);
         clEnqueueFillBuffer => Work::of(Kind::FILL_BUFFER).size(c.size);
         clEnqueueReadBufferRect => Work::of(Kind::READ_BUFFER_RECT).bytes(volume(c.region, 1))
@@ -115,17 +147,20 @@ commands! { c:
 
 /// Hooks OpenCL 1.0's calls. Where they yield no event, a marker behind them lends its own.
 macro_rules! old_commands {
-    ($call:ident: $($name:ident => $kind:expr, $event:expr;)*) => {$(
+    ($call:ident: $($name:ident => $kind:expr, $event:expr, $waits:expr;)*) => {$(
         hook!($name => {
             state: Enqueuing<'a>,
-            before: |call, around, command| command.record(around, call.queue, &Work::of($kind)),
+            before: |call, around, command| {
+                let $call = *call;
+                command.record(around, $call.queue, &Work::of($kind), $waits)
+            },
             // SAFETY: the runtime has just accepted the queue, and the place is the program's.
             after: |$call, around, command, outcome| unsafe {
                 let asked: *mut Event<'a> = $event;
                 if outcome.output.is_ok() && asked.is_null() && command.needs_event() {
                     next().clEnqueueMarker($call.queue, &mut command.event);
                 }
-                command.after(around, asked, outcome.output)
+                command.after(around, $call.queue, asked, outcome.output)
             },
         });
     )*};
@@ -133,9 +168,11 @@ macro_rules! old_commands {
 
 old_commands! { c:
     // Most runtimes refuse a marker without an event, and would not if we supplied one.
-    clEnqueueMarker => Kind::MARKER, c.event;
-    clEnqueueWaitForEvents => Kind::BARRIER, null_mut();
-    clEnqueueBarrier => Kind::BARRIER, null_mut();
+    clEnqueueMarker => Kind::MARKER, c.event, &[];
+    clEnqueueWaitForEvents => Kind::BARRIER, null_mut(),
+        // SAFETY: the program's own list.
+        unsafe { list(c.num_events, c.event_list) }.unwrap_or_default();
+    clEnqueueBarrier => Kind::BARRIER, null_mut(), &[];
 }
 
 // The queue may be implied by the buffer, so we learn it from the event afterwards.
@@ -149,12 +186,14 @@ hook!(clEnqueueCommandBufferKHR => {
     },
     // SAFETY: after a success there is an event, whose queue the buffer keeps alive.
     after: |call, around, command, outcome| unsafe {
+        let mut queue = Queue::NULL;
         if outcome.output.is_ok() {
             let event = call.event.as_ref().copied().unwrap_or(command.event);
-            let queue = Queue::from_id(event.queue_id().unwrap_or_default());
-            command.record(around, queue, &Work::of(Kind::COMMAND_BUFFER));
+            let waits = list(call.wait_count, call.waits).unwrap_or_default();
+            queue = Queue::from_id(event.queue_id().unwrap_or_default());
+            command.record(around, queue, &Work::of(Kind::COMMAND_BUFFER), waits);
         }
-        command.after(around, call.event, outcome.output)
+        command.after(around, queue, call.event, outcome.output)
     },
 });
 

@@ -2,7 +2,8 @@
 
 use super::Tracer;
 use super::backlog::Reach;
-use super::hook::hook;
+use super::edges::{Edges, Origin};
+use super::hook::{Around, hook};
 use super::queue::KnownQueue;
 use crate::session::Session;
 use std::ptr::null_mut;
@@ -11,7 +12,7 @@ use wavemeter_opencl::sys::{
     CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EVENT_COMMAND_TYPE, CL_EVENT_REFERENCE_COUNT,
 };
 use wavemeter_opencl::{Event, Status, list};
-use wavemeter_recording::DeviceTime;
+use wavemeter_recording::{DeviceTime, Edge, Traits};
 
 hook!(clFinish => {
     class: Wait,
@@ -19,15 +20,26 @@ hook!(clFinish => {
         if let Some(queue) = around.tracer.queues.find(call.queue) {
             let all_is_well = outcome.output.is_ok() && !around.tracer.failures.load(Relaxed);
             let start = around.record.as_ref().map(|record| record.start).filter(|_| all_is_well);
-            queue.collect(start.map_or(Reach::All, Reach::CompleteBy));
+            around.waited_for_queue(queue);
+            if queue.collect(start.map_or(Reach::All, Reach::CompleteBy)) {
+                around.tracer.probe_when_due(queue, || call.queue.context());
+            }
         }
+    },
+});
+
+hook!(clCreateUserEvent => {
+    after: |_, around, _, outcome| {
+        let id = around.tracer.session.ids.next();
+        around.tracer.events.created(outcome.output, Some(Origin { id, ordered_on: None }));
     },
 });
 
 // A report must know that a command was held by the program, and was not being compiled.
 hook!(clSetUserEventStatus => {
     before: |call, around, _| {
-        around.matters(true);
+        let id = around.tracer.events.origin(call.event).map_or(0, |origin| origin.id);
+        around.describe(Traits::SIGNALS, id);
         around.tracer.failures.fetch_or(call.execution_status < CL_COMPLETE, Relaxed);
     },
 });
@@ -37,8 +49,9 @@ hook!(clWaitForEvents => {
     after: |call, around, _, outcome| {
         if let Status::CL_SUCCESS | Status::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = outcome.output {
             // SAFETY: the runtime has accepted the list.
-            let events = unsafe { list(call.num_events, call.event_list) };
-            around.tracer.collect_waited(events.unwrap_or_default());
+            let events = unsafe { list(call.num_events, call.event_list) }.unwrap_or_default();
+            around.waited_for_events(events);
+            around.tracer.collect_waited(events);
         }
     },
 });
@@ -53,6 +66,12 @@ hook!(clGetEventInfo => {
             // SAFETY: the runtime has stored its answer, and all three are 32 bits wide.
             let answer = unsafe { &mut *call.value.cast::<[u8; 4]>() };
             let real = u32::from_ne_bytes(*answer);
+            if call.name == CL_EVENT_COMMAND_EXECUTION_STATUS
+                && let Some(record) = &mut around.record
+                && record.polled(call.event.id(), real as i32 <= CL_COMPLETE)
+            {
+                around.waited_for_events(&[call.event]);
+            }
             let shown = around.tracer.event_info(call.event, call.name, real);
             *answer = shown.unwrap_or(real).to_ne_bytes();
         }
@@ -74,20 +93,39 @@ hook!(clGetEventProfilingInfo => {
     },
 });
 
+impl Around<'_> {
+    #[inline]
+    pub(super) fn waited_for_queue(&mut self, queue: &KnownQueue) {
+        if let Some(record) = self.record.as_mut().filter(|it| !it.is_skipped(self.end)) {
+            record.detail.queue = queue.id();
+            record.waited_for([Edge::Queue(queue.id())]);
+        }
+    }
+
+    #[inline]
+    fn waited_for_events(&mut self, events: &[Event<'_>]) {
+        if let Some(record) = self.record.as_mut().filter(|it| !it.is_skipped(self.end)) {
+            let mut edges = Edges::default();
+            self.tracer.events.edges(events, &mut edges);
+            record.waited_for(edges.as_slice().iter().copied());
+        }
+    }
+}
+
 impl Tracer {
     fn collect_waited(&self, events: &[Event<'_>]) {
         // A long list mostly names a few queues over and over.
         let mut recent: [Option<&KnownQueue>; 8] = [None; 8];
-        for queue in events
-            .iter()
-            .filter_map(|event| self.queues.of_event(*event))
-        {
+        let with_queue = |event| Some((event, self.queues.of_event(event)?));
+        for (event, queue) in events.iter().copied().filter_map(with_queue) {
             if !recent
                 .iter()
                 .flatten()
                 .any(|other| std::ptr::eq(*other, queue))
             {
-                queue.collect(Reach::Events(events));
+                if queue.collect(Reach::Events(events)) {
+                    self.probe_when_due(queue, || event.context());
+                }
                 recent.rotate_right(1);
                 recent[0] = Some(queue);
             }
@@ -108,9 +146,11 @@ impl Tracer {
             }
             // To a program that polls, this was the end of a wait.
             _ if real as i32 <= CL_COMPLETE => {
-                self.queues
-                    .of_event(event)?
-                    .try_collect(Reach::Events(&[event]));
+                let queue = self.queues.of_event(event)?;
+                if queue.followed.load(Relaxed) > 0 {
+                    queue.try_collect(Reach::Events(&[event]));
+                    self.probe_when_due(queue, || event.context());
+                }
                 None
             }
             _ => None,

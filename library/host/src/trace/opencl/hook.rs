@@ -1,10 +1,8 @@
 //! The shape of every intercepted call: our work before it, the real call, our work after it.
 
 use super::Tracer;
-use super::repeats;
 use super::startup::include_loader_start;
 use crate::os::guard;
-use crate::session::runs::Repeat;
 use crate::session::{ApiFunction, InCall};
 use wavemeter_opencl::calls::{Call, Outcome};
 use wavemeter_opencl::{Dispatch, Status};
@@ -22,15 +20,6 @@ pub trait Hook: Call {
 
     /// Passes from [`Self::before`] to [`Self::after`], and does not move in between.
     type State: Default;
-
-    /// Takes the place of both halves for a call that is only counted.
-    ///
-    /// # Safety
-    /// As for [`Self::before`].
-    #[inline]
-    unsafe fn repeat(self) -> Option<Repeat> {
-        None
-    }
 
     /// May change the arguments, also to point into `state`.
     ///
@@ -114,7 +103,7 @@ impl Tracer {
 }
 
 #[cold]
-pub(super) fn describe_failure(tracer: &Tracer, record: &mut InCall, status: Status) {
+fn describe_failure(tracer: &Tracer, record: &mut InCall, status: Status) {
     record.detail.status = status.0;
     record.detail.error = tracer.name(status.name().unwrap_or_default());
     if is_probe(record.function.name, status) {
@@ -138,17 +127,6 @@ fn is_probe(function: &str, status: Status) -> bool {
 /// `asked` has the program's own arguments.
 #[inline(always)]
 pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
-    if C::CLASS == Class::Launch
-        // SAFETY: the caller's promise.
-        && let Some(repeat) = guard(None, || unsafe { asked.repeat() })
-    {
-        // SAFETY: the caller's promise.
-        let outcome = unsafe { asked.make(real) };
-        guard((), || {
-            repeats::leave(repeat, C::RECORDED_AS, outcome.status())
-        });
-        return outcome;
-    }
     // SAFETY: the caller's promise; a hook replaces arguments only with others that are valid.
     unsafe {
         let (mut call, mut state, mut around) = (asked, C::State::default(), None);
@@ -177,7 +155,6 @@ macro_rules! hook {
     (@ $name:ident {
         $(class: $class:ident,)?
         $(state: $type:ty,)?
-        $(repeat: |$like:ident| $repeat:expr,)?
         $(before: |$call:ident, $around:pat_param, $state:pat_param| $before:expr,)?
         $(after: |$asked:pat_param, $again:pat_param, $kept:pat_param, $outcome:pat_param| $after:expr,)?
     }) => {
@@ -185,13 +162,6 @@ macro_rules! hook {
         impl<'a> $crate::trace::opencl::Hook for wavemeter_opencl::calls::$name<'a> {
             $(const CLASS: wavemeter_recording::Class = wavemeter_recording::Class::$class;)?
             type State = ($($type)?);
-
-            $(#[inline(always)]
-            #[allow(unused_unsafe)]
-            unsafe fn repeat(self) -> Option<$crate::session::runs::Repeat> {
-                let $like = self;
-                $repeat
-            })?
 
             $(#[inline]
             unsafe fn before(

@@ -3,7 +3,7 @@
 use super::Tracer;
 use super::device::KnownDevice;
 use super::hook::hook;
-use super::repeats;
+use super::programs::hash;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use wavemeter_locks::{Mutex, rank};
@@ -25,9 +25,12 @@ pub struct Kernels {
 struct Shard {
     /// Changes when a handle comes to mean another kernel, or its local arguments change.
     version: AtomicU64,
-    /// The sizes of each kernel's local arguments, with their positions.
-    local_arguments: Mutex<rank::LocalArguments, FxHashMap<usize, Vec<(u32, usize)>>>,
+    /// The sizes of each kernel's local arguments, with their positions. A buffer that was null
+    /// has no size.
+    local_arguments: Mutex<rank::LocalArguments, FxHashMap<usize, LocalArguments>>,
 }
+
+type LocalArguments = Vec<(u32, Option<usize>)>;
 
 impl Default for Kernels {
     fn default() -> Self {
@@ -48,7 +51,9 @@ impl Kernels {
     pub fn local_argument_bytes(&self, kernel: Kernel<'_>) -> u32 {
         let all = self.shard(kernel).local_arguments.lock();
         let sizes = all.get(&kernel.id()).into_iter().flatten();
-        let total = sizes.fold(0, |total: usize, (_, size)| total.saturating_add(*size));
+        let total = sizes.fold(0, |total: usize, (_, size)| {
+            total.saturating_add(size.unwrap_or(0))
+        });
         total.try_into().unwrap_or(u32::MAX)
     }
 
@@ -72,16 +77,21 @@ impl Kernels {
         shard.version.fetch_add(1, Ordering::Release);
     }
 
-    fn set_local_argument(&self, kernel: Kernel<'_>, position: u32, size: usize) {
+    fn knows_argument(&self, kernel: Kernel<'_>, position: u32) -> bool {
+        let all = self.shard(kernel).local_arguments.lock();
+        let mut arguments = all.get(&kernel.id()).into_iter().flatten();
+        arguments.any(|(other, _)| *other == position)
+    }
+
+    /// An argument was set without a value. `is_local` counts only the first time.
+    fn set_local_argument(&self, kernel: Kernel<'_>, position: u32, size: usize, is_local: bool) {
         let shard = self.shard(kernel);
         let mut all = shard.local_arguments.lock();
         let arguments = all.entry(kernel.id()).or_default();
         match arguments.iter_mut().find(|(other, _)| *other == position) {
-            Some((_, old)) if *old == size => return,
-            Some((_, old)) => *old = size,
-            // A null buffer is passed in the same way as local memory of a pointer's size.
-            None if size == size_of::<cl_mem>() => return,
-            None => arguments.push((position, size)),
+            Some((_, Some(old))) if *old != size => *old = size,
+            Some(_) => return,
+            None => arguments.push((position, is_local.then_some(size))),
         }
         shard.version.fetch_add(1, Ordering::Release);
     }
@@ -128,13 +138,15 @@ impl Tracer {
     }
 }
 
-// Some runtimes compile here, but pyopencl and others call it for each launch: only a slow call
-// gets a record.
+// Some runtimes compile here.
 hook!(clCreateKernel => {
     class: Build,
-    after: |_, around, _, outcome| {
-        around.matters(false);
+    after: |call, around, _, outcome| {
         around.tracer.kernels.created(outcome.output, None);
+        if !outcome.output.is_null() {
+            let program = around.tracer.programs.identity(call.program);
+            around.made(outcome.output.id(), hash((program, call.kernel_name.get())));
+        }
     },
 });
 
@@ -165,17 +177,36 @@ hook!(clCloneKernel => {
     },
 });
 
-// Setting arguments is part of what a launch costs.
+/// What the runtime says that `kernel` needs, its local arguments included.
+#[cold]
+fn local_bytes(kernel: Kernel<'_>) -> Option<u64> {
+    let devices = kernel.program().ok()?.devices().ok()?;
+    let mut answers = devices
+        .iter()
+        .map(|device| kernel.on_device(*device, CL_KERNEL_LOCAL_MEM_SIZE));
+    answers.find_map(Result::ok)
+}
+
+// Setting arguments is part of what a launch costs. A null buffer is passed in the same way as local
+// memory of a pointer's size, so the two are told apart by whether the kernel then needs more.
 hook!(clSetKernelArg => {
     class: Launch,
-    repeat: |call| if call.arg_value.is_null() { None } else { repeats::argument() },
-    after: |call, around, _, outcome| match &around.record {
-        _ if !outcome.output.is_ok() => {}
-        _ if call.arg_value.is_null() => {
-            around.tracer.kernels.set_local_argument(call.kernel, call.arg_index, call.arg_size)
+    state: Option<u64>,
+    before: |call, around, needed| {
+        if call.arg_value.is_null()
+            && call.arg_size == size_of::<cl_mem>()
+            && !around.tracer.kernels.knows_argument(call.kernel, call.arg_index)
+        {
+            *needed = local_bytes(call.kernel);
         }
-        Some(record) => record.lead_arguments(around.end),
-        None => {}
+    },
+    after: |call, around, needed, outcome| {
+        if call.arg_value.is_null() && outcome.output.is_ok() {
+            let is_local = call.arg_size != size_of::<cl_mem>()
+                || needed.is_some_and(|before| local_bytes(call.kernel) > Some(before));
+            let kernels = &around.tracer.kernels;
+            kernels.set_local_argument(call.kernel, call.arg_index, call.arg_size, is_local)
+        }
     },
 });
 
@@ -188,11 +219,11 @@ mod tests {
         // SAFETY: the handles are only keys here.
         let [kernel, clone] = [8, 16].map(|id| unsafe { Kernel::from_id(id) });
         let kernels = Kernels::default();
-        for (position, size) in [(0, 100), (2, 1000), (0, 24), (1, size_of::<cl_mem>())] {
-            kernels.set_local_argument(kernel, position, size);
+        for (position, size) in [(0, 100), (2, 1000), (0, 24), (1, 8)] {
+            kernels.set_local_argument(kernel, position, size, position != 1);
         }
         let version = kernels.version(kernel);
-        kernels.set_local_argument(kernel, 2, 1000);
+        kernels.set_local_argument(kernel, 2, 1000, false);
         assert_eq!(kernels.version(kernel), version);
         kernels.created(clone, Some(kernel));
         kernels.created(kernel, None);

@@ -1,13 +1,12 @@
-//! The kernels that one queue has launched, and which of their launches are timed.
+//! The kernels that one queue has launched.
 
 use super::Tracer;
 use super::device::KnownDevice;
-use crate::session::turns::{Turn, Turns};
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use std::sync::Arc;
 use wavemeter_opencl::{Kernel, Queue};
-use wavemeter_recording::{Geometry, HostTime, NameId};
+use wavemeter_recording::NameId;
 
 /// A queue that has seen more handles than this forgets them. Most are of released kernels.
 const MAX_HANDLES: usize = 4096;
@@ -37,27 +36,6 @@ pub struct KnownKernel {
     pub program: u64,
     /// No queue has launched it on this device yet.
     pub is_new: bool,
-    pub turns: Turns,
-}
-
-impl KnownKernel {
-    #[inline]
-    pub fn take_turn(
-        &mut self,
-        tracer: &Tracer,
-        device: &KnownDevice,
-        geometry: &Geometry,
-        now: HostTime,
-    ) -> Turn {
-        let identity = (&self.text, self.program, device.number);
-        self.turns.take(
-            tracer.session,
-            identity,
-            device.timing_cost_ns,
-            geometry,
-            now,
-        )
-    }
 }
 
 impl Launched {
@@ -110,7 +88,6 @@ impl Launched {
                 text,
                 program,
                 is_new: tracer.describe_kernel(kernel, (name, program), device),
-                turns: Turns::default(),
             });
             self.all.len() - 1
         });

@@ -134,6 +134,7 @@ impl Around<'_> {
             Storage::ViewOf(parent.id())
         });
         self.tracer.memory.objects.lock().add(memory.id(), storage);
+        self.tracer.uploads.forget(memory.id());
         self.matters(parent.is_none());
         if parent.is_none() {
             let when = |flag, traits| {
@@ -181,9 +182,12 @@ impl Around<'_> {
         };
         let own = record.function;
         for &(subject, bytes) in freed.iter().skip(1) {
-            let mut detail = CallDetail::default();
-            detail.traits = Traits::FREES | Traits::NESTED;
-            (detail.subject, detail.bytes) = (subject as u64, bytes);
+            let detail = CallDetail {
+                traits: Traits::FREES | Traits::NESTED,
+                subject: subject as u64,
+                bytes,
+                ..CallDetail::default()
+            };
             recorder.call(
                 &Call {
                     function: recorder.function(&Function::new(own.name, own.api, own.class)),
@@ -227,6 +231,7 @@ hook!(clReleaseMemObject => {
     class: Allocation,
     before: |call, around, _| {
         let ended = around.tracer.memory.objects.lock().release(call.memory.id());
+        ended.inspect(|(buffer, _)| around.tracer.uploads.forget(*buffer));
         around.freed(ended);
     },
 });

@@ -1,7 +1,7 @@
 //! The OpenCL tracer, for any vendor.
 //!
-//! Every call is timed. Every queue is created with profiling on, every command gets an event, and
-//! the event's times are read once it has finished. The program sees neither.
+//! Every call is timed. Every queue is created with profiling on, each command that is to be
+//! timed gets an event, and its times are read once it has finished. The program sees neither.
 //!
 //! - A command is written before the runtime gets it, so a crash names what was in flight.
 //! - Finished commands are read when the program's own wait returns, on its thread. A background
@@ -12,25 +12,30 @@
 //!   Either may call OpenCL again, so both happen under no lock.
 
 mod backlog;
+mod callbacks;
 mod command;
 mod device;
+mod edges;
 mod enqueue;
 mod events;
 #[cfg(test)]
 mod fake;
 mod hook;
+mod includes;
 mod kernels;
 mod launched;
+mod lifetimes;
 mod memory;
 mod observed;
 mod plain;
 mod poller;
+mod probe;
 mod programs;
 mod queue;
 mod queue_calls;
-mod repeats;
 mod startup;
 mod unfinished;
+mod uploads;
 
 pub use hook::{Hook, intercept};
 pub use startup::loader_started;
@@ -46,6 +51,9 @@ pub struct Tracer {
     kernels: kernels::Kernels,
     programs: programs::Programs,
     memory: memory::Allocations,
+    events: edges::EventIds,
+    lifetimes: lifetimes::Lifetimes,
+    uploads: uploads::Uploads,
     /// The program has made a user event fail, and with it perhaps some commands.
     failures: AtomicBool,
     poller: poller::Poller,
@@ -61,6 +69,9 @@ impl Part for Tracer {
             kernels: Default::default(),
             programs: Default::default(),
             memory: Default::default(),
+            events: Default::default(),
+            lifetimes: Default::default(),
+            uploads: Default::default(),
             failures: Default::default(),
             poller: Default::default(),
         }

@@ -23,7 +23,12 @@ impl<'a> Observed<'a> {
         waits: &'a [Event<'a>],
         correlation: u64,
     ) -> Option<Box<Self>> {
-        let identity = tracer.queue_in_use(queue)?.intake.lock().identity?;
+        let known = tracer.queue_in_use(queue)?;
+        let mut intake = known.intake.lock();
+        // Observers read the times of events, during a pause too.
+        known.keep_profiling(&mut intake, queue);
+        let identity = intake.identity?;
+        drop(intake);
         let mut launch = Launch {
             kind: work.kind,
             queue,

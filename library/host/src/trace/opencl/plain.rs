@@ -13,13 +13,13 @@ hook!(
 });
 
 hook!(
-    clGetDeviceInfo, clRetainContext, clReleaseContext, clGetContextInfo,
+    clGetDeviceInfo, clGetContextInfo,
     clGetSupportedImageFormats, clGetMemObjectInfo, clGetImageInfo, clCreateSampler,
     clRetainSampler, clReleaseSampler, clGetSamplerInfo, clRetainProgram, clReleaseProgram,
-    clUnloadCompiler, clGetProgramInfo, clGetProgramBuildInfo, clRetainKernel, clReleaseKernel,
+    clUnloadCompiler, clGetProgramInfo, clGetProgramBuildInfo,
     clGetKernelInfo, clGetKernelWorkGroupInfo, clRetainEvent, clReleaseEvent,
     clGetGLObjectInfo, clGetGLTextureInfo, clGetGLContextInfoKHR,
-    clSetEventCallback, clSetMemObjectDestructorCallback, clCreateUserEvent, clRetainDeviceEXT,
+    clSetMemObjectDestructorCallback, clRetainDeviceEXT,
     clReleaseDeviceEXT, clCreateEventFromGLsyncKHR, clRetainDevice, clReleaseDevice,
     clUnloadPlatformCompiler, clGetKernelArgInfo, clGetExtensionFunctionAddressForPlatform,
     clCreateEventFromEGLSyncKHR, clGetPipeInfo, clCreateSamplerWithProperties,

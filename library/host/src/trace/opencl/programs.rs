@@ -3,10 +3,12 @@
 
 use super::Tracer;
 use super::hook::{Around, hook};
+use super::includes::Includes;
 use crate::trace::build_log::{cut, first_error};
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 use wavemeter_locks::{RwLock, rank};
 use wavemeter_opencl::{Device, Opaque, Program, Status, Text, list};
 
@@ -16,14 +18,15 @@ use wavemeter_opencl::{Device, Opaque, Program, Status, Text, list};
 pub struct Programs(RwLock<rank::Programs, FxHashMap<usize, Hashes>>);
 
 /// The same in every run, and 0 where we did not see the program being made.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Hashes {
     contents: u64,
+    includes: Arc<Includes>,
     /// With the options of the latest build.
     built: u64,
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
@@ -32,28 +35,43 @@ fn hash(value: impl Hash) -> u64 {
 impl Programs {
     /// As in [`wavemeter_recording::Shape::program`].
     pub fn identity(&self, program: Program<'_>) -> u64 {
-        self.get(program).built
+        let programs = self.0.read();
+        programs.get(&program.id()).map_or(0, |hashes| hashes.built)
     }
 
     fn get(&self, program: Program<'_>) -> Hashes {
         self.0
             .read()
             .get(&program.id())
-            .copied()
+            .cloned()
             .unwrap_or_default()
     }
 
     fn set(&self, program: Program<'_>, contents: u64, built: u64) {
-        self.0
-            .write()
-            .insert(program.id(), Hashes { contents, built });
+        let mut programs = self.0.write();
+        let hashes = programs.entry(program.id()).or_default();
+        (hashes.contents, hashes.built) = (contents, built);
     }
 
     /// However the contents are split into `parts`, they have one hash.
     fn created<'a>(&self, program: Program<'_>, parts: impl Iterator<Item = &'a [u8]>) {
         let mut hasher = DefaultHasher::new();
         parts.for_each(|part| hasher.write(part));
-        self.set(program, hasher.finish(), hasher.finish());
+        let (contents, built, includes) = (hasher.finish(), hasher.finish(), Arc::default());
+        (self.0.write()).insert(
+            program.id(),
+            Hashes {
+                contents,
+                includes,
+                built,
+            },
+        );
+    }
+
+    fn created_from_source(&self, program: Program<'_>, source: &[u8]) {
+        self.created(program, [source].into_iter());
+        let includes = Arc::new(Includes::of(source));
+        self.0.write().entry(program.id()).or_default().includes = includes;
     }
 }
 
@@ -78,7 +96,7 @@ hook!(clCreateProgramWithSource => {
                 None | Some(0) if !text.is_null() => CStr::from_ptr(text.cast()).to_bytes(),
                 length => bytes(text, length.copied().unwrap_or(0)),
             });
-            around.tracer.programs.created(outcome.output, parts);
+            around.tracer.programs.created_from_source(outcome.output, &Vec::from_iter(parts).concat());
         }
     },
 });
@@ -123,7 +141,7 @@ hook!(clSetProgramSpecializationConstant => {
             // SAFETY: the runtime has read the same bytes.
             let value = unsafe { bytes(call.spec_value, call.spec_size) };
             let programs = &around.tracer.programs;
-            let Hashes { contents, built } = programs.get(call.program);
+            let Hashes { contents, built, .. } = programs.get(call.program);
             programs.set(call.program, hash((contents, call.spec_id, value)), built);
         }
     },
@@ -160,6 +178,7 @@ hook!(clLinkProgram => {
         let (devices, inputs) = unsafe {
             (list(call.num_devices, call.device_list), list(call.num_input_programs, call.input_programs))
         };
+        around.tracer.programs.created(outcome.output, std::iter::empty());
         let contents = hash("linked");
         let build = Build { program: outcome.output, devices, options: call.options, contents, inputs };
         build.record(around, outcome.status());
@@ -207,14 +226,17 @@ impl Build<'_> {
         around.note(cut(if has_log { first_error(&log) } else { &shown }));
     }
 
+    /// 0 if an equal build might yet give another program.
     fn identify(&self, tracer: &Tracer, options: &str) -> u64 {
         let inputs = self.inputs.unwrap_or_default().iter();
         let inputs = Vec::from_iter(inputs.map(|input| tracer.programs.identity(*input)));
         let is_known = self.contents != 0 && !inputs.contains(&0);
         let built = is_known.then(|| hash((self.contents, options, inputs)));
-        let built = built.unwrap_or_default();
+        let _uncancelled = wavemeter_locks::Uncancelled::begin();
+        let (files, is_whole) = tracer.programs.get(self.program).includes.hash(options);
+        let built = built.map_or(0, |built| files.map_or(built, |files| hash((built, files))));
         tracer.programs.set(self.program, self.contents, built);
-        built
+        if is_whole { built } else { 0 }
     }
 }
 

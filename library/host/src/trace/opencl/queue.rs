@@ -2,7 +2,7 @@
 
 use super::Tracer;
 use super::backlog::{Backlog, Pending};
-use super::device::KnownDevice;
+use super::device::{KnownDevice, Vendor};
 use super::launched::Launched;
 use crate::session::{QueueNames, Session};
 use std::collections::VecDeque;
@@ -34,6 +34,14 @@ pub struct KnownQueue {
     pub references: AtomicU32,
     /// Profiling is on because of us, and the program must not notice.
     pub hides_profiling: AtomicBool,
+    /// That profiling is on now, and can be turned off for the commands that are not timed.
+    can_turn_off: AtomicBool,
+    /// How many of its commands we have yet to read and let go.
+    pub followed: AtomicU32,
+    /// As in its identity.
+    id: AtomicU32,
+    is_out_of_order: AtomicBool,
+    is_on_cpu: AtomicBool,
     pub intake: Mutex<rank::Intake, Intake>,
     pub backlog: Backlog,
 }
@@ -51,6 +59,9 @@ pub struct Intake {
     pub own_properties: Option<Vec<u64>>,
     /// Events from before this time belong to an earlier queue here, which the program profiled.
     pub visible_before: Option<HostTime>,
+    /// The latest barrier of an out-of-order queue, which all later commands wait for.
+    pub barrier: Option<u64>,
+    is_turned_off: bool,
     profiled_by_program: bool,
     callers: u32,
 }
@@ -85,6 +96,63 @@ impl Intake {
         self.callers -= 1;
         if command.is_some() {
             self.arrived.push_back(command);
+        }
+    }
+}
+
+impl KnownQueue {
+    #[inline]
+    pub fn id(&self) -> QueueId {
+        QueueId(self.id.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn is_out_of_order(&self) -> bool {
+        self.is_out_of_order.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn is_on_cpu(&self) -> bool {
+        self.is_on_cpu.load(Relaxed)
+    }
+
+    /// The next command is not timed. With profiling on, AMD's runtime would time it all the same,
+    /// and NVIDIA's if the program asks for its event.
+    #[inline]
+    pub fn stop_profiling(&self, queue: Queue<'_>) {
+        #[cold]
+        fn turn_off(known: &KnownQueue, queue: Queue<'_>) {
+            let mut intake = known.intake.lock();
+            // Another thread may be enqueueing a command that is timed.
+            if intake.callers == 0 && known.can_turn_off.swap(false, Relaxed) {
+                intake.is_turned_off = queue.set_profiling(false).is_ok();
+            }
+        }
+        if self.can_turn_off.load(Relaxed) {
+            turn_off(self, queue);
+        }
+    }
+
+    /// The next command is timed. `intake` is this queue's.
+    #[inline]
+    pub fn resume_profiling(&self, intake: &mut Intake, queue: Queue<'_>) {
+        if std::mem::take(&mut intake.is_turned_off) {
+            self.can_turn_off
+                .store(queue.set_profiling(true).is_ok(), Relaxed);
+        }
+    }
+
+    pub fn keep_profiling(&self, intake: &mut Intake, queue: Queue<'_>) {
+        self.resume_profiling(intake, queue);
+        self.can_turn_off.store(false, Relaxed);
+    }
+
+    /// The program is about to set these properties itself, after which profiling stays on.
+    pub fn set_properties(&self, queue: Queue<'_>, properties: u64) {
+        let mut intake = self.intake.lock();
+        self.keep_profiling(&mut intake, queue);
+        if properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+            intake.unordered = true;
         }
     }
 }
@@ -190,7 +258,12 @@ impl Tracer {
         let mut intake = known.intake.lock();
         intake.identity = Some(identity);
         intake.unordered = out_of_order || leftovers;
-        intake.own_properties = None;
+        (intake.own_properties, intake.barrier, intake.is_turned_off) = (None, None, false);
+        known.is_on_cpu.store(device.is_cpu, Relaxed);
+        known.id.store(id.0, Relaxed);
+        known.is_out_of_order.store(out_of_order, Relaxed);
+        let can_turn_off = hides_profiling && device.vendor != Vendor::Other;
+        known.can_turn_off.store(can_turn_off, Relaxed);
         if intake.profiled_by_program {
             intake.visible_before = Some(HostTime::now());
         }

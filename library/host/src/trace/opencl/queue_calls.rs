@@ -1,7 +1,7 @@
 //! Creating and releasing queues, with profiling turned on where the program cannot see it.
 
 use super::backlog::Reach;
-use super::hook::hook;
+use super::hook::{Around, hook};
 use super::queue::KnownQueue;
 use super::{Tracer, commands_are_wanted};
 use crate::session::Session;
@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use wavemeter_opencl::calls::{Call, Outcome};
 use wavemeter_opencl::sys::*;
 use wavemeter_opencl::{Owned, Queue, answer};
+use wavemeter_recording::Traits;
 
 hook!(clCreateCommandQueue => {
     class: Startup,
@@ -24,6 +25,7 @@ hook!(clCreateCommandQueue => {
         // SAFETY: the program's own arguments.
         let as_asked = || unsafe { call.make(around.real) };
         around.tracer.created((*added, call.properties), None, outcome, as_asked);
+        around.made_queue(outcome.output);
     },
 });
 
@@ -42,6 +44,7 @@ hook!(clCreateCommandQueueWithProperties, clCreateCommandQueueWithPropertiesKHR 
         let as_asked = || unsafe { call.make(around.real) };
         let (own, flags) = lists.take().map(|lists| (lists.own, lists.flags)).unzip();
         around.tracer.created((own.is_some(), flags.unwrap_or(0)), own, outcome, as_asked);
+        around.made_queue(outcome.output);
     },
 });
 
@@ -55,7 +58,12 @@ hook!(clRetainCommandQueue => {
 
 hook!(clReleaseCommandQueue => {
     state: Option<&'static KnownQueue>,
-    before: |call, around, closing| *closing = around.tracer.release(call.queue),
+    before: |call, around, closing| {
+        *closing = around.tracer.release(call.queue);
+        if closing.is_some() {
+            around.describe(Traits::DESTROYS, call.queue.id() as u64);
+        }
+    },
     after: |_, _, closing, _| closing.inspect(|queue| queue.end_closing()),
 });
 
@@ -70,7 +78,7 @@ hook!(clGetCommandQueueInfo => {
             }
         }
         // In some runtimes each event that we still hold counts.
-        (CL_QUEUE_REFERENCE_COUNT, Some(queue)) => queue.collect(Reach::All),
+        (CL_QUEUE_REFERENCE_COUNT, Some(queue)) => _ = queue.collect(Reach::All),
         _ => {}
     },
     // SAFETY: the program's own place for the answer, which holds it after a success.
@@ -90,6 +98,7 @@ hook!(clSetCommandQueueProperty => {
     before: |call, around, queue| {
         let tracer = around.tracer;
         *queue = tracer.queues.find(call.queue).filter(|_| commands_are_wanted(tracer.session));
+        queue.inspect(|queue| queue.set_properties(call.queue, call.properties));
         if queue.is_some() && call.enable == 0 {
             call.properties &= !CL_QUEUE_PROFILING_ENABLE;
         }
@@ -101,11 +110,17 @@ hook!(clSetCommandQueueProperty => {
             if call.properties & CL_QUEUE_PROFILING_ENABLE != 0 {
                 queue.hides_profiling.store(call.enable == 0, Relaxed);
             }
-            let unordered = call.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
-            queue.intake.lock().unordered |= unordered;
         }
     },
 });
+
+impl Around<'_> {
+    fn made_queue(&mut self, queue: Queue<'_>) {
+        if !queue.is_null() {
+            self.describe(Traits::CREATES, queue.id() as u64);
+        }
+    }
+}
 
 impl Tracer {
     fn adds_profiling(&self, flags: u64) -> bool {

@@ -45,11 +45,15 @@ hook!(clGetDeviceIDs => {
 
 hook!(clCreateContextFromType => {
     class: Startup,
-    after: |call, around, _, outcome| around.searched(None, call.device_type, outcome.status()),
+    after: |call, around, _, outcome| {
+        around.searched(None, call.device_type, outcome.status());
+        around.made(outcome.output.id(), outcome.output.id() as u64);
+    },
 });
 
 hook!(clCreateContext => {
     class: Startup,
+    after: |_, around, _, outcome| around.made(outcome.output.id(), outcome.output.id() as u64),
 });
 
 /// A released sub-device's address may come to mean another.
