@@ -55,7 +55,10 @@ pub struct AqlQueue {
     slots: u64,
     read_pointer: u64,
     read_index: u64,
-    /// The highest index announced so far, plus 1. Several writers may ring out of order.
+    write_pointer: u64,
+    /// What the doorbell held when we last looked.
+    doorbell: Option<u64>,
+    /// The highest index announced so far, plus 1.
     announced: u64,
     blocking: Option<(Blocking, Started)>,
     running: Vec<(Kernel, Started)>,
@@ -65,7 +68,7 @@ pub struct AqlQueue {
 }
 
 impl AqlQueue {
-    pub fn new(gpu: &Gpu, ring: u64, bytes: u32, read_pointer: u64) -> Self {
+    pub fn new(gpu: &Gpu, ring: u64, bytes: u32, read_pointer: u64, write_pointer: u64) -> Self {
         // For gfx8, ROCr states the size of a ring that is mapped twice in a row.
         let bytes = if gpu.takes_raw_pm4() {
             bytes / 2
@@ -77,6 +80,8 @@ impl AqlQueue {
             slots: u64::from(bytes) / size_of::<Packet>() as u64,
             read_pointer,
             read_index: 0,
+            write_pointer,
+            doorbell: None,
             announced: 0,
             blocking: None,
             running: Vec::new(),
@@ -93,7 +98,12 @@ impl AqlQueue {
         events: &Events,
         registers: &mut Registers,
     ) -> bool {
-        self.announced = self.announced.max(doorbell + 1);
+        // Hardware sees every store to a doorbell. We poll, so a writer that rings late with a low
+        // index would hide a higher one for good. Any ring thus announces all reserved slots.
+        if self.doorbell.replace(doorbell) != Some(doorbell) {
+            let reserved = memory.quad(self.write_pointer, "a queue's write index");
+            self.announced = reserved.load(Acquire).max(doorbell + 1);
+        }
         let mut moved = self.blocking.is_none() && self.start_next(memory);
 
         let read_pointer = self.read_pointer;

@@ -24,9 +24,7 @@ extern "C" fn amdgpu_device_initialize(
     minor: &mut u32,
     device: &mut usize,
 ) -> c_int {
-    let file = files::behind(fd).unwrap_or_default();
-    let is_open = |&slot: &usize| file.ends_with(format!("renderD{}", Slot(slot).render_minor()));
-    let Some(slot) = (0..Slot::LIMIT).find(is_open) else {
+    let Some(slot) = slot_behind(fd) else {
         return -libc::EBADF;
     };
     (*major, *minor, *device) = (3, 57, slot + 1);
@@ -74,4 +72,43 @@ extern "C" fn amdgpu_query_gpu_info(device: usize, info: &mut GpuInfo) -> c_int 
         ..GpuInfo::default()
     };
     0
+}
+
+fn slot_behind(fd: c_int) -> Option<usize> {
+    let file = files::behind(fd)?;
+    (0..Slot::LIMIT).find(|&slot| file.ends_with(format!("renderD{}", Slot(slot).render_minor())))
+}
+
+/// The beginning of `drm_amdgpu_info`.
+#[repr(C)]
+pub struct InfoRequest {
+    answer: *mut u32,
+    bytes: u32,
+    query: u32,
+}
+
+/// Answers `AMDGPU_INFO_DEV_INFO` as far as the bitmap of working compute units. False for any
+/// other query or file.
+///
+/// # Safety
+/// The request's buffer has the size that it states.
+pub unsafe fn device_info(fd: c_int, request: &InfoRequest) -> bool {
+    const DEV_INFO: u32 = 0x16;
+    let Some(slot) = slot_behind(fd).filter(|_| request.query == DEV_INFO) else {
+        return false;
+    };
+    let (gpu, mut words) = (run::gpus()[slot], [0u32; 30]);
+    words[4..7].copy_from_slice(&[gpu.drm_family, gpu.engines, gpu.arrays]);
+    words[12] = gpu.compute_units;
+    for array in 0..gpu.engines * gpu.arrays {
+        let fused = gpu.fused_processor(array).map_or(0, |at| 3 << (2 * at));
+        // The table has four rows, so later engines lie to the right of the first four.
+        let (engine, within) = (array / gpu.arrays, array % gpu.arrays);
+        let cell = engine % 4 * 4 + engine / 4 * 2 + within;
+        words[14 + cell as usize] = ((1 << gpu.compute_unit_places()) - 1) & !fused;
+    }
+    let length = words.len().min(request.bytes as usize / 4);
+    // SAFETY: the caller's promise.
+    unsafe { request.answer.copy_from(words.as_ptr(), length) };
+    true
 }

@@ -190,6 +190,9 @@ unsafe extern "C" fn wavemeter_sim_ioctl(fd: c_int, request: c_ulong, data: *mut
         if group == b'K' && size != 0 {
             return kfd::ioctl(number, data).map_or_else(fail, |()| 0);
         }
+        if (group, number) == (b'd', 0x45) && crate::drm::device_info(fd, &*data.cast()) {
+            return 0;
+        }
         // The NPU only has to exist, so it agrees to everything.
         if group == b'd' && files::behind(fd).is_some_and(|file| file.starts_with("dev/accel")) {
             return 0;

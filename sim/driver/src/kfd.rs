@@ -257,6 +257,7 @@ fn create_queue(driver: &'static Driver, request: &mut CreateQueue) -> Result<()
         ring,
         ring_bytes,
         read_pointer,
+        write_pointer,
         ..
     } = *request;
     let slot = driver.machine().slot_of(request.gpu_id)?;
@@ -266,6 +267,7 @@ fn create_queue(driver: &'static Driver, request: &mut CreateQueue) -> Result<()
             ring,
             ring_bytes,
             read_pointer,
+            write_pointer,
         )),
         SDMA => Ring::Sdma(SdmaQueue::new(ring, ring_bytes, read_pointer)),
         _ => return Err(libc::EINVAL),

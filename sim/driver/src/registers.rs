@@ -214,8 +214,7 @@ impl Registers {
                 self.slot.0, block.name
             ));
         };
-        let copy = self.steered_copy(block, xcc.index);
-        let value = copy.map_or(0, |copy| values[copy]);
+        let value = values[self.steered_copy(block, xcc.index)];
         match meaning.role {
             Role::Low => value as u32,
             Role::High => (value >> 32) as u32,
@@ -248,9 +247,8 @@ impl Registers {
         (meaning, instance..instance + 1)
     }
 
-    /// Which of a counter's copies a read reaches, unless it is fused off. Along a broadcast axis,
-    /// that is the first.
-    fn steered_copy(&self, block: &Block, index: u32) -> Option<usize> {
+    /// Which of a counter's copies a read reaches. Along a broadcast axis, that is the first.
+    fn steered_copy(&self, block: &Block, index: u32) -> usize {
         let [engines, arrays, places] = block.places(self.gpu);
         let [engine, array, place] = [
             (engines, ALL_ENGINES, index >> 16 & 0xff),
@@ -269,8 +267,7 @@ impl Registers {
             }
             position
         });
-        let copy = block.copy_at(self.gpu, engine * arrays + array, place)?;
-        Some(copy as usize)
+        block.copy_at(self.gpu, engine * arrays + array, place) as usize
     }
 }
 

@@ -158,14 +158,15 @@ impl Block {
         }
     }
 
-    /// Which working copy lies at a place in an array. Arrays count through all engines.
-    pub fn copy_at(&self, gpu: &Gpu, array: u32, place: u32) -> Option<u32> {
+    /// Which working copy answers at a place in an array. Arrays count through all engines. At a
+    /// place that is fused off, AMD found that a neighbour does (ROCm/rocm-systems, pull request 5943).
+    pub fn copy_at(&self, gpu: &Gpu, array: u32, place: u32) -> u32 {
         let first = array * self.shape(gpu)[2];
         match gpu.fused_processor(array) {
             Some(fused) if self.scope == Scope::WorkgroupProcessor && place >= fused => {
-                (place > fused).then(|| first + place - 1)
+                first + place.saturating_sub(1)
             }
-            _ => Some(first + place),
+            _ => first + place,
         }
     }
 

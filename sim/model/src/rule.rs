@@ -92,11 +92,7 @@ pub fn expected(gpu: &Gpu, block: u32, instance: u32, event: u32, launch: &Launc
         })
         // It reads each array's first places, as many as work on average, fused off or not.
         .map(|index| block.copy_at(gpu, index / processors, index % processors))
-        .map(|copy| {
-            copy.map_or(0, |copy| {
-                sample(block, instance, event, launch.waves(), copy, samples)
-            })
-        })
+        .map(|copy| sample(block, instance, event, launch.waves(), copy, samples))
         .collect()
 }
 

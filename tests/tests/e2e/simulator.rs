@@ -122,8 +122,8 @@ fn amds_aqlprofile_misses_waves_on_a_harvested_chip() {
     let outcome = windows("gfx1101", Stack::Rocm7, "plain", &[vec![SQ_WAVES]]).succeed();
     let samples = samples(&outcome).concat();
     // In five of the six arrays it reads the place that is fused off, and not the last one.
-    let empty = [0, 5, 10, 15, 20].map(|place| samples[place]);
-    assert_eq!((samples.len(), empty), (24, [0; 5]));
+    let repeated = [0, 4, 9, 14, 20].map(|place| samples[place] == samples[place + 1]);
+    assert_eq!((samples.len(), repeated), (24, [true; 5]));
     assert!(samples.iter().sum::<u64>() < launch(gpu("gfx1101")).waves());
 }
 

@@ -158,3 +158,10 @@ fn named_kernels_wait_set_and_sleep() {
     let run = Run::sim("gfx1100", c_program("simulator/transfers.c")).arg("kernels");
     run.succeed().assert_stdout("waited 1, slept 1");
 }
+
+#[test]
+fn doorbells_that_are_rung_out_of_order_lose_no_packet() {
+    let stack = *stacks().last().unwrap();
+    let program = Compile::new("simulator/shared_queues.hip").for_hip(stack);
+    Run::sim("gfx90a", program.program()).stack(stack).succeed();
+}
