@@ -1132,6 +1132,7 @@ pub struct Hsa {
         timeout_hint: u64,
         wait_state_hint: hsa_wait_state_t,
     ) -> hsa_signal_value_t,
+    pub hsa_queue_load_read_index_scacquire: unsafe extern "C" fn(queue: *const hsa_queue_t) -> u64,
     pub hsa_queue_add_write_index_relaxed:
         unsafe extern "C" fn(queue: *const hsa_queue_t, value: u64) -> u64,
     pub hsa_executable_symbol_get_info: unsafe extern "C" fn(
@@ -1239,6 +1240,8 @@ impl Hsa {
             unsafe { __library.get(b"hsa_signal_add_screlease\0") }.map(|sym| *sym)?;
         let hsa_signal_wait_scacquire =
             unsafe { __library.get(b"hsa_signal_wait_scacquire\0") }.map(|sym| *sym)?;
+        let hsa_queue_load_read_index_scacquire =
+            unsafe { __library.get(b"hsa_queue_load_read_index_scacquire\0") }.map(|sym| *sym)?;
         let hsa_queue_add_write_index_relaxed =
             unsafe { __library.get(b"hsa_queue_add_write_index_relaxed\0") }.map(|sym| *sym)?;
         let hsa_executable_symbol_get_info =
@@ -1278,6 +1281,7 @@ impl Hsa {
             hsa_signal_store_screlease,
             hsa_signal_add_screlease,
             hsa_signal_wait_scacquire,
+            hsa_queue_load_read_index_scacquire,
             hsa_queue_add_write_index_relaxed,
             hsa_executable_symbol_get_info,
             hsa_executable_iterate_agent_symbols,
@@ -1378,6 +1382,9 @@ impl Hsa {
                 wait_state_hint,
             )
         }
+    }
+    pub unsafe fn hsa_queue_load_read_index_scacquire(&self, queue: *const hsa_queue_t) -> u64 {
+        unsafe { (self.hsa_queue_load_read_index_scacquire)(queue) }
     }
     pub unsafe fn hsa_queue_add_write_index_relaxed(
         &self,

@@ -20,6 +20,7 @@ const FUNCTIONS: &[&str] = &[
     "hsa_executable_symbol_get_info",
     "hsa_iterate_agents",
     "hsa_queue_add_write_index_relaxed",
+    "hsa_queue_load_read_index_scacquire",
     "hsa_signal_add_screlease",
     "hsa_signal_create",
     "hsa_signal_destroy",

@@ -36,8 +36,17 @@ impl Clocks {
         Self { folder }
     }
 
-    /// Says why counters may read zero, if the GPU needs a stable power level and lacks it.
+    /// Says why counters may read zero, if the GPU needs a stable power level and lacks it, or if
+    /// it is an MI300 whose Peak Tops Limiter is on.
     pub fn power_warning(&self, family: Family) -> Option<String> {
+        let limiter = self.folder.join("ptl/ptl_enable");
+        if read(&limiter).is_ok_and(|state| state == "enabled") {
+            return Some(format!(
+                "some counters of this GPU do not work while its Peak Tops Limiter is on; \
+                 fix it with: echo disabled | sudo tee {}",
+                limiter.display()
+            ));
+        }
         let level = read(&self.folder.join(LEVEL)).ok()?;
         (family.needs_stable_power() && !level.starts_with("profile_")).then(|| {
             format!(
@@ -183,5 +192,10 @@ mod tests {
         assert_eq!(clocks.power_warning(Family::Cdna), None);
         fs::write(folder.path().join(LEVEL), "profile_standard\n").unwrap();
         assert_eq!(clocks.power_warning(Family::Gfx11), None);
+        fs::create_dir(folder.path().join("ptl")).unwrap();
+        for (state, warns) in [("disabled\n", false), ("enabled\n", true)] {
+            fs::write(folder.path().join("ptl/ptl_enable"), state).unwrap();
+            assert_eq!(clocks.power_warning(Family::Cdna3).is_some(), warns);
+        }
     }
 }

@@ -126,6 +126,16 @@ impl Run {
             .env("RUSTICL_ENABLE", "llvmpipe")
     }
 
+    /// A program whose only OpenCL platform is Intel's runtime for CPUs. Debian does not have it, so
+    /// a test that uses it is marked `#[ignore]` and has `intel` in its name.
+    pub fn intel(program: impl Into<Program>) -> Self {
+        let library = "intel/lib/intel-ocl-cpu/libintelocl.so";
+        Self::new(program).env(
+            "OCL_ICD_VENDORS",
+            paths::vendors_of(library, "cargo xtask intel"),
+        )
+    }
+
     /// A program on AMD's runtimes over simulated `gpus`, such as `gfx90a` or `gfx90a,gfx1100`.
     pub fn sim(gpus: &str, program: impl Into<Program>) -> Self {
         let simulator = Some(Simulator {

@@ -28,6 +28,7 @@ usage: cargo xtask TASK
   build                        build everything into target/release
   dist [--from PROFILE]        pack a relocatable tarball; --from takes target/PROFILE as it is
   hardware [FILTER]            check counts, verdicts and costs on the first GPU, AMD's or NVIDIA's
+  intel                        run the tests on Intel's OpenCL runtime for CPUs; needs micromamba
   bench                        measure the overhead";
 
 fn main() -> ExitCode {
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         ["setup"] => test::prepare(&STACKS).map(drop),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["hardware", ref filters @ ..] => hardware(filters),
+        ["intel"] => intel(),
         ["build"] => build(),
         ["dist"] => build().and_then(|()| dist::pack("release")),
         ["dist", "--from", profile] => dist::pack(profile),
@@ -73,6 +75,13 @@ fn hardware(filters: &[&str]) -> Result {
     ))
     .args(filters)
     .run()
+}
+
+fn intel() -> Result {
+    setup::packages("demo")?;
+    setup::intel()?;
+    cargo("build --locked --workspace").run()?;
+    cargo("test --locked --workspace --test e2e -- --ignored intel").run()
 }
 
 fn build() -> Result {

@@ -95,6 +95,18 @@ fn unpack(package: &str, files: &str, folder: &str) -> Result {
     Ok(fs::rename(&work, done)?)
 }
 
+/// Installs Intel's OpenCL runtime for CPUs into `target/intel`. Debian does not have it.
+pub fn intel() -> Result {
+    if target("intel/lib/intel-ocl-cpu").exists() {
+        return Ok(());
+    }
+    step("Fetching Intel's OpenCL runtime");
+    let mut create = command("micromamba");
+    create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]);
+    let created = create.arg(target("intel")).arg("intel-opencl-rt").run();
+    Ok(created.map_err(|error| format!("{error}\nThis task needs micromamba on the PATH."))?)
+}
+
 /// Brings the virtual environment up to `tests/requirements.txt`, and returns its interpreter.
 pub fn python() -> Result<PathBuf> {
     let requirements = root().join("tests/requirements.txt");

@@ -110,10 +110,6 @@ impl AgentCache {
         &self.other_agents
     }
 
-    pub fn gpu_by_node(&self, node_id: u32) -> Option<&Arc<Gpu>> {
-        self.gpus.iter().find(|gpu| gpu.node_id == node_id)
-    }
-
     pub fn gpu_by_agent(&self, agent: hsa_agent_t) -> Option<&Arc<Gpu>> {
         self.gpus
             .iter()

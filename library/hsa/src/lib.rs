@@ -29,7 +29,7 @@ pub use buffer::{Buffer, Purpose};
 pub use error::{Error, Result};
 pub use executable::{KernelDescriptor, KernelSymbol};
 pub use packet::{KernelLaunch, Packet, Packets};
-pub use queue::{InterceptedQueue, Interceptor, QueueRequest, Rewriter};
+pub use queue::{InterceptedQueue, QueueRequest, Rewriter};
 pub use runtime::{Runtime, library_at};
 pub use serializer::{Finished, Serializer, Stall, Treatment};
 pub use signal::Signal;

@@ -3,44 +3,27 @@
 use crate::error::{call, check};
 use crate::sys::{self, hsa_agent_t, hsa_queue_t};
 use crate::table::QueueErrorCallback;
-use crate::{ApiTable, Batch, Packet, Packets, Result, Runtime};
+use crate::{ApiTable, Batch, Packet, Result, Runtime};
 use std::any::Any;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-pub trait Interceptor: Send + Sync {
+/// Its packets can name only what it owns, and so what outlives the queue.
+pub trait Rewriter: Send + Sync {
     /// Puts what should run in place of `packet` into `out`; if that stays empty, the packet runs.
     ///
     /// ROCr holds the queue's lock meanwhile, so calls for one queue come in order and must not
     /// block. They may come on any thread. `index` is the packet's position in the queue.
-    fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets);
-
-    /// `rewrite` has panicked, and the packet runs as the program sent it.
-    fn panicked(&self, _panic: Box<dyn Any + Send>) {
-        eprintln!("wavemeter: internal error; a packet was passed on unchanged");
-    }
-}
-
-/// An [`Interceptor`] whose packets can name only what it owns, and so what outlives the queue.
-pub trait Rewriter: Send + Sync {
-    /// As [`Interceptor::rewrite`].
     fn rewrite<'a>(&'a self, packet: &Packet, index: u64, out: &mut Batch<'a>);
 
-    /// As [`Interceptor::panicked`].
+    /// One doorbell has announced several `packets`. Says how many of them, at least one, may go to
+    /// the GPU now, and may wait a limited time for that. All but the last piece must fit its ring.
+    fn next_piece(&self, packets: Range<u64>) -> u64;
+
+    /// A method has panicked, and the packets run as the program sent them.
     fn panicked(&self, panic: Box<dyn Any + Send>);
-}
-
-impl<R: Rewriter> Interceptor for R {
-    fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets) {
-        let mut batch = Batch::default();
-        Rewriter::rewrite(self, packet, index, &mut batch);
-        out.extend(batch.packets);
-    }
-
-    fn panicked(&self, panic: Box<dyn Any + Send>) {
-        Rewriter::panicked(self, panic);
-    }
 }
 
 /// The arguments of `hsa_queue_create`.
@@ -79,11 +62,11 @@ pub struct InterceptedQueue<I> {
 }
 
 // SAFETY: the handle is only ever compared or handed back to ROCr.
-unsafe impl<I: Interceptor> Send for InterceptedQueue<I> {}
+unsafe impl<I: Rewriter> Send for InterceptedQueue<I> {}
 // SAFETY: as above.
-unsafe impl<I: Interceptor> Sync for InterceptedQueue<I> {}
+unsafe impl<I: Rewriter> Sync for InterceptedQueue<I> {}
 
-impl<I: Interceptor> InterceptedQueue<I> {
+impl<I: Rewriter> InterceptedQueue<I> {
     /// Creates the queue with time stamps on.
     ///
     /// # Safety
@@ -146,7 +129,7 @@ impl<I: Interceptor> InterceptedQueue<I> {
     }
 }
 
-unsafe extern "C" fn handler<I: Interceptor>(
+unsafe extern "C" fn handler<I: Rewriter>(
     packets: *const c_void,
     count: u64,
     first_index: u64,
@@ -161,30 +144,42 @@ unsafe extern "C" fn handler<I: Interceptor>(
             &*context.cast::<I>(),
         )
     };
+    let report = |panic| _ = catch_unwind(AssertUnwindSafe(|| interceptor.panicked(panic)));
     let rewritten = |packet: &Packet, index| {
-        let mut out = Packets::new();
+        let mut out = Batch::default();
         let rewrite = || interceptor.rewrite(packet, index, &mut out);
         if let Err(panic) = catch_unwind(AssertUnwindSafe(rewrite)) {
-            out.clear();
-            let _ = catch_unwind(AssertUnwindSafe(|| interceptor.panicked(panic)));
+            out.packets.clear();
+            report(panic);
         }
-        if out.is_empty() {
-            out.push(*packet);
+        if out.packets.is_empty() {
+            out.pass(*packet);
         }
-        out
+        out.packets
     };
     // SAFETY: the writer copies the packets before it returns.
     let write = |out: &[Packet]| unsafe { write(out.as_ptr().cast(), out.len() as u64) };
-    // One call for everything: when the ring is full, ROCr can put aside only one.
-    match packets {
-        [only] => write(&rewritten(only, first_index)),
-        // ROCr 7 passes all that a doorbell announces.
-        batch => {
-            let each = batch.iter().zip(first_index..);
-            write(&Vec::from_iter(
-                each.flat_map(|(packet, index)| rewritten(packet, index)),
-            ));
-        }
+    if let [only] = packets {
+        return write(&rewritten(only, first_index));
+    }
+    // ROCr 7 passes all that a doorbell announces. Each piece takes one call, since ROCr can put
+    // aside only one call's packets when the ring is full.
+    let (mut rest, mut index) = (packets, first_index);
+    while !rest.is_empty() {
+        let all = rest.len() as u64;
+        let length = catch_unwind(AssertUnwindSafe(|| {
+            interceptor.next_piece(index..index + all)
+        }));
+        let length = length
+            .map_err(report)
+            .map_or(all, |length| length.clamp(1, all));
+        let piece;
+        (piece, rest) = rest.split_at(length as usize);
+        let each = piece.iter().zip(index..);
+        write(&Vec::from_iter(
+            each.flat_map(|(packet, index)| rewritten(packet, index)),
+        ));
+        index += length;
     }
 }
 
@@ -197,21 +192,26 @@ mod tests {
     #[derive(Default)]
     struct Moody(std::sync::OnceLock<String>);
 
-    impl Interceptor for Moody {
+    impl Rewriter for Moody {
+        fn next_piece(&self, _: Range<u64>) -> u64 {
+            2
+        }
+
         fn panicked(&self, panic: Box<dyn Any + Send>) {
             self.0.set(*panic.downcast().unwrap()).unwrap();
         }
 
-        fn rewrite(&self, packet: &Packet, index: u64, out: &mut Packets) {
+        fn rewrite(&self, packet: &Packet, index: u64, out: &mut Batch<'_>) {
             if index >= 8 {
-                out.extend([*packet, Packet::barrier()]);
+                out.pass(*packet);
+                out.pass(Packet::barrier());
             }
             assert_ne!(index, 9);
         }
     }
 
     #[test]
-    fn a_batch_is_written_in_order_and_in_one_call_and_a_panic_is_reported() {
+    fn a_batch_is_written_in_order_with_one_call_for_each_piece_and_a_panic_is_reported() {
         thread_local!(static WRITES: RefCell<Vec<Vec<u64>>> = RefCell::default());
         unsafe extern "C" fn write(packets: *const c_void, count: u64) {
             // SAFETY: the handler passes that many packets.
@@ -228,7 +228,7 @@ mod tests {
         let context = std::ptr::from_ref(&interceptor).cast_mut().cast();
         // SAFETY: three packets, and the interceptor that the handler is made for.
         unsafe { handler::<Moody>(batch.as_ptr().cast(), 3, 7, context, Some(write)) };
-        assert_eq!(WRITES.take(), [[1, 2, 0, 3]]);
+        assert_eq!(WRITES.take(), [&[1, 2, 0][..], &[3]]);
         assert!(interceptor.0.get().unwrap().contains("left != right"));
     }
 }

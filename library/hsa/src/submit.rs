@@ -124,6 +124,20 @@ impl Runtime {
         Ok(())
     }
 
+    /// Has the intercepted `queue` pass on the packets that are complete, and says how many it has
+    /// passed on in all.
+    ///
+    /// # Safety
+    /// `queue` is alive.
+    pub unsafe fn pass_on(&self, queue: *const hsa_queue_t) -> Result<u64> {
+        let api = self.api()?;
+        // SAFETY: the caller's promise. An intercepted queue ignores the doorbell's value.
+        unsafe {
+            api.hsa_signal_store_screlease((*queue).doorbell_signal, 0);
+            Ok(api.hsa_queue_load_read_index_scacquire(queue))
+        }
+    }
+
     /// # Safety
     /// `queue` is alive.
     pub unsafe fn set_priority(&self, queue: *mut hsa_queue_t, priority: u32) -> Result<()> {

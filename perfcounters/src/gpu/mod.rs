@@ -3,6 +3,7 @@
 mod aqlprofile;
 mod driver;
 mod memory;
+mod processors;
 mod profile;
 mod registers;
 mod switch;
@@ -19,6 +20,7 @@ pub use windows::GpuBackend;
 use crate::blocks::{Block, Event, Family};
 use crate::{Error, Result};
 use aqlprofile::{Aqlprofile, RawEvent};
+use processors::Processors;
 use registers::raw_event;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -42,6 +44,8 @@ pub struct GpuCounters {
     family: Family,
     library: Box<dyn Aqlprofile>,
     library_path: PathBuf,
+    /// Of a cut-down chip.
+    processors: Option<Processors>,
     memory: Arc<dyn Memory>,
 }
 
@@ -65,7 +69,10 @@ impl GpuCounters {
         }
         // aqlprofile aborts if no CPU has a kernarg pool.
         gpu.pools.clone()?;
-        let (library, library_path) = aqlprofile::load(agents, gpu)?;
+        let reads_each = matches!(family, Family::Gfx11 | Family::Gfx12);
+        let processors = reads_each.then(|| Processors::of(&node)).flatten();
+        let compute_units = processors.as_ref().map(Processors::compute_units);
+        let (library, library_path) = aqlprofile::load(agents, gpu, compute_units)?;
         library
             .has_block(GRBM_COUNT)
             .map_err(|error| match family {
@@ -80,6 +87,7 @@ impl GpuCounters {
             family,
             library,
             library_path,
+            processors,
             memory: Arc::new(memory),
         }))
     }
@@ -87,6 +95,25 @@ impl GpuCounters {
     /// The file that aqlprofile was loaded from.
     pub fn library_path(&self) -> &Path {
         &self.library_path
+    }
+
+    /// Why SQ's values are wrong, if the chip is cut down and aqlprofile cannot be told so.
+    pub fn warning(&self) -> Option<String> {
+        (self.processors.is_some() && !self.library.is_second_interface()).then(|| {
+            format!(
+                "this aqlprofile misses some work-group processors of a cut-down {}, so SQ's \
+                 counters are wrong; install that of ROCm 7",
+                self.gpu.arch
+            )
+        })
+    }
+
+    /// For a block with this many samples, which of them come from a processor that exists.
+    fn real_samples(&self, samples: usize) -> impl Iterator<Item = bool> {
+        let processors = self.processors.as_ref();
+        let places = processors.filter(|_| self.library.is_second_interface());
+        let places = places.filter(|places| places.works.len() == samples);
+        (0..samples).map(move |sample| places.is_none_or(|places| places.works[sample]))
     }
 
     /// How many instances of `block` aqlprofile knows on this very chip.

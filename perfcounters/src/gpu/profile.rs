@@ -3,9 +3,8 @@
 use super::aqlprofile::Buffers;
 use super::registers::{self, GpuCounter, Registers};
 use super::{GpuCounters, misreported};
-use crate::blocks::{Event, is_clock};
+use crate::blocks::is_clock;
 use crate::{CounterSet, Error, Extent, Result};
-use std::sync::Arc;
 use wavemeter_hsa::{Packet, Stream};
 
 /// The [`CounterSet`] of an AMD GPU. It is built whole or not at all, and never changed: its
@@ -13,7 +12,6 @@ use wavemeter_hsa::{Packet, Stream};
 ///
 /// Keep it until the GPU is done with its packets, and run one profile at a time on a GPU.
 pub struct PerfCounterProfile {
-    counters: Vec<GpuCounter>,
     layout: Vec<Extent>,
     buffers: Box<dyn Buffers>,
     start: Vec<Packet>,
@@ -25,24 +23,13 @@ pub struct PerfCounterProfile {
     /// Which word of the output each of our samples is, if each is a plain copy of one. They are
     /// then read directly, since asking aqlprofile allocates.
     words: Option<Vec<usize>>,
-    /// What [`Self::decode`] found.
-    decoded: Vec<u64>,
+    /// Those of our samples that were read where the chip has no processor.
+    absent: Vec<usize>,
 }
 
 impl PerfCounterProfile {
-    /// An event may be given more than once; it takes one register.
-    pub fn new(
-        counters: &Arc<GpuCounters>,
-        events: impl IntoIterator<Item = Event>,
-    ) -> Result<Self> {
-        let events = counters.family.programmed_events(events);
-        let mut profile = Self::of(counters, events.into_iter().map(GpuCounter::from).collect())?;
-        profile.decoded = vec![0; profile.positions.len()];
-        Ok(profile)
-    }
-
     /// Counters that overlap share their registers.
-    pub fn of(gpu: &GpuCounters, counters: Vec<GpuCounter>) -> Result<Self> {
+    pub fn new(gpu: &GpuCounters, counters: &[GpuCounter]) -> Result<Self> {
         if counters.is_empty() || counters.iter().any(|counter| counter.instances.is_empty()) {
             return Err(Error::NoCounters);
         }
@@ -50,7 +37,7 @@ impl PerfCounterProfile {
         let registers = Registers::for_values(gpu.family, values);
         gpu.check_events(registers.events())?;
         let (requests, values): (Vec<_>, Vec<_>) = registers
-            .requests(gpu.library.accumulates())
+            .requests(gpu.library.is_second_interface())
             .into_iter()
             .unzip();
         // SAFETY: the events were checked above.
@@ -70,13 +57,15 @@ impl PerfCounterProfile {
             request.map_or(&[][..], |request| &samples_of[request])
         };
         let (mut layout, mut positions) = (Vec::new(), Vec::<usize>::new());
-        for counter in &counters {
+        let mut real = Vec::new();
+        for counter in counters {
             let instances: Vec<_> = counter.values().map(samples_of).collect();
             let each = instances[0].len();
             if each == 0 || instances.iter().any(|samples| samples.len() != each) {
                 return Err(misreported());
             }
             positions.extend(instances.concat());
+            real.extend(instances.iter().flat_map(|_| gpu.real_samples(each)));
             layout.push(Extent {
                 first_instance: counter.instances.start,
                 instances: instances.len() as u32,
@@ -90,7 +79,6 @@ impl PerfCounterProfile {
             built.buffers.leave_library();
         }
         Ok(Self {
-            counters,
             layout,
             buffers: built.buffers,
             start,
@@ -98,49 +86,8 @@ impl PerfCounterProfile {
             read_and_stop: [read, stop].concat(),
             words,
             positions,
-            decoded: Vec::new(),
+            absent: (0..real.len()).filter(|&sample| !real[sample]).collect(),
         })
-    }
-
-    /// Resets the counters and starts them. The next dispatch must have its barrier bit set.
-    ///
-    /// Copies of these packets can outlive the profile; those of [`CounterSet::start`] cannot.
-    pub fn start_packets(&self) -> &[Packet] {
-        &self.start
-    }
-
-    /// Copies the counters out and stops them. They carry no signal: follow them with a barrier.
-    pub fn stop_packets(&self) -> &[Packet] {
-        &self.read_and_stop
-    }
-
-    /// Takes the samples from the output buffer, after the stop packets have completed.
-    pub fn decode(&mut self) -> Result<()> {
-        let mut decoded = std::mem::take(&mut self.decoded);
-        let result = self.samples_into(&mut decoded);
-        self.decoded = decoded;
-        result
-    }
-
-    fn decoded(&self, event: Event) -> Option<(&Extent, &[u64])> {
-        let wanted = GpuCounter::from(event);
-        let position = self
-            .counters
-            .iter()
-            .position(|counter| *counter == wanted)?;
-        Extent::split(&self.layout, &self.decoded).nth(position)
-    }
-
-    /// The decoded samples of an event, by XCC, shader engine, shader array and workgroup
-    /// processor. Empty if the event is not in the profile.
-    pub fn samples(&self, event: Event) -> &[u64] {
-        self.decoded(event).map_or(&[], |(_, samples)| samples)
-    }
-
-    /// The sum of an event's samples; for a clock, which runs on all XCCs at once, the largest.
-    pub fn total(&self, event: Event) -> u64 {
-        self.decoded(event)
-            .map_or(0, |(extent, samples)| extent.total(samples))
     }
 
     fn stream<'a>(&'a self, packets: &'a [Packet]) -> Result<Stream<'a>> {
@@ -184,13 +131,14 @@ impl CounterSet for PerfCounterProfile {
                     .iter()
                     .map(|&word| unsafe { output.add(word).read_volatile() }),
             );
-            return Ok(());
+        } else {
+            let mut reported = Vec::new();
+            self.buffers.visit(&mut |_, value| reported.push(value))?;
+            for &position in &self.positions {
+                samples.push(*reported.get(position).ok_or_else(misreported)?);
+            }
         }
-        let mut reported = Vec::new();
-        self.buffers.visit(&mut |_, value| reported.push(value))?;
-        for &position in &self.positions {
-            samples.push(*reported.get(position).ok_or_else(misreported)?);
-        }
+        self.absent.iter().for_each(|&sample| samples[sample] = 0);
         Ok(())
     }
 }

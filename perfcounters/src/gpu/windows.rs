@@ -114,7 +114,8 @@ impl Backend for GpuBackend {
     fn prepare(&self, selectors: &[Selector]) -> Result<Box<dyn Measurement>> {
         let counters = &self.0.counters;
         let events: Vec<_> = selectors.iter().filter_map(event_of).collect();
-        let profile = PerfCounterProfile::of(counters, events.iter().map(|&e| e.into()).collect())?;
+        let profile =
+            PerfCounterProfile::new(counters, &Vec::from_iter(events.iter().map(|&e| e.into())))?;
         Ok(Box::new(GpuMeasurement {
             shader_only: events.iter().all(|e| e.block.register_owner() == Block::Sq),
             pending: Arc::new(Signal::for_gpu(&counters.gpu, 0)?),

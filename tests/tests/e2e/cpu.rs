@@ -1,6 +1,6 @@
 //! perf_event counters on PoCL. These are real measurements of real kernels.
 
-use wavemeter_tests::{Ledger, Outcome, Run, c_program, tool};
+use wavemeter_tests::{Ledger, Outcome, Run, artifact, c_program, tool};
 
 const INVALID_VALUE: i64 = -30;
 const INVALID_OPERATION: i64 = -59;
@@ -161,4 +161,26 @@ fn a_device_without_worker_threads_is_timed_but_not_counted() {
     report.assert_warns("the program's own threads");
     assert!(report.kernel("large").counters.is_empty());
     assert_eq!(report.ledger, Ledger::complete(1));
+}
+
+/// The refusal names `cause`, comes at once, and leaves the program and `doctor` in good order.
+fn assert_only_timed(on: fn(std::path::PathBuf) -> Run, cause: &str) {
+    let run = on(c_program("launch_storm.c")).args(["3", "1"]);
+    let run = run.time_limit(std::time::Duration::from_secs(25));
+    let report = run.profile(["--pmc", "task-clock"]).succeed().report();
+    let kernel = report.assert_warns(cause).kernel("tick");
+    assert_eq!((kernel.calls, kernel.counters.len()), (4, 0));
+    let doctor = on(artifact("wavemeter")).arg("doctor").succeed();
+    doctor.assert_stdout("no counters");
+}
+
+#[test]
+fn rusticl_is_timed_but_not_counted() {
+    assert_only_timed(Run::rusticl, "it runs no native kernels");
+}
+
+#[test]
+#[ignore = "cargo xtask intel"]
+fn intels_runtime_is_timed_but_not_counted() {
+    assert_only_timed(Run::intel, "the program's own threads");
 }

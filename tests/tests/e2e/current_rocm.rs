@@ -2,7 +2,7 @@
 
 use crate::serializer::{assert_exact, counted, hsa_on};
 use wavemeter_sim_model::{Gpu, Launch, expected, expected_sum};
-use wavemeter_tests::{Compile, Folder, Run, Stack, c_program, hip_scenario, stacks};
+use wavemeter_tests::{Compile, Folder, Run, Stack, c_program, hip_scenario, stacks, stress_size};
 
 /// rocm7, unless the tests are held to another stack.
 fn newest() -> Stack {
@@ -34,7 +34,7 @@ fn with_shim(run: Run, source: &str) -> Run {
 }
 
 const ROCM10: &str = "hsa/rocm10.cpp";
-const SDK: &str = "hsa/sdk.cpp";
+const SDK: &str = "hsa/librocprofiler-sdk.cpp";
 
 /// The newest stack, if it knows `arch`.
 fn newest_for(arch: &str) -> Vec<Stack> {
@@ -205,20 +205,32 @@ fn rocprofiler_sdk_keeps_seeing_the_kernels_of_queues_that_it_can_share() {
         .assert_stdout("sdk saw 10 kernels and has 0 queues left")
         .report();
     assert_exact(&report, "gfx90a", "counted", 3, 5);
+}
 
-    let outcome = with_shim(hsa_on(newest(), "run", 5), SDK)
-        .env("SDK", "plain")
-        .succeed();
-    let report = outcome
-        .assert_stdout("sdk saw 0 kernels and has 0 queues left")
-        .report();
-    assert_exact(
-        report.assert_warns("cannot share its queues"),
-        "gfx90a",
-        "counted",
-        3,
-        5,
-    );
+#[test]
+fn queues_that_rocprofiler_sdk_does_not_share_are_left_to_it() {
+    let run = with_shim(hsa_on(newest(), "run", 5), SDK);
+    let outcome = run.env("ROCPROFILER_QUEUE_INTERPOSITION", "1").succeed();
+    let report = outcome.assert_stdout("has 0 queues left").report();
+    report.assert_warns("ROCPROFILER_QUEUE_INTERPOSITION=0");
+}
+
+/// On ROCr 7.2, the smaller ring overflows with one batch, and the larger soon has a long one wrap.
+#[test]
+fn threads_that_launch_graphs_on_shared_queues_are_counted_exactly() {
+    let program = Compile::new("hsa/graph_threads.hip").for_hip(newest());
+    let program = program.program();
+    for ring in ["256", "1024"] {
+        let launches = stress_size(2, 40);
+        let run = Run::sim("gfx90a", &program).stack(newest());
+        let run = run.args(["8", "1000", &launches.to_string()]);
+        let run = run
+            .env("ROC_AQL_QUEUE_SIZE", ring)
+            .env("DEBUG_HIP_GRAPH_BATCH_SIZE", "1024");
+        let flags = ["--pmc", "SQ_WAVES", "--kernel-iteration-range", "1-300"];
+        let report = run.profile(flags).succeed().assert_stdout("done").report();
+        assert_eq!(report.kernel("tick").counter("SQ_WAVES"), 300 * 4, "{ring}");
+    }
 }
 
 #[test]

@@ -13,21 +13,33 @@ fn doctor(gpu: &str) -> Run {
 
 #[test]
 fn waves_are_compared_with_the_grid_even_as_an_input() {
-    let report = |gpu| {
-        let run = Run::sim(gpu, client("counters::launches")).args(["0", "alpha:3000"]);
+    let report = |run: Run| {
+        let run = run.args(["0", "alpha:3000"]);
         let run = run.stack(newest()).profile(["--pmc", "VALUInsts"]);
         run.succeed().report()
     };
-    let whole = report("gfx1100");
+    let on = |gpu| Run::sim(gpu, client("counters::launches"));
+    let whole = report(on("gfx1100"));
     assert_eq!(whole.warnings, [""; 0]);
     let files = whole.json["runtime_files"].to_string();
     assert!(
         files.contains("libhsa-runtime64") && files.contains("aqlprofile"),
         "{files}"
     );
-    report("gfx1101")
+    report(on("gfx1101").on_stand_in())
         .assert_warns(" of 6000) for 1 launch (alpha) on gfx1101")
         .assert_warns("aqlprofile misses some work-group processors");
+}
+
+#[test]
+fn a_cut_down_chip_is_read_whole_by_amds_aqlprofile() {
+    let run = Run::sim("gfx1101", client("counters::launches")).args(["0", "alpha:3000"]);
+    let flags = ["--pmc", "SQ_WAVES", "SQ_INSTS_VALU", "GRBM_COUNT"];
+    let run = run.stack(Stack::Rocm7).profile(flags);
+    let report = run.succeed().report();
+    let values = ["SQ_WAVES", "SQ_INSTS_VALU"].map(|name| report.kernel("alpha").counter(name));
+    assert_eq!(values, [6000, 6000 * 63 + 7000]);
+    assert_eq!(report.warnings, [""; 0]);
 }
 
 #[test]
@@ -80,11 +92,11 @@ fn doctor_says_that_a_program_which_wants_a_gpu_will_find_none() {
 }
 
 #[test]
-fn waves_over_time_are_compared_with_the_grids_too() {
+fn an_aqlprofile_that_cannot_read_a_cut_down_chip_is_named_over_time_too() {
     let run = Run::sim("gfx1101", client("counters::launches")).args(["0", "alpha:3000"]);
     let flags = ["--pmc", "SQ_WAVES", "--pmc-interval", "5ms"];
-    let report = run.stack(newest()).profile(flags).succeed().report();
-    report.assert_warns(" of 6000) on gfx1101");
+    let report = run.on_stand_in().profile(flags).succeed().report();
+    report.assert_warns("misses some work-group processors of a cut-down gfx1101");
 }
 
 #[test]

@@ -261,7 +261,10 @@ fn hsa(scenario: &str, count: u64) -> Run {
 #[test]
 fn a_ring_overflows_behind_a_kernel_that_waits_for_the_program() {
     for stack in stacks() {
-        let report = hsa_on(stack, "overflow", 30).succeed().report();
+        let report = hsa_on(stack, "overflow", 30)
+            .env("WAVEMETER_WATCHDOG_MS", "300")
+            .succeed()
+            .report();
         assert_exact(&report, "gfx90a", "counted", 3, 30);
     }
 }

@@ -268,7 +268,8 @@ unsafe extern "C" fn queue_destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
 unsafe extern "C" fn queue_add_write_index(queue: *const hsa_queue_t, count: u64) -> u64 {
     // SAFETY: the program's own arguments.
     let first = unsafe { (table().original.queue_add_write_index)(queue, count) };
-    attached(|amd| amd.slots_reserved(queue, first, count));
+    // SAFETY: the program is using the queue.
+    attached(|amd| unsafe { amd.slots_reserved(queue, first, count) });
     first
 }
 

@@ -20,8 +20,8 @@ use wavemeter_hsa::{AgentCache, Gpu, Packet, Runtime, library_at};
 
 /// The library, as it serves one GPU.
 pub(super) trait Aqlprofile: Send + Sync {
-    /// Whether it takes [`RawEvent::flags`].
-    fn accumulates(&self) -> bool;
+    /// Only the second takes [`RawEvent::flags`], and a number of compute units.
+    fn is_second_interface(&self) -> bool;
 
     /// Whether the block and instance exist. The event id is not checked.
     fn has_block(&self, event: RawEvent) -> Result<bool>;
@@ -69,8 +69,12 @@ pub(super) trait Buffers: Send + Sync {
     fn leave_library(&mut self) {}
 }
 
-/// The library for `gpu`, and its file.
-pub(super) fn load(agents: &AgentCache, gpu: &Gpu) -> Result<(Box<dyn Aqlprofile>, PathBuf)> {
+/// The library for `gpu`, and its file. `compute_units` takes the place of ROCr's number.
+pub(super) fn load(
+    agents: &AgentCache,
+    gpu: &Gpu,
+    compute_units: Option<u32>,
+) -> Result<(Box<dyn Aqlprofile>, PathBuf)> {
     let runtime = agents.runtime();
     let rocrs = match runtime.aqlprofile() {
         Err(error @ wavemeter_hsa::Error::Closed) => return Err(error.into()),
@@ -90,7 +94,7 @@ pub(super) fn load(agents: &AgentCache, gpu: &Gpu) -> Result<(Box<dyn Aqlprofile
     let start = first.hsa_ven_amd_aqlprofile_start;
     let path = path.or_else(|| library_at(start? as _)).unwrap_or_default();
     let library: Box<dyn Aqlprofile> = match second {
-        Some(functions) => Box::new(v2::V2::new(functions, gpu)?),
+        Some(functions) => Box::new(v2::V2::new(functions, gpu, compute_units)?),
         // The first interface asks ROCr for its own functions, and aborts if it gets none.
         None if rocrs.is_none() => return Err(not_found(runtime)),
         None => Box::new(v1::V1::new(first, &path, agents, gpu)?),

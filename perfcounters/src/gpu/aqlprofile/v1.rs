@@ -167,7 +167,7 @@ fn event(event: &RawEvent) -> Event {
 }
 
 impl Aqlprofile for V1 {
-    fn accumulates(&self) -> bool {
+    fn is_second_interface(&self) -> bool {
         false
     }
 

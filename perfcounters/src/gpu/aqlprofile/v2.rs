@@ -27,7 +27,7 @@ fn check(call: &'static str, status: u32) -> Result<()> {
 }
 
 impl V2 {
-    pub fn new(functions: Functions, gpu: &Gpu) -> Result<Self> {
+    pub fn new(functions: Functions, gpu: &Gpu, compute_units: Option<u32>) -> Result<Self> {
         let arch = CString::new(&*gpu.arch).unwrap_or_default();
         let info = raw::AgentInfo {
             arch: arch.as_ptr(),
@@ -37,7 +37,8 @@ impl V2 {
                 .unwrap_or(1)
                 .max(1),
             engines: gpu.number(sys::HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES)?,
-            compute_units: gpu.number(sys::HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)?,
+            compute_units: compute_units
+                .unwrap_or(gpu.number(sys::HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)?),
             arrays_per_engine: gpu.arrays_per_engine,
             pci_domain: gpu.pci.domain,
             pci_location: gpu.pci.location,
@@ -58,7 +59,7 @@ impl V2 {
 }
 
 impl Aqlprofile for V2 {
-    fn accumulates(&self) -> bool {
+    fn is_second_interface(&self) -> bool {
         true
     }
 

@@ -6,8 +6,13 @@ use super::{Finding, Verdict, call_self};
 use crate::gpus::Gpu;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use std::fs::File;
+use std::path::Path;
+use wavemeter_analysis::Run;
 use wavemeter_metrics::Catalogue;
 use wavemeter_perfcounters::cpu;
+use wavemeter_recording::Fact;
+use wavemeter_recording::reader::Reader;
 
 const WARPS: &str = "sm__warps_launched.sum";
 const CPU_COUNTER: &str = "task-clock";
@@ -99,6 +104,18 @@ struct Trial {
     report: Value,
     /// The report's, each after a line break.
     warnings: String,
+    /// The command or the library declined to count, and a warning says why.
+    was_refused: bool,
+}
+
+fn was_refused(folder: &Path) -> Result<bool> {
+    let run = Run::open(folder)?;
+    let mut refused = run.selection.outputs.is_empty();
+    for file in &run.files {
+        let reader = Reader::new(File::open(&file.path)?)?;
+        refused |= reader.header.has(Fact::CountersRefused);
+    }
+    Ok(refused)
 }
 
 impl Trial {
@@ -122,6 +139,7 @@ impl Trial {
         let warnings = items(&report["warnings"]).filter_map(Value::as_str);
         Ok(Self {
             output,
+            was_refused: was_refused(folder.path())?,
             warnings: warnings.map(|warning| format!("\n{warning}")).collect(),
             report,
         })
@@ -165,9 +183,8 @@ impl Trial {
                     "\nSQ_WAVES is {waves}, as expected for waves of {size}; GRBM_COUNT is {cycles}"
                 )
             }
-            Counters::Nvidia if counter(WARPS).is_err() && warnings.contains("only timed") => {
-                "; no counters, for the reason above".into()
-            }
+            Counters::Nvidia if self.was_refused => "; no counters, for the reason above".into(),
+            Counters::Cpu if self.was_refused => format!("; no counters{warnings}"),
             Counters::Nvidia => {
                 let (warps, expected) = (counter(WARPS)?, work_items / 32.0);
                 ensure!(
@@ -218,6 +235,7 @@ fn a_copy_that_reads_half_its_bytes_fails() {
         let trial = Trial {
             output: String::new(),
             warnings: String::new(),
+            was_refused: false,
             report: serde_json::json!({
                 "copies": [{"bytes": uploaded}],
                 "kernels": [{"name": COPY, "counters": {"FETCH_SIZE": kib}}],

@@ -21,9 +21,9 @@ impl Group {
         planned: &[Counter],
     ) -> Result<Self> {
         let counter = |counter| on_chip(counter, |block| hardware.instances(block));
-        let set = PerfCounterProfile::of(
+        let set = PerfCounterProfile::new(
             hardware,
-            planned.iter().map(counter).collect::<Result<_>>()?,
+            &planned.iter().map(counter).collect::<Result<Vec<_>>>()?,
         )?;
         let log = GroupLog::new(gpu.session, gpu.id, position, planned, set.layout());
         Ok(Self { set, log })

@@ -34,6 +34,9 @@ impl Attachment {
         OPENING.set(Some(self));
         let opened = open();
         OPENING.set(None);
-        opened.inspect(|counters| gpu.session.note_runtime_file(counters.library_path()))
+        opened.inspect(|counters| {
+            gpu.session.note_runtime_file(counters.library_path());
+            counters.warning().inspect(|text| gpu.session.warn(text));
+        })
     }
 }

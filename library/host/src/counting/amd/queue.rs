@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use wavemeter_hsa::sys::hsa_queue_t;
 use wavemeter_hsa::{Batch, Packet, QueueId, Result, Rewriter};
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_perfcounters::Place;
@@ -51,7 +52,7 @@ impl HardwareQueue {
         slots: u32,
     ) -> Result<Arc<Self>> {
         let id = QueueId(attachment.amd.queues_made.fetch_add(1, Relaxed) + 1);
-        let room = Room::new(&gpu.hsa, slots)?;
+        let room = Room::new(&gpu.hsa, slots, gpu.session.settings.patience)?;
         let counting = match gpu.planned_use(attachment) {
             Use::EachLaunch(collector) => Some((collector.clone(), collector.add_lane(id)?)),
             Use::OverTime(_) | Use::Nothing => None,
@@ -67,19 +68,26 @@ impl HardwareQueue {
     }
 
     /// The calling thread has reserved these slots. This returns when it may write them.
+    ///
+    /// # Safety
+    /// `handle` is this queue's, and alive.
     #[inline]
-    pub fn reserved(&self, slots: Range<u64>) {
-        if !self.is_watched() {
-            return self.room.wait(&slots);
+    pub unsafe fn reserved(&self, handle: *const hsa_queue_t, slots: Range<u64>) {
+        if self.is_watched() {
+            let origin = Origin::here(self.gpu.session);
+            self.claims.lock().0.push_back((slots.clone(), origin));
+            self.room.wait_to_rewrite(&slots, || self.reports());
+        } else {
+            self.room.wait(&slots);
         }
-        let origin = Origin::here(self.gpu.session);
-        self.claims.lock().0.push_back((slots.clone(), origin));
-        let reports = || {
-            self.counting
-                .as_ref()
-                .map_or(0, |(_, lane)| lane.reports_so_far())
-        };
-        self.room.wait_to_rewrite(&slots, reports);
+        // SAFETY: the caller's promise.
+        let pass_on = || unsafe { self.gpu.hsa.runtime.pass_on(handle) }.ok();
+        self.room.wait_near_the_end(&slots, pass_on);
+    }
+
+    fn reports(&self) -> i64 {
+        let counting = self.counting.as_ref();
+        counting.map_or(0, |(_, lane)| lane.reports_so_far())
     }
 
     /// The program has destroyed the queue.
@@ -137,6 +145,13 @@ impl Rewriter for HardwareQueue {
             out.pass(*packet);
         }
         self.room.mark(index, out);
+    }
+
+    fn next_piece(&self, packets: Range<u64>) -> u64 {
+        match self.is_watched() {
+            true => self.room.next_piece(packets, || self.reports()),
+            false => packets.end - packets.start,
+        }
     }
 
     /// The collector may now wait for reports that will never come, so counting ends.

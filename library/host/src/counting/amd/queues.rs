@@ -10,6 +10,9 @@ use wavemeter_hsa::sys::{HSA_QUEUE_TYPE_COOPERATIVE, QueueDescriptor, hsa_agent_
 use wavemeter_hsa::{InterceptedQueue, QueueRequest, Result, library_at};
 use wavemeter_locks::{RwLock, rank};
 
+const SDK_HAS_IT: &str = "rocprofiler-sdk, which PyTorch loads, does not share it. Set \
+    ROCPROFILER_QUEUE_INTERPOSITION=0, or use --pmc-interval";
+
 type Intercepted = InterceptedQueue<HardwareQueue>;
 
 #[derive(Default)]
@@ -113,7 +116,7 @@ impl Attachment {
             // SAFETY: the caller's promise.
             match unsafe { self.take_over(gpu, queue, request, descriptor) } {
                 Ok(Some(ours)) => return self.queues.add(ours),
-                Ok(None) => gpu.missed_queue(&"another tool has it"),
+                Ok(None) => gpu.missed_queue(&SDK_HAS_IT),
                 Err(error) => gpu.missed_queue(&error),
             }
         }
@@ -139,9 +142,10 @@ impl Attachment {
             if let Ok(joined) = InterceptedQueue::join(runtime, self.table, queue, ours.clone()) {
                 return Ok(Some(joined));
             }
-            // The SDK's view of the kernels is worth more than a window that may never come.
+            // Once the SDK traces, it keeps the write index of every queue to itself, and hands it
+            // over only at a hardware doorbell. An intercepted queue has none, and would hang.
             let is_sdk = |tool: &PathBuf| tool.to_string_lossy().contains("librocprofiler-sdk");
-            if other_tool.as_ref().is_some_and(is_sdk) && gpu.session.plan().is_none() {
+            if other_tool.as_ref().is_some_and(is_sdk) {
                 return Ok(None);
             }
             let replacement = self.intercept(request, ours)?;
@@ -154,8 +158,7 @@ impl Attachment {
             if let Some(tool) = other_tool.filter(|_| gpu.session.plan().is_some()) {
                 gpu.session.warn(format!(
                     "{} cannot share its queues, so wavemeter counts on queues of its own. If that \
-                     tool watches queues, as it does for torch.profiler, it sees no kernels; use \
-                     the two in separate runs.",
+                     tool watches queues, it sees no kernels; use the two in separate runs.",
                     tool.display()
                 ));
             }
@@ -187,14 +190,18 @@ impl Attachment {
     }
 
     /// The calling thread has reserved `count` slots from `first` on.
+    ///
+    /// # Safety
+    /// `handle` is alive.
     #[inline]
-    pub fn slots_reserved(&self, handle: *const hsa_queue_t, first: u64, count: u64) {
+    pub unsafe fn slots_reserved(&self, handle: *const hsa_queue_t, first: u64, count: u64) {
         let queues = self.queues.0.read();
         let queue = queues
             .iter()
             .find(|queue| std::ptr::eq(queue.handle(), handle));
         let queue = queue.map(|queue| queue.interceptor().clone());
         drop(queues);
-        queue.inspect(|queue| queue.reserved(first..first + count));
+        // SAFETY: the caller's promise.
+        queue.inspect(|queue| unsafe { queue.reserved(handle, first..first + count) });
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Such a device is a pool of threads in the program's own process. Native kernels run on those
 //! threads and in queue order, so they serve both to find the pool and to read the counters at the
-//! right moments. Nothing here knows any one runtime.
+//! right moments.
 
 mod command;
 mod group;

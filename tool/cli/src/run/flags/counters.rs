@@ -107,7 +107,11 @@ impl Args {
         let nanoseconds = self
             .pmc_interval
             .map(|time| time.as_nanos().to_string().into());
-        vec![(variables::INTERVAL, nanoseconds)]
+        let mut variables = vec![(variables::INTERVAL, nanoseconds)];
+        if self.pmc_interval.is_none() && (!self.pmc.is_empty() || self.input.is_some()) {
+            variables.extend(for_intercepted_queues());
+        }
+        variables
     }
 
     /// Empty if no counter is asked for.
@@ -148,6 +152,22 @@ impl Args {
         schedule.selection.notes.extend(notes);
         Ok(schedule)
     }
+}
+
+/// What AMD's libraries must be told before their queues can be intercepted.
+fn for_intercepted_queues() -> Variables {
+    // Without this rocprofiler-sdk, which PyTorch loads, makes queues that it cannot share.
+    const INTERPOSITION: &str = "ROCPROFILER_QUEUE_INTERPOSITION";
+    // ROCr 7.2 overruns a buffer if a larger batch wraps round an intercepted queue.
+    const BATCH: &str = "DEBUG_HIP_GRAPH_BATCH_SIZE";
+    let mut variables = Variables::new();
+    if std::env::var_os(INTERPOSITION).is_none() {
+        variables.push((INTERPOSITION, Some("0".into())));
+    }
+    if std::env::var(BATCH).is_ok_and(|size| size.parse::<u64>().is_ok_and(|size| size > 256)) {
+        variables.push((BATCH, Some("256".into())));
+    }
+    variables
 }
 
 fn has_counters(input: &Input) -> bool {
