@@ -132,7 +132,7 @@ impl Caveats {
         warnings.extend(about_open_calls(report));
         warnings.extend(about_the_ledger(report));
         warnings.extend(about_the_sample(run, report));
-        warnings.extend(about_the_size(run, report));
+        warnings.extend(about_the_size(run, report, &self.headers));
         warnings.extend(about_the_cost(report));
         let asked = run.selection.outputs().next().is_some();
         if asked && !nothing && !self.counters_refused && run.slice().is_none() {
@@ -270,7 +270,7 @@ fn about_the_sample(run: &Run, report: &Report) -> Option<String> {
     Some(how + ", and can miss a rare long launch")
 }
 
-fn about_the_size(run: &Run, report: &Report) -> Option<String> {
+fn about_the_size(run: &Run, report: &Report, headers: &[Header]) -> Option<String> {
     let from = time(report.kept_from_ns?);
     let covers = match run.slice() {
         Some(slice) if slice.from.or(slice.to).is_some() => {
@@ -290,9 +290,16 @@ fn about_the_size(run: &Run, report: &Report) -> Option<String> {
         0 => String::new(),
         lost => format!("; {} before then returned an error", count(lost, "call")),
     };
-    Some(format!(
-        "--max-size kept the records from {from} after the start: {covers}{failures}"
-    ))
+    let is_by_disk = |it: &Header| it.kept_from.is_some() && it.size_limit.is_none();
+    Some(match headers.iter().any(is_by_disk) {
+        false => {
+            format!("--max-size kept the records from {from} after the start: {covers}{failures}")
+        }
+        true => format!(
+            "the disk was short of space, so records were kept from {from} after the start: \
+             {covers}{failures}. To keep all, choose another disk with -d"
+        ),
+    })
 }
 
 fn about_the_cost(report: &Report) -> Option<String> {

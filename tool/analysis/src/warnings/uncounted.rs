@@ -39,8 +39,10 @@ pub fn explain(run: &Run, report: &Report, counted: &BTreeSet<usize>) -> Vec<Str
 
 fn plan(run: &Run, pass: usize) -> Option<Plan> {
     let file = run.files.iter().find(|file| file.pass == pass)?;
-    let name = format!("plan-{}", file.rank().unwrap_or(0));
-    Plan::from_bytes(&std::fs::read(file.path.with_file_name(name)).ok()?).ok()
+    // There are several only if a job's machines differ, and they share their filter.
+    let mut entries = std::fs::read_dir(file.path.parent()?).ok()?.flatten();
+    let plan = entries.find(|it| it.file_name().as_encoded_bytes().starts_with(b"plan-"))?;
+    Plan::from_bytes(&std::fs::read(plan.path()).ok()?).ok()
 }
 
 /// Applies the plan's conditions one after another, and names the one that leaves no launch.
