@@ -7,6 +7,7 @@ mod counters;
 mod hip;
 mod instructions;
 mod opencl;
+mod ranks;
 
 use crate::Result;
 use crate::shell::{Execute, command, root, step, target};
@@ -34,6 +35,7 @@ const SUITES: &[(&str, &str, Suite)] = &[
     ("hip", "instructions per HIP launch", hip::instructions),
     ("enabled", "IsEnabled when embedded", counters::is_enabled),
     ("cycle", "CPU time of a counter window", counters::cycle),
+    ("ranks", "the report of 4,096 ranks", ranks::report),
 ];
 
 const USAGE: &str = "\
