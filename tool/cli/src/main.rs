@@ -3,6 +3,7 @@
 //! Each subcommand is a module with its own `Args` and an `execute` function. Everything that is
 //! slow or may fail (names, formulas, formats) happens here, outside the profiled process.
 
+mod capture;
 mod catalogues;
 mod doctor;
 mod duration;
@@ -12,6 +13,7 @@ mod list;
 mod manual;
 mod nvidia;
 mod pause;
+mod replay;
 mod report;
 mod rocm;
 mod run;
@@ -43,6 +45,11 @@ enum Command {
     Report(report::Args),
     /// Say whether a change helped: compare two runs, or two folders of runs
     Diff(report::diff::Args),
+    /// Save one launch of an OpenCL program's slowest kernel, with its source and data
+    #[command(override_usage = "wavemeter capture [OPTIONS] -- <PROGRAM>...")]
+    Capture(capture::Args),
+    /// Run a captured launch again: see its hot lines, and try a change
+    Replay(replay::Args),
     /// Show the counters, metrics and presets that --pmc takes
     List(list::Args),
     /// Check this machine, say how to fix what is missing, and count a known kernel
@@ -66,6 +73,8 @@ impl Command {
             Self::Run(args) => run::execute(args),
             Self::Report(args) => report::execute(args),
             Self::Diff(args) => report::diff::execute(args),
+            Self::Capture(args) => capture::execute(args),
+            Self::Replay(args) => replay::execute(args),
             Self::List(args) => list::execute(args),
             Self::Doctor(args) => doctor::execute(args),
             Self::Env(args) => run::env::execute(args),

@@ -10,6 +10,7 @@ mod input;
 mod job;
 mod passes;
 pub mod processes;
+pub mod quiet;
 pub mod rocprof;
 mod sentinel;
 mod watch;

@@ -1,0 +1,200 @@
+//! What to change, and what that saves in the whole program.
+
+use crate::compare::Outputs;
+use crate::model::{Replay, Trial};
+use crate::store::Stored;
+use wavemeter_analysis::{Verdict, text};
+
+/// NVIDIA's stall reasons: the name, what the warp waits for, and what helps.
+const STALLS: [(&str, &str, &str); 14] = [
+    (
+        "long_scoreboard",
+        "waits for global memory",
+        "Have neighbouring work-items read neighbouring addresses, read less, or keep reused data in local memory.",
+    ),
+    (
+        "lg_throttle",
+        "too many global accesses",
+        "Have neighbouring work-items use neighbouring addresses, or use fewer and wider accesses.",
+    ),
+    (
+        "short_scoreboard",
+        "waits for local memory or a special function",
+        "Avoid bank conflicts, or keep values in private variables.",
+    ),
+    (
+        "mio_throttle",
+        "too many local accesses or special functions",
+        "Use fewer and wider accesses to local memory.",
+    ),
+    (
+        "tex_throttle",
+        "too many image reads or conversions",
+        "Read fewer pixels, and avoid double precision.",
+    ),
+    (
+        "barrier",
+        "waits at the barrier before it",
+        "Spread the work before the barrier evenly, or use smaller groups.",
+    ),
+    ("membar", "waits at a memory fence", "Use fewer fences."),
+    (
+        "math_pipe_throttle",
+        "the arithmetic unit is full",
+        "Do less arithmetic, or use a cheaper type.",
+    ),
+    (
+        "wait",
+        "waits for its previous instruction",
+        "Do fewer steps, or interleave independent ones.",
+    ),
+    ("selected", "executes", "Do fewer steps."),
+    (
+        "branch_resolving",
+        "waits for a branch",
+        "Do fewer iterations, or unroll the loop.",
+    ),
+    (
+        "no_instructions",
+        "waits for its code",
+        "Give each work-item more work, or unroll less.",
+    ),
+    (
+        "imc_miss",
+        "waits for its arguments or constants",
+        "Give each work-item more work.",
+    ),
+    (
+        "drain",
+        "waits for its last stores",
+        "Have neighbouring work-items write neighbouring addresses.",
+    ),
+];
+
+const FINDINGS: [(&str, &str); 3] = [
+    (
+        "uncoalesced",
+        "The kernel's accesses are scattered: let get_global_id(0) run along consecutive addresses.",
+    ),
+    (
+        "bank-conflicts",
+        "The kernel has bank conflicts: pad the rows of its local arrays.",
+    ),
+    (
+        "divergence",
+        "Many lanes are idle: have neighbouring work-items take the same branches.",
+    ),
+];
+
+/// A stall reason in plain words.
+pub fn explain_stall(stall: &str) -> &str {
+    STALLS
+        .iter()
+        .find(|(name, ..)| *name == stall)
+        .map_or(stall, |(_, meaning, _)| meaning)
+}
+
+/// `findings` has the codes of what the counters showed.
+pub fn advise(replay: &Replay, findings: &[&str], stored: &Stored) -> Vec<String> {
+    let mut advice = Vec::new();
+    if replay.is_search {
+        advice.extend(diagnosis(replay, findings));
+    }
+    let is_faster = |trial: &&Trial| trial.speedup.is_some_and(|it| it.beats_noise());
+    let rounds = |trial: &&Trial| trial.outputs.outputs == Outputs::Close && trial.doubt.is_none();
+    let nearly = replay
+        .variants
+        .iter()
+        .filter(is_faster)
+        .filter(rounds)
+        .min_by_key(|it| it.time_ns);
+    if let Some(best) = &replay.best {
+        advice.push(format!(
+            "Use {}: {}",
+            replay.describe_trial(best),
+            gain(replay, best)
+        ));
+    } else if let Some(trial) = nearly {
+        advice.push(format!(
+            "{} changes the outputs by up to {:.1e} of their size. If that is acceptable, {}",
+            replay.describe_trial(trial),
+            trial.outputs.largest_error.unwrap_or(0.0),
+            gain(replay, trial)
+        ));
+    } else if !replay.is_search {
+        advice.push(
+            "Keep the kernel as it is: no variant is both right and faster than the noise.".into(),
+        );
+    } else {
+        let tried = replay.variants.iter().any(|trial| trial.speedup.is_some());
+        let group = if tried {
+            "No other group size is clearly faster. "
+        } else {
+            ""
+        };
+        let run = replay.run.as_ref().map(|run| {
+            let half = share_of_run(replay, run.critical_ns / 2);
+            format!("Halving the kernel's time would save {half}. ")
+        });
+        let next = match stored.editable() {
+            Some(file) => format!("Edit the capture's {file} and replay again to try a change."),
+            None => "Try a change with --source.".into(),
+        };
+        advice.push(format!("{group}{}{next}", run.unwrap_or_default()));
+    }
+    advice
+}
+
+fn diagnosis(replay: &Replay, findings: &[&str]) -> Option<String> {
+    let counted = FINDINGS.iter().find(|(code, _)| findings.contains(code));
+    let hottest = replay.lines.first();
+    let stalled = hottest.and_then(|line| STALLS.iter().find(|(name, ..)| *name == line.stall));
+    let bounded = replay.bound.as_ref().map(|bound| match bound.verdict {
+        Verdict::Memory => {
+            "Move fewer bytes: reuse data in local memory, use smaller types, or fuse kernels."
+        }
+        Verdict::Compute => "Use fewer or cheaper instructions.",
+        Verdict::Latency => {
+            "Give the device more to do at once: more groups, or independent loads."
+        }
+    });
+    let remedy = counted
+        .map(|it| it.1)
+        .or(stalled.map(|it| it.2))
+        .or(bounded);
+    let place = hottest.map(|line| {
+        format!(
+            "Start at {}:{}, which has {:.0}% of the samples.",
+            line.file,
+            line.line,
+            100.0 * line.share
+        )
+    });
+    let parts = Vec::from_iter(place.as_deref().into_iter().chain(remedy));
+    (!parts.is_empty()).then(|| parts.join(" "))
+}
+
+fn gain(replay: &Replay, trial: &Trial) -> String {
+    let speedup = trial.speedup.map(|it| it.describe()).unwrap_or_default();
+    let saved = trial.saves_ns.zip(replay.run.as_ref()).map(|(ns, run)| {
+        let launches = text::count(run.launches, "launch");
+        format!(
+            ", which over {launches} saves about {}",
+            share_of_run(replay, ns.max(0) as u64)
+        )
+    });
+    format!(
+        "the kernel is {speedup} as fast{}.",
+        saved.unwrap_or_default()
+    )
+}
+
+fn share_of_run(replay: &Replay, ns: u64) -> String {
+    let wall = replay.run.as_ref().map_or(0, |run| run.wall_ns);
+    let percent = 100.0 * ns as f64 / wall.max(ns).max(1) as f64;
+    format!(
+        "{} of the program's {} ({percent:.0}%)",
+        text::time(ns),
+        text::time(wall)
+    )
+}

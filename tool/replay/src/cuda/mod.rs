@@ -1,0 +1,268 @@
+//! Runs an OpenCL kernel through the CUDA driver, where NVIDIA's profiling interfaces can see it.
+//!
+//! NVIDIA's OpenCL compiles to PTX, and only the way in which a launch gets its sizes and its local
+//! memory differs from CUDA's. The driver and CUPTI are opened at run time.
+
+mod driver;
+mod flops;
+mod ptx;
+mod sampling;
+
+use crate::worker::{Bench, Build};
+use anyhow::{Context, Result, ensure};
+use driver::{Handle, cu};
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{null, null_mut};
+use wavemeter_capture::objects::{self, create_buffer};
+use wavemeter_capture::{Storage, Value};
+use wavemeter_opencl::next;
+use wavemeter_perfcounters::nvidia::Gpu;
+use wavemeter_perfcounters::nvidia::cupti::{self, Call};
+
+/// From `cuda.h`.
+const JIT_ERROR_LOG_BUFFER: u32 = 5;
+const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+const JIT_GENERATE_LINE_INFO: u32 = 13;
+const JIT_INPUT_PTX: u32 = 1;
+const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+/// From `cl_ext.h`.
+const DEVICE_UUID_KHR: u32 = 0x106A;
+/// The room on each side of a buffer, for a kernel that reads a little past its ends.
+const MARGIN: usize = 64 << 10;
+
+/// It frees nothing: a worker makes one, and then ends.
+pub struct Launcher<'a> {
+    bench: &'a Bench,
+    gpu: Gpu,
+    context: Handle,
+    cubin: Vec<u8>,
+    geometry: ptx::Geometry,
+    shared_bytes: u32,
+    /// The device's address of each memory.
+    addresses: Vec<u64>,
+    /// The memory that a launch changes.
+    changed: Vec<usize>,
+}
+
+/// The kernel, in a module that has been loaded.
+#[derive(Clone, Copy)]
+struct Loaded(Handle);
+
+impl<'a> Launcher<'a> {
+    pub fn new(bench: &'a Bench, changed: Vec<usize>) -> Result<Self> {
+        let capture = &bench.stored.capture;
+        ensure!(
+            !capture
+                .memory
+                .iter()
+                .any(|it| matches!(it.storage, Storage::Image(_))),
+            "the kernel uses images, which CUDA cannot bind as OpenCL does"
+        );
+        let build = Build::original(&bench.stored).with_options("-nv-line-info");
+        let text = objects::binary(bench.build(&build, "")?.get(), bench.device)?;
+        let group = capture
+            .group
+            .clone()
+            .map_or_else(|| chosen_group(bench), Ok)?;
+        let geometry = ptx::Geometry::new(&capture.global, &capture.offset, &group)?;
+        let text = String::from_utf8_lossy(&text);
+        let (text, shared_bytes) = ptx::adapt(&text, capture, &geometry)?;
+
+        let uuid: [u8; 16] = bench.device.info(DEVICE_UUID_KHR)?;
+        let gpu = Gpu::all().into_iter().find(|gpu| gpu.uuid == uuid);
+        let gpu = gpu.context("the CUDA driver does not offer this GPU")?;
+        let (mut device, mut context, mut addresses) = (0i32, null_mut(), Vec::new());
+        // SAFETY: the signatures in cuda.h. CUPTI must start before the context does.
+        unsafe {
+            cupti::Initialize {}.call()?;
+            cu!(cuDeviceGet(&raw mut device, gpu.index))?;
+            cu!(cuDevicePrimaryCtxRetain(&raw mut context, device))?;
+            cu!(cuCtxSetCurrent(context))?;
+            for input in &bench.inputs {
+                let mut address = 0u64;
+                cu!(cuMemAlloc_v2(&raw mut address, input.len() + 2 * MARGIN))?;
+                address += MARGIN as u64;
+                cu!(cuMemcpyHtoD_v2(address, input.as_ptr(), input.len()))?;
+                addresses.push(address);
+            }
+        }
+        let cubin = assemble(&text)?;
+        Ok(Self {
+            bench,
+            gpu,
+            context,
+            cubin,
+            geometry,
+            shared_bytes,
+            addresses,
+            changed,
+        })
+    }
+
+    fn load(&self) -> Result<Loaded> {
+        let name = CString::new(&*self.bench.stored.capture.kernel)?;
+        let (mut module, mut function): (Handle, Handle) = (null_mut(), null_mut());
+        // SAFETY: the signatures in cuda.h.
+        unsafe {
+            cu!(cuModuleLoadData(&raw mut module, self.cubin.as_ptr()))?;
+            cu!(cuModuleGetFunction(
+                &raw mut function,
+                module,
+                name.as_ptr()
+            ))?;
+            cu!(cuFuncSetAttribute(
+                function,
+                MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                self.shared_bytes
+            ))?;
+        }
+        Ok(Loaded(function))
+    }
+
+    fn restore(&self) -> Result<()> {
+        self.changed.iter().try_for_each(|&at| {
+            let input = &self.bench.inputs[at];
+            // SAFETY: the allocation has the input's size.
+            unsafe {
+                cu!(cuMemcpyHtoD_v2(
+                    self.addresses[at],
+                    input.as_ptr(),
+                    input.len()
+                ))
+            }
+        })
+    }
+
+    /// Launches, waits, and gives the nanoseconds that the GPU took.
+    fn launch(&self, Loaded(function): Loaded) -> Result<u64> {
+        let bytes = |value: &Value| match value {
+            Value::Bytes { bytes } => bytes.clone(),
+            Value::Memory { memory, offset, .. } => (self.addresses[*memory] + *offset as u64)
+                .to_ne_bytes()
+                .into(),
+            Value::Local { .. } | Value::Sampler { .. } => vec![0; 8],
+        };
+        let arguments = Vec::from_iter(
+            self.bench
+                .stored
+                .capture
+                .arguments
+                .iter()
+                .map(|it| bytes(&it.value)),
+        );
+        let pointers = Vec::from_iter(arguments.iter().map(Vec::as_ptr));
+        let ([x, y, z], [width, height, depth]) = (self.geometry.groups, self.geometry.group);
+        let (none, mut milliseconds) = (null::<c_void>(), 0f32);
+        let (mut start, mut end): (Handle, Handle) = (null_mut(), null_mut());
+        // SAFETY: the signatures in cuda.h. OpenCL took arguments of the same sizes for this kernel.
+        unsafe {
+            cu!(cuEventCreate(&raw mut start, 0u32))?;
+            cu!(cuEventCreate(&raw mut end, 0u32))?;
+            cu!(cuEventRecord(start, none))?;
+            cu!(cuLaunchKernel(
+                function,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                self.shared_bytes,
+                none,
+                pointers.as_ptr(),
+                none
+            ))?;
+            cu!(cuEventRecord(end, none))?;
+            cu!(cuCtxSynchronize())?;
+            cu!(cuEventElapsedTime(&raw mut milliseconds, start, end))?;
+        }
+        Ok((f64::from(milliseconds) * 1e6) as u64)
+    }
+
+    /// All memory after one launch.
+    pub fn outputs(&mut self) -> Result<Vec<Option<Vec<u8>>>> {
+        self.launch(self.load()?)?;
+        let read = |(address, input): (&u64, &Vec<u8>)| {
+            let mut bytes = vec![0u8; input.len()];
+            // SAFETY: the allocation has the input's size.
+            unsafe { cu!(cuMemcpyDtoH_v2(bytes.as_mut_ptr(), *address, bytes.len())) }?;
+            Ok(Some(bytes))
+        };
+        self.addresses
+            .iter()
+            .zip(&self.bench.inputs)
+            .map(read)
+            .collect()
+    }
+}
+
+/// Compiles PTX to machine code with a table of lines.
+fn assemble(ptx: &str) -> Result<Vec<u8>> {
+    let (ptx, mut log) = (CString::new(ptx)?, vec![0u8; 4096]);
+    let options = [
+        JIT_GENERATE_LINE_INFO,
+        JIT_ERROR_LOG_BUFFER,
+        JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+    ];
+    let mut values = [1, log.as_mut_ptr().expose_provenance(), log.len() - 1];
+    let (mut state, mut cubin, mut size): (Handle, *const u8, usize) = (null_mut(), null(), 0);
+    let (text, none) = (ptx.as_bytes_with_nul(), null::<c_void>());
+    // SAFETY: the signatures in cuda.h. The log outlives the last use of the state, which owns the cubin.
+    let linked = unsafe {
+        cu!(cuLinkCreate_v2(
+            3u32,
+            options.as_ptr(),
+            values.as_mut_ptr(),
+            &raw mut state
+        ))?;
+        cu!(cuLinkAddData_v2(
+            state,
+            JIT_INPUT_PTX,
+            text.as_ptr(),
+            text.len(),
+            c"kernel".as_ptr(),
+            0u32,
+            none,
+            none
+        ))
+        .and_then(|()| cu!(cuLinkComplete(state, &raw mut cubin, &raw mut size)))
+        .map(|()| std::slice::from_raw_parts(cubin, size).to_vec())
+    };
+    linked.with_context(|| {
+        let log = CStr::from_bytes_until_nul(&log)
+            .unwrap_or_default()
+            .to_string_lossy();
+        format!(
+            "CUDA does not take this kernel's PTX ({})",
+            log.lines().next().unwrap_or_default()
+        )
+    })
+}
+
+/// The group size that OpenCL chooses for this grid, which no query tells.
+fn chosen_group(bench: &Bench) -> Result<Vec<usize>> {
+    const SOURCE: &str = "kernel void tell(global ulong *size) {
+        if (get_local_id(0) + get_local_id(1) + get_local_id(2) == 0)
+            for (int i = 0; i < 3; i++) size[i] = get_local_size(i);
+    }";
+    let (context, queue) = (bench.context.get(), bench.queue.get());
+    let kernel = context.build_kernel(bench.device, SOURCE, c"tell")?;
+    let mut sizes = [0usize; 3];
+    let (buffer, size) = (
+        create_buffer(context, 0, size_of_val(&sizes))?,
+        size_of_val(&sizes),
+    );
+    // SAFETY: the argument is a handle, and the read waits and has room.
+    unsafe {
+        let handle = (&raw const buffer).cast();
+        next()
+            .clSetKernelArg(kernel.get(), 0, size_of_val(&buffer), handle)
+            .check()?;
+        bench.enqueue(kernel.get(), None)?;
+        let host = sizes.as_mut_ptr().cast();
+        next()
+            .clEnqueueReadBuffer(queue, buffer.get(), 1, 0, size, host, 0, null(), null_mut())
+            .check()?;
+    }
+    Ok(sizes[..bench.stored.capture.global.len()].into())
+}

@@ -1,0 +1,120 @@
+//! Rewrites the PTX of NVIDIA's OpenCL compiler so that the CUDA driver can launch it.
+
+use anyhow::{Context, Result, ensure};
+use regex_lite::{Captures, Regex};
+use wavemeter_capture::{Capture, Value};
+
+/// The alignment of OpenCL's largest type.
+const LOCAL_ALIGNMENT: usize = 128;
+const LOCAL: &str = "wavemeter_local";
+
+pub struct Geometry {
+    pub groups: [u32; 3],
+    pub group: [u32; 3],
+    offset: [u32; 3],
+    dimensions: u32,
+}
+
+impl Geometry {
+    pub fn new(global: &[usize], offset: &[usize], group: &[usize]) -> Result<Self> {
+        let mut geometry = Self {
+            groups: [1; 3],
+            group: [1; 3],
+            offset: [0; 3],
+            dimensions: global.len() as u32,
+        };
+        let narrow = |size: usize| u32::try_from(size).context("the grid is too large for CUDA");
+        for at in 0..global.len() {
+            ensure!(
+                global[at].is_multiple_of(group[at]),
+                "CUDA has no groups of unequal size"
+            );
+            geometry.groups[at] = narrow(global[at] / group[at])?;
+            geometry.group[at] = narrow(group[at])?;
+            geometry.offset[at] = narrow(offset[at])?;
+        }
+        Ok(geometry)
+    }
+
+    /// What OpenCL's driver puts in `%envreg<number>`.
+    fn register(&self, number: usize) -> Option<u32> {
+        match number {
+            // The id of the first group, for a launch that the driver has split.
+            0..3 => Some(0),
+            3..6 => Some(self.offset[number - 3]),
+            6..9 => Some(self.groups[number - 6]),
+            9 => Some(self.dimensions),
+            _ => None,
+        }
+    }
+}
+
+/// Gives the PTX of the captured kernel for this one launch, and its dynamic shared memory.
+pub fn adapt(ptx: &str, capture: &Capture, geometry: &Geometry) -> Result<(String, u32)> {
+    let kernel = regex_lite::escape(&capture.kernel);
+    let entry = Regex::new(&format!(r"(?m)^.*\.entry\s+{kernel}\s*\(([^)]*)\)"))?;
+    let mut text = without_other_kernels(ptx.trim_end_matches('\0'), &capture.kernel);
+    let found = entry
+        .captures(&text)
+        .context("the runtime's binary is not PTX with this kernel")?;
+    let (start, parameters) = (found.get(0).map_or(0, |it| it.start()), found[1].to_owned());
+    text.insert_str(
+        start,
+        &format!(".extern .shared .align {LOCAL_ALIGNMENT} .b8 {LOCAL}[];\n"),
+    );
+
+    // A local argument becomes a part of CUDA's one dynamic array.
+    let mut shared = 0;
+    for (parameter, argument) in parameters.split(',').zip(&capture.arguments) {
+        if let (true, Value::Local { size }) = (parameter.contains(".shared"), &argument.value) {
+            let name = regex_lite::escape(parameter.split_whitespace().last().unwrap_or_default());
+            let load = Regex::new(&format!(r"ld\.param\.\w(\d+)\s+(%\w+),\s*\[{name}\]"))?;
+            text = load
+                .replace_all(&text, format!("mov.u$1 $2, {LOCAL}+{shared}"))
+                .into();
+            shared += size.next_multiple_of(LOCAL_ALIGNMENT);
+        }
+    }
+    text = Regex::new(r"\.ptr\s+\.(shared|const)(\s+\.align\s+\d+)?")?
+        .replace_all(&text, "")
+        .into();
+    // CUDA cannot pass a buffer as constant memory, so all constants move to global memory.
+    if parameters.contains(".const") {
+        text = Regex::new(r"\.const\b")?
+            .replace_all(&text, ".global")
+            .into();
+    }
+    let text = Regex::new(r"%envreg(\d+)")?.replace_all(&text, |found: &Captures| {
+        let value = found[1]
+            .parse()
+            .ok()
+            .and_then(|number| geometry.register(number));
+        value.map_or(found[0].into(), |value| value.to_string())
+    });
+    ensure!(
+        !text.contains("%envreg"),
+        "the kernel reads state that only OpenCL's driver has"
+    );
+    Ok((text.into(), shared.try_into()?))
+}
+
+/// Other kernels may use what CUDA refuses, and take time to compile.
+fn without_other_kernels(ptx: &str, kernel: &str) -> String {
+    let (mut kept, mut depth) = (String::new(), None);
+    for line in ptx.split_inclusive('\n') {
+        let code = line.split("//").next().unwrap_or(line);
+        let name = code
+            .split_once(".entry")
+            .and_then(|(_, rest)| rest.split('(').next());
+        if name.is_some_and(|name| name.trim() != kernel) {
+            depth = Some(0);
+        }
+        let Some(open) = depth else {
+            kept += line;
+            continue;
+        };
+        let [opens, closes] = ['{', '}'].map(|brace| code.matches(brace).count());
+        depth = (closes == 0 || open + opens > closes).then(|| open + opens - closes);
+    }
+    kept
+}

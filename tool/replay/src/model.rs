@@ -1,0 +1,160 @@
+//! What a replay found. `--format json` is this, serialized: keys may be added, never renamed.
+
+use crate::compare::Comparison;
+pub use crate::speedup::Speedup;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use wavemeter_analysis::{Bound, text};
+use wavemeter_capture::RunTotals;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Replay {
+    pub kernel: String,
+    pub device: String,
+    pub captured_on: String,
+    pub global: [u64; 3],
+    /// `None` if the runtime chooses.
+    pub group: Option<[u64; 3]>,
+    pub original_ns: Option<u64>,
+    /// The median. `None` if the launch failed.
+    pub replay_ns: Option<u64>,
+    /// Against the outputs that were captured.
+    #[serde(flatten)]
+    pub outputs: Comparison,
+    /// For one launch.
+    pub counters: BTreeMap<String, f64>,
+    pub bound: Option<Bound>,
+    /// These two are in order of share.
+    pub lines: Vec<HotLine>,
+    pub functions: Vec<HotFunction>,
+    pub variants: Vec<Trial>,
+    /// The variants are the group sizes that replay tried by itself.
+    #[serde(skip)]
+    pub is_search: bool,
+    /// The fastest variant that is right and beats the noise.
+    pub best: Option<Trial>,
+    pub run: Option<RunTotals>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+    /// What to change.
+    pub advice: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HotLine {
+    pub file: String,
+    pub line: u32,
+    pub text: String,
+    /// Of the kernel's samples, as a fraction.
+    pub share: f64,
+    /// The most frequent reason for which its warps waited. It is empty on a CPU.
+    pub stall: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HotFunction {
+    pub name: String,
+    pub share: f64,
+}
+
+/// A variant of the launch, and how it did.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Trial {
+    pub group: Option<[u64; 3]>,
+    /// What was added to the program's own.
+    pub options: String,
+    pub source: Option<String>,
+    pub time_ns: Option<u64>,
+    /// Against the unchanged launch on the same device.
+    #[serde(flatten)]
+    pub outputs: Comparison,
+    #[serde(flatten)]
+    pub speedup: Option<Speedup>,
+    /// What the whole program would gain, if this is right and on the device that it ran on.
+    pub saves_ns: Option<i64>,
+    /// Why it cannot be recommended, although its outputs agree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
+}
+
+pub(crate) fn padded(sizes: &[usize]) -> [u64; 3] {
+    std::array::from_fn(|at| sizes.get(at).map_or(1, |size| *size as u64))
+}
+
+impl Replay {
+    /// Such as `16x1`, with as many dimensions as the grid uses.
+    pub fn sizes(&self, sizes: [u64; 3]) -> String {
+        let used = self.global.iter().rposition(|size| *size > 1).unwrap_or(0);
+        Vec::from_iter(sizes[..=used].iter().map(u64::to_string)).join("x")
+    }
+
+    pub fn describe_launch(&self) -> String {
+        let groups = match self.group {
+            Some(group) => format!("groups of {}", self.sizes(group)),
+            None => "groups of the runtime's choice".into(),
+        };
+        format!(
+            "{} work-items in {groups}, on {}",
+            self.sizes(self.global),
+            self.device
+        )
+    }
+
+    /// The replay's time beside the original's.
+    pub fn describe_time(&self) -> Option<String> {
+        let replay = self.replay_ns?;
+        let original = self.original_ns.map(|original| {
+            let change = 100.0 * (replay as f64 / original.max(1) as f64 - 1.0);
+            match self.device == self.captured_on {
+                true => format!(
+                    ", and {} in the program ({change:+.1}%)",
+                    text::time(original)
+                ),
+                false => format!(
+                    ", and {} in the program on {}",
+                    text::time(original),
+                    self.captured_on
+                ),
+            }
+        });
+        Some(format!(
+            "{} here{}",
+            text::time(replay),
+            original.unwrap_or_default()
+        ))
+    }
+
+    pub fn describe_bound(&self) -> Option<String> {
+        let bound = self.bound.as_ref()?;
+        let sides = [
+            (bound.memory_unit, bound.memory_share),
+            (bound.compute_unit, bound.compute_share),
+        ];
+        let sides = sides.map(|(unit, share)| Some(format!("{} at {:.0}%", unit?, 100.0 * share?)));
+        let rates = [(bound.bandwidth, "B/s"), (bound.arithmetic, "FLOP/s")].map(|(rate, unit)| {
+            let units = ["", "k", "M", "G", "T", "P"].map(|prefix| format!("{prefix}{unit}"));
+            let value = text::scaled(
+                rate?.per_second,
+                1000.0,
+                &units.each_ref().map(String::as_str),
+            );
+            Some(format!("{}{value}", if rate?.estimated { "~" } else { "" }))
+        });
+        let details = Vec::from_iter(sides.into_iter().chain(rates).flatten()).join(", ");
+        Some(format!("{}: {details}", bound.verdict.name()))
+    }
+
+    /// What `trial` changes.
+    pub fn describe_trial(&self, trial: &Trial) -> String {
+        let group = trial.group.filter(|_| trial.group != self.group);
+        let parts = [
+            trial.source.clone(),
+            Some(trial.options.clone()).filter(|options| !options.is_empty()),
+            group.map(|group| format!("group {}", self.sizes(group))),
+        ];
+        match Vec::from_iter(parts.into_iter().flatten()).join(", ") {
+            nothing if nothing.is_empty() => "no change".into(),
+            changes => changes,
+        }
+    }
+}
