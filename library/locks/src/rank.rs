@@ -3,6 +3,9 @@
 //! Locks of the runtimes come before all of ours: ROCr calls us with a queue's lock held.
 
 crate::order::ranks! {
+    /// Held while we call HIP about a stream, and so while HIP calls us and the plugins.
+    HipGate;
+
     // Tracing OpenCL. No event is released and no plugin is called under any of these.
     /// The devices that have been described.
     OpenClDevices;
@@ -32,8 +35,18 @@ crate::order::ranks! {
     // Tracing HIP, and annotations.
     /// One thread's share of the kernels whose launches take turns at being timed.
     HipTurns;
-    /// The streams that the program has created.
+    /// What the nodes of graphs were captured with.
+    HipGraphs;
+    /// The graph launches whose records are coming in.
+    HipGraphLaunches;
+    /// What recent downloads read.
+    HipRoundTrips;
+    /// The program's streams.
     HipStreams;
+    /// Where each event was recorded.
+    HipEvents;
+    /// What one stream's next command has to wait for.
+    HipWaits;
     /// One bucket of the commands that HIP has not yet reported.
     HipPending;
     /// One thread's share of the names, kernels and queues that have been recorded.
