@@ -19,6 +19,7 @@
 
 mod agent;
 pub mod csv;
+mod folded;
 mod html;
 mod json;
 mod output;
@@ -29,6 +30,7 @@ mod share;
 mod titles;
 
 pub use csv::{Csv, RocprofResults};
+pub use folded::Folded;
 pub use html::Html;
 pub use json::{Json, to_json};
 pub use output::{Output, with_suffix};

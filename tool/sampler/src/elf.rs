@@ -5,8 +5,8 @@
 
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameOffset, LittleEndian, RegisterRule};
 use gimli::{UnwindContext, UnwindSection, X86_64};
-use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader, Sym};
-use object::{LittleEndian as Le, Object, ReadCache, elf};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{LittleEndian as Le, ReadCache, elf};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
@@ -67,11 +67,16 @@ impl Elf {
         let about = reach.metadata().ok().filter(|about| about.is_file());
         let file = about.as_ref().and_then(|_| File::open(&reach).ok());
         if let Some((about, file)) = about.zip(file.map(ReadCache::new))
-            && let Ok(elf) = ElfFile64::<Le, _>::parse(&file)
+            && let Ok(elf) = elf::FileHeader64::<Le>::parse(&file)
         {
             module.set_file(&about);
-            module.build_id = elf.build_id().ok().flatten().unwrap_or_default().into();
-            for header in elf.elf_program_headers() {
+            for header in elf.program_headers(Le, &file).unwrap_or_default() {
+                let notes = header.notes(Le, &file).into_iter().flatten().flatten();
+                for note in notes.map_while(Result::ok) {
+                    if note.name() == elf::ELF_NOTE_GNU && note.n_type(Le) == elf::NT_GNU_BUILD_ID {
+                        module.build_id = note.desc().into();
+                    }
+                }
                 let start = header.p_vaddr(Le);
                 let addresses = start..start.saturating_add(header.p_filesz(Le));
                 match header.p_type(Le) {
@@ -184,9 +189,12 @@ impl Elf {
     fn python_exports(&self) -> Option<FxHashMap<Vec<u8>, Range<u64>>> {
         (!self.segments.is_empty()).then_some(())?;
         let file = ReadCache::new(File::open(&self.path).ok()?);
-        let elf = ElfFile64::<Le, _>::parse(&file).ok()?;
-        let symbols = elf.elf_dynamic_symbol_table();
-        let names = elf.elf_section_table().section(symbols.string_section());
+        let sections = elf::FileHeader64::<Le>::parse(&file)
+            .ok()?
+            .sections(Le, &file)
+            .ok()?;
+        let symbols = sections.symbols(Le, &file, elf::SHT_DYNSYM).ok()?;
+        let names = sections.section(symbols.string_section());
         let names = names.ok()?.data(Le, &file).ok()?;
         let defined = symbols.iter().filter(|symbol| !symbol.is_undefined(Le));
         let exports = defined.filter_map(|symbol| {

@@ -117,14 +117,14 @@ impl Thread {
         self.unclaimed.running += running;
         self.unclaimed.descheduled += descheduled;
         self.unclaimed.blocked += elapsed - running - descheduled;
-        if self.parked.is_some() {
+        if self.parked.as_ref().is_some_and(|it| it.since < before) {
             // It woke at some time since the last look. If it is blocked again, we cannot tell when.
             let blocked = self.unclaimed.blocked.clamp(0, elapsed);
             let stayed = blocked / if doing == Doing::Running { 1 } else { 2 };
             self.unclaimed.blocked -= stayed;
             self.store_parked(before + stayed as u64, shared);
-            self.parked = None;
         }
+        self.parked = None;
         self.take_ring(&doing, process, shared);
         match doing {
             Doing::Ended => return false,

@@ -58,7 +58,7 @@ impl Stack<'_> {
                     }
                     (Caller::Unknown, _) => self.search(at.stack, code)?,
                     _ => {
-                        let locals = self.locals(at.instruction - rule.into_function);
+                        let locals = self.locals(at.instruction, rule.into_function);
                         self.search(at.stack.checked_add(locals)?, code)?
                     }
                 };
@@ -89,8 +89,15 @@ impl Stack<'_> {
     }
 
     /// What a function first subtracts from the stack pointer. Old return addresses may lie there.
-    fn locals(&mut self, function: u64) -> u64 {
-        let prologue = self.memory.bytes(function, 64).unwrap_or_default();
+    fn locals(&mut self, instruction: u64, into_function: u64) -> u64 {
+        let (start, length) = (
+            instruction.wrapping_sub(into_function),
+            into_function.min(64),
+        );
+        let prologue = self
+            .memory
+            .bytes(start, length as usize + 3)
+            .unwrap_or_default();
         let size = prologue.windows(7).find_map(|bytes| match *bytes {
             [0x48, 0x83, 0xec, size, ..] => Some(size.into()),
             [0x48, 0x81, 0xec, a, b, c, d] => Some(u32::from_le_bytes([a, b, c, d])),

@@ -16,6 +16,8 @@ const LONGEST_INTERVAL_NS: u64 = 1000 * MS;
 const CPU_PARTS: u64 = 125;
 /// More cores than this do not raise its allowance.
 const COUNTED_CORES: u64 = 32;
+/// Reading the libraries' tables costs this much at first, and only once.
+const STARTING_NS: u64 = 20 * MS;
 const FLUSH_NS: u64 = 500 * MS;
 /// These keep us within the limits on descriptors and on locked memory.
 const MAX_PROCESSES: usize = 256;
@@ -67,7 +69,9 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
         }
         let cost = cpu_ns() - spent;
         spent += cost;
-        tick_cost = (15 * tick_cost + cost) / 16;
+        if spent > STARTING_NS {
+            tick_cost = (31 * tick_cost + cost) / 32;
+        }
         let affordable = tick_cost * CPU_PARTS / cores.min(COUNTED_CORES);
         let wanted = ((time - started) / 500).clamp(INTERVALS_NS[0], INTERVALS_NS[1]);
         let wanted = wanted.max(watch.shared.writer.least_ns() / 2);

@@ -1,10 +1,12 @@
 //! "Did my change help?": what differs between two sets of runs, and whether it is more than noise.
 
 mod change;
+mod functions;
 mod kernels;
 mod versions;
 
 pub use change::Change;
+pub use functions::HostFunctionDiff;
 pub use kernels::KernelDiff;
 pub use versions::keep_newest_version;
 
@@ -96,6 +98,7 @@ pub struct Diff {
     pub copies: Vec<Copies>,
     pub memory: Memory,
     pub findings: Vec<FindingDiff>,
+    pub host_functions: Vec<HostFunctionDiff>,
     pub kernels: Vec<KernelDiff>,
     /// What is slower by more than both the limit and its noise.
     pub regressions: Vec<String>,
@@ -394,6 +397,7 @@ impl Diff {
                 live_at_exit_bytes: sides.counted(|it| it.memory.as_ref()?.live_at_exit_bytes),
             },
             findings: sides.findings(),
+            host_functions: sides.host_functions(),
             kernels,
             regressions: Vec::new(),
             unknown: Vec::new(),

@@ -2,7 +2,8 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group};
-use crate::model::{Finding, Report};
+use crate::host::Blame;
+use crate::model::{Finding, FindingSite, Report};
 use crate::text::{count, time};
 
 /// A busy machine holds a thread up for some milliseconds now and then, but not for this long in all.
@@ -48,8 +49,34 @@ fn word(priced: &Priced) -> Option<Finding> {
     let remedy = "Make that code faster, or enqueue the next work before it runs.";
     let subject = group.key.subject.or(most.before);
     let subject = subject.map_or(priced.name(group), |it| &report.index.subjects[it].name);
-    (priced.gain_ns >= NOTICEABLE_NS).then(|| Finding {
+    let finding = Finding {
         span: Some(most.longest),
         ..priced.finding(subject, message, remedy)
-    })
+    };
+    (priced.gain_ns >= NOTICEABLE_NS).then(|| name_functions(finding, report))
+}
+
+/// Without samples, a gap is known only by the call that ended it. With them, it is placed where
+/// the time went, and each function gets its share of the gain.
+fn name_functions(mut finding: Finding, report: &Report) -> Finding {
+    let idle = report.time.as_ref().and_then(|it| it.idle_ns);
+    let own_ns = idle.map_or(0, |it| it.program).max(1) as f64;
+    let mut functions = report.host_functions(Blame::OwnCode);
+    functions.retain(|it| it.has_name() && it.ns as f64 >= own_ns / 20.0);
+    let Some(largest) = functions.first() else {
+        return finding;
+    };
+    finding.message += &format!(
+        " For {} of that, {} was {}.",
+        time(largest.ns),
+        largest.site.function,
+        largest.doing()
+    );
+    finding.remedy = format!("{}.", largest.remedy());
+    finding.site = Some(largest.site.clone());
+    finding.sites = Vec::from_iter(functions.iter().map(|it| FindingSite {
+        site: it.site.clone(),
+        gain_ns: (finding.gain_ns as f64 * (it.ns as f64 / own_ns).min(1.0)) as u64,
+    }));
+    finding
 }

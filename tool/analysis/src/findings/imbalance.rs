@@ -64,6 +64,8 @@ fn late_rank(priced: &Priced) -> Option<Finding> {
     let kernel = kernel
         .max_by_key(|(_, ns)| *ns)
         .filter(|(_, ns)| *ns >= gain_ns / 3 || *ns > own_ns);
+    let function = report.host.ranks.excess(late.rank);
+    let function = function.filter(|(_, ns)| *ns >= own_ns / 3);
     let (cause, site, remedy) = match kernel {
         Some((kernel, _)) => (
             format!("its launches of {} take longer", kernel.label()),
@@ -71,8 +73,16 @@ fn late_rank(priced: &Priced) -> Option<Finding> {
             "Share that kernel's work evenly. If it is even, check that rank's GPU for throttling or another user.",
         ),
         None if own_ns >= gain_ns / 3 => (
-            format!("it spends {} more in the program's own code", time(own_ns)),
-            report.index.site(late.longest_gap_site),
+            match &function {
+                Some((site, ns)) => format!(
+                    "it spends {} more in the program's own code, {} of that in {}",
+                    time(own_ns),
+                    time(own_ns.min(*ns)),
+                    site.function
+                ),
+                None => format!("it spends {} more in the program's own code", time(own_ns)),
+            },
+            (function.map(|it| it.0)).or_else(|| report.index.site(late.longest_gap_site)),
             "Share the host's work evenly, or move that rank's logging and input or output off the critical path.",
         ),
         None => (

@@ -140,10 +140,23 @@ fn hot_kernel(priced: &Priced, position: usize) -> Option<Finding> {
         grid.unwrap_or_default(),
         group.unwrap_or_default()
     );
+    let message = message + &hot_functions(report, kernel).unwrap_or_default();
     Some(Finding {
         is_upper_bound: true,
         ..priced.finding(&kernel.name, message, next_step(report, kernel))
     })
+}
+
+/// What a kernel on a CPU device calls, if that takes a tenth of its time and several samples.
+fn hot_functions(report: &Report, kernel: &Kernel) -> Option<String> {
+    let all = report.kernel_functions(&kernel.name).iter();
+    let called =
+        all.filter(|it| it.name != *kernel.name && it.share >= 0.1 && it.cpu_ns >= 30_000_000);
+    let shares = called
+        .take(3)
+        .map(|it| format!("{:.0}% in {}", 100.0 * it.share, it.name));
+    let shares = Vec::from_iter(shares);
+    (!shares.is_empty()).then(|| format!(" It spends {}.", shares.join(", ")))
 }
 
 /// The command that looks inside the kernel.

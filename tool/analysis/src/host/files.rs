@@ -73,7 +73,7 @@ impl SampleFiles {
                 State::Running if known.is_in_file_call() => State::File,
                 state => state,
             };
-            let is_kernels = known.kernel.is_some() && state == State::Running;
+            let is_kernels = known.kernel.is_some() && state <= State::Descheduled;
             let is_wanted = !known.is_runtimes || is_kernels || sample.thread == sample.pid;
             is_wanted.then_some(HostSample {
                 thread: sample.thread,

@@ -26,6 +26,22 @@ pub enum Activity {
     Blocked,
 }
 
+impl Activity {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Computing => "computing",
+            Self::Importing => "importing",
+            Self::Sleeping => "sleeping",
+            Self::File => "reading or writing a file",
+            Self::Pipe => "waiting on a pipe",
+            Self::Socket => "waiting on a socket",
+            Self::Lock => "waiting for a lock or a thread",
+            Self::Child => "waiting for a child process",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
 /// One of the user's functions, doing one thing while it held an idle device back.
 #[derive(Clone, Debug, Serialize)]
 pub struct HostFunction {
@@ -44,19 +60,14 @@ pub struct HostFunction {
 }
 
 impl HostFunction {
+    /// False where the stack has no function of the program's or of a library's.
+    pub fn has_name(&self) -> bool {
+        !self.site.function.starts_with('[')
+    }
+
     /// Such as "computing in cv::resize" or "importing numpy".
     pub fn doing(&self) -> String {
-        let verb = match self.activity {
-            Activity::Computing => "computing",
-            Activity::Importing => "importing",
-            Activity::Sleeping => "sleeping",
-            Activity::File => "reading or writing a file",
-            Activity::Pipe => "waiting on a pipe",
-            Activity::Socket => "waiting on a socket",
-            Activity::Lock => "waiting for a lock or a thread",
-            Activity::Child => "waiting for a child process",
-            Activity::Blocked => "blocked",
-        };
+        let verb = self.activity.verb();
         match (&self.inside, self.activity) {
             (Some(module), Activity::Importing) => format!("{verb} {module}"),
             (Some(function), _) => format!("{verb} in {function}"),
@@ -135,13 +146,7 @@ pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
     let mut groups = BTreeMap::<_, Group>::new();
     for &(stack, state, blame, ns) in blamed {
         let frames = &stack.frames[..];
-        let position = |owner, must_have_name: bool| {
-            frames
-                .iter()
-                .position(|it| it.owner == owner && (it.has_name() || !must_have_name))
-        };
-        let chosen = (position(Owner::User, true).or_else(|| position(Owner::User, false)))
-            .or_else(|| position(Owner::Library, true));
+        let chosen = stack.own_frame();
         let (inner, own) = (&frames[..chosen.unwrap_or(0)], chosen.map(|at| &frames[at]));
         let imported = imported(inner);
         let activity = match state {
@@ -200,23 +205,20 @@ pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
     all
 }
 
-/// What the user's frame has called: a library's function if there is one with a name.
+/// What the user's frame has called. A stripped binding gives way to the function behind it.
 fn callee(inner: &[Arc<HostFrame>]) -> Option<&str> {
     let is_pythons = |it: &HostFrame| {
         it.module
             .as_ref()
             .is_some_and(|it| it.trim_start_matches("lib").starts_with("python"))
     };
-    let callees = || inner.iter().rev().filter(|it| !is_pythons(it));
-    let library = |must_have_name: bool| {
-        callees().find(|it| it.owner != Owner::Runtime && (it.has_name() || !must_have_name))
-    };
-    let callee = library(true).or_else(|| library(false));
-    Some(
-        &callee
-            .or_else(|| callees().find(|it| it.has_name()))?
-            .function,
-    )
+    let mut callees = inner.iter().rev().filter(|it| !is_pythons(it));
+    let first = callees.next()?;
+    let is_better = |it: &&Arc<HostFrame>| it.has_name() && it.owner != Owner::Runtime;
+    let callee = (!first.has_name())
+        .then(|| callees.find(is_better))
+        .flatten();
+    Some(&callee.unwrap_or(first).function)
 }
 
 /// If the frames are those of an `import`: the package, once its own code has begun to run.

@@ -6,6 +6,7 @@
 
 pub(crate) mod files;
 mod functions;
+mod ranks;
 pub(crate) mod stacks;
 pub(crate) mod study;
 

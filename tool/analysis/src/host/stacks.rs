@@ -8,7 +8,7 @@ use crate::sites::{file_name, plain_name};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::sync::Arc;
-use wavemeter_sampler::{Frame, Samples, StackId};
+use wavemeter_sampler::{Frame, Samples, StackId, State};
 
 /// Beyond this many, new stacks keep only their outer frames.
 const MAX_STACKS: usize = 200_000;
@@ -55,9 +55,41 @@ pub struct Stack {
     pub kernel: Option<String>,
     /// A device's runtime started this thread.
     pub(crate) is_runtimes: bool,
+    /// The thread is within a device's runtime.
+    pub(crate) is_in_call: bool,
 }
 
 impl Stack {
+    /// The position of the innermost function of the user's; failing that, of a library's.
+    pub(crate) fn own_frame(&self) -> Option<usize> {
+        let position = |owner, must_have_name: bool| {
+            let mut frames = self.frames.iter();
+            frames.position(|it| it.owner == owner && (it.has_name() || !must_have_name))
+        };
+        (position(Owner::User, true).or_else(|| position(Owner::User, false)))
+            .or_else(|| position(Owner::Library, true))
+    }
+
+    /// From the outermost: the user's frames, what each of them called, and the innermost.
+    pub fn outline(&self) -> impl Iterator<Item = &Arc<HostFrame>> {
+        let is_users = |at: usize| {
+            self.frames
+                .get(at)
+                .is_some_and(|it| it.owner == Owner::User)
+        };
+        let kept = (0..self.frames.len()).rev();
+        let kept = kept.filter(move |at| *at == 0 || is_users(*at) || is_users(at + 1));
+        kept.map(|at| &self.frames[at])
+    }
+
+    /// False for a library's pool of threads that waits for work.
+    pub fn is_programs(&self, state: State) -> bool {
+        match state {
+            State::Running | State::Descheduled => !self.frames.is_empty(),
+            _ => self.frames.iter().any(|it| it.owner == Owner::User),
+        }
+    }
+
     /// Whether the thread is in a call to MPI.
     pub fn is_mpi(&self) -> bool {
         let mut modules = self.frames.iter().filter_map(|it| it.module.as_deref());
@@ -151,7 +183,7 @@ impl<'a> Resolved<'a> {
         }
         let next = index.stacks.len();
         let (owners, lookup) = index.stack_lookup();
-        let (mut frames, kernel, is_runtimes) = self.resolve(id, owners, lookup);
+        let (mut frames, stack) = self.resolve(id, owners, lookup);
         let key = |frames: &[Arc<HostFrame>]| {
             Vec::from_iter(frames.iter().map(|it| Arc::as_ptr(it).addr()))
         };
@@ -162,21 +194,20 @@ impl<'a> Resolved<'a> {
         if position == next {
             index.stacks.push(Stack {
                 frames: frames.into_iter().rev().collect(),
-                kernel,
-                is_runtimes,
+                ..stack
             });
         }
         self.stacks.insert(id, position);
         position
     }
 
-    /// The frames from the outermost, the kernel, and whether it is a runtime's thread.
+    /// The frames from the outermost, and all else that is known of the stack.
     fn resolve(
         &mut self,
         id: StackId,
         owners: &mut Owners,
         lookup: &mut Lookup,
-    ) -> (Vec<Arc<HostFrame>>, Option<String>, bool) {
+    ) -> (Vec<Arc<HostFrame>>, Stack) {
         let stored = Vec::from_iter(self.samples.frames(id));
         let scripts = stored.iter().rev().filter_map(|frame| match frame {
             Frame::Script { file, .. } => Some(&**file),
@@ -241,7 +272,13 @@ impl<'a> Resolved<'a> {
                 }
             }
         }
-        (frames, kernel, is_runtimes)
+        let stack = Stack {
+            frames: Arc::default(),
+            kernel,
+            is_runtimes,
+            is_in_call: detail != Detail::ByOwner,
+        };
+        (frames, stack)
     }
 }
 

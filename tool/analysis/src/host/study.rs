@@ -1,8 +1,9 @@
 //! Adds the samples up by stack, and puts the result into the report.
 
 use super::functions::{self, HostFunction, KernelFunction};
-use super::{Blame, HeldBack, HostFrame, State};
-use crate::sites::owners::Owner;
+use super::ranks::RankFunctions;
+use super::{Blame, HeldBack, HostFrame, Stack, State};
+use crate::model::Time;
 use crate::studies::Study;
 use crate::{Context, Event, Report, Run, Span};
 use rustc_hash::FxHashMap;
@@ -13,6 +14,9 @@ use std::sync::Arc;
 
 /// JSON has so many stacks that held a device back, and as many others.
 const LISTED_STACKS: usize = 200;
+
+/// Some tens of samples.
+const ENOUGH_NS: f64 = 100e6;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Host {
@@ -25,6 +29,11 @@ pub struct Host {
     /// Where the kernels of a CPU device spend their time, by the kernel's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub kernel_functions: BTreeMap<String, Vec<KernelFunction>>,
+    /// How long the threads that held a device back, and a CPU device's, waited for a core. It is
+    /// the mean over the CPU device's threads.
+    pub descheduled_ns: u64,
+    #[serde(skip)]
+    pub(crate) ranks: RankFunctions,
     /// The dependency model leaves this for [`HostSamples`].
     #[serde(skip)]
     pub(crate) held_back: HeldBack,
@@ -64,6 +73,7 @@ fn largest<S: Serializer>(stacks: &[HostStack], serializer: S) -> Result<S::Ok, 
 
 pub struct HostSamples {
     window: Span,
+    ranks: RankFunctions,
     /// With whether a main thread was seen there.
     totals: FxHashMap<(usize, State), (u64, bool)>,
 }
@@ -72,6 +82,7 @@ impl HostSamples {
     pub fn new(run: &Run) -> Self {
         Self {
             window: run.window(),
+            ranks: RankFunctions::default(),
             totals: FxHashMap::default(),
         }
     }
@@ -88,6 +99,17 @@ impl Study for HostSamples {
             let (total, is_main) = self.totals.entry((sample.stack, sample.state)).or_default();
             *total = total.saturating_add(sample.share(part));
             *is_main |= sample.thread == context.source.file.process.pid;
+            let stack = &context.index.stacks[sample.stack];
+            if context.source.file.rank().is_some()
+                && sample.thread == context.source.file.process.pid
+                && !(stack.is_in_call || stack.is_mpi())
+                && let Some(own) = stack.own_frame()
+            {
+                self.ranks.add(&stack.frames[own], sample.share(part));
+            }
+        }
+        if let (Event::End, Some(rank)) = (event, context.source.file.rank()) {
+            self.ranks.end_process(rank);
         }
     }
 
@@ -97,10 +119,15 @@ impl Study for HostSamples {
         totals.sort_unstable();
         let held_back = std::mem::take(&mut host.held_back).0;
         let (mut kernels, mut blamed) = (BTreeMap::<&str, Vec<_>>::new(), Vec::new());
+        // Without a core, and with one.
+        let mut kernel_ns = [0.0; 2];
         for ((position, state), (ns, is_main)) in totals {
             let stack = &all[position];
             if let Some(kernel) = &stack.kernel {
-                kernels.entry(kernel).or_default().push((stack, ns));
+                if state == State::Running {
+                    kernels.entry(kernel).or_default().push((stack, ns));
+                }
+                kernel_ns[usize::from(state == State::Running)] += ns as f64;
                 continue;
             }
             let mut idle_ns = 0u64;
@@ -110,12 +137,7 @@ impl Study for HostSamples {
                     blamed.push((stack, state, blame, ns));
                 }
             }
-            // A library's pool of threads may wait for work all along.
-            let is_programs = match state {
-                State::Running | State::Descheduled => !stack.frames.is_empty(),
-                _ => stack.frames.iter().any(|it| it.owner == Owner::User),
-            };
-            if ns > 0 && (is_main || is_programs || idle_ns > 0) {
+            if ns > 0 && (is_main || stack.is_programs(state) || idle_ns > 0) {
                 host.stacks.push(HostStack {
                     frames: stack.frames.clone(),
                     state,
@@ -125,10 +147,44 @@ impl Study for HostSamples {
             }
         }
         (host.stacks).sort_by_key(|it| Reverse((it.idle_ns, it.busy_ns)));
+        host.ranks = self.ranks;
+        let mut descheduled_ns = 0.0;
+        if let Some(time) = &report.time {
+            fit(&mut blamed, time);
+            let waited = blamed.iter().filter(|it| it.1 == State::Descheduled);
+            descheduled_ns = waited.map(|it| it.3 as f64).sum::<f64>()
+                + time.device_busy_ns as f64 * kernel_ns[0]
+                    / (kernel_ns[0] + kernel_ns[1]).max(1.0);
+        }
+        host.descheduled_ns = descheduled_ns as u64;
         host.functions = functions::of_host(&blamed);
         let kernels = kernels.into_iter();
         (host.kernel_functions)
             .extend(kernels.map(|(name, it)| (name.into(), functions::of_kernel(&it))));
+    }
+}
+
+/// A row's time is measured, and its functions' only sampled, so they may not add up to more. Where
+/// only some launches were timed, the samples between those stand for the whole row.
+fn fit(blamed: &mut [(&Stack, State, Blame, u64)], time: &Time) {
+    let idle = time.idle_ns.unwrap_or_default();
+    let own_code = idle.program.saturating_sub(time.paused_ns);
+    for (blame, row_ns) in [
+        (Blame::OwnCode, own_code),
+        (Blame::StartingUp, idle.startup),
+    ] {
+        let its = Vec::from_iter(
+            blamed
+                .iter_mut()
+                .filter(|it| it.2 == blame)
+                .map(|it| &mut it.3),
+        );
+        let sampled_ns: f64 = its.iter().map(|ns| **ns as f64).sum();
+        let is_partial = time.estimated && blame == Blame::OwnCode && sampled_ns > ENOUGH_NS;
+        if is_partial || sampled_ns > row_ns as f64 {
+            its.into_iter()
+                .for_each(|ns| *ns = (*ns as f64 * row_ns as f64 / sampled_ns) as u64);
+        }
     }
 }
 
@@ -142,7 +198,7 @@ impl Report {
             .collect()
     }
 
-    /// Where a kernel of a CPU device spends its time, largest first. Empty with too few samples.
+    /// Where a kernel of a CPU device spends its time, largest first.
     pub fn kernel_functions(&self, kernel: &str) -> &[KernelFunction] {
         self.host.kernel_functions.get(kernel).map_or(&[], |it| it)
     }

@@ -63,7 +63,10 @@ pub struct Variant {
 }
 
 /// As a number, it would be rounded by many readers of JSON.
-fn hexadecimal<S: serde::Serializer>(hash: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn hexadecimal<S: serde::Serializer>(
+    hash: &u64,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     (*hash != 0)
         .then(|| format!("{hash:016x}"))
         .serialize(serializer)

@@ -7,6 +7,7 @@ mod quantity;
 mod time;
 mod timing;
 
+pub use crate::sites::programs::ProgramBuild;
 pub use finding::*;
 pub use host::*;
 pub use kernel::*;
@@ -62,6 +63,7 @@ pub struct Report {
     pub counters: Vec<Counter>,
     /// Counters over time.
     pub series: Vec<crate::Series>,
+    pub programs: Vec<ProgramBuild>,
     pub devices: Vec<Device>,
     pub processes: Vec<Process>,
     pub ranks: Vec<Rank>,

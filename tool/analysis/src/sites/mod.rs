@@ -2,6 +2,7 @@
 
 mod homes;
 pub(crate) mod owners;
+pub(crate) mod programs;
 pub(crate) mod symbols;
 pub(crate) mod wrappers;
 
@@ -181,6 +182,9 @@ fn native(frame: Frame, module: &str, address: u64) -> Site {
 /// Demangled, and without the parameters or the hash that Rust appends.
 pub(crate) fn plain_name(symbol: &str) -> String {
     let name = recording::demangle(symbol.as_bytes());
+    if name == symbol {
+        return name;
+    }
     let path = wrappers::without_rust_hash(&name, "::h", "");
     path.unwrap_or_else(|| text::without_signature(&name))
         .into()

@@ -1,8 +1,9 @@
 //! The functions and lines of one module, from its symbol table and its DWARF.
 
 use addr2line::Loader;
+use memmap2::Mmap;
 use object::read::elf::{ElfFile64, SectionHeader, Sym};
-use object::{Endianness, Object, ReadCache, elf};
+use object::{Endianness, Object, elf};
 use std::cell::OnceCell;
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -10,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use wavemeter_recording::Module;
 
-type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
+type Elf<'a> = ElfFile64<'a, Endianness>;
 
 #[derive(Default)]
 pub struct Frame {
@@ -42,7 +43,7 @@ struct Functions {
 impl Functions {
     fn read(path: &Path, exports_only: bool) -> Option<Self> {
         let file = read(path)?;
-        let elf = Elf::parse(&file).ok()?;
+        let elf = Elf::parse(&file[..]).ok()?;
         let order = elf.endian();
         let table = match exports_only {
             true => elf.elf_dynamic_symbol_table(),
@@ -64,7 +65,7 @@ impl Functions {
             )
         }));
         entries.sort_unstable_by_key(|it| it.0);
-        let names = names.data(order, &file).ok()?.into();
+        let names = names.data(order, &file[..]).ok()?.into();
         Some(Self { entries, names })
     }
 
@@ -90,7 +91,7 @@ impl Symbols {
     /// `None` unless `path` still holds the code that ran: another build's lines would be wrong.
     pub fn open(module: &Module, path: &Path) -> Option<Self> {
         let file = read(path)?;
-        let elf = Elf::parse(&file).ok()?;
+        let elf = Elf::parse(&file[..]).ok()?;
         let is_same_build = |elf: &Elf| elf.build_id().ok().flatten() == Some(&module.build_id);
         if !(is_same_build(&elf)
             || module.build_id.is_empty() && module.is_file(&path.metadata().ok()?))
@@ -99,7 +100,7 @@ impl Symbols {
         }
         let separate = debug_files(&elf, module, path).find_map(|path| {
             let file = read(&path)?;
-            let elf = Elf::parse(&file).ok().filter(is_same_build)?;
+            let elf = Elf::parse(&file[..]).ok().filter(is_same_build)?;
             Some((elf.has_debug_symbols(), path))
         });
         let (has_lines, debug_path) = separate.unwrap_or((elf.has_debug_symbols(), path.into()));
@@ -165,10 +166,10 @@ impl Symbols {
 }
 
 /// A recording may name any path, and opening a pipe would wait for ever.
-fn read(path: &Path) -> Option<ReadCache<File>> {
-    path.is_file()
-        .then(|| File::open(path).ok())?
-        .map(ReadCache::new)
+fn read(path: &Path) -> Option<Mmap> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    // SAFETY: linkers and installers replace a module's file, and do not write into it.
+    unsafe { Mmap::map(&file) }.ok()
 }
 
 /// Where a debugger would look for debugging information that was split off.

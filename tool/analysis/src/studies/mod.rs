@@ -26,6 +26,7 @@ pub fn all(run: &Run) -> Vec<Box<dyn Study>> {
     let mut all: Vec<Box<dyn Study>> = vec![
         Box::new(calls::Calls::new(run)),
         Box::new(memory::DeviceMemory::new(run)),
+        Box::<crate::sites::programs::Programs>::default(),
         Box::<limits::Limits>::default(),
         Box::<series::OverTime>::default(),
         Box::<plausibility::Plausibility>::default(),

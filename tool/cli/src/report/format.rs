@@ -7,7 +7,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use wavemeter_analysis::{Report, Run};
 use wavemeter_export::{
-    Csv, Exporter, Html, Json, Names, Output, Pftrace, Rocpd, RocprofResults, Share, with_suffix,
+    Csv, Exporter, Folded, Html, Json, Names, Output, Pftrace, Rocpd, RocprofResults, Share,
+    with_suffix,
 };
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub enum Format {
     Rocpd,
     /// The older rocprof's NAME.csv and NAME.stats.csv
     Rocprof,
+    /// The host's sampled stacks, for flame graph tools
+    Folded,
 }
 
 /// Where a format goes.
@@ -48,13 +51,14 @@ pub struct Style {
 impl Format {
     /// Text goes to stdout unless it is sent elsewhere.
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Table | Self::Json)
+        matches!(self, Self::Table | Self::Json | Self::Folded)
     }
 
     /// The format that a file of this name is expected to have.
     pub fn of_name(path: &Path) -> Option<Self> {
         Some(
             match &*path.extension()?.to_string_lossy().to_ascii_lowercase() {
+                "folded" => Self::Folded,
                 "json" => Self::Json,
                 "csv" => Self::Rocprof,
                 "pftrace" | "perfetto-trace" => Self::Pftrace,
@@ -69,6 +73,7 @@ impl Format {
         match self {
             Self::Table => "txt",
             Self::Json => "json",
+            Self::Folded => "folded",
             Self::Csv | Self::Rocprof => "csv",
             Self::Pftrace => "pftrace",
             Self::Html => "html",
@@ -99,6 +104,7 @@ impl Format {
                 top: style.top,
             }),
             (Self::Json, _) => Box::new(Json(output()?)),
+            (Self::Folded, _) => Box::new(Folded(output()?)),
             (Self::Csv, Target::Prefix(prefix)) => Box::new(Csv::new(prefix, style.names)),
             (Self::Csv, _) => bail!("csv is several files; give -o a directory"),
             (Self::Pftrace, _) => Box::new(Pftrace::new(output()?)),

@@ -4,6 +4,7 @@ use super::{Page, duration, row, shown, size};
 use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, DIM, PLAIN};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use wavemeter_analysis::host::{Blame, HostFunction};
 use wavemeter_analysis::model::{FindingSite, SkippedRule, Time, TimePart};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count};
@@ -11,6 +12,11 @@ use wavemeter_analysis::{Finding, Quantity, Site};
 
 const FINDINGS: usize = 3;
 const SITES: usize = 3;
+const FUNCTIONS: usize = 4;
+/// A function with less time has too few samples to be shown.
+const FEW_SAMPLES_NS: u64 = 20_000_000;
+/// What the table of times needs beside the names.
+const TIME_COLUMNS: usize = 34;
 const IDLE_PARTS: usize = 4;
 /// A part with this percentage of the run is shown however full the screen is.
 const LARGE_PART: f64 = 10.0;
@@ -65,6 +71,7 @@ impl Page<'_> {
         for part in &parts {
             let state = if part.is_idle { "idle," } else { "unknown," };
             rows.push((format!("{state} {}", part.label), part.ns));
+            rows.extend(self.functions(part, run));
         }
         if rest > 0 && self.matters(rest) {
             let name = if parts.is_empty() {
@@ -94,6 +101,66 @@ impl Page<'_> {
             let [all, waiting] = [it.total_ns, it.waiting_ns].map(|ns| screen.time(ns as f64));
             let text = format!("{all} for the mean rank, {waiting} of it waiting for other ranks");
             screen.paragraph(&mut self.out, BOLD, "communication:", &text);
+        }
+    }
+
+    /// The largest functions of a part that is the program's own time.
+    fn functions(&self, part: &TimePart, run: &Time) -> Vec<(String, Quantity)> {
+        let mut functions = match part.key {
+            "program" => self.report.host_functions(Blame::OwnCode),
+            "startup" => self.report.host_functions(Blame::StartingUp),
+            _ => return Vec::new(),
+        };
+        let (least, most) = match self.brief {
+            true => (run.wall_ns / 33, (self.top + 1).min(FUNCTIONS)),
+            false => (run.wall_ns / 200, self.top),
+        };
+        functions.retain(|it| it.ns >= least.max(FEW_SAMPLES_NS));
+        let width = self.screen.width.saturating_sub(TIME_COLUMNS).max(20);
+        let row = |it: &&HostFunction| {
+            let name = text::cut(&text::escape(&it.describe(), &[]), width, text::ELLIPSIS);
+            (format!("  {name}"), Quantity::estimate(it.ns))
+        };
+        functions.iter().take(most).map(row).collect()
+    }
+
+    pub fn busy_machine(&mut self) {
+        let ns = self.report.host.descheduled_ns;
+        let wall_ns = self.report.time.as_ref().map_or(0, |it| it.wall_ns);
+        if ns >= (wall_ns / 10).max(10 * FEW_SAMPLES_NS) {
+            let text = format!(
+                "the program waited {} for a core, which lengthens these times",
+                self.screen.time(ns as f64)
+            );
+            self.screen
+                .paragraph(&mut self.out, CAUTION, "busy machine:", &text);
+        }
+    }
+
+    /// Says where the programs that the table of kernels names were built.
+    pub fn programs(&mut self) {
+        let is_named = |program| self.lines.iter().any(|it| it.program == Some(program));
+        let builds = self
+            .report
+            .programs
+            .iter()
+            .filter(|it| is_named(it.program));
+        for build in builds.take(self.top.max(2)) {
+            let site = build.site.as_ref().map(|site| format!(" in {site:#}"));
+            let options = match &*build.options {
+                "" => "no options",
+                options => options,
+            };
+            let text = format!("built{} with {options}", site.unwrap_or_default());
+            let label = format!("program {:06x}:", build.program >> 40);
+            let text = text::escape(&text, &[]);
+            let room = if self.brief {
+                self.screen.width.saturating_sub(label.len() + 1)
+            } else {
+                usize::MAX
+            };
+            let text = text::cut(&text, room, text::ELLIPSIS);
+            self.screen.paragraph(&mut self.out, DIM, &label, &text);
         }
     }
 
@@ -151,6 +218,8 @@ impl Page<'_> {
                 .site
                 .as_ref()
                 .map(|site| format!("in {}", place(site))),
+            (finding.site.as_ref().and_then(|it| it.callers.first()))
+                .map(|caller| format!("called from {}", place(caller))),
         ];
         let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
         let style = if finding.is_fault() { BAD } else { CAUTION };
@@ -164,7 +233,22 @@ impl Page<'_> {
         screen.paragraph(&mut self.out, PLAIN, " ", &finding.remedy);
         if finding.sites.len() > 1 {
             let most = if self.brief { SITES } else { usize::MAX };
-            let each = |it: &FindingSite| format!("{} in {}", gain(it.gain_ns), place(&it.site));
+            let each = |it: &FindingSite| {
+                let shown = place(&it.site);
+                let is_shared = finding
+                    .sites
+                    .iter()
+                    .filter(|it| place(&it.site) == shown)
+                    .count()
+                    > 1;
+                let caller = it.site.callers.first().filter(|_| is_shared);
+                let caller = caller.map(|it| format!(" from {}", place(it)));
+                format!(
+                    "{} in {shown}{}",
+                    gain(it.gain_ns),
+                    caller.unwrap_or_default()
+                )
+            };
             let mut sites = Vec::from_iter(finding.sites.iter().take(most).map(each));
             let more = finding.sites.len() - sites.len();
             sites.extend((more > 0).then(|| count(more as u64, "more site")));

@@ -16,6 +16,8 @@ pub struct Line<'a> {
     pub timing: &'a Timing,
     pub values: &'a Values,
     pub bound: Option<&'a Bound>,
+    /// Only if the label names it.
+    pub program: Option<u64>,
     /// The most frequent.
     pub configuration: Option<&'a Configuration>,
 }
@@ -73,6 +75,7 @@ fn line<'a>(report: &Report, kernel: &'a Kernel, variant: Option<&'a Variant>) -
     Line {
         label,
         kernel,
+        program: variant.filter(|_| by_program(kernel)).map(|it| it.program),
         timing: variant.map_or(&kernel.timing, |it| &it.timing),
         values: variant.map_or(&kernel.values, |it| &it.values),
         bound: variant.map_or(&kernel.bound, |it| &it.bound).as_deref(),

@@ -79,6 +79,7 @@ impl Page<'_> {
         self.findings();
         self.skipped_rules();
         self.kernels();
+        self.programs();
         self.bounds();
         self.series();
         self.resources();
@@ -90,6 +91,7 @@ impl Page<'_> {
         self.ranks();
         self.out.push('\n');
         self.memory();
+        self.busy_machine();
         self.runtime_files();
         caveats(report, self.screen, &mut self.out);
         self.out

@@ -2,6 +2,7 @@
 
 mod lanes;
 mod packets;
+mod samples;
 mod threads;
 mod tracks;
 
@@ -37,6 +38,7 @@ struct ProcessState {
     /// With the track of each lane.
     queues: FxHashMap<QueueId, (Lanes, Vec<u64>)>,
     threads: FxHashMap<u32, Thread>,
+    charts: FxHashMap<u32, samples::Chart>,
     ranges: Lanes,
     calls: Lanes,
     /// The tracks of slices that were never closed. They end with the process's last event.
@@ -133,6 +135,7 @@ impl Pftrace {
         if context.source.file.pass == 0 {
             self.track(context, Track::Process);
             self.end_threads(context);
+            self.end_charts();
         }
         let process = std::mem::take(&mut self.process);
         for (track, time) in process.series_ends {
@@ -154,7 +157,9 @@ impl Exporter for Pftrace {
         match event {
             Event::Command(command) => self.command(context, command),
             Event::Call(call) => self.call(context, call),
+            Event::Skipped(skipped) => self.skipped(context, skipped),
             Event::Annotation(annotation) => self.annotation(context, annotation),
+            Event::HostSample(sample) => self.host_sample(context, sample),
             Event::Pause(pause) => self.pause(context, pause),
             Event::Memory(memory) if memory.change != Change::Left => {
                 let track = Track::Counter(memory.device, "Memory in use".into(), "bytes".into());

@@ -113,6 +113,10 @@ impl Fields {
         self.text(23, name)
     }
 
+    pub fn category(&mut self, category: &str) -> &mut Self {
+        self.text(22, category)
+    }
+
     #[inline]
     pub fn interned_name(&mut self, id: u64) -> &mut Self {
         self.number(10, id)

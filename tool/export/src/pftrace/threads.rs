@@ -89,6 +89,18 @@ impl Pftrace {
         }
     }
 
+    /// An interval of a sampled run in which the trace lacks this thread's commands.
+    pub(super) fn skipped(&mut self, context: Context, skipped: wavemeter_analysis::Skipped) {
+        let (span, commands) = (skipped.span, skipped.commands);
+        let track = self.call_track(context, skipped.thread, span);
+        let lack = format!("{commands} commands were only counted; --overhead 100 times all");
+        self.packets
+            .event(Phase::Begin, span.start, track, |event| {
+                event.name("not timed").with_text(Key::Message, Some(&lack))
+            });
+        self.packets.end(span.end, track);
+    }
+
     fn call_track(&mut self, context: Context, thread: u32, span: Span) -> u64 {
         let (thread, _) = self.thread(context, thread);
         if thread.stack.admit(span) {

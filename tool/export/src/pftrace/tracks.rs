@@ -23,6 +23,8 @@ const BY_RANK: u64 = 3;
 pub enum Track {
     Process,
     Thread(u32),
+    /// The host samples of a thread.
+    Samples(u32),
     /// A lane for ranges that do not nest on their thread.
     Ranges(usize),
     /// A lane for calls that do not, because others were made from within them.
@@ -90,6 +92,7 @@ impl Tracks {
                 let name = titles::label(context, Labelled::Thread(*thread));
                 name.iter().fold(it, |it, name| it.text(5, name))
             }),
+            Track::Samples(thread) => about.text(NAME, &format!("Samples of thread {thread}")),
             Track::Ranges(_) => about.text(NAME, "Overlapping ranges"),
             Track::Calls(_) => about.text(NAME, "Enclosing calls"),
             Track::Device(device) => about

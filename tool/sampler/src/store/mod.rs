@@ -42,6 +42,13 @@ pub enum State {
     Other,
 }
 
+impl State {
+    /// As in JSON.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Frame {
     /// `address` is in the terms of the module's ELF file, and lies within the instruction.

@@ -17,6 +17,7 @@ pub fn render(diff: &Diff, screen: Screen, limit: Option<f64>, top: usize) -> St
     page.answer();
     page.totals();
     page.findings();
+    page.host_functions(top);
     page.kernels(top);
     if limit.is_some() || !diff.warnings.is_empty() {
         page.out.push('\n');
@@ -185,6 +186,20 @@ impl Page<'_> {
         let columns = ["Finding", "Old gain", "New gain"].map(Column::new);
         let columns = Vec::from_iter(columns.into_iter().chain([Column::new("Now").left()]));
         self.table(&columns, &Vec::from_iter(rows));
+    }
+
+    /// Those that moved by more than a few samples, and by more than 2% of the run.
+    fn host_functions(&mut self, top: usize) {
+        let wall = self.diff.time.wall_ns.map_or(0.0, |it| it.old.min(it.new));
+        let all = self.diff.host_functions.iter();
+        let moved =
+            all.filter(|it| (it.idle_ns.new - it.idle_ns.old).abs() > (wall / 50.0).max(30e6));
+        let rows = moved.take(top).map(|it| {
+            let cells = self.cells(Some(it.idle_ns), |ns| self.screen.time(ns));
+            row(&format!("{}, {}", it.function, it.activity.verb()), cells)
+        });
+        let rows = Vec::from_iter(rows);
+        self.table(&columns([Column::new("Device idle in")]), &rows);
     }
 
     fn kernels(&mut self, top: usize) {
