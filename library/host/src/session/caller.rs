@@ -37,6 +37,8 @@ pub struct Caller {
     /// The record of a command that is only counted and has no tally, until its call returns.
     pub(super) untallied: Cell<Slot>,
     pub(super) polls: Polls,
+    /// The function of its latest call that failed, until that function succeeds.
+    pub(super) failing: Cell<Option<FunctionId>>,
     /// With `--overhead`.
     pub(super) runs: Option<Box<Runs>>,
 }
@@ -125,6 +127,7 @@ impl Caller {
             edges: RefCell::default(),
             untallied: Cell::default(),
             polls: Polls::default(),
+            failing: Cell::default(),
             runs: session.settings.overhead.map(|_| Box::default()),
         }))
     }

@@ -233,6 +233,10 @@ impl InCall {
             && self.poll == Poll::None
             && self.measured.is_none()
             && self.edges | self.timed == 0
+            && caller
+                .failing
+                .get()
+                .is_none_or(|it| Some(it) != self.recorded_as.map(|its| its.0))
             && !caller.session.wants_every_call()
             && let Some((_, tally)) = self.recorded_as
         {
@@ -254,6 +258,14 @@ impl InCall {
         self.matters |= is_slow || traits != Traits::PROBE && (failed || traits.0 != 0);
         if is_in_interval && !is_slow && !failed && traits.0 & !ROUTINE.0 == 0 {
             self.matters &= !is_wait && self.counted == 0;
+        }
+        // A report must see that a retry has succeeded.
+        let function = self.recorded_as.map(|(function, _)| function);
+        if failed && !traits.has(Traits::PROBE) {
+            caller.failing.set(function);
+        } else if !failed && function.is_some() && caller.failing.get() == function {
+            caller.failing.set(None);
+            self.matters = true;
         }
         let has_record = self.matters || caller.session.settings.api_trace;
         if is_in_interval && is_slow {
@@ -360,6 +372,8 @@ mod tests {
         for (function, ns, status) in [
             (&QUERY, 7, 0),
             (&QUERY, 11, -58),
+            (&QUERY, 5, 0),
+            (&QUERY, 5, 0),
             (&QUERY, SLOW_NS, 0),
             (&FINISH, 3, 0),
         ] {
@@ -367,7 +381,7 @@ mod tests {
         }
         let (definitions, calls) = recorded.calls();
         let lengths = calls.iter().map(|call| call.end.0 - call.start.0);
-        assert!(lengths.eq([11, SLOW_NS, 3]));
+        assert!(lengths.eq([11, 5, SLOW_NS, 3]));
         assert!(
             calls
                 .iter()
@@ -376,9 +390,9 @@ mod tests {
         let totals = definitions.calls[&calls[0].function];
         assert_eq!(
             (totals.calls, totals.total_ns, totals.errors),
-            (3, SLOW_NS + 18, 1)
+            (5, SLOW_NS + 28, 1)
         );
-        assert_eq!((totals.unrecorded, totals.unrecorded_ns), (1, 7));
+        assert_eq!((totals.unrecorded, totals.unrecorded_ns), (2, 12));
         assert!(definitions.open_calls.is_empty());
     }
 

@@ -9,7 +9,7 @@ const REMEMBERED: usize = 1 << 12;
 
 pub const NOT_RENAMED: &str = "--kernel-rename needs a record of each launch. Those that were only \
     counted or were written over keep their kernel's name, so rows named after ranges are too low. \
-    Leave out --max-size, and add --api-trace if the run is sampled";
+    Record again with --kernel-rename and without --max-size, --overhead or --sample";
 
 #[derive(Default)]
 pub struct Renaming(FxHashMap<u32, Thread>);

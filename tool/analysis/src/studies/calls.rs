@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use wavemeter_recording::{Fact, Labelled, Traits};
 
 const MAX_GROUPS: usize = 10_000;
-/// Under `--overhead`, one call of these stands for a run of others.
+/// In a sampled recording of version 1, one call of these stands for a run of others.
 const CLOCKED_IN_PART: [&str; 3] = ["clEnqueueNDRangeKernel", "clEnqueueTask", "clSetKernelArg"];
 
 /// A function, a status and a site.
@@ -71,14 +71,11 @@ impl Calls {
         }
         let first = || {
             let error = (source.text(detail.error)).unwrap_or(format!("error {}", detail.status));
-            let wanted = wanted_device(detail.subject).filter(|_| error == "CL_DEVICE_NOT_FOUND");
             FailedCalls {
                 name: context.index.functions[call.function].name.clone(),
                 status: detail.status,
                 error,
-                note: source
-                    .text(detail.note)
-                    .or(wanted.map(|it| format!("it asked for {it}."))),
+                note: source.text(detail.note),
                 probe: true,
                 retried: false,
                 count: 0,
@@ -110,7 +107,8 @@ impl Calls {
     fn end(&mut self, context: Context) {
         let source = context.source;
         self.failing.clear();
-        self.has_runs |= (source.definitions.untimed()).any(|(shape, ..)| shape.period > 0);
+        let is_sampled = (source.definitions.untimed()).any(|(shape, ..)| shape.period > 0);
+        self.has_runs |= is_sampled && !source.has_edges();
         for (id, totals) in &source.definitions.calls {
             if let Some(function) = source.function(*id).filter(|_| !self.from_records) {
                 self.add(function, [totals.calls, totals.total_ns, totals.errors]);
@@ -135,16 +133,6 @@ impl Calls {
                     }
                 }));
         }
-    }
-}
-
-/// The type of device in `CL_DEVICE_TYPE`'s bits.
-fn wanted_device(bits: u64) -> Option<&'static str> {
-    match bits {
-        2 => Some("a CPU"),
-        4 => Some("a GPU"),
-        8 => Some("an accelerator"),
-        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Adds up a run's events into the report's tables. Memory grows with distinct names, not with
 //! records.
 
+mod bursts;
 mod counters;
 mod kernel;
 mod ledger;
@@ -23,6 +24,9 @@ pub struct Tally {
     report: Report,
     slice: Option<Slice>,
     stretch: stretch::Stretch,
+    bursts: bursts::Bursts,
+    /// The number of the burst that the latest command was timed in.
+    burst: u64,
     /// Boxed, so that each gives its memory back as its part of the report is made.
     variants: Vec<Option<Box<Totals>>>,
     uploads: Sums,
@@ -115,7 +119,7 @@ impl Tally {
             Status::Timed { .. } => {}
         }
         ledger.recorded += count;
-        totals.add(command, count, process.rank);
+        totals.add(command, count, process.rank, self.burst);
         let time = command.status.duration().unwrap_or(0);
         let rank = process.rank;
         self.add_to_rank(rank, index, command, count, time);

@@ -15,11 +15,13 @@ pub struct Evidence {
     pub has_unrecorded: bool,
     /// The estimated time of those in it.
     pub untimed_ns: u64,
+    /// How much longer they may have run, going by waiting that nothing else explains.
+    pub unexplained_ns: u64,
     /// About how many in it were only counted, if it is not the whole run.
     pub unrecorded: u64,
     /// The commands that ran in it.
     pub commands: u64,
-    /// The tables hold no more and no less.
+    /// Whether the tables have exactly the commands of this interval.
     pub is_that_of_tables: bool,
     /// If records were written over: its time by variant and grid.
     kept_ns: Option<FxHashMap<(usize, [u64; 3]), u64>>,
@@ -45,6 +47,8 @@ pub struct Stretch {
     /// Everything in the window, unless the tables have just that.
     totals: Option<Vec<Option<Box<Totals>>>>,
     has_unrecorded: bool,
+    /// Whether this process was sampled in bursts. Older releases drew each launch by itself.
+    is_in_bursts: bool,
     /// Whether this process has launches without a record, and a part of the run is read.
     shares_out: bool,
     /// Its records before the window are not read.
@@ -89,13 +93,13 @@ impl Stretch {
     }
 
     #[inline]
-    fn command(&mut self, command: &Command, selected: bool) {
+    fn command(&mut self, command: &Command, selected: bool, burst: u64) {
         let start = crate::slice::begins(command);
         let in_window = (self.window.start..self.window.end).contains(&start);
         if let Some(totals) = self.totals.as_mut().filter(|_| in_window)
             && command.status.ran()
         {
-            totals_of(totals, command.variant).add(command, 1, None);
+            totals_of(totals, command.variant).add(command, 1, None, burst);
         }
         if let Some(ns) = command.status.duration().filter(|_| self.shares_out) {
             let stratum = self.stratum(command);
@@ -123,6 +127,14 @@ impl Tally {
         if source.file.pass > 0 {
             return;
         }
+        if stretch.is_in_bursts {
+            self.bursts.event(event, stretch.window);
+        }
+        if let Event::Command(command) = event
+            && command.raw.shape.period > 0
+        {
+            self.burst = self.bursts.number(command, stretch.is_in_bursts);
+        }
         match event {
             Event::Begin => {
                 let queues = source.definitions.queues.values();
@@ -130,11 +142,12 @@ impl Tally {
                 stretch.lanes = lanes.fold(stretch.lanes, u64::saturating_add);
                 let is_sampled = source.definitions.untimed().next().is_some();
                 stretch.has_unrecorded |= is_sampled;
+                stretch.is_in_bursts = is_sampled && source.has_edges();
                 stretch.shares_out =
                     is_sampled && (self.slice.is_some() || stretch.totals.is_some());
             }
             Event::Command(command) if stretch.shares_out || stretch.totals.is_some() => {
-                stretch.command(command, selected)
+                stretch.command(command, selected, self.burst)
             }
             Event::Untimed(command, count) if stretch.shares_out => stretch
                 .stratum(command)
@@ -183,7 +196,7 @@ impl Tally {
                 };
                 self.report.evidence.stretch.unrecorded += its;
                 if let Some(totals) = &mut stretch.totals {
-                    totals_of(totals, variant).add(command, its, None);
+                    totals_of(totals, variant).add(command, its, None, 0);
                 }
                 if !has_counts && selected > 0.0 {
                     let totals = totals_of(&mut self.variants, variant);
@@ -207,14 +220,33 @@ impl Tally {
         // Unless it is cut to a stretch of time, a table has what was written over too.
         let is_cut = run.window().length() < u64::MAX;
         let tables = room(if is_cut { stretch.length } else { whole_run });
-        (self.variants.iter_mut().flatten()).for_each(|totals| totals.estimate(tables));
+        let unexplained_ns = self.bursts.unexplained_ns;
+        for (variant, totals) in index.variants.iter().zip(&mut self.variants) {
+            let by_rank = totals
+                .iter_mut()
+                .flat_map(|it| it.estimate(tables, unexplained_ns));
+            for (rank, ns) in by_rank {
+                let total = self.ranks.get_mut(&rank).and_then(|rank| {
+                    match index.subjects[variant.subject].class {
+                        Class::Kernel => Some(&mut rank.kernel_ns),
+                        Class::Copy => Some(&mut rank.copy_ns),
+                        Class::Other => None,
+                    }
+                });
+                total
+                    .into_iter()
+                    .for_each(|total| *total = total.saturating_add(ns));
+            }
+        }
         let own = room(stretch.length);
-        (stretch.totals.iter_mut().flatten().flatten()).for_each(|totals| totals.estimate(own));
+        (stretch.totals.iter_mut().flatten().flatten())
+            .for_each(|totals| _ = totals.estimate(own, 0));
 
         self.report.kept_from_ns = run.kept_from().map(|time| time.saturating_sub(run.start()));
         let evidence = &mut self.report.evidence.stretch;
         (evidence.has_unrecorded, evidence.is_sampled) =
             (stretch.has_unrecorded, stretch.has_unrecorded);
+        evidence.unexplained_ns = unexplained_ns;
         evidence.is_that_of_tables = stretch.totals.is_none();
         evidence.kept_ns = run.kept_from().map(|_| FxHashMap::default());
         let all = stretch.totals.as_ref().unwrap_or(&self.variants);
@@ -224,7 +256,7 @@ impl Tally {
             let untimed_ns = sums.estimate.0.round() as u64;
             evidence.commands += sums.calls;
             evidence.is_sampled |= sums.untimed > 0;
-            if index.subjects[subject].class == Class::Kernel {
+            if index.subjects[subject].class != Class::Other {
                 evidence.untimed_ns = evidence.untimed_ns.saturating_add(untimed_ns);
             }
             let Some(kept) = &mut evidence.kept_ns else {

@@ -1,5 +1,6 @@
 //! What is added up for one variant of a kernel or kind of command.
 
+use super::bursts::Stratum;
 use super::counters::Counters;
 use crate::model::{Operation, Timing};
 use crate::stats::{Durations, Moments};
@@ -28,9 +29,8 @@ pub struct Rare {
     pub failures: BTreeMap<i32, u64>,
     pub ranks: BTreeMap<u32, u64>,
     pub counters: Counters,
-    /// Under `--overhead`, by size and by the chance of being timed: the untimed launches, and the
-    /// times of the others.
-    strata: BTreeMap<(Option<usize>, u32), (u64, Moments)>,
+    /// In a sampled run: by size, chance of being timed and rank.
+    strata: BTreeMap<(Option<usize>, u32, Option<u32>), Stratum>,
     /// Sizes as the GPU got them. They are complete, but there only when counters are collected.
     pub dispatched: Vec<Setup>,
 }
@@ -44,6 +44,8 @@ pub struct Sums {
     likely: u64,
     /// The estimated time of both kinds, and its variance.
     pub estimate: (f64, f64),
+    /// How much more time they may have taken, going by waiting that nothing else explains.
+    unexplained_ns: u64,
     durations: Durations,
     /// Apart, since kernels have none.
     sizes: Option<Box<Sizes>>,
@@ -109,9 +111,10 @@ impl Totals {
         self.rare.get_or_insert_default()
     }
 
-    /// Adds `calls` commands that ran. Only a single one can have a time.
+    /// Adds `calls` commands that ran. Only a single one can have a time, and it was timed in a row
+    /// with the others of its `burst`.
     #[inline]
-    pub fn add(&mut self, command: &Command, calls: u64, rank: Option<u32>) {
+    pub fn add(&mut self, command: &Command, calls: u64, rank: Option<u32>, burst: u64) {
         let time = command.status.duration();
         let untimed = if command.status == Status::Untimed {
             calls
@@ -123,6 +126,10 @@ impl Totals {
         self.add_to_size(command, calls, untimed, |times| {
             time.inspect(|time| times.add(*time as f64));
         });
+        if let Some(stratum) = self.stratum(command, rank) {
+            stratum.untimed += untimed;
+            time.inspect(|time| stratum.add(*time, burst));
+        }
         self.add_to_site_and_rank(command, calls, time.unwrap_or(0), rank);
     }
 
@@ -130,6 +137,9 @@ impl Totals {
     pub fn add_likely(&mut self, command: &Command, launches: u64) {
         self.sums.likely += launches;
         self.add_to_size(command, launches, launches, |_| {});
+        if let Some(stratum) = self.stratum(command, None) {
+            stratum.untimed += launches;
+        }
     }
 
     #[inline]
@@ -147,12 +157,14 @@ impl Totals {
             setup.untimed += if period == 0 { untimed } else { 0 };
             add_times(&mut setup.times);
         }
-        if period > 0 {
-            let size = self.enqueued.iter().position(|it| it.geometry == geometry);
-            let (its_untimed, times) = self.rare().strata.entry((size, period)).or_default();
-            *its_untimed += untimed;
-            add_times(times);
-        }
+    }
+
+    /// `None` for a command that was sure to be timed.
+    #[inline]
+    fn stratum(&mut self, command: &Command, rank: Option<u32>) -> Option<&mut Stratum> {
+        let shape = Some(&command.raw.shape).filter(|shape| shape.period > 0)?;
+        let size = (self.enqueued.iter()).position(|it| it.geometry == shape.geometry);
+        Some((self.rare().strata.entry((size, shape.period, rank))).or_default())
     }
 
     #[inline]
@@ -188,6 +200,9 @@ impl Totals {
         let ran = discarded.timed.saturating_add(discarded.untimed);
         let bytes = (discarded.of_unknown_size < ran).then_some(discarded.bytes);
         self.add_to_size(command, calls, 0, |times| times.merge(&durations.moments));
+        if let Some(stratum) = self.stratum(command, rank) {
+            stratum.times.merge(&durations.moments);
+        }
         self.sums.merge(&Sums {
             calls,
             durations,
@@ -221,33 +236,58 @@ impl Totals {
         self.sums.calls == 0 && self.rare.as_ref().is_none_or(|it| it.counters.is_empty())
     }
 
-    /// Gives each untimed launch the mean of the timed ones like it, since short launches are
-    /// sampled more thinly than long ones. All together cannot have taken more than `room`.
-    pub fn estimate(&mut self, room: u64) {
-        let all = self.sums.durations.moments;
-        let sized = self.enqueued.iter().filter(|setup| setup.times.count > 0);
-        let strata = self.rare.iter().flat_map(|rare| &rare.strata);
-        // Where a period has too few times, those of its size are nearer than those of all sizes.
-        let strata = strata.map(|((size, _), &(untimed, times))| {
-            let wider = size.map_or(all, |size| self.enqueued[size].times);
-            (untimed, if times.count > 0 { times } else { wider }, wider)
-        });
-        let sized = sized.map(|setup| (setup.untimed, setup.times, all));
-        let sized = sized.chain(strata.filter(|(_, times, _)| times.count > 0));
-        let placed: u64 = sized.clone().map(|(untimed, ..)| untimed).sum();
-        let rest = self.sums.untimed + self.sums.likely - placed;
-        for (untimed, sample, wider) in sized.chain([(rest, all, all)]) {
-            let (untimed, timed) = (untimed as f64, sample.count.max(1) as f64);
+    /// Gives each untimed command the mean of the timed ones like it, since short ones are sampled
+    /// more thinly than long ones. All together cannot have taken more than `room`. Returns the
+    /// estimate for each rank.
+    pub fn estimate(&mut self, room: u64, unexplained_ns: u64) -> BTreeMap<u32, u64> {
+        let (all, mut ranks) = (self.sums.durations.moments, BTreeMap::<u32, f64>::new());
+        let mut rest = self.sums.untimed + self.sums.likely;
+        let (all_timed, estimate) = (self.sums.total_ns(), &mut self.sums.estimate);
+        // `doubt` is the variance of the sample's mean, where its spread alone would understate it.
+        let mut add = |untimed: u64, sample: Moments, wider: Moments, doubt: f64| {
             let spread = [sample, wider].into_iter().find(|it| it.count > 1);
-            let spread = spread.unwrap_or(all);
-            self.sums.estimate.0 += untimed * sample.mean;
-            self.sums.estimate.1 += untimed * (untimed + timed) * spread.variance() / timed;
+            let (count, spread) = (untimed as f64, spread.unwrap_or(all).variance());
+            estimate.0 += count * sample.mean;
+            estimate.1 += count * (spread + count * doubt.max(spread / sample.count.max(1) as f64));
+            count * sample.mean
+        };
+        for setup in self.enqueued.iter().filter(|setup| setup.times.count > 0) {
+            add(setup.untimed, setup.times, all, 0.0);
+            rest -= setup.untimed;
         }
+        for ((size, _, rank), stratum) in self.rare.iter().flat_map(|rare| &rare.strata) {
+            // Where a period has too few times, those of its size are nearer than those of all sizes.
+            let wider = size.map(|size| self.enqueued[size].times);
+            let wider = wider.filter(|it| it.count > 0).unwrap_or(all);
+            let sample = if stratum.times.count > 0 {
+                stratum.times
+            } else {
+                wider
+            };
+            let doubt = stratum.variance_of_mean().unwrap_or(wider.variance());
+            let ns = add(stratum.untimed, sample, wider, doubt);
+            rest -= stratum.untimed;
+            rank.inspect(|rank| *ranks.entry(*rank).or_default() += ns);
+        }
+        add(rest, all, all, 0.0);
         // The sample has then met a rare long launch, and the truth may be anything below.
-        let left = room.saturating_sub(self.sums.total_ns()) as f64;
-        if self.sums.estimate.0 > left {
-            self.sums.estimate = (left, (left / 2.0).powi(2));
+        let (left, whole) = (room.saturating_sub(all_timed) as f64, estimate.0);
+        if whole > left {
+            *estimate = (left, (left / 2.0).powi(2));
         }
+        if self.sums.untimed + self.sums.likely > 0 {
+            self.sums.unexplained_ns = unexplained_ns.min((left - estimate.0) as u64);
+        }
+        let scale = (left / whole.max(1.0)).min(1.0);
+        let ranks = ranks
+            .into_iter()
+            .map(|(rank, ns)| (rank, (ns * scale) as u64));
+        let ranks = BTreeMap::from_iter(ranks);
+        for (rank, ns) in &ranks {
+            let total = self.rare().ranks.entry(*rank).or_default();
+            *total = total.saturating_add(*ns);
+        }
+        ranks
     }
 }
 
@@ -271,6 +311,7 @@ impl Sums {
         self.likely += other.likely;
         self.estimate.0 += other.estimate.0;
         self.estimate.1 += other.estimate.1;
+        self.unexplained_ns = self.unexplained_ns.max(other.unexplained_ns);
         self.durations.merge(&other.durations);
         if let Some(sizes) = &other.sizes {
             self.sizes.get_or_insert_default().merge(sizes);
@@ -294,8 +335,8 @@ impl Sums {
         if self.untimed + self.likely > 0 && timing.durations.count() > 0 {
             let (time, variance) = self.estimate;
             timing.estimated_total_ns = Some(timing.total_ns().saturating_add(time.round() as u64));
-            timing.estimated_error_ns =
-                (timing.durations.count() > 1).then(|| (2.0 * variance.sqrt()) as u64);
+            timing.estimated_error_ns = (timing.durations.count() > 1)
+                .then(|| ((2.0 * variance.sqrt()) as u64).saturating_add(self.unexplained_ns));
         }
         timing
     }

@@ -267,7 +267,18 @@ fn about_the_sample(run: &Run, report: &Report) -> Option<String> {
     } else {
         return None;
     };
-    Some(how + ", and can miss a rare long launch")
+    let doubt = match report.evidence.stretch.unexplained_ns {
+        0 => String::new(),
+        ns => format!(
+            ". Their errors include {} of waiting that the timed ones do not explain, perhaps for a \
+             rare long launch",
+            time(ns)
+        ),
+    };
+    Some(format!(
+        "{how}{doubt}. Traces and ranges have only the timed ones; `wavemeter run --overhead 100` \
+         times all"
+    ))
 }
 
 fn about_the_size(run: &Run, report: &Report, headers: &[Header]) -> Option<String> {
@@ -409,7 +420,7 @@ fn about_the_ledger(report: &Report) -> Vec<String> {
     }
     if report.impossible_timestamps > 0 {
         warnings.push(format!(
-            "{} had impossible timestamps (zero, reversed or a month apart): counted as calls, \
+            "{} had impossible timestamps (zero, reversed, or outside what the host saw): counted as calls, \
              left out of times",
             commands(report.impossible_timestamps)
         ));

@@ -54,6 +54,11 @@ impl Exports {
         Ok(())
     }
 
+    /// Whether the user asked for a trace, which should have every launch.
+    pub fn wants_trace(&self) -> bool {
+        !self.formats().is_empty() || self.layout.wants_files()
+    }
+
     /// Finds a bad placeholder before the program has spent its time.
     pub fn check(&self, command: &[String]) -> Result<()> {
         self.template().map_or(Ok(()), |template| {

@@ -74,6 +74,11 @@ impl LayoutArgs {
         self.layout == Some(Layout::Rocprofv3)
     }
 
+    /// Whether any of rocprofv3's tracing switches was given.
+    pub fn wants_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
     /// Whether one of rocprofv3's switches asked for the calls or the allocations.
     pub fn wants_calls(&self) -> bool {
         self.files.contains(&Files::Calls) || self.files.contains(&Files::Allocations)

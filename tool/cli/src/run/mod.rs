@@ -75,6 +75,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     args.exports.check(&command)?;
     args.exports.layout.jobs = rocprof::executions(&file, &schedule.selection);
     args.flags.window.selected_regions |= input.selected_regions;
+    args.flags.cost.wants_trace = args.exports.wants_trace();
     let variables = args.flags.variables()?;
     let folder = output_folder(args.output_directory.as_deref(), &input, &command)?;
     // Unless it is given a folder, rocprofv3 writes its files into the working one.

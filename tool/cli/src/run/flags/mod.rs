@@ -38,7 +38,7 @@ impl Flags {
         }
         variables.extend(self.tracing.variables()?);
         variables.extend(self.window.variables());
-        variables.extend(self.cost.variables());
+        variables.extend(self.cost.variables(self.tracing.kernel_rename));
         variables.extend(self.counters.variables());
         Ok(variables)
     }

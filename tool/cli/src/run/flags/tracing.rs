@@ -16,7 +16,7 @@ pub struct Args {
 
     /// Give each kernel the name of the innermost range that it was launched in
     #[arg(long)]
-    kernel_rename: bool,
+    pub kernel_rename: bool,
 
     /// Load a plugin into the program
     #[arg(long, value_name = "LIB")]
