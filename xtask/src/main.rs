@@ -26,7 +26,7 @@ usage: cargo xtask TASK
   lint                         run the formatters' checks and the linters
   setup                        install and build what the tests need, for plain `cargo test`
   build                        build everything into target/release
-  dist [--from PROFILE]        pack a relocatable tarball; --from takes target/PROFILE as it is
+  dist [--from PROFILE]        pack the wheel, .deb and tarball; --from takes target/PROFILE as it is
   hardware [FILTER]            check counts, verdicts and costs on the first GPU, AMD's or NVIDIA's
   intel                        run the tests on Intel's OpenCL runtime for CPUs; needs micromamba
   bench                        measure the overhead";
@@ -43,8 +43,8 @@ fn main() -> ExitCode {
         ["hardware", ref filters @ ..] => hardware(filters),
         ["intel"] => intel(),
         ["build"] => build(),
-        ["dist"] => build().and_then(|()| dist::pack("release")),
-        ["dist", "--from", profile] => dist::pack(profile),
+        ["dist"] => build().and_then(|()| dist::pack("release", &dist::build_portable()?)),
+        ["dist", "--from", profile] => dist::pack(profile, &shell::target(profile)),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

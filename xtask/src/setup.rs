@@ -1,7 +1,7 @@
 //! Installs what is missing, and costs next to nothing when nothing is.
 
 use crate::Result;
-use crate::shell::{Execute, command, root, step, target};
+use crate::shell::{Execute, cargo, command, root, step, target};
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -97,14 +97,48 @@ fn unpack(package: &str, files: &str, folder: &str) -> Result {
 
 /// Installs Intel's OpenCL runtime for CPUs into `target/intel`. Debian does not have it.
 pub fn intel() -> Result {
-    if target("intel/lib/intel-ocl-cpu").exists() {
-        return Ok(());
+    conda("intel-opencl-rt", "intel").map(drop)
+}
+
+pub fn has_micromamba() -> bool {
+    command("micromamba").arg("--version").read().is_ok()
+}
+
+/// Installs a package of conda-forge into `target/DIRECTORY`, and gives that.
+pub fn conda(package: &str, directory: &str) -> Result<PathBuf> {
+    let (prefix, done) = (target(directory), target(directory).join("installed.txt"));
+    if fs::read(&done).ok().as_deref() != Some(package.as_bytes()) {
+        step(&format!("Fetching {package}"));
+        let mut create = command("micromamba");
+        create.args([
+            "create",
+            "--quiet",
+            "--yes",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ]);
+        let created = create.arg(&prefix).arg(package).run();
+        created.map_err(|error| format!("{error}\nThis task needs micromamba on the PATH."))?;
+        fs::write(done, package)?;
     }
-    step("Fetching Intel's OpenCL runtime");
-    let mut create = command("micromamba");
-    create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]);
-    let created = create.arg(target("intel")).arg("intel-opencl-rt").run();
-    Ok(created.map_err(|error| format!("{error}\nThis task needs micromamba on the PATH."))?)
+    Ok(prefix)
+}
+
+/// The user's cargo-deny, or else one in `target/deny`. Compiling it is the last resort.
+pub fn cargo_deny() -> Result<PathBuf> {
+    const VERSION: &str = "0.19.0";
+    let ours = target("deny/bin/cargo-deny");
+    if command("cargo-deny").arg("--version").read().is_ok() {
+        return Ok("cargo-deny".into());
+    } else if has_micromamba() {
+        conda(&format!("cargo-deny={VERSION}"), "deny")?;
+    } else if !ours.exists() {
+        step("Compiling cargo-deny");
+        let install = format!("install --locked --debug cargo-deny@{VERSION} --root");
+        cargo(&install).arg(target("deny")).run()?;
+    }
+    Ok(ours)
 }
 
 /// Brings the virtual environment up to `tests/requirements.txt`, and returns its interpreter.
@@ -121,6 +155,23 @@ pub fn python() -> Result<PathBuf> {
             .arg(&requirements)
             .run()?;
         fs::copy(requirements, installed)?;
+    }
+    // An environment holds one version of a package, so the oldest and the newest CUPTI lie apart.
+    for wheel in [
+        "nvidia-cuda-cupti-cu12==12.9.79",
+        "nvidia-cuda-cupti==13.5.76",
+    ] {
+        let folder = target(&format!(
+            "cupti/{}",
+            wheel.rsplit('=').next().unwrap_or(wheel)
+        ));
+        if !folder.exists() {
+            let mut pip = command(&python);
+            pip.args(["-m", "pip", "install", "--disable-pip-version-check"]);
+            pip.args(["--no-compile", wheel, "--target"])
+                .arg(folder)
+                .run()?;
+        }
     }
     Ok(python)
 }

@@ -1,11 +1,14 @@
-//! The two ways to install, each used from outside the checkout.
+//! The ways to install, each used from outside the checkout.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
-use wavemeter_tests::{Folder, Run, artifact, library, repository, scratch, stacks, wavemeter};
+use wavemeter_tests::{
+    Folder, Run, artifact, library, python, repository, scratch, stacks, wavemeter,
+};
 
 /// Counts waves on AMD's runtime with `command`, and returns the library that it preloads.
 fn do_the_main_job(command: &Path, home: &Folder) -> PathBuf {
@@ -27,11 +30,84 @@ fn do_the_main_job(command: &Path, home: &Folder) -> PathBuf {
     at_home(show).stdout.trim().into()
 }
 
+/// The package with this ending, of those that `cargo xtask dist` makes of the debug build.
+fn package(ending: &str) -> &'static str {
+    static PRINTED: LazyLock<String> = LazyLock::new(|| {
+        let pack = Run::new(artifact("xtask")).args(["dist", "--from", "debug"]);
+        pack.time_limit(Duration::from_secs(600))
+            .succeed()
+            .stdout
+            .clone()
+    });
+    PRINTED.lines().find(|line| line.ends_with(ending)).unwrap()
+}
+
+/// The Python of a new virtual environment, into which pip has installed `what`.
+fn install_with_pip(what: &[&str], home: &Folder) -> PathBuf {
+    let make = Run::new("python3").args(["-m", "venv", "--without-pip", "venv"]);
+    make.in_folder(home).succeed();
+    let own = home.join("venv/bin/python");
+    let pip = Run::new(python()).args(["-m", "pip", "--python"]).arg(&own);
+    let pip = pip
+        .args(["install", "--no-index", "--no-cache-dir"])
+        .args(what);
+    pip.in_folder(home).succeed();
+    own
+}
+
+/// Opens what [`do_the_main_job`] recorded.
+fn assert_module_reads(python: Run, home: &Folder) {
+    let read = "import wavemeter; print(wavemeter.open('out').report['kernels'][0]['calls'])";
+    assert_eq!(
+        python.args(["-c", read]).in_folder(home).succeed().stdout,
+        "3\n"
+    );
+}
+
+#[test]
+fn pip_installs_the_wheel() {
+    let home = Folder::new();
+    let own = install_with_pip(&[package(".whl")], &home);
+    let preloaded = do_the_main_job(&home.join("venv/bin/wavemeter"), &home);
+    assert_eq!(preloaded, home.join("venv/lib/libwavemeter.so"));
+    assert_module_reads(Run::new(own), &home);
+}
+
+/// The backend is given the debug build, since compiling all again would take minutes.
+#[test]
+fn pip_installs_from_git() {
+    let (home, built) = (Folder::new(), artifact("wavemeter").with_file_name(""));
+    let setting = format!("--config-settings=artifacts={}", built.display());
+    let own = install_with_pip(&[&setting, &format!("git+{}", *SNAPSHOT)], &home);
+    do_the_main_job(&home.join("venv/bin/wavemeter"), &home);
+    assert_module_reads(Run::new(own), &home);
+}
+
+#[test]
+fn dpkg_installs_the_debian_package() {
+    let home = Folder::new();
+    let install = "apt-get install --simulate $0
+        mkdir -p root/var/lib/dpkg
+        PATH=$PATH:/usr/sbin:/sbin dpkg --root=root --log=log --force-not-root --force-depends -i $0";
+    let shell = Run::new("bash").args(["-ec", install, package(".deb")]);
+    shell
+        .in_folder(&home)
+        .succeed()
+        .assert_stdout("Inst wavemeter");
+    let preloaded = do_the_main_job(&home.join("root/usr/bin/wavemeter"), &home);
+    assert_eq!(preloaded, home.join("root/usr/lib/libwavemeter.so"));
+    let python = Run::new(python())
+        .env(
+            "PYTHONPATH",
+            home.join("root/usr/lib/python3/dist-packages"),
+        )
+        .env("PATH", home.join("root/usr/bin"));
+    assert_module_reads(python, &home);
+}
+
 #[test]
 fn the_tarball_works_wherever_it_is_unpacked() {
-    let pack = Run::new(artifact("xtask")).args(["dist", "--from", "debug"]);
-    let packed = pack.succeed();
-    let tarball = packed.stdout.lines().last().unwrap();
+    let tarball = package(".tar.gz");
     let home = Folder::new();
     let prefix = home.join("prefix");
     fs::create_dir(&prefix).unwrap();
@@ -72,6 +148,12 @@ fn the_tarball_works_wherever_it_is_unpacked() {
     let shell = Run::new("bash").args(["-ec", check, &stacks()[0].to_string()]);
     shell.in_folder(&home).succeed().assert_stdout("gfx90a");
 
+    let plugin = "cp -R prefix/share/doc/wavemeter/examples/plugin-rust plugin
+        cd plugin && cargo build --offline --target-dir target";
+    let shell = Run::new("bash").args(["-ec", plugin]).in_folder(&home);
+    shell.time_limit(Duration::from_secs(600)).succeed();
+    assert!(home.join("plugin/target/debug/libslowest.so").is_file());
+
     // LD_PRELOAD cannot name a path with a space or a colon.
     let awkward = home.join("my tools: new");
     fs::rename(prefix, &awkward).unwrap();
@@ -80,6 +162,8 @@ fn the_tarball_works_wherever_it_is_unpacked() {
 }
 
 /// A repository that holds the working tree as it is now, committed or not.
+static SNAPSHOT: LazyLock<String> = LazyLock::new(snapshot);
+
 fn snapshot() -> String {
     let folder = scratch("install/repository.git");
     let git = |words: &str| {
@@ -105,7 +189,7 @@ fn snapshot() -> String {
 fn cargo_install_from_git_brings_the_library_along() {
     let home = Folder::new();
     Run::new("cargo")
-        .args(["install", "--git", &snapshot(), "wavemeter"])
+        .args(["install", "--git", &SNAPSHOT, "wavemeter"])
         .args(["--locked", "--debug", "--root", "."])
         .env("CARGO_TARGET_DIR", scratch("install/target"))
         .env("CARGO_INCREMENTAL", "0")

@@ -34,6 +34,7 @@ mod over_time;
 mod overhead;
 mod phases;
 mod plugins;
+mod python;
 mod real_programs;
 mod release;
 mod self_checks;

@@ -38,7 +38,7 @@ fn near_the_command() -> Result<PathBuf> {
         format!(
             "{NAME} is at neither {} nor {}. Keep the tarball's bin and lib together, or name the \
              library in WAVEMETER_LIBRARY. In a checkout, run `cargo xtask build`, or install with \
-             `WAVEMETER_EMBED_LIBRARY=1 cargo install --path cli`",
+             `WAVEMETER_EMBED_LIBRARY=1 cargo install --path tool/cli`",
             places[0].display(),
             places[1].display()
         )
