@@ -131,7 +131,7 @@ fn a_file_that_took_our_name_is_left_alone() {
     std::fs::write(recorder.path(), "theirs").unwrap();
     storm(&recorder, 100);
     assert_eq!(std::fs::read(recorder.path()).unwrap(), b"theirs");
-    assert_eq!(read(&moved).header.dropped_commands, 100);
+    assert_eq!(read(&moved).commands.len(), 100);
 }
 
 #[test]

@@ -124,3 +124,64 @@ fn csv_has_the_findings_unless_the_recording_is_large() {
     assert!(!folder.join("1000000_findings.csv").exists());
     assert!(folder.join("1000000_kernel_trace.csv").exists());
 }
+
+#[test]
+fn a_files_name_gives_the_format_unless_one_is_named() {
+    let made = Made::plain();
+    made.process(1, 1, None).launch("k", 64, [10]);
+    for (name, flags, start) in [
+        ("r.HTML", &[][..], "<!"),
+        ("r.json", &[], "{"),
+        ("r.db", &[], "SQLite"),
+        ("r.csv", &[], "Index,KernelName,"),
+        ("r.html", &["-f", "json"], "{"),
+    ] {
+        let path = made.folder.path().join(name);
+        succeed(
+            &[
+                &["report", made.path(), "-o", path.to_str().unwrap()],
+                flags,
+            ]
+            .concat(),
+        );
+        assert!(
+            fs::read(path).unwrap().starts_with(start.as_bytes()),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn rocprofs_file_has_a_row_for_a_launch_and_a_column_for_a_counter_of_any_pass() {
+    let output = |name, pass| json!({"name": name, "arch": "gfx942", "passes": [pass]});
+    let made = Made::new(2, json!([output("B", 1), output("A", 0)]));
+    for (pass, counter) in [(1, "A"), (2, "B")] {
+        let mut process = made.process(pass, 7, None);
+        process.launch(" \n=k", 64, [10, 30]);
+        for launch in 1..=2 {
+            process.count(
+                " \n=k",
+                launch - 1,
+                launch,
+                &[(counter, [100 * pass as u64, launch])],
+            );
+        }
+    }
+    let path = made.folder.path().join("x.csv");
+    succeed(&["report", made.path(), "-o", path.to_str().unwrap()]);
+    // A spreadsheet that trims the name must not find a formula.
+    let read = |path| fs::read_to_string(path).unwrap().replace("\"' \n=k\"", "k");
+    let results = read(&path);
+    let rows = Vec::from_iter(results.lines().map(|row| Vec::from_iter(row.split(','))));
+    let cells = Vec::from_iter(
+        rows.iter()
+            .map(|row| [1, 5, 7, 17, 18].map(|at| row[at]).join(" ")),
+    );
+    assert_eq!(
+        cells,
+        ["KernelName pid grd B A", "k 7 64 201 101", "k 7 64 202 102"]
+    );
+    assert!(rows.iter().all(|row| row.len() == rows[0].len()));
+    let stats = read(&path.with_extension("stats.csv"));
+    assert_eq!(stats.lines().nth(1), Some("k,2,40,20,100.000000"));
+}

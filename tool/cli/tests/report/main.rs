@@ -1,10 +1,13 @@
 //! `report` and `diff` on recordings written here, so that every number is known beforehand.
 
 mod diff;
+mod executor;
 mod files;
 mod findings;
 mod formats;
+mod gains;
 mod imports;
+mod machines;
 mod merging;
 mod partial;
 mod plausibility;
@@ -129,24 +132,7 @@ impl Made {
             started: HostTime(pid.into()),
             ..Process::default()
         };
-        let recorder = Recorder::create_for(&self.run.pass(pass).unwrap(), &process).unwrap();
-        let device = recorder.device(&Device {
-            name: "GPU".into(),
-            arch: "gfx942".into(),
-            node: Some(1),
-            properties: vec![("num_xcc".into(), 2)],
-            ..Device::default()
-        });
-        let queue = recorder.queue(&Queue {
-            device,
-            ..Queue::default()
-        });
-        Writer {
-            recorder,
-            device,
-            queue,
-            now: 1_000_000,
-        }
+        Writer::of(&self.run.pass(pass).unwrap(), &process)
     }
 }
 
@@ -165,6 +151,27 @@ fn geometry(items: u64) -> Geometry {
 }
 
 impl Writer {
+    fn of(folder: &Path, process: &Process) -> Self {
+        let recorder = Recorder::create_for(folder, process).unwrap();
+        let device = recorder.device(&Device {
+            name: "GPU".into(),
+            arch: "gfx942".into(),
+            node: Some(1),
+            properties: vec![("num_xcc".into(), 2)],
+            ..Device::default()
+        });
+        let queue = recorder.queue(&Queue {
+            device,
+            ..Queue::default()
+        });
+        Self {
+            recorder,
+            device,
+            queue,
+            now: 1_000_000,
+        }
+    }
+
     /// Launches `kernel` once for each duration, back to back.
     fn launch(&mut self, kernel: &str, items: u64, durations: impl IntoIterator<Item = u64>) {
         let shape = Shape {
