@@ -51,7 +51,7 @@ pub struct Outcome {
     /// By variant.
     critical_ns: FxHashMap<usize, u64>,
     tracing_ns: u64,
-    /// The time of calls that have only a total, and all the time between calls that they lie in.
+    /// The time of calls that have only a total, and all the short times between calls that they lie in.
     short_calls: Parts,
     own_ns: u64,
     window: Span,
@@ -171,10 +171,12 @@ impl Outcome {
         }
         let mean = |ns: u64| ns / used.len() as u64;
         let (mut idle, unknown_ns) = (idle.map(mean), unknown_ns.map(mean));
+        // They lie around commands, and so not in the long gaps.
+        let in_loops = mean(used.iter().map(|it| it.in_short_gaps[Cause::Program]).sum());
         let between_calls = self.own_ns.max(self.short_calls.total()).max(1);
         let short_calls = self
             .short_calls
-            .scaled(idle[Cause::Program] as f64 / between_calls as f64);
+            .scaled(in_loops as f64 / between_calls as f64);
         for cause in Cause::ALL {
             let ns = idle.take(Cause::Program, short_calls[cause]);
             idle.add(cause, ns);

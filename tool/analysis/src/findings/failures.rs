@@ -30,8 +30,9 @@ fn finding(failed: &FailedCalls, consequences: u64) -> Finding {
         note.unwrap_or(".".into())
     );
     if consequences > 0 {
+        message.truncate(message.trim_end_matches('.').len());
         message += &format!(
-            " As a result, {} failed too.",
+            ". As a result, {} failed too.",
             count(consequences, "later call")
         );
     }

@@ -31,7 +31,7 @@ pub struct Pending {
 impl Pending {
     pub fn is_made_by(&self, call: &Call) -> bool {
         match call.raw.correlation {
-            0 => call.span.start == self.call.start,
+            0 => call.span.start == self.call.start && Cause::of(call.class) == self.key.cause,
             id => id == self.enqueue.id,
         }
     }
@@ -101,10 +101,14 @@ impl Collector {
             && command.edges.is_empty()
         {
             let sample = &mut self.devices[device];
-            if before <= call.start {
-                sample.latency.add(ran.start - call.start);
-            } else if before >= call.end && ran.start >= before {
-                sample.gap.add(ran.start - before);
+            // In a fast loop the previous command may end after this call although the host is the limit.
+            let (queued_ns, gap_ns) = (
+                before.saturating_sub(call.end),
+                ran.start.saturating_sub(before),
+            );
+            match queued_ns > 2 * gap_ns {
+                true => sample.gap.add(gap_ns),
+                false => sample.latency.add(ran.start - call.start),
             }
         }
         let is_alone = self.process.facts.rank.is_none();

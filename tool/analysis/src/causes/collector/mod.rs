@@ -7,7 +7,7 @@ use super::group::{Edit, Group, Groups, Key, LOOP_NS};
 use super::outcome::Outcome;
 use super::ranges::Ranges;
 use super::step::{Action, DeviceFacts, Facts, ProcessFacts, QueueFacts, Step, ThreadFacts};
-use super::walk::Walk;
+use super::walk::{LATE_NS, Walk};
 use crate::model::{Cause, Coverage, Parts, Report};
 use crate::sorter::Sorter;
 use crate::stats::Durations;
@@ -471,9 +471,11 @@ impl DeviceSample {
             ENOUGH.. => self.latency.quantile(0.5),
             _ => self.latency.quantile(0.0),
         };
+        // A delay that would make a launch late has some other cause.
+        let ordinary = |ns: Option<u64>| ns.filter(|ns| *ns < LATE_NS).unwrap_or(0);
         DeviceFacts {
-            latency_ns: latency.unwrap_or(0),
-            gap_ns: self.gap.quantile(0.5).unwrap_or(0),
+            latency_ns: ordinary(latency),
+            gap_ns: ordinary(self.gap.quantile(0.5)),
             call_ns: call_ns.unwrap_or(0),
             timing: self.timing,
         }

@@ -62,7 +62,8 @@ impl Walk<'_> {
         }
         node.time = span.end;
         let spent = &mut self.spent[position];
-        spent.own_ns += own.length() * u64::from(cause == Cause::Program);
+        spent.own_ns +=
+            own.length() * u64::from(cause == Cause::Program && own.length() < SHORT_GAP_NS);
         spent.working_ns += own_ns * u64::from(!is_edge);
         if let Some(group) = group.filter(|_| !is_edge && own_ns > spent.longest_gap.0) {
             spent.longest_gap = (own_ns, self.groups[group as usize].key.site);

@@ -211,7 +211,11 @@ impl Walk<'_> {
             } else {
                 u64::MAX
             },
-            from_before.saturating_sub(usual.gap_ns),
+            if before.time == 0 {
+                u64::MAX
+            } else {
+                from_before.saturating_sub(usual.gap_ns)
+            },
         ];
         let late = Span {
             start: span.start - unexplained[0].min(unexplained[1]),
@@ -239,25 +243,25 @@ impl Walk<'_> {
             ),
         };
         let (changes, timing) = (&self.changes[it.group as usize], usual.timing);
+        // What timing costs the device beyond the gap between commands lies within their own times.
+        let outside_ns = timing.device_ns.min(usual.gap_ns);
+        let inside_ns = timing.device_ns - outside_ns;
         host.set(&thread.at.node);
         host.time = time;
-        host.pass(
-            from_call,
-            timing.call_ns + timing.device_ns,
-            changes,
-            |it| it.delay,
-        );
-        before.pass(from_before, timing.device_ns, changes, |it| it.delay);
+        host.pass(from_call, timing.call_ns + outside_ns, changes, |it| {
+            it.delay
+        });
+        before.pass(from_before, outside_ns, changes, |it| it.delay);
         if has_call {
             before.join(&host);
         }
         let mut end = before;
         end.pass(compile_ns, 0, changes, |it| it.compile);
-        end.pass(it.ns, 0, changes, |it| it.device);
+        end.pass(it.ns, inside_ns, changes, |it| it.device);
         end.time = span.end;
         if let Some(pace) = thread.pace.as_mut().filter(|_| it.ns < LATE_NS) {
-            (pace.device).pass(usual.gap_ns, timing.device_ns, changes, |it| it.delay);
-            pace.device.pass(it.ns, 0, changes, |it| it.device);
+            (pace.device).pass(usual.gap_ns, outside_ns, changes, |it| it.delay);
+            pace.device.pass(it.ns, inside_ns, changes, |it| it.device);
         }
         thread.uncollected += 1;
 

@@ -38,7 +38,7 @@ struct Process {
 /// A process's time, summed over its threads.
 #[derive(Clone, Copy, Default)]
 pub struct Spent {
-    /// In its own code: in all, and between its first command and its last.
+    /// In its own code: briefly between calls, and between its first command and its last.
     pub own_ns: u64,
     pub working_ns: u64,
     /// The longest stay there between commands, and the site of the call that ended it.
@@ -217,7 +217,7 @@ impl<'a> Walk<'a> {
         self.close_call(thread, time);
         thread.at.node.join(&thread.owed);
         let facts = &self.facts.processes[process];
-        if !facts.has_enqueue_times && !facts.queues.is_empty() {
+        if !facts.has_enqueue_times && facts.working.is_some() {
             // With no calls to go by, the process is taken to end with its commands.
             thread.at.node.saved.fill(f64::INFINITY);
             thread.edges.push(super::step::Target::Unrecorded);
