@@ -210,3 +210,22 @@ fn over_time_a_preset_yields_to_a_typed_name() {
         .assert_stderr("sample them in another run");
     assert!(!sampled("speed-of-light").stderr.contains("combines"));
 }
+
+#[test]
+fn rocprofs_output_file_is_written_where_and_as_rocprof_writes_it() {
+    let out = counted("gfx90a", "--timestamp on --pmc Wavefronts -o waves.csv").succeed();
+    let results = out.folder.read("waves.csv");
+    let rows = Vec::from_iter(results.lines().map(|row| Vec::from_iter(row.split(','))));
+    let column = |name| rows[0].iter().position(|it| *it == name).unwrap();
+    assert_eq!(rows.len(), 11, "{results}");
+    for (index, row) in rows[1..].iter().enumerate() {
+        let number = |name| row[column(name)].parse::<f64>().unwrap();
+        assert_eq!([number("Index"), number("Wavefronts")], [index as f64, 3.0]);
+        assert!(number("DispatchNs") < number("BeginNs") && number("DurationNs") > 0.0);
+    }
+    assert!(
+        out.folder
+            .read("waves.stats.csv")
+            .contains("\n\"alpha\",10,")
+    );
+}

@@ -102,3 +102,82 @@ fn two_jobs_at_once_stay_apart() {
     calls.sort();
     assert_eq!(calls, [30, 300]);
 }
+
+/// A script in which `rank N PROGRAM...` is a rank of `$SIZE` as `srun torchrun` starts it.
+fn torchrun(size: usize, flags: &str, script: &str) -> Run {
+    let rank =
+        r#"rank() { r=$1; shift; RANK=$r LOCAL_RANK=$r $UNDER "$W" run -d out $FLAGS -- "$@"; }"#;
+    let job = Run::pocl("sh").args(["-c", &format!("{rank}\n{script}")]);
+    let slurm = [
+        ("SLURM_STEP_ID", "0"),
+        ("SLURM_PROCID", "0"),
+        ("SLURM_NTASKS", "1"),
+    ];
+    (slurm
+        .into_iter()
+        .fold(job, |job, (name, value)| job.env(name, value)))
+    .env("TORCHELASTIC_RUN_ID", "none")
+    .env("WORLD_SIZE", size.to_string())
+    .env("FLAGS", flags)
+    .env("W", artifact("wavemeter"))
+    .env("APP", c_program("launch_storm.c"))
+}
+
+fn files(out: &Outcome, pattern: &str) -> Vec<String> {
+    let find = Run::new("find").args(["out", "-type", "f", "-name", pattern]);
+    let found = find.in_folder(&out.folder).succeed().stdout;
+    found.lines().map(String::from).collect()
+}
+
+#[test]
+fn torchruns_ranks_share_a_run_and_export_their_own_parts() {
+    let script = r#"for r in 0 1 2; do rank $r "$APP" 1$r 1 & done; wait"#;
+    let out = torchrun(3, "-f json -o r%rank%", script).succeed();
+    assert_eq!(out.stderr.matches("ledger:").count(), 1, "{out}");
+    for rank in 0..3 {
+        let own = Report::parse(&out.folder.read(format!("out/r{rank}_results.json")));
+        assert_eq!(own.kernel("tick").calls, 11 + rank);
+    }
+    assert_eq!(out.report().kernel("tick").calls, 36);
+}
+
+#[test]
+fn a_rank_that_starts_late_replaces_the_exports_of_the_others() {
+    let out = torchrun(2, "-f json", r#"rank 0 "$APP" 1 1; rank 1 "$APP" 10 1"#).succeed();
+    let exports = files(&out, "*_results.json");
+    assert_eq!(exports.len(), 1, "{exports:?}");
+    let report = Report::parse(&out.folder.read(&exports[0]));
+    assert_eq!(report.kernel("tick").calls, 13);
+}
+
+#[test]
+fn a_rank_whose_program_cannot_start_is_not_called_running() {
+    let out = torchrun(2, "", r#"rank 0 "$APP" 1 1 & rank 1 ./missing; wait"#).succeed();
+    let report = out.report();
+    report.assert_warns("rank 1 cannot start ./missing");
+    assert!(
+        !report.warnings.concat().contains("still running"),
+        "{:?}",
+        report.warnings
+    );
+}
+
+#[test]
+fn a_jobs_calls_on_its_directory_and_its_files_grow_no_faster_than_its_ranks() {
+    // Each rank ends once all have started.
+    let script = r#"mkfifo go; for r in $(seq 0 $((WORLD_SIZE - 1))); do
+            UNDER="strace -o calls-$r -e trace=%file" rank $r sh -c "exec 3<>go; : >up-$r; read _ <&3" &
+            until test -e up-$r; do sleep 0.01; done
+        done; seq $WORLD_SIZE >go; wait; cat calls-* | grep -c /out/run-"#;
+    tool("strace");
+    let [few, many] = [4, 16].map(|size| {
+        let out = torchrun(size, "", script).succeed();
+        let calls: usize = out.stdout.trim().parse().unwrap();
+        // Beside its samples, a rank leaves only what its processes record.
+        (
+            calls / size,
+            files(&out, "*").len() - files(&out, "*.wms").len(),
+        )
+    });
+    assert!(many.0 <= few.0 + 5 && many.1 == few.1, "{few:?} {many:?}");
+}

@@ -1,5 +1,6 @@
 //! Servers and long jobs: recording for a while, from outside, or within a size.
 
+use std::time::Duration;
 use wavemeter_tests::{Ledger, Run, Running, c_program, wait_until, wavemeter};
 
 fn server(flags: &[&str]) -> Running {
@@ -46,34 +47,82 @@ fn a_run_that_was_killed_cannot_be_paused() {
     });
 }
 
+/// A server that has outlived its launcher.
+fn daemon(flags: &[&str]) -> Running {
+    let daemon = Run::pocl("sh").args(["-c", r#"exec 3<&0; "$0" serves <&3 &"#]);
+    let daemon = daemon.arg(c_program("guest.c")).profile(flags).spawn();
+    daemon.wait_for("ready").wait_for("still running");
+    daemon
+}
+
 #[test]
-fn the_clock_starts_and_stops_the_recording() {
+fn the_clock_starts_and_stops_the_recording_of_a_daemon() {
     let periods = [
         "-P",
         "1:1:2",
-        "1:3600000:1",
+        "300:3600000:1",
         "--collection-period-unit",
         "msec",
     ];
-    for (flags, is_paused) in [
-        (&["--delay", "1ms"][..], false),
-        (&["--duration", "1ms"], true),
-        (&periods, false),
-    ] {
-        let server = server(flags);
-        let word = || std::fs::read(server.folder().join("out/run-0001/switch-0")).unwrap();
-        wait_until("the last change", || word()[0] & 1 == u8::from(is_paused));
-        serve(&server, 5, 5);
-        assert_eq!(
-            server.finish().report().ledger,
-            Ledger::complete(if is_paused { 0 } else { 5 })
-        );
+    let cases = [
+        (&["--delay", "300ms"][..], 5),
+        (&["--delay", "1h"], 0),
+        (&["--duration", "300ms"], 0),
+        (&periods, 5),
+    ];
+    let daemons = cases.map(|(flags, launches)| (daemon(flags), launches));
+    std::thread::sleep(Duration::from_millis(310));
+    for (daemon, launches) in daemons {
+        serve(&daemon, 5, 5);
+        assert_eq!(daemon.finish().report().ledger, Ledger::complete(launches));
+    }
+}
+
+#[test]
+fn a_daemon_can_be_paused_and_its_time_counts() {
+    let daemon = daemon(&[]);
+    let command = |name| wavemeter([name, "out"]).in_folder(daemon.folder());
+    serve(&daemon, 1, 1);
+    command("pause").succeed();
+    serve(&daemon, 10, 11);
+    command("resume").succeed();
+    // The program makes no call during this pause.
+    command("pause").succeed();
+    std::thread::sleep(Duration::from_millis(500));
+    command("resume").succeed();
+    serve(&daemon, 100, 111);
+    let report = daemon.finish().report();
+    assert_eq!(report.ledger, Ledger::complete(101));
+    let ns = |pointer| report.json.pointer(pointer).unwrap().as_u64().unwrap();
+    assert!(
+        ns("/time/paused_ns") >= 500_000_000,
+        "{:#}",
+        report.json["time"]
+    );
+    assert!(ns("/time/wall_ns").min(ns("/run/wall_ns")) > ns("/time/paused_ns"));
+    assert!(ns("/time/device_busy_ns") > 0);
+}
+
+#[test]
+fn nested_resumes_are_counted_on_request() {
+    let script = "import ctypes; roctx = ctypes.CDLL(None)
+for call in 'Resume Resume Pause inner Pause outer'.split():
+    if call.islower(): roctx.roctxMarkA(call.encode())
+    else: getattr(roctx, 'roctxProfiler' + call)(0)";
+    for (switch, marks) in [("on", 1), ("off", 0)] {
+        let flags = ["--selected-regions", "--selected-regions-ref-count", switch];
+        let report = Run::new("python3")
+            .args(["-c", script])
+            .profile(flags)
+            .succeed()
+            .report();
+        assert_eq!(report.json["marks"].as_array().unwrap().len(), marks);
     }
 }
 
 #[test]
 fn a_limit_on_the_size_keeps_exact_totals_even_after_a_kill() {
-    let server = server(&["--max-size", "1M"]);
+    let server = server(&["--max-size", "1M", "--overhead", "100"]);
     (1..=60).for_each(|round| serve(&server, 1000, round * 1000));
     server.signal_group(wavemeter_tests::Signal::KILL);
     let out = server.finish();

@@ -31,6 +31,7 @@ mod ocltst;
 mod omissions;
 mod opencl;
 mod opencl_calls;
+mod opencl_edges;
 mod opencl_lifecycle;
 mod over_time;
 mod overhead;

@@ -167,7 +167,7 @@ impl Storage {
     /// Lifts the protection against truncation, now that the program is at its end.
     pub fn release(&self) {
         let _growth = self.growth.lock();
-        sharing::unprotect(&self.path);
+        sharing::unprotect(&self.present_path().unwrap_or(self.path.clone()));
     }
 
     fn with_file<T>(&self, work: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
