@@ -1,13 +1,11 @@
-/* With NAME, a library that launches that kernel from LINE. Without, a program that runs each of the
+/* With LINE, a library that launches a kernel from that line. Without, a program that runs each of the
    libraries in its arguments and closes it, so that all get the same addresses. */
 #include "../opencl_common.h"
 #include <dlfcn.h>
 
-#ifdef NAME
-void run(cl_command_queue queue, cl_program built, cl_mem count) {
+#ifdef LINE
+void run(cl_command_queue queue, cl_kernel kernel) {
     const size_t one = 1;
-    cl_kernel kernel = CHECKED(clCreateKernel(built, NAME, &status));
-    CHECK(clSetKernelArg(kernel, 0, sizeof count, &count));
     for (int i = 0; i < 3; i++)
 #line LINE
         CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, 0, NULL, NULL));
@@ -17,10 +15,11 @@ void run(cl_command_queue queue, cl_program built, cl_mem count) {
 int main(int argc, char **argv) {
     open_device("");
     cl_command_queue queue = new_queue(0);
-    for (int i = 1; i < argc; i++) {
+    cl_kernel kernels[] = {tick, new_kernel("tock")};
+    for (int i = 1; i < argc && i <= 2; i++) {
         void *library = dlopen(argv[i], RTLD_NOW);
-        void (*run)(cl_command_queue, cl_program, cl_mem) = dlsym(library, "run");
-        run(queue, program, ticks);
+        void (*run)(cl_command_queue, cl_kernel) = dlsym(library, "run");
+        run(queue, kernels[i - 1]);
         dlclose(library);
     }
 }

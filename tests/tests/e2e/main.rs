@@ -18,6 +18,7 @@ mod hip;
 mod hip_calls;
 mod hip_endings;
 mod hip_releases;
+mod host_samples;
 mod inputs;
 mod install;
 mod jobs;

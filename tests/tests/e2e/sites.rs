@@ -1,7 +1,7 @@
 //! Launches are tied to the line that made them, or else to no line.
 
 use serde_json::Value;
-use wavemeter_tests::{Compile, Folder, Report, Run, python, repository};
+use wavemeter_tests::{Compile, Folder, Outcome, Report, Run, c_program, python, repository};
 
 const KERNELS: [&str; 2] = ["first", "second"];
 
@@ -103,13 +103,115 @@ fn python_gives_the_line_of_the_script() {
 fn a_library_at_the_addresses_of_a_closed_one_has_its_own_lines() {
     let source = || Compile::new("sites/reopened.c").args(["-lOpenCL"]);
     let kernels = [("tick", 100), ("tock", 200)];
-    let libraries = kernels.map(|(name, line)| {
-        let names = [format!("-DNAME=\"{name}\""), format!("-DLINE={line}")];
-        source().args(names).library()
-    });
+    let libraries = kernels.map(|(_, line)| source().args([format!("-DLINE={line}")]).library());
     let run = Run::pocl(source().program()).args(libraries);
     let report = run.traced().succeed().report();
     for (name, line) in kernels {
         assert_eq!(site(&report, name)["line"], line);
     }
+}
+
+fn path(name: &str) -> Outcome {
+    Run::pocl(c_program("sites/paths.c"))
+        .arg(name)
+        .traced()
+        .succeed()
+}
+
+fn sites(report: &Report, kernel: &str) -> Vec<Value> {
+    report.kernel(kernel).json["sites"]
+        .as_array()
+        .unwrap()
+        .clone()
+}
+
+#[test]
+fn callers_are_kept_and_told_apart_although_alloca_puts_them_at_one_depth() {
+    let mut found = Vec::from_iter(
+        sites(&path("one_level").report(), "tick")
+            .iter()
+            .map(|site| {
+                let callers = site["callers"].as_array().unwrap().iter();
+                let names = [site]
+                    .into_iter()
+                    .chain(callers)
+                    .take(3)
+                    .map(|it| it["function"].as_str().unwrap());
+                format!("{} {}", site["calls"], Vec::from_iter(names).join(" "))
+            }),
+    );
+    found.sort();
+    assert_eq!(
+        found,
+        ["3 wrapper levelled deep", "3 wrapper levelled shallow"]
+    );
+}
+
+#[test]
+fn a_new_path_needs_hardly_more_of_a_fibres_stack_than_a_known_one() {
+    let outcome = path("on_fibre");
+    let used = Vec::from_iter(outcome.stdout.lines().map(|it| it.parse::<u64>().unwrap()));
+    assert!(used[0] < used[1] + 1024, "{used:?}");
+    let sites = sites(&outcome.report(), "tick");
+    assert_eq!(
+        sites
+            .iter()
+            .map(|it| it["calls"].as_u64().unwrap())
+            .sum::<u64>(),
+        3
+    );
+    assert!(
+        sites.iter().all(|it| it["function"] == "wrapper"),
+        "{sites:?}"
+    );
+}
+
+#[test]
+fn a_kernels_program_is_traced_to_its_build() {
+    let outcome = path("two_programs");
+    let report = outcome.report();
+    let builds = report.json["programs"].as_array().unwrap();
+    assert_eq!(builds.len(), 2);
+    for (options, build) in builds
+        .iter()
+        .map(|it| (it["options"].as_str().unwrap(), it))
+    {
+        let hash = &build["program"].as_str().unwrap()[..6];
+        assert!(options.starts_with("-DSTEP=") && build["site"]["line"].is_u64());
+        outcome.assert_stderr(&format!("program {hash}: built in two_programs (paths.c:"));
+        outcome.assert_stderr(options);
+    }
+}
+
+#[test]
+fn python_code_that_is_compiled_again_has_its_new_lines() {
+    let run = Run::pocl(python()).arg(repository("tests/programs/sites/recompiled.py"));
+    let report = run
+        .env("PYOPENCL_NO_CACHE", "1")
+        .traced()
+        .succeed()
+        .report();
+    let mut lines = Vec::from_iter(
+        sites(&report, "first")
+            .iter()
+            .map(|it| it["line"].as_u64().unwrap()),
+    );
+    lines.sort_unstable();
+    assert_eq!(lines, Vec::from_iter(101..108));
+}
+
+#[test]
+fn a_library_is_passed_over_wherever_it_is_installed() {
+    let source = || Compile::new("sites/reopened.c").args(["-lOpenCL"]);
+    let folder = Folder::new();
+    let library = std::fs::read(source().args(["-DLINE=100"]).library()).unwrap();
+    folder.write("spack/.spack/spec.json", "{}");
+    let libraries = ["spack/lib/libblas.so", "libown.so"].map(|it| folder.write(it, &library));
+    let report = Run::pocl(source().program())
+        .args(libraries)
+        .traced()
+        .succeed()
+        .report();
+    assert_eq!(site(&report, "tick")["function"], "main");
+    assert_eq!(site(&report, "tock")["function"], "run");
 }

@@ -2,7 +2,6 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group};
-use crate::host::Blame;
 use crate::model::{Finding, FindingSite, Report};
 use crate::text::{count, time};
 
@@ -49,19 +48,26 @@ fn word(priced: &Priced) -> Option<Finding> {
     let remedy = "Make that code faster, or enqueue the next work before it runs.";
     let subject = group.key.subject.or(most.before);
     let subject = subject.map_or(priced.name(group), |it| &report.index.subjects[it].name);
+    let own_ns = priced.parts.iter().map(|part| held(&part).ns as f64).sum();
     let finding = Finding {
         span: Some(most.longest),
         ..priced.finding(subject, message, remedy)
     };
-    (priced.gain_ns >= NOTICEABLE_NS).then(|| name_functions(finding, report))
+    (priced.gain_ns >= NOTICEABLE_NS).then(|| name_functions(finding, own_ns, report))
 }
 
 /// Without samples, a gap is known only by the call that ended it. With them, it is placed where
 /// the time went, and each function gets its share of the gain.
-fn name_functions(mut finding: Finding, report: &Report) -> Finding {
-    let idle = report.time.as_ref().and_then(|it| it.idle_ns);
-    let own_ns = idle.map_or(0, |it| it.program).max(1) as f64;
-    let mut functions = report.host_functions(Blame::OwnCode);
+fn name_functions(mut finding: Finding, own_ns: f64, report: &Report) -> Finding {
+    // With several devices, the gaps are a sum and the samples a mean.
+    let all = report.host.functions.iter();
+    let devices = report
+        .devices
+        .iter()
+        .filter(|it| it.busy_ns.is_some())
+        .count();
+    let own_ns = (own_ns / devices.max(1) as f64).max(all.clone().map(|it| it.ns as f64).sum());
+    let mut functions = Vec::from_iter(all);
     functions.retain(|it| it.has_name() && it.ns as f64 >= own_ns / 20.0);
     let Some(largest) = functions.first() else {
         return finding;
@@ -76,7 +82,7 @@ fn name_functions(mut finding: Finding, report: &Report) -> Finding {
     finding.site = Some(largest.site.clone());
     finding.sites = Vec::from_iter(functions.iter().map(|it| FindingSite {
         site: it.site.clone(),
-        gain_ns: (finding.gain_ns as f64 * (it.ns as f64 / own_ns).min(1.0)) as u64,
+        gain_ns: (finding.gain_ns as f64 * it.ns as f64 / own_ns) as u64,
     }));
     finding
 }

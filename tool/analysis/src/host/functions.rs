@@ -82,9 +82,6 @@ impl HostFunction {
 
     pub fn remedy(&self) -> &'static str {
         match self.activity {
-            _ if self.descheduled_ns > self.ns / 2 => {
-                "The thread mostly waited for a core. Give the program more cores, or run less beside it"
-            }
             Activity::Computing => {
                 "Enqueue the device's next work before computing, or move this code to another thread or into a kernel"
             }
@@ -162,13 +159,26 @@ pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
         };
         let line = own.and_then(|it| it.line);
         // Each call into a library is a step of its own. A function's arithmetic is not.
-        let is_step = imported.is_some() || inner.iter().any(|it| it.owner == Owner::Library);
+        let is_librarys = |it: &Arc<HostFrame>| {
+            let is_inlined = it.module.is_some() && own.is_some_and(|own| own.module == it.module);
+            it.owner == Owner::Library && !is_inlined
+        };
+        let is_step = imported.is_some() || inner.iter().any(is_librarys);
         let function = own.map_or_else(|| nobodys(frames), |it| &it.function);
         let file = own.and_then(|it| it.file.as_ref());
-        let key = (blame, function, file, line.filter(|_| is_step), activity);
+        let key = (
+            blame,
+            function,
+            file,
+            line.filter(|_| is_step),
+            activity,
+            imported,
+        );
         let group = groups.entry(key).or_default();
         group.lines.add(line, ns);
-        if let Some(callee) = imported.unwrap_or_else(|| callee(inner)) {
+        // That a thread sleeps in the C library says nothing new.
+        let is_telling = is_step || matches!(activity, Activity::Computing | Activity::Blocked);
+        if let Some(callee) = imported.unwrap_or_else(|| callee(inner).filter(|_| is_telling)) {
             group.callees.add(callee, ns);
         }
         if state == State::Descheduled {
@@ -176,8 +186,8 @@ pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
         }
     }
     let mut all = Vec::from_iter(groups.into_iter().map(|(key, group)| {
-        let ((blame, function, file, _, activity), ns) = (key, group.lines.total());
-        let is_most = |(_, its): &(_, u64)| *its > ns / 2 || activity == Activity::Importing;
+        let ((blame, function, file, _, activity, _), ns) = (key, group.lines.total());
+        let is_most = |(_, its): &(_, u64)| *its > ns / 2;
         HostFunction {
             site: Site {
                 function: function.into(),
@@ -242,7 +252,9 @@ fn nobodys(frames: &[Arc<HostFrame>]) -> &'static str {
     match frames {
         [] => "[no stack]",
         _ if has_module("ld-") => "[dynamic linker]",
-        _ if has_module("python") || frames.iter().any(|it| it.module.is_none()) => "[Python]",
+        _ if has_module("python") || frames.iter().any(|it| it.module.is_none()) => {
+            "[Python starting or ending]"
+        }
         _ => "[system libraries]",
     }
 }

@@ -1,0 +1,80 @@
+/* Small programs whose host samples have a known answer. */
+#include "../opencl_common.h"
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define OWN __attribute__((noinline)) static void
+
+static cl_command_queue queue;
+
+static void use_device(void) {
+    launch(queue, tick, NULL, NULL);
+    CHECK(clFinish(queue));
+}
+
+OWN exposed(void) { CHECK(usleep(300000)); }
+
+OWN hidden(cl_event event) {
+    for (cl_int state = CL_QUEUED; state != CL_COMPLETE; usleep(20000))
+        CHECK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
+}
+
+/* Sleeps while a kernel runs, most of which is one built-in function, and then while none does. */
+static void behind_kernel(void) {
+    const char *source = "kernel void powers(global float *x, int n) {"
+                         "  float sum = 1;"
+                         "  for (int i = 0; i < n; i++) sum = pow(sum + 1.5f, *x + 0.7f);"
+                         "  *x = sum < 0;"
+                         "}";
+    program = CHECKED(clCreateProgramWithSource(context, 1, &source, NULL, &status));
+    CHECK(clBuildProgram(program, 1, &device, "", NULL, NULL));
+    cl_kernel powers = new_kernel("powers");
+    for (cl_int steps = 1 << 20, is_long = 0; !is_long; steps *= 2) {
+        cl_event event;
+        CHECK(clSetKernelArg(powers, 1, sizeof steps, &steps));
+        clock_t start = clock();
+        launch(queue, powers, NULL, &event);
+        hidden(event);
+        is_long = steps > 1 << 20 && clock() - start > CLOCKS_PER_SEC / 4;
+    }
+    exposed();
+    use_device();
+}
+
+/* Like reading from the page cache, this never blocks. */
+OWN slurp(void) {
+    static char room[1 << 20];
+    int zeros = open("/dev/zero", O_RDONLY);
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC * 3 / 10;)
+        CHECK(read(zeros, room, sizeof room) < 0);
+}
+
+static void reads(void) {
+    slurp();
+    use_device();
+}
+
+static void sleeps(void) {
+    exposed();
+    use_device();
+}
+
+/* Only root may read the memory of such a process. */
+static void secretive(void) {
+    CHECK(prctl(PR_SET_DUMPABLE, 0));
+    sleeps();
+}
+
+static void quick(void) {}
+
+int main(int argc, char **argv) {
+    static const struct scenario all[] = {
+        SCENARIO(behind_kernel), SCENARIO(reads), SCENARIO(sleeps),
+        SCENARIO(secretive),     SCENARIO(quick), {NULL, NULL},
+    };
+    open_device("");
+    queue = new_queue(0);
+    use_device();
+    run_scenario(all, argv[argc - 1]);
+}
