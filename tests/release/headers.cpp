@@ -103,14 +103,6 @@ FUNCTION(Result::code, int32_t (Result::*)() const noexcept);
 FUNCTION(Result::message, const std::string &(Result::*)() const noexcept);
 
 // perfcounter.hpp and hsa_queue.hpp
-static_assert(Packets::kCapacity == 16);
-FIELD(Packet, words, 0, uint64_t[8]);
-FIELD(Packets, count, 0, size_t);
-FIELD(Packets, slots, 8, Packet[16]);
-FIELD(Place, hardware_queue, 0, size_t);
-FIELD(Place, command_queue, 8, size_t);
-FIELD(ClockRatios, memory, 0, float);
-FIELD(ClockRatios, engine, 4, float);
 struct ReleasedMemory : Memory {
     void *Allocate(size_t, bool) noexcept override;
     void Free(void *, size_t) noexcept override;
@@ -121,35 +113,28 @@ constexpr bool kValues = ((std::is_constructible_v<T> && std::is_move_assignable
 static_assert(kValues<Step, Device, PerfCounter, PerfCounterProfile, activity::Subscription>);
 static_assert(std::is_copy_constructible_v<PerfCounter> && std::is_constructible_v<bool, Step>);
 SAME(PerfCounter::Handle, size_t);
-FUNCTION(Step::MustWait, bool (Step::*)() const noexcept);
 FUNCTION(Step::WaitTurn, void (Step::*)() const noexcept);
 FUNCTION(Step::Submit, Result (Step::*)(Place, Packets &) noexcept);
 FUNCTION(Device::Open, Result (*)(uint64_t, std::unique_ptr<Memory>, Device &) noexcept);
 FUNCTION(Device::BeforeDispatch, std::string_view (Device::*)(Place, Packets &) const noexcept);
 FUNCTION(Device::EndAbandoned, Step (Device::*)() const noexcept);
 FUNCTION(Device::EndOnQueue, Step (Device::*)(size_t) const noexcept);
-FUNCTION(Device::PowerWarning, std::string (Device::*)() const noexcept);
 FUNCTION(PerfCounter::Create, Result (*)(const Device &, uint64_t, uint64_t, PerfCounter &) noexcept);
 FUNCTION(PerfCounter::Create, Result (*)(const Device &, const uint64_t *, PerfCounter &) noexcept);
 FUNCTION(PerfCounter::Value, Result (PerfCounter::*)(uint64_t &) const noexcept);
 FUNCTION(PerfCounter::handle, size_t (PerfCounter::*)() const noexcept);
-FUNCTION(PerfCounter::Detach, size_t (PerfCounter::*)() noexcept);
-FUNCTION(PerfCounter::Retain, Result (*)(size_t) noexcept);
 FUNCTION(PerfCounter::Release, Result (*)(size_t) noexcept);
-FUNCTION(PerfCounter::GetInfo, Result (*)(size_t, uint32_t, size_t, void *, size_t *) noexcept);
 using Profile = PerfCounterProfile;
 FUNCTION(Profile::Add, Result (Profile::*)(const PerfCounter &) noexcept);
 FUNCTION(Profile::Add, Result (Profile::*)(size_t) noexcept);
-FUNCTION(Profile::Clear, void (Profile::*)() noexcept);
 FUNCTION(Profile::Begin, Result (Profile::*)(const Device &, size_t, Step &) noexcept);
 FUNCTION(Profile::End, Result (Profile::*)(const Device &, size_t, Step &) noexcept);
-FUNCTION(SetClockMode, Result (*)(uint64_t, uint32_t, ClockRatios &) noexcept);
 FUNCTION(WritePackets, void (*)(hsa_queue_t *, const Packets &) noexcept);
 
 // activity.hpp
 namespace activity {
 static_assert(int(Op::Dispatch) == 0 && int(Op::Copy) == 1 && int(Op::Barrier) == 2);
-static_assert(int(Op::Other) == 3 && kDomain == 2 && Record::kBytesUnknown == 1);
+static_assert(int(Op::Other) == 3 && Record::kBytesUnknown == 1);
 static_assert(std::is_constructible_v<CorrelationScope, uint64_t>);
 SAME(Callback, int (*)(uint32_t, uint32_t, void *));
 SAME(decltype(correlation_id), uint64_t);
@@ -164,19 +149,6 @@ FIELD(Record, device_id, 40, int32_t);
 FIELD(Record, queue_id, 48, uint64_t);
 FIELD(Record, bytes, 56, uint64_t);
 FIELD(Record, kernel_name, 56, const char *);
-FIELD(Command, kind, 0, uint32_t);
-FIELD(Command, failed, 4, bool);
-FIELD(Command, correlation_id, 8, uint64_t);
-FIELD(Command, begin_ns, 16, uint64_t);
-FIELD(Command, end_ns, 24, uint64_t);
-FIELD(Command, device_id, 32, int32_t);
-FIELD(Command, queue_id, 40, uint64_t);
-FIELD(Command, kernel_name, 48, const char *);
-FIELD(Command, region, 56, uint64_t[3]);
-FIELD(Command, element_bytes, 80, uint64_t);
-FIELD(TaskKernel, name, 0, const char *);
-FIELD(TaskKernel, begin_ns, 8, uint64_t);
-FIELD(TaskKernel, end_ns, 16, uint64_t);
 FUNCTION(Subscription::Create, Result (*)(Callback, Subscription &) noexcept);
 FUNCTION(Subscription::Reset, void (Subscription::*)() noexcept);
 FUNCTION(SetTracerCallback, Result (*)(Callback) noexcept);

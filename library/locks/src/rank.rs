@@ -33,8 +33,6 @@ crate::order::ranks! {
     MemoryRanges;
 
     // Tracing HIP, and annotations.
-    /// One thread's share of the kernels whose launches take turns at being timed.
-    HipTurns;
     /// What the nodes of graphs were captured with.
     HipGraphs;
     /// The graph launches whose records are coming in.

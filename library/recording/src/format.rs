@@ -176,9 +176,8 @@ pub mod tally {
 
     // Of a shape's untimed launches.
     pub const LAUNCHES: usize = 0;
-    /// More of them, which the one writer that [`OWNER`] stands for has counted.
-    pub const OWNERS_LAUNCHES: usize = 1;
-    pub const OWNER: usize = 2;
+    /// More of them, in version 1.
+    pub const MORE_LAUNCHES: usize = 1;
     /// One more than the bytes of each of them; 0 if unknown.
     pub const BYTES: usize = 3;
 

@@ -23,12 +23,14 @@ fn each_suite_prints_its_table() {
         .time_limit(Duration::from_secs(1200))
         .succeed();
     for row in [
-        "| 4 | wavemeter, paused |",
+        "| 4 threads | wavemeter, paused |",
+        "| waits | floor |",
+        "| pyopencl | wavemeter --overhead 1 |",
         "| lasting | ",
         "| with --pmc task-clock |",
         "| tracer | µs a launch and wait |",
         "| 100 | ",
-        "| wavemeter | 1000 |",
+        "| wavemeter | 100 |",
         "\nengine ",
         "\nattached ",
     ] {

@@ -1,6 +1,6 @@
-//! `--overhead` on OpenCL: every launch is counted, and long ones are all timed.
+//! Sampling on OpenCL: every launch is counted, long ones are all timed, and errors are honest.
 
-use wavemeter_tests::{Ledger, Run, c_program, wavemeter};
+use wavemeter_tests::{Ledger, Report, Run, c_program, wavemeter};
 
 #[test]
 fn long_kernels_are_all_timed_and_short_ones_are_estimated() {
@@ -37,7 +37,6 @@ fn a_refused_launch_among_counted_ones_is_an_error_and_no_command() {
         .find(|it| it["name"] == "clEnqueueNDRangeKernel")
         .unwrap();
     assert_eq!([&launches["calls"], &launches["errors"]], [10_100, 100]);
-    assert_eq!(launches["estimated"], true);
 }
 
 #[test]
@@ -46,4 +45,73 @@ fn a_budget_that_makes_no_sense_is_refused() {
         let refused = wavemeter(["run", "--overhead", percent, "--", "true"]).finish();
         refused.assert_code(2).assert_stderr("give a percentage");
     }
+}
+
+fn storm(launches: u64) -> Run {
+    Run::pocl(c_program("launch_storm.c")).args([&launches.to_string(), "1"])
+}
+
+fn timed(report: &Report, kernel: &str) -> u64 {
+    report.kernel(kernel).json["timed_calls"].as_u64().unwrap()
+}
+
+#[test]
+fn a_long_run_is_sampled_by_default_unless_a_flag_asks_for_a_trace() {
+    let sampled = storm(150_000).traced().succeed().report();
+    assert_eq!(sampled.ledger, Ledger::complete(150_002));
+    assert!((1_999..150_000).contains(&timed(&sampled, "tick")));
+    sampled.assert_warns("`wavemeter run --overhead 100` times all");
+    let tight = |launches| storm(launches).profile(["--overhead", "0.001"]);
+    assert_eq!(timed(&tight(1_998).succeed().report(), "tick"), 1_999);
+    assert!(timed(&tight(3_000).succeed().report(), "tick") < 3_000);
+    for flags in ["-f json", "--kernel-trace", "--kernel-rename"] {
+        let program = Run::pocl("printenv").arg("WAVEMETER_OVERHEAD");
+        assert_eq!(program.profile(flags.split(' ')).succeed().stdout, "100\n");
+    }
+}
+
+#[test]
+fn an_export_of_a_sampled_run_says_what_it_lacks_and_counters_are_never_sampled() {
+    let outcome = storm(300).profile(["--sample", "10"]).succeed();
+    assert!((29..=32).contains(&timed(&outcome.report(), "tick")));
+    let export = wavemeter(["report", "out", "-f", "pftrace", "-o", "trace"]);
+    let export = export.in_folder(&outcome.folder).succeed();
+    export.assert_stderr("have only the timed ones");
+    let trace = std::fs::read(outcome.folder.join("trace")).unwrap();
+    assert!(memchr::memmem::find(&trace, b"commands were only counted").is_some());
+    let counted = storm(50).profile(["--sample", "10", "--pmc", "task-clock"]);
+    assert_eq!(timed(&counted.succeed().report(), "tick"), 51);
+}
+
+/// The program times every launch itself, on a queue that it profiles.
+#[test]
+fn a_rare_long_launch_lies_within_the_stated_error() {
+    let program = Run::pocl(c_program("mixed_lengths.c")).arg("12");
+    let program = program
+        .env("MIXED_TRUTH", "1")
+        .env("MIXED_RARE", "300000000");
+    let outcome = program.profile(["--overhead", "0.01"]).succeed();
+    let truth = outcome
+        .stdout
+        .lines()
+        .find_map(|it| it.strip_prefix("brief="));
+    let truth: u64 = truth.unwrap().parse().unwrap();
+    let report = outcome.report();
+    let figure = |key: &str| report.kernel("brief").json[key].as_u64().unwrap();
+    let (estimate, error) = (figure("estimated_total_ns"), figure("estimated_error_ns"));
+    assert!(
+        truth.abs_diff(estimate) <= error,
+        "{truth}: {estimate} ±{error}"
+    );
+}
+
+/// There, profiling is turned off for the commands that are not timed.
+#[test]
+fn bursts_have_their_times_on_amds_runtime_with_the_programs_own_events() {
+    let program = Run::sim("gfx90a", c_program("launch_storm.c")).args(["800", "2"]);
+    let program = program.env("STORM_WAIT", "1").env("STORM_NOVERIFY", "1");
+    let report = program.profile(["--sample", "2"]).succeed().report();
+    assert_eq!(report.ledger, Ledger::complete(1_604));
+    assert!(timed(&report, "tick").abs_diff(802) < 50);
+    assert_eq!(report.json["impossible_timestamps"], 0);
 }

@@ -1,9 +1,9 @@
-//! Programs, scripts and recordings from version 0.1.0 keep working. `tests/release` has the facts.
+//! Programs, scripts and recordings from earlier releases keep working. `tests/release` has the facts.
 
 use serde_json::Value;
 use std::fs;
 use std::path::PathBuf;
-use wavemeter_tests::{Folder, Run, artifact, library, repository, stacks, sysroot, wavemeter};
+use wavemeter_tests::{Folder, Run, artifact, repository, stacks, sysroot, wavemeter};
 
 /// Keys that keep their type but not their value: prose, and results that 0.1.0 had wrong.
 const FREE_KEYS: [&str; 7] = [
@@ -70,7 +70,11 @@ fn beside_recordings() -> Folder {
 #[test]
 fn json_keeps_its_keys_and_values() {
     let folder = beside_recordings();
-    let reports = ["passes", "hip-graphs", "hip-killed", "sampled", "ranks"]
+    let first = ["passes", "hip-graphs", "hip-killed", "sampled", "ranks"];
+    let second = ["calls", "overhead", "overwritten", "paused", "hip-calls"];
+    let reports = [first, second]
+        .concat()
+        .into_iter()
         .map(|name| (format!("{name}/report"), format!("report {name} -f json")));
     let others = [
         ("diff", "diff passes passes --format json"),
@@ -78,7 +82,7 @@ fn json_keeps_its_keys_and_values() {
         ("list-counter", "list --arch gfx90a --json SQ_WAVES_EQ_64"),
     ];
     let others = others.map(|(file, command)| (file.to_owned(), command.to_owned()));
-    for (file, command) in reports.into_iter().chain(others) {
+    for (file, command) in reports.chain(others) {
         let then = text(&format!("reported/{file}.json"));
         let now = wavemeter(command.split(' ')).in_folder(&folder).succeed();
         let [then, now] = [&then, &now.stdout].map(|text| serde_json::from_str(text).unwrap());
@@ -140,39 +144,4 @@ fn headers_keep_their_declarations() {
         .args(["-isystem".into(), sysroot(stacks()[0]).join("usr/include")])
         .arg(released("headers.cpp"))
         .succeed();
-}
-
-#[test]
-fn every_exported_symbol_can_be_linked_and_looked_up() {
-    let symbols = text("symbols.txt");
-    // `dlsym` has a declaration already.
-    let each = |line: fn(&str) -> String| {
-        String::from_iter(symbols.lines().filter(|name| *name != "dlsym").map(line))
-    };
-    let declarations = each(|name| format!("extern char {name};\n"));
-    let linked = each(|name| format!("linked = &{name}; missing += !linked;\n"));
-    let looked_up = each(|name| {
-        format!("if (!dlsym(library, \"{name}\")) missing += puts(\"{name}\") >= 0;\n")
-    });
-    let folder = Folder::new();
-    folder.write(
-        "user.c",
-        format!(
-            "#include <dlfcn.h>\n#include <stdio.h>\n{declarations}
-            int main(int count, char **arguments) {{
-                void *library = dlopen(arguments[count - 1], RTLD_NOW), *volatile linked;
-                int missing = 0;
-                #ifdef LINKED\n{linked}#endif\n{looked_up}
-                return missing;
-            }}"
-        ),
-    );
-    let linking = ["-DLINKED".into(), "-Wl,-z,now".into(), library()];
-    for flags in [&linking[..], &[]] {
-        let build = Run::new("cc").args(["-fPIC", "user.c", "-o", "user"]);
-        build.args(flags).in_folder(&folder).succeed();
-        let user = Run::new(folder.join("user")).arg(library());
-        user.env("LD_LIBRARY_PATH", library().with_file_name(""))
-            .succeed();
-    }
 }

@@ -24,10 +24,9 @@ pub fn opencl(bench: &Bench) -> Result {
     let untraced = per_launch(bench, &storm, None)?;
     println!("| wavemeter run | instructions added to a launch |\n|---|---|");
     for flags in [
-        "",
+        "--overhead 100",
         "--api-trace",
         "--sample 4096",
-        "--overhead 1",
         "--selected-regions",
     ] {
         let added = per_launch(bench, &storm, Some(flags))? - untraced;
@@ -41,7 +40,9 @@ fn per_launch(bench: &Bench, storm: &Path, flags: Option<&str>) -> Result<f64> {
         let folder = fresh_folder()?;
         let mut run = command(flags.map_or("env".into(), |_| bench.artifact("wavemeter")));
         if let Some(flags) = flags {
-            run.arg("run").args(flags.split_whitespace()).arg("--");
+            run.args(["run", "--no-host-samples"])
+                .args(flags.split_whitespace())
+                .arg("--");
         }
         run.args([
             "valgrind",

@@ -23,7 +23,7 @@ const SUITES: &[(&str, &str, Suite)] = &[
         "instructions per OpenCL launch",
         instructions::opencl,
     ),
-    ("mixed", "accuracy of --overhead", opencl::mixed),
+    ("mixed", "accuracy of sampling", opencl::mixed),
     ("pmc", "cost of counting a launch", opencl::counted),
     (
         "sync",
@@ -42,8 +42,10 @@ const USAGE: &str = "\
 usage: cargo xtask bench [SUITE...] [OPTIONS]
 
   --rounds N              interleaved rounds (9)
-  --launches N            launches in each run of the storm (100000)
+  --launches N            launches in each run of the storm (1000000)
   --platform TEXT         the OpenCL platform whose name contains TEXT (the first)
+  --workload TEXT         only the storm's workloads whose name contains TEXT
+  --thorough              the storm also measures --api-trace, --sample and a bare profiling queue
   --counter NAME          what the suite pmc counts (task-clock)
   --intercept-layer PATH  also measure `cliloader` of Intel's OpenCL Intercept Layer
   --stack NAME            the simulator's stack for HIP, trixie or forky (trixie)
@@ -57,6 +59,8 @@ pub struct Bench {
     rounds: usize,
     launches: u64,
     platform: String,
+    workload: String,
+    is_thorough: bool,
     counter: String,
     intercept_layer: Option<PathBuf>,
     stack: String,
@@ -67,8 +71,10 @@ pub fn run(args: &[&str]) -> Result {
     let mut bench = Bench {
         profile: "release".into(),
         rounds: 9,
-        launches: 100_000,
+        launches: 1_000_000,
         platform: String::new(),
+        workload: String::new(),
+        is_thorough: false,
         counter: "task-clock".into(),
         intercept_layer: None,
         stack: "trixie".into(),
@@ -82,6 +88,8 @@ pub fn run(args: &[&str]) -> Result {
             "--rounds" => bench.rounds = count(arg, value()?)? as usize,
             "--launches" => bench.launches = count(arg, value()?)?,
             "--platform" => bench.platform = value()?.into(),
+            "--workload" => bench.workload = value()?.into(),
+            "--thorough" => bench.is_thorough = true,
             "--counter" => bench.counter = value()?.into(),
             "--intercept-layer" => bench.intercept_layer = Some(std::path::absolute(value()?)?),
             "--stack" => bench.stack = value()?.into(),

@@ -3,8 +3,9 @@
 
 use super::{Bench, c_program, figure, fresh_folder, median, quietly, ratio};
 use crate::Result;
-use crate::shell::command;
+use crate::shell::{command, root, target};
 use std::path::Path;
+use std::time::Instant;
 
 const BLOCKED: u64 = 10_000;
 const SYNCS: u64 = 5_000;
@@ -14,8 +15,9 @@ enum Tracer {
     None,
     Floor,
     Wavemeter,
+    Frugal,
+    Everything,
     ApiTrace,
-    Budget,
     Sampling,
     Counters,
     Paused,
@@ -30,7 +32,8 @@ impl Tracer {
             Self::Floor => "floor",
             Self::Wavemeter => "wavemeter",
             Self::ApiTrace => "wavemeter --api-trace",
-            Self::Budget => "wavemeter --overhead 5",
+            Self::Frugal => "wavemeter --overhead 1",
+            Self::Everything => "wavemeter --overhead 100",
             Self::Counters => "wavemeter --pmc",
             Self::Sampling => "wavemeter --sample 64",
             Self::Paused => "wavemeter, paused",
@@ -43,6 +46,7 @@ impl Tracer {
 /// What a program printed, and what its tracer wrote.
 struct Outcome {
     printed: String,
+    wall_ns: f64,
     bytes: u64,
     /// The commands recorded, if the tracer is ours and should have them all.
     recorded: Option<u64>,
@@ -62,6 +66,17 @@ impl Outcome {
 }
 
 fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: &[u64]) -> Result<Outcome> {
+    measure_with(bench, tracer, &[program], args, &[])
+}
+
+/// `program` is an executable, or an interpreter and its script. Each of `switches` is set to 1.
+fn measure_with(
+    bench: &Bench,
+    tracer: Tracer,
+    program: &[&Path],
+    args: &[u64],
+    switches: &[&str],
+) -> Result<Outcome> {
     let folder = fresh_folder()?;
     let wavemeter = || command(bench.artifact("wavemeter"));
     let under_wavemeter = |flags: &[&str]| {
@@ -70,21 +85,26 @@ fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: &[u64]) -> Resul
             .arg(&folder)
             .args(flags)
             .arg("--")
-            .arg(program);
+            .args(program);
         run
     };
     let mut run = match tracer {
-        Tracer::None | Tracer::Floor | Tracer::ProfilingQueue => command(program),
+        Tracer::None | Tracer::Floor | Tracer::ProfilingQueue => {
+            let mut run = command(program[0]);
+            run.args(&program[1..]);
+            run
+        }
         Tracer::Wavemeter => under_wavemeter(&[]),
         Tracer::ApiTrace => under_wavemeter(&["--api-trace"]),
-        Tracer::Budget => under_wavemeter(&["--overhead", "5"]),
+        Tracer::Frugal => under_wavemeter(&["--overhead", "1"]),
+        Tracer::Everything => under_wavemeter(&["--overhead", "100"]),
         Tracer::Counters => under_wavemeter(&["--pmc", &bench.counter]),
         Tracer::Sampling => under_wavemeter(&["--sample", "64"]),
         Tracer::Paused => under_wavemeter(&["--selected-regions"]),
         Tracer::InterceptLayer => {
             let mut run = command(bench.intercept_layer.as_ref().ok_or("no Intercept Layer")?);
             run.args(["--device-timing", "--chrome-device-timeline", "--dump-dir"]);
-            run.arg(&folder).arg(program);
+            run.arg(&folder).args(program);
             run
         }
     };
@@ -94,10 +114,14 @@ fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: &[u64]) -> Resul
     ] {
         run.env(variable, if tracer == mode { "1" } else { "0" });
     }
+    run.envs(switches.iter().map(|name| (name, "1")));
+    let start = Instant::now();
     let printed = quietly(
         run.args(args.iter().map(|arg| arg.to_string()))
             .arg(&bench.platform),
     )?;
+
+    let wall_ns = start.elapsed().as_nanos() as f64;
 
     let (mut recorded, mut report) = (None, String::new());
     if tracer.name().starts_with("wavemeter") && tracer != Tracer::Paused {
@@ -111,6 +135,7 @@ fn measure(bench: &Bench, tracer: Tracer, program: &Path, args: &[u64]) -> Resul
     }
     Ok(Outcome {
         printed,
+        wall_ns,
         bytes: size(&folder)?,
         recorded,
         report,
@@ -149,70 +174,104 @@ fn with_rival(bench: &Bench, tracers: &[Tracer]) -> Vec<Tracer> {
     tracers.iter().copied().chain(rival).collect()
 }
 
+/// One thread, four threads, a wait for each launch's own event, and a pyopencl loop.
 pub fn storm(bench: &Bench) -> Result {
-    use Tracer::{ApiTrace, Budget, Floor, Paused, ProfilingQueue, Sampling, Wavemeter};
-    let program = c_program("launch_storm")?;
-    let tracers = with_rival(
-        bench,
-        &[
-            Tracer::None,
-            Floor,
-            Wavemeter,
-            ApiTrace,
-            Budget,
-            Sampling,
-            Paused,
-            ProfilingQueue,
-        ],
-    );
+    use Tracer::*;
+    let storm = c_program("launch_storm")?;
+    let python = std::env::var_os("PYTHON").map_or(target("python/bin/python"), Into::into);
+    let script = root().join("tests/programs/small_operations.py");
+    // The slower workloads get fewer launches, so that all take about as long.
+    let [all, quarter, third, tenth] = [1, 4, 3, 10].map(|part| bench.launches.div_ceil(part));
+    let workloads: [(_, &[&Path], &[u64], &[&str], _); _] = [
+        ("1 thread", &[&storm], &[all, 1], &[], all + 2),
+        ("4 threads", &[&storm], &[quarter, 4], &[], 4 * quarter + 8),
+        ("waits", &[&storm], &[third, 1], &["STORM_WAIT"], third + 2),
+        ("pyopencl", &[&python, &script], &[tenth], &[], tenth + 4),
+    ];
     println!(
-        "| threads | tracer | wall µs | to untraced | to floor | CPU µs | to untraced | to floor |\n\
-         |---|---|---|---|---|---|---|---|"
+        "| workload | tracer | wall µs | to untraced | to floor | CPU µs | to untraced | to floor \
+         | untraced_ns, to the truth |\n|---|---|---|---|---|---|---|---|---|"
     );
-    for threads in [1, 4] {
+    for (name, program, args, switches, commands) in workloads {
+        if !name.contains(&bench.workload) {
+            continue;
+        }
+        let mut tracers = vec![None, Floor, Wavemeter, Frugal, Everything, Paused];
+        tracers.extend(
+            [ApiTrace, Sampling, ProfilingQueue]
+                .into_iter()
+                .filter(|_| bench.is_thorough),
+        );
+        let mut tracers = with_rival(bench, &tracers);
+        // The script has no floor of its own.
+        tracers.retain(|it| program.len() == 1 || ![Floor, ProfilingQueue].contains(it));
         let rows = bench.interleave(&tracers, |tracer| {
-            launch(bench, *tracer, &program, bench.launches, threads)
+            measure_with(bench, *tracer, program, args, switches)?.complete(commands)
         })?;
         let clocks = [column(&rows, "e2e_ns")?, column(&rows, "cpu_ns")?];
+        let truth = Vec::from_iter(rows[0].iter().map(|run| run.wall_ns));
+        let floor = tracers.iter().position(|it| *it == Floor);
         for (index, tracer) in tracers.iter().enumerate() {
             let [wall, cpu] = clocks.each_ref().map(|times| {
-                let [to_untraced, to_floor] = [0, 1].map(|base| ratio(&times[index], &times[base]));
+                let to = |base: usize| ratio(&times[index], &times[base]);
                 let micros = median(&times[index]) / 1e3;
-                format!("{micros:.2} | {to_untraced} | {to_floor}")
+                format!(
+                    "{micros:.2} | {} | {}",
+                    to(0),
+                    floor.map(to).unwrap_or_default()
+                )
             });
-            println!("| {threads} | {} | {wall} | {cpu} |", tracer.name());
+            let estimates = rows[index]
+                .iter()
+                .map(|run| figure(&run.report, "untraced_ns"));
+            let estimates = estimates.collect::<Result<Vec<_>>>();
+            let estimate = estimates.map(|it| ratio(&it, &truth)).unwrap_or_default();
+            println!(
+                "| {name} | {} | {wall} | {cpu} | {estimate} |",
+                tracer.name()
+            );
         }
     }
     Ok(())
 }
 
-/// How far the totals under `--overhead 5` are from those of a full trace.
+/// How far a sampled kernel's total is from what the program itself measured in the same run.
 pub fn mixed(bench: &Bench) -> Result {
     let program = c_program("mixed_lengths")?;
-    let rounds = bench.launches.div_ceil(500);
-    let rows = bench.interleave(&[Tracer::Wavemeter, Tracer::Budget], |tracer| {
-        measure(bench, *tracer, &program, &[rounds])?.complete(501 * rounds)
+    let rounds = bench.launches.div_ceil(2000);
+    // With the program's own profiling on, timing costs too little for a budget to sample.
+    let rows = bench.interleave(&[Tracer::Sampling], |tracer| {
+        let outcome = measure_with(bench, *tracer, &[&program], &[rounds], &["MIXED_TRUTH"]);
+        outcome?.complete(501 * rounds)
     })?;
     println!(
-        "| kernel | mean µs | timed | total, to a full trace | stated error |\n|---|---|---|---|---|"
+        "| kernel | mean µs | timed | total, to the truth | stated error | runs inside it |\n\
+         |---|---|---|---|---|---|"
     );
     for name in ["brief", "rhythm", "phases", "lasting"] {
         // The first of `keys` that the kernel has, round by round.
-        let column = |row: usize, keys: &[&str]| {
-            Vec::from_iter(rows[row].iter().map(|run| {
+        let of = |keys: &[&str]| {
+            Vec::from_iter(rows[0].iter().map(|run| {
                 let totals = kernel_totals(&run.report, name).unwrap_or_default();
                 keys.iter()
                     .find_map(|key| figure(totals, key).ok())
                     .unwrap_or(0.0)
             }))
         };
-        let (full, calls) = (column(0, &["total_ns"]), median(&column(0, &["calls"])));
+        let (truth, calls) = (&column(&rows, name)?[0], median(&of(&["calls"])));
+        let (totals, errors) = (
+            of(&["estimated_total_ns", "total_ns"]),
+            of(&["estimated_error_ns"]),
+        );
+        let is_inside = |run: &usize| (totals[*run] - truth[*run]).abs() <= errors[*run];
         println!(
-            "| {name} | {:.1} | {:.1}% | {} | {:.1}% |",
-            median(&full) / calls / 1e3,
-            100.0 * median(&column(1, &["timed_calls"])) / calls,
-            ratio(&column(1, &["estimated_total_ns", "total_ns"]), &full),
-            100.0 * median(&column(1, &["estimated_error_ns"])) / median(&full),
+            "| {name} | {:.1} | {:.1}% | {} | {:.1}% | {} of {} |",
+            median(truth) / calls / 1e3,
+            100.0 * median(&of(&["timed_calls"])) / calls,
+            ratio(&totals, truth),
+            100.0 * median(&errors) / median(truth),
+            (0..truth.len()).filter(is_inside).count(),
+            truth.len(),
         );
     }
     Ok(())
@@ -228,8 +287,8 @@ fn kernel_totals<'a>(report: &'a str, name: &str) -> Option<&'a str> {
 /// What `--pmc` adds to a launch.
 pub fn counted(bench: &Bench) -> Result {
     let program = c_program("launch_storm")?;
-    let launches = bench.launches.div_ceil(100);
-    let rows = bench.interleave(&[Tracer::Wavemeter, Tracer::Counters], |tracer| {
+    let launches = bench.launches.div_ceil(1000);
+    let rows = bench.interleave(&[Tracer::Everything, Tracer::Counters], |tracer| {
         launch(bench, *tracer, &program, launches, 1)
     })?;
     let value = format!("\"{}\":", bench.counter);
@@ -252,7 +311,7 @@ pub fn counted(bench: &Bench) -> Result {
 
 pub fn sync(bench: &Bench) -> Result {
     let program = c_program("sync_cost")?;
-    let tracers = with_rival(bench, &[Tracer::None, Tracer::Wavemeter]);
+    let tracers = with_rival(bench, &[Tracer::None, Tracer::Everything]);
     let variants = Vec::from_iter(
         tracers
             .iter()
@@ -289,11 +348,11 @@ pub fn footprint(bench: &Bench) -> Result {
         &[
             Tracer::None,
             Tracer::Wavemeter,
+            Tracer::Everything,
             Tracer::ApiTrace,
-            Tracer::Budget,
         ],
     ) {
-        for launches in [bench.launches, 10 * bench.launches] {
+        for launches in [bench.launches.div_ceil(10), bench.launches] {
             let outcome = launch(bench, tracer, &program, launches, 1)?;
             let bytes = outcome.bytes as f64 / launches as f64;
             let peak = figure(&outcome.printed, "peak_kib")? / 1024.0;

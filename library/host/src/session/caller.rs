@@ -7,7 +7,6 @@ use super::Session;
 use super::calls::{ApiFunction, Polls, Position};
 use super::commands::Commands;
 use super::intervals::Intervals;
-use super::runs::Runs;
 use super::sites::KnownSites;
 use crate::os::{self, guard};
 use std::cell::{Cell, RefCell};
@@ -39,8 +38,6 @@ pub struct Caller {
     pub(super) polls: Polls,
     /// The function of its latest call that failed, until that function succeeds.
     pub(super) failing: Cell<Option<FunctionId>>,
-    /// With `--overhead`.
-    pub(super) runs: Option<Box<Runs>>,
 }
 
 /// The state of threads that have ended.
@@ -128,7 +125,6 @@ impl Caller {
             untallied: Cell::default(),
             polls: Polls::default(),
             failing: Cell::default(),
-            runs: session.settings.overhead.map(|_| Box::default()),
         }))
     }
 
@@ -172,11 +168,6 @@ impl Caller {
             traits: position.traits | traits,
             ..position
         });
-    }
-
-    #[inline]
-    pub(super) fn is_in_call(&self) -> bool {
-        self.position.get().is_in_call
     }
 
     /// Returns the position before.

@@ -299,7 +299,6 @@ impl InCall {
             // A call's record is tied to that of its command.
             let has_room = (tallies.len() as u64) < most.min(MAX_TALLIES) && !settings.api_trace;
             let tally = has_room.then(|| recorder.untimed_tally(shape, bytes))??;
-            let tally = tally.claim(std::ptr::from_ref(caller).addr() as u64);
             Some(*tallies.entry((*shape, bytes)).or_insert(tally))
         });
         match tally {

@@ -4,7 +4,6 @@
 //! Entry points get the session from [`current`]; a part keeps the one that it was made with, so a
 //! unit test can build its own. Sessions are never dropped: runtimes call us until the very end.
 
-pub mod budget;
 mod bursts;
 mod caller;
 mod calls;
@@ -18,16 +17,14 @@ mod observer;
 mod part;
 mod pause;
 pub mod plugins;
-pub mod runs;
 mod settings;
 mod sites;
 #[cfg(test)]
 pub mod testing;
 pub mod times;
-pub mod turns;
 mod warnings;
 
-pub use bursts::{Length, Sampling, Turn};
+pub use bursts::{Length, Sampling};
 pub use caller::Caller;
 pub use calls::{ApiFunction, InCall};
 pub use cost::CostMeter;
@@ -54,7 +51,6 @@ pub struct Session {
     pub ids: CachePadded<Ids>,
     pub plugins: plugins::Plugins,
     recorder: OnceLock<Option<Recorder>>,
-    old_budget: CachePadded<budget::Budget>,
     budget: CachePadded<bursts::Budget>,
     cost_meters: cost::CostMeters,
     pause: pause::Pause,
@@ -79,7 +75,6 @@ impl Session {
             ids: Ids::new().into(),
             plugins,
             recorder: OnceLock::new(),
-            old_budget: Default::default(),
             budget: Default::default(),
             cost_meters: Mutex::default(),
             pause: pause::Pause::new(paused),

@@ -28,10 +28,6 @@ pub struct Settings {
     /// Whether every call gets a record.
     pub api_trace: bool,
     pub sampling: Sampling,
-    /// One launch in this many is timed.
-    pub sample: u32,
-    /// The share of the run that timing launches may cost, as a fraction.
-    pub overhead: Option<f64>,
     /// How long a counted kernel may wait for its turn.
     pub patience: Duration,
     /// Warnings about variables that made no sense, and were left at their defaults.
@@ -56,7 +52,6 @@ impl Settings {
             number
         };
         let period = positive(variables::SAMPLE, "whole number");
-        let sample = period.unwrap_or(1);
         let patience = positive(variables::WATCHDOG_MS, "number of milliseconds").unwrap_or(10_000);
         let overhead = variable(variables::OVERHEAD).and_then(|text| {
             let percent = variables::overhead_percent(&text.to_string_lossy());
@@ -99,8 +94,6 @@ impl Settings {
                 .collect(),
             starts_paused: is_on(variables::PAUSED),
             api_trace: is_on(variables::API_TRACE),
-            sample,
-            overhead,
             patience: Duration::from_millis(patience.into()),
             complaints,
         }

@@ -200,7 +200,7 @@ impl Definitions {
                 let key = (record.head.value, word(tally::BYTES)?.checked_sub(1));
                 let launches = self.untimed.entry(key).or_default();
                 net(launches, tally::LAUNCHES)?;
-                net(launches, tally::OWNERS_LAUNCHES)
+                net(launches, tally::MORE_LAUNCHES)
             }
         }
     }

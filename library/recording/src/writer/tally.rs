@@ -1,7 +1,7 @@
 //! Counts that are kept in the file itself, so that they survive a kill without any record for
 //! what they count.
 //!
-//! Nearly all have one writer at a time, and so need no locked instruction.
+//! Each has one writer at a time, and so needs no locked instruction.
 
 use super::Recorder;
 use crate::format::{Head, header, tag, tally};
@@ -81,32 +81,17 @@ impl ThreadTally {
     }
 }
 
-/// Launches of one shape that have no record, because they were not timed.
+/// Commands of one shape and size that have no record, because they were not timed.
 #[derive(Clone, Copy)]
-pub struct UntimedTally {
-    words: Words,
-    is_claimed: bool,
-}
+pub struct UntimedTally(Words);
 
 impl UntimedTally {
-    /// -1 takes back a launch that the runtime refused. Threads may share this one.
+    /// -1 takes back a command that the runtime refused.
     #[inline]
-    pub fn add(&self, launches: i64) {
-        match self.words.own() {
-            Some(words) if self.is_claimed => add(&words[tally::OWNERS_LAUNCHES], launches as u64),
-            Some(words) => _ = words[tally::LAUNCHES].fetch_add(launches as u64, Relaxed),
-            None => {}
+    pub fn add(&self, commands: i64) {
+        if let Some(words) = self.0.own() {
+            add(&words[tally::LAUNCHES], commands as u64);
         }
-    }
-
-    /// The first `owner` to ask gets a quicker one, which only one thread at a time may use.
-    pub fn claim(self, owner: u64) -> Self {
-        let is_claimed = self.words.own().is_some_and(|words| {
-            let first = |known| (known == 0).then_some(owner);
-            let earlier = words[tally::OWNER].fetch_update(Relaxed, Relaxed, first);
-            earlier.err().is_none_or(|known| known == owner)
-        });
-        Self { is_claimed, ..self }
     }
 }
 
@@ -128,10 +113,7 @@ impl Recorder {
     pub fn untimed_tally(&self, shape: &Shape, bytes: Option<u64>) -> Option<UntimedTally> {
         let words = self.tally(tag::UNTIMED_TALLY, self.define_shape(shape)?)?;
         words.own()?[tally::BYTES].store(bytes.map_or(0, |bytes| bytes.saturating_add(1)), Relaxed);
-        Some(UntimedTally {
-            words,
-            is_claimed: false,
-        })
+        Some(UntimedTally(words))
     }
 
     /// Without room in the file the counts go nowhere, and the header says so.

@@ -125,3 +125,66 @@ fn reading_from_a_time_skips_only_chunks_that_were_closed_by_then() {
     assert!(ids.contains(&(1 << 20)) && ids.contains(&(2 << 20)));
     assert!(ids.len() < 10_000, "{}", ids.len());
 }
+
+#[test]
+fn edges_and_the_ends_of_calls_read_back_even_from_a_command_that_moved() {
+    let (_folder, recorder) = recorder();
+    let far = [
+        Edge::Implicit(3),
+        Edge::Queue(QueueId(2)),
+        Edge::Command(1 << 41),
+    ];
+    let many = Vec::from_iter((1..40).map(Edge::Command));
+    let lists = [
+        &[][..],
+        &[Edge::Command(49)],
+        &[Edge::Command(50)],
+        &far,
+        &many,
+    ];
+    let mut expected = Vec::new();
+    for (edges, ns) in lists.into_iter().zip([0, 7, 1 << 30, 1 << 40, 9]) {
+        for bytes in [None, Some(8)] {
+            let mut command = launch(50);
+            command.enqueued = HostTime(100);
+            let slot = recorder.enqueue(&command, edges);
+            (command.returned, command.bytes) = (HostTime(100 + ns), bytes);
+            slot.call_end().set(command.returned);
+            recorder.complete(slot, &command.shape, bytes, [1, 2].map(DeviceTime));
+            let mut call = Call::default();
+            call.detail.bytes = bytes.unwrap_or(0);
+            recorder.call(&call, edges);
+            expected.push(format!("{command:?} {edges:?}"));
+            expected.push(format!("{call:?} {edges:?}"));
+        }
+    }
+    let mut found = Vec::new();
+    entries(&recorder, HostTime(0), |entry| match entry {
+        Entry::Command(command, _, edges) => found.push(format!("{command:?} {edges:?}")),
+        Entry::Call(call, edges) => found.push(format!("{call:?} {edges:?}")),
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn a_skipped_interval_is_in_the_file_as_it_grows() {
+    let (_folder, recorder) = recorder();
+    let open = recorder.skip(7, HostTime(100));
+    open.extend(HostTime(110), 10, 2, false);
+    open.extend(HostTime(150), 30, 0, true);
+    let mut found = Vec::new();
+    entries(&recorder, HostTime(0), |entry| {
+        found.push(format!("{entry:?}"))
+    });
+    let skipped = Skipped {
+        thread: 7,
+        start: HostTime(100),
+        end: HostTime(150),
+        commands: 2,
+        call_ns: 40,
+        waits: 1,
+        wait_ns: 30,
+    };
+    assert_eq!(found, [format!("{:?}", Entry::Skipped(skipped))]);
+}

@@ -11,7 +11,7 @@ mod sample;
 
 use std::io::{self, Cursor};
 use wavemeter_recording::reader::{Damage, Definitions, Entry, Header, Outcome, ReadError, Reader};
-use wavemeter_recording::{Command, DeviceTime, Kind, Recorder, Shape};
+use wavemeter_recording::{Command, DeviceTime, Edge, Kind, Recorder, Shape};
 
 /// A whole file in memory.
 struct Contents {
@@ -63,11 +63,11 @@ fn launch(correlation: u64) -> Command {
     }
 }
 
-/// Enqueues and completes `count` launches.
+/// Enqueues and completes `count` launches, each of which waits for the one before.
 fn storm(recorder: &Recorder, count: u64) {
     for id in 1..=count {
         recorder
-            .enqueue(&launch(id), &[])
+            .enqueue(&launch(id), &[Edge::Command(id - 1)])
             .complete(DeviceTime(id), DeviceTime(id + 1));
     }
 }

@@ -15,8 +15,7 @@ fn sampled(samples: u64) -> Made {
     let made = Made::new(1, outputs);
     let mut process = made.process(1, 0, None);
     process.launch("k", 64, [1000]);
-    let mut interval = Interval::default();
-    interval.layout = process.recorder.layout(&Layout {
+    let layout = process.recorder.layout(&Layout {
         device: process.device,
         group: 0,
         counters: vec![LayoutCounter {
@@ -26,6 +25,10 @@ fn sampled(samples: u64) -> Made {
             samples_per_instance: 2,
         }],
     });
+    let mut interval = Interval {
+        layout,
+        ..Interval::default()
+    };
     for n in 1..=samples {
         [interval.start, interval.end] = [n, n + 1].map(|ms| HostTime(ms * 1_000_000));
         interval.samples = vec![n - 1, 1].into();

@@ -3,7 +3,7 @@
 //! An upload is suspect if its fingerprint is that of the last one to the same place, or if that
 //! place was read in between. Whether a kernel has written there meanwhile cannot be told from its
 //! arguments, so the buffer itself is asked: rows from all over the place are read back, just ahead
-//! of the upload. That is done ever more rarely, and the uploads in between take the last answer.
+//! of the upload. That is done ever more rarely, and one difference clears the place for good.
 
 use super::hook::Around;
 use crate::session::fingerprint;
@@ -52,8 +52,8 @@ struct Place {
     fingerprint: Option<u64>,
     was_read: bool,
     suspects: u32,
-    /// The answer of the latest check.
-    holds_the_same: bool,
+    /// Whether all checks so far found the same bytes. Each sees only some of them.
+    holds_the_same: Option<bool>,
     check: Option<Check>,
 }
 
@@ -211,7 +211,8 @@ impl Around<'_> {
             && (upload.blocking || upload.waits.is_empty());
         let place = table.place(upload)?;
         let was_read = std::mem::take(&mut place.was_read);
-        let before = place.fingerprint.take().filter(|_| is_final)?;
+        let is_open = is_final && place.holds_the_same != Some(false);
+        let before = place.fingerprint.take().filter(|_| is_open)?;
         // SAFETY: the caller's promise.
         if fingerprint::of(unsafe { upload.bytes() }) != before {
             return None;
@@ -246,8 +247,8 @@ impl Around<'_> {
         let replaced = check.and_then(|check| place.check.replace(check));
         let answer = place.check.as_ref().and_then(Check::answer);
         let answered = answer.and_then(|_| place.check.take());
-        place.holds_the_same = answer.unwrap_or(place.holds_the_same);
-        if let (true, Some(record)) = (place.holds_the_same, &mut self.record) {
+        place.holds_the_same = [place.holds_the_same, answer].into_iter().flatten().min();
+        if let (Some(true), Some(record)) = (place.holds_the_same, &mut self.record) {
             record.detail.bytes = upload.size as u64;
             record.detail.traits |= Traits::REDUNDANT;
             if was_read {
