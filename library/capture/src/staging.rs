@@ -33,8 +33,8 @@ pub struct Staged {
     /// Without its program, and without what only a compiler or the recording can tell.
     pub capture: Capture,
     pub recipe: Recipe,
-    /// The bytes of the program's variables at program scope.
-    pub variables: usize,
+    /// The program is known to have variables at program scope.
+    pub has_variables: bool,
     /// How long saving the launch held its queue up.
     pub delay_ns: u64,
 }

@@ -146,7 +146,16 @@ fn capture(args: &Args, pattern: &Regex, staging: &Path, target: &Path) -> Resul
         Some(launches) => (Some(launches), 0),
         None => (Launches::read(&recorded).ok(), staged.delay_ns),
     };
-    staged.capture.run = launches.and_then(|it| it.totals(&request, delay_ns));
+    if let Some((launches, launch)) = launches
+        .as_ref()
+        .and_then(|it| Some((it, it.find(&request)?)))
+    {
+        staged.capture.run = launches.totals(launch, delay_ns);
+        // Copying memory around a launch disturbs it, so the first run's time is the better one.
+        if launch.items == staged.capture.global.iter().product::<usize>() as u64 {
+            staged.capture.original_ns = launch.duration.or(staged.capture.original_ns);
+        }
+    }
     let (stored, replayed) = wavemeter_replay::assemble(staging, staged)?;
     publish(&stored.directory, target)?;
     announce(&stored, &args.output);
@@ -232,6 +241,7 @@ struct Launch {
     enqueued: u64,
     /// A position in the report's `variants`.
     variant: u32,
+    items: u64,
     duration: Option<u64>,
 }
 
@@ -246,6 +256,8 @@ impl Launches {
                         process,
                         enqueued: it.enqueued.unwrap_or(0),
                         variant: it.variant as u32,
+                        items: (it.raw.shape.geometry.grid.into_iter())
+                            .fold(1, u64::saturating_mul),
                         duration: it.status.duration(),
                     });
                 }
@@ -257,12 +269,18 @@ impl Launches {
         Ok(Self { report, all })
     }
 
-    /// The kernel that the run waited for longest, of those that match.
+    /// The kernel that the run waited for longest, of those that match. Total time has a small
+    /// say, which decides if the run hardly waited for any.
     fn hottest(&self, pattern: &Regex, exit: Exit) -> Result<&Kernel> {
         let (report, kernels) = (&self.report, &self.report.kernels);
         if kernels.is_empty() {
             let failure =
                 (exit != Exit::Code(0)).then(|| format!(", and {}", text::describe(exit)));
+            ensure!(
+                report.ledger.unfinished == 0,
+                "the program {} before any kernel was timed; name one with --kernel and --launch",
+                text::describe(exit)
+            );
             bail!(
                 "the program launched no kernel{}",
                 failure.unwrap_or_default()
@@ -280,7 +298,7 @@ impl Launches {
             .iter()
             .filter(|kernel| pattern.is_match(&kernel.symbol));
         matching
-            .max_by_key(|kernel| (critical_ns(kernel), kernel.timing.weight()))
+            .max_by_key(|kernel| critical_ns(kernel) + kernel.timing.weight() / 20)
             .with_context(|| {
                 let names = text::some_of(kernels.iter().map(|it| text::escape(&it.name, &[])));
                 format!("no kernel matches --kernel; the program launched {names}")
@@ -309,14 +327,16 @@ impl Launches {
         typical(timed.collect())
     }
 
-    /// What the build of the kernel that `request` names meant to the run.
-    fn totals(&self, request: &Request, delay_ns: u64) -> Option<RunTotals> {
-        let numbered = self.numbered(&Regex::new(&request.kernel).ok()?);
-        let id = numbered
-            .iter()
-            .find(|(number, _)| *number == request.launch)?
-            .1
-            .variant as usize;
+    fn find(&self, request: &Request) -> Option<&Launch> {
+        let mut numbered = self
+            .numbered(&Regex::new(&request.kernel).ok()?)
+            .into_iter();
+        numbered.find_map(|(number, launch)| (number == request.launch).then_some(launch))
+    }
+
+    /// What the build of the kernel that made `launch` meant to the run.
+    fn totals(&self, launch: &Launch, delay_ns: u64) -> Option<RunTotals> {
+        let id = launch.variant as usize;
         let (kernel, variant) = self.report.kernels.iter().find_map(|kernel| {
             Some((
                 kernel,

@@ -4,6 +4,10 @@ use crate::compare::Outputs;
 use crate::model::{Replay, Trial};
 use crate::store::Stored;
 use wavemeter_analysis::{Verdict, text};
+use wavemeter_capture::RunTotals;
+
+/// A kernel with less than one part in so many of the run is not worth tuning.
+const MINOR_PART: u64 = 50;
 
 /// NVIDIA's stall reasons: the name, what the warp waits for, and what helps.
 const STALLS: [(&str, &str, &str); 14] = [
@@ -97,6 +101,13 @@ pub fn explain_stall(stall: &str) -> &str {
 /// `findings` has the codes of what the counters showed.
 pub fn advise(replay: &Replay, findings: &[&str], stored: &Stored) -> Vec<String> {
     let mut advice = Vec::new();
+    let is_minor = |run: &&RunTotals| run.critical_ns < run.wall_ns / MINOR_PART;
+    if let Some(run) = replay.run.as_ref().filter(is_minor) {
+        advice.push(format!(
+            "The run waits for this kernel for only {}; `wavemeter run` shows where the rest goes.",
+            share_of_run(replay, run.critical_ns)
+        ));
+    }
     if replay.is_search {
         advice.extend(diagnosis(replay, findings));
     }
@@ -132,7 +143,7 @@ pub fn advise(replay: &Replay, findings: &[&str], stored: &Stored) -> Vec<String
         } else {
             ""
         };
-        let run = replay.run.as_ref().map(|run| {
+        let run = replay.run.as_ref().filter(|run| !is_minor(run)).map(|run| {
             let half = share_of_run(replay, run.critical_ns / 2);
             format!("Halving the kernel's time would save {half}. ")
         });

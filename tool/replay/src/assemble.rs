@@ -44,7 +44,7 @@ pub fn assemble(staging: &Path, staged: Staged) -> Result<(Stored, Comparison)> 
 
     let replayed = new_worker(&stored).ask(Request::Verify);
     let replayed = replayed.unwrap_or_else(Comparison::failed);
-    if replayed.outputs == Outputs::Differ && staged.variables > 0 {
+    if staged.has_variables && !replayed.agrees() && replayed.outputs != Outputs::Failed {
         bail!(
             "cannot capture {kernel}: it depends on variables at program scope, which OpenCL \
              cannot save or restore. Pass them in a buffer"

@@ -51,7 +51,7 @@ fn table(out: &mut String, title: &str, columns: &[&str], rows: Vec<Vec<String>>
     };
     write!(
         out,
-        "<section><h2>{title}</h2><div class=scroll><table><thead><tr>"
+        "<section><h2>{title}</h2><div class=scroll tabindex=0><table><thead><tr>"
     )?;
     for column in columns {
         write!(
@@ -193,7 +193,7 @@ fn sources(out: &mut String, stored: &Stored, replay: &Replay) -> Result<()> {
         let (name, open) = (escape(file), if is_open { " open" } else { "" });
         writeln!(
             out,
-            "<section><details{open}><summary>{name}</summary><div class=scroll><table class=source>"
+            "<section><details{open}><summary>{name}</summary><div class=scroll tabindex=0><table class=source>"
         )?;
         for (number, text) in (1..).zip(texts) {
             match hot.get(&(file, number)) {

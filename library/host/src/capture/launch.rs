@@ -21,6 +21,8 @@ use wavemeter_opencl::calls::{Call, Outcome, clEnqueueNDRangeKernel};
 use wavemeter_opencl::sys::{CL_EVENT_COMMAND_TYPE, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE};
 use wavemeter_opencl::{Event, Kernel, Owned, Queue, Status, kind, list, wait_list};
 
+const AMD: u32 = 0x1002;
+
 pub struct Wanted {
     request: Request,
     kernel: Regex,
@@ -175,7 +177,8 @@ impl Shadow {
             type_name: String::new(),
             value,
         });
-        let variables = CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE;
+        let query = CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE;
+        let variables = info!(usize, clGetProgramBuildInfo(program, device, query)).unwrap_or(0);
         let staged = Staged {
             capture: Capture {
                 version: VERSION,
@@ -190,7 +193,8 @@ impl Shadow {
                 ..Capture::default()
             },
             recipe: self.recipe(program, device)?,
-            variables: info!(usize, clGetProgramBuildInfo(program, device, variables)).unwrap_or(0),
+            // AMD's runtime counts the code in as well.
+            has_variables: variables > 0 && device.vendor_id()? != AMD,
             delay_ns: 0,
         };
         let (mut before, after) = (Snapshot::new(&sizes)?, Snapshot::new(&sizes)?);
