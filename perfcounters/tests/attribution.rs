@@ -16,7 +16,7 @@ fn attribute(
     let series = Vec::from_iter(names.split(' ').take(columns).map(Series::parse));
     let lines = SAMPLES.lines().skip_while(|line| *line != section).skip(1);
     let lines = lines.take_while(|line| !line.is_empty()).enumerate();
-    let mut attribution = Attribution::new(&series);
+    let mut attribution = Attribution::new(&series, 0.0);
     for (_, line) in lines.filter(|(row, _)| rows.contains(row)) {
         let numbers = Vec::from_iter(line.split(' ').map(|word| word.parse::<f64>().unwrap()));
         attribution.add(&Sample::new(

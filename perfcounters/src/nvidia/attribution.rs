@@ -14,7 +14,7 @@ pub(super) const WITNESSES: [&str; 3] = [
     "dram__bytes.sum",
 ];
 
-/// Bytes a nanosecond. An idle H100 writes back cached lines at up to 3, and a copy over PCIe
+/// Bytes a nanosecond, beyond the GPU's steady traffic. An idle H100 writes back cached lines at up to 3, and a copy over PCIe
 /// moves 10 to 50.
 const IDLE_TRAFFIC: f64 = 5.0;
 /// Traffic at a launch's edges is tolerated up to this share of the launch's own.
@@ -29,7 +29,9 @@ pub enum Unclear {
     BusyEdge,
     #[error("the GPU began other kernels in its time: another process's, CUDA's or the driver's")]
     SeveralKernels,
-    #[error("a copy by the driver or by another process moved memory right beside it")]
+    #[error(
+        "a copy by the driver or by another process, or a display, moved memory right beside it"
+    )]
     Traffic,
     #[error("no sample shows a kernel in its time")]
     NotSeen,
@@ -47,6 +49,7 @@ pub struct Counted {
 pub struct Attribution {
     sums: Sums,
     minds_traffic: bool,
+    idle_traffic: f64,
     opened_idle: Option<bool>,
     is_idle: bool,
     dispatches: u64,
@@ -57,11 +60,14 @@ pub struct Attribution {
 }
 
 impl Attribution {
-    pub fn new(series: &[Series]) -> Self {
+    /// `steady_traffic` is what the GPU moves with nothing to do, in bytes a nanosecond. A 4K
+    /// display at 144 Hz reads 4.8.
+    pub fn new(series: &[Series], steady_traffic: f64) -> Self {
         let of_memory = |series: &Series| MEMORY_UNITS.iter().any(|u| series.metric().contains(u));
         Self {
             sums: Sums::new(series),
             minds_traffic: series.iter().any(of_memory),
+            idle_traffic: steady_traffic + IDLE_TRAFFIC,
             opened_idle: None,
             is_idle: true,
             dispatches: 0,
@@ -76,7 +82,7 @@ impl Attribution {
         self.opened_idle.get_or_insert(is_idle);
         let was_idle = std::mem::replace(&mut self.is_idle, is_idle);
         if is_idle {
-            let excess = (sample.memory_bytes - IDLE_TRAFFIC * sample.duration_ns()).max(0.0);
+            let excess = (sample.memory_bytes - self.idle_traffic * sample.duration_ns()).max(0.0);
             match (self.dispatches, was_idle) {
                 (0, _) => self.edge_bytes[0] = excess,
                 (_, false) => self.edge_bytes[1] = excess,

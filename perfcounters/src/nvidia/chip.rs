@@ -164,7 +164,10 @@ impl Chip {
         // SAFETY: the name and the image outlive the call.
         match unsafe { request.call() } {
             Ok(opened) => Ok(OpenChip(opened.object)),
-            Err(Obstacle::Call { .. }) => Err(Obstacle::UnknownChip(self.name.clone())),
+            // An invalid parameter in CUPTI 12, and an invalid chip name since.
+            Err(Obstacle::Call { status: 1 | 46, .. }) => {
+                Err(Obstacle::UnknownChip(self.name.clone()))
+            }
             Err(other) => Err(other),
         }
     }

@@ -1,6 +1,6 @@
 //! CUPTI's functions. Each takes one struct that starts with its own size, counted to the end of
 //! its last field, and a null pointer. The layouts are those of NVIDIA's `cupti_pmsampling.h`,
-//! `cupti_profiler_host.h` and `cupti_target.h`, as they have been since CUDA 12.6.
+//! `cupti_profiler_host.h` and `cupti_target.h`, as they have been since CUDA 12.8.
 
 use super::{CUPTI_VARIABLE, Obstacle, find, gpu};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -130,26 +130,52 @@ const _: () = assert!(Decode::SIZE == 29 && MetricProperties::SIZE == 44 && SetC
 static LIBRARY: LazyLock<Result<Library, Obstacle>> = LazyLock::new(|| {
     let sonames = find::sonames(gpu::driver_major());
     // Two copies in one process would fight over the driver, so the program's own comes first.
-    let loaded = |name| open(Path::new(name), libc::RTLD_NOLOAD);
-    let found = sonames.iter().find_map(loaded).or_else(|| {
-        let candidates = find::candidates(&sonames);
-        candidates.iter().find_map(|path| open(path, 0))
-    });
+    let loaded = sonames.iter().map(|name| (name.into(), libc::RTLD_NOLOAD));
+    let files = find::candidates(&sonames).into_iter().map(|path| (path, 0));
+    let mut refusal = None;
+    for (path, flags) in loaded.chain(files) {
+        match open(&path, flags) {
+            Some(Ok(library)) => return Ok(library),
+            Some(Err(obstacle)) => _ = refusal.get_or_insert(obstacle),
+            None => {}
+        }
+    }
     let place = find::chosen().map(|path| format!(" at {CUPTI_VARIABLE}={}", path.display()));
-    found.ok_or(Obstacle::NoCupti(place.unwrap_or_default()))
+    Err(refusal.unwrap_or(Obstacle::NoCupti(place.unwrap_or_default())))
 });
 
-fn open(path: &Path, flags: i32) -> Option<Library> {
+/// `cuptiGetVersion` of CUDA 12.9. Older ones cannot sample the memory traffic by which we find a
+/// launch.
+const OLDEST: u32 = 27;
+/// Came with 13.2, from which on any call fails or crashes without the driver, `cuptiGetVersion`
+/// included.
+const NEEDS_DRIVER: &str = "cuptiProfilerHostGetSinglePassSets";
+
+/// `None` if `path` is no CUPTI.
+fn open(path: &Path, flags: i32) -> Option<Result<Library, Obstacle>> {
     // SAFETY: NVIDIA's libraries are made to be loaded at any time.
     let load = |path: &Path| unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL | flags) };
-    let library = load(path).ok()?;
-    // SAFETY: only the address is looked at.
-    unsafe { library.get::<Function>(Enable::NAME) }.ok()?;
+    let (library, mut version) = (load(path).ok()?, 0u32);
+    // SAFETY: one function is only looked up, and the other writes a 32-bit number.
+    unsafe {
+        if gpu::driver_major().is_none() && library.get::<Function>(NEEDS_DRIVER).is_ok() {
+            return Some(Err(Obstacle::NoDriver));
+        }
+        let ask = library.get::<Function>("cuptiGetVersion").ok()?;
+        match ask((&raw mut version).cast()) {
+            0 => {}
+            status => return Some(Err(Obstacle::of("cuptiGetVersion", status))),
+        }
+    }
+    if version < OLDEST {
+        let older = format!(" ({} is older)", path.display());
+        return Some(Err(Obstacle::NoCupti(older)));
+    }
     // CUPTI opens these two by bare name, which finds those of a wheel only if they are loaded.
     for helper in ["libnvperf_host.so", "libnvperf_target.so"] {
         std::mem::forget(load(&path.with_file_name(helper)));
     }
-    Some(library)
+    Some(Ok(library))
 }
 
 /// # Safety

@@ -5,11 +5,16 @@ use super::CUPTI_VARIABLE;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
     #[error(
-        "CUPTI 12.6 or later was not found{0}; install the CUDA toolkit, or run `pip install \
-         nvidia-cuda-cupti` (nvidia-cuda-cupti-cu12 for a driver before 580), or set \
+        "CUPTI 12.9 or later was not found{0}; install the CUDA toolkit, or run `pip install \
+         nvidia-cuda-cupti` (`-U nvidia-cuda-cupti-cu12` for a driver before 580), or set \
          {CUPTI_VARIABLE} to the folder of libcupti.so"
     )]
     NoCupti(String),
+    #[error(
+        "CUPTI 13.2 and later need NVIDIA's driver, and libcuda.so.1 does not load; install the \
+         driver, or run `pip install 'nvidia-cuda-cupti<13.2'`"
+    )]
+    NoDriver,
     #[error(
         "the driver lets only administrators read counters; run as root (in a container, with \
          CAP_SYS_ADMIN), or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0"

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// Names `libcupti.so` or its folder. If it is set, no other place is tried.
 pub const CUPTI_VARIABLE: &str = "WAVEMETER_CUPTI";
 
-/// The oldest and the newest major version that is tried. PM sampling came with 12.6.
+/// The oldest and the newest major version that is tried.
 const MAJORS: std::ops::RangeInclusive<u32> = 12..=15;
 
 /// The library's names, best first. A CUPTI that is newer than the driver cannot reach the GPU.

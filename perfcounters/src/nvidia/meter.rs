@@ -14,6 +14,7 @@ const LATENESS: Duration = Duration::from_millis(50);
 pub struct Meter {
     sampler: Sampler,
     series: Vec<Series>,
+    steady_traffic: f64,
     attribution: Attribution,
     /// When the last drain began.
     drained: Instant,
@@ -25,9 +26,11 @@ pub struct Meter {
 
 impl Meter {
     pub fn open(gpu: &Gpu, chip: &Chip, series: Vec<Series>) -> Result<Self, Obstacle> {
+        let mut sampler = Sampler::open(gpu, chip, &series, INTERVAL)?;
         Ok(Self {
-            sampler: Sampler::open(gpu, chip, &series, INTERVAL)?,
-            attribution: Attribution::new(&series),
+            steady_traffic: steady_traffic(&mut sampler)?,
+            sampler,
+            attribution: Attribution::new(&[], 0.0),
             series,
             drained: Instant::now(),
             skips_next: false,
@@ -47,7 +50,8 @@ impl Meter {
             self.sampler.drain(|_| ())?;
             self.skips_next = true;
         }
-        (self.attribution, self.settled) = (Attribution::new(&self.series), false);
+        (self.attribution, self.settled) =
+            (Attribution::new(&self.series, self.steady_traffic), false);
         // One sample may be skipped, and the next must be idle.
         let guard = INTERVAL * (2 + u32::from(self.skips_next));
         std::thread::sleep(guard.saturating_sub(self.drained.elapsed()));
@@ -74,7 +78,8 @@ impl Meter {
                 break;
             }
         }
-        let finished = std::mem::replace(&mut self.attribution, Attribution::new(&[])).finish();
+        let finished =
+            std::mem::replace(&mut self.attribution, Attribution::new(&[], 0.0)).finish();
         self.settled = finished.is_ok();
         Ok(finished)
     }
@@ -101,4 +106,16 @@ impl Meter {
             }
         })
     }
+}
+
+/// The median traffic of some samples in which no kernel runs, such as that of a display.
+fn steady_traffic(sampler: &mut Sampler) -> Result<f64, Obstacle> {
+    let mut rates = Vec::new();
+    sampler.start()?;
+    std::thread::sleep(16 * INTERVAL);
+    sampler.stop(|sample| {
+        rates.extend((sample.busy == 0.0).then(|| sample.memory_bytes / sample.duration_ns()));
+    })?;
+    rates.sort_by(f64::total_cmp);
+    Ok(rates.get(rates.len() / 2).copied().unwrap_or(0.0))
 }

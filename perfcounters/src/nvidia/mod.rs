@@ -4,7 +4,7 @@
 //! CUDA context, so it also sees OpenCL's. It knows nothing of launches: the caller runs a kernel
 //! alone, and [`Attribution`] finds it among the samples by their content. No clock is trusted.
 //!
-//! - [`Chip`] knows names, and what fits one pass. It needs CUPTI, but no GPU or driver.
+//! - [`Chip`] knows names, and what fits one pass. It needs CUPTI, but no GPU.
 //! - [`Gpu`] is a GPU of this machine, and [`Sampler`] its stream of [`Sample`]s.
 //! - A [`Series`] is a metric with the way in which its samples add up.
 //! - Over a sampler, [`Meter`] counts launches, [`NvidiaBackend`] windows, and [`Timeline`] time.

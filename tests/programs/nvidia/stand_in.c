@@ -3,8 +3,8 @@
  * real CUPTI in the folder STAND_IN_CUPTI.
  *
  * Its sampler sees the whole device, as the real one does. It counts dispatches, busy time, warps,
- * and the bytes of buffer reads; all else is 0. STAND_IN_FAULT is `privilege`, `in-use`, `old`, or
- * `neighbour` for another process that never stops computing. */
+ * and the bytes of buffer reads; all else is 0. STAND_IN_FAULT is `privilege`, `in-use`, `old`,
+ * `old-cupti`, `display` for a steady 20 GB/s of reads, or `neighbour` for another process that never stops computing. */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_ext.h>
@@ -151,6 +151,7 @@ static uint64_t interval, sampled_until, started, stopped;
 static int enabled;
 
 int cuptiProfilerHostInitialize(Call call) { return call[4] = 0, real(__func__, call); }
+int cuptiGetVersion(uint32_t *version) { return *version = has_fault("old-cupti") ? 26 : 130001, 0; }
 int cuptiProfilerInitialize(void) { return 0; }
 int cuptiDeviceGetChipName(Call call) { return call[3] = (uintptr_t) "GH100", 0; }
 int cuptiPmSamplingGetCounterAvailability(Call call) {
@@ -217,12 +218,13 @@ int cuptiPmSamplingCounterDataGetSampleInfo(Call call) {
 int cuptiProfilerHostEvaluateToGpuValues(Call call) {
     const struct sample *sample = &((struct image *)call[3])->samples[call[5]];
     const double busy = has_fault("neighbour") ? 100 : 100.0 * sample->busy / (sample->end - sample->start);
+    const double display = has_fault("display") ? 20.0 * (sample->end - sample->start) : 0;
     for (uint64_t i = 0; i < call[7]; i++) {
         const char *name = ((const char **)call[6])[i];
         ((double *)call[8])[i] = strstr(name, "dispatch_count")          ? sample->dispatches
                                  : strstr(name, "compute_cycles_active") ? busy
                                  : strstr(name, "warps_launched")        ? sample->warps
-                                 : strstr(name, "dram__bytes")           ? sample->bytes
+                                 : strstr(name, "dram__bytes")           ? sample->bytes + display
                                                                          : 0;
     }
     return 0;

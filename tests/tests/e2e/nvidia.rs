@@ -23,7 +23,7 @@ static FOLDERS: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
     )
 });
 
-fn on_stand_in(run: Run) -> Run {
+pub fn on_stand_in(run: Run) -> Run {
     let (folder, cupti) = &*FOLDERS;
     let run = run
         .env("OCL_ICD_VENDORS", folder)
@@ -108,6 +108,13 @@ fn a_launch_beside_another_process_has_a_cause_and_no_value() {
 }
 
 #[test]
+fn a_display_is_not_taken_for_a_copy() {
+    let run = known("first_use").env("STAND_IN_FAULT", "display");
+    let report = run.profile(["--pmc", WARPS, READ]).succeed().report();
+    assert_eq!(report.kernel("copy").counter(WARPS), 128, "{report:?}");
+}
+
+#[test]
 fn each_obstacle_is_one_message_with_its_remedy_and_the_program_is_still_traced() {
     for (variable, value, remedy) in [
         ("WAVEMETER_CUPTI", "/none", "pip install nvidia-cuda-cupti`"),
@@ -116,6 +123,7 @@ fn each_obstacle_is_one_message_with_its_remedy_and_the_program_is_still_traced(
             "privilege",
             "NVreg_RestrictProfilingToAdminUsers=0",
         ),
+        ("STAND_IN_FAULT", "old-cupti", "is older); install"),
         ("STAND_IN_FAULT", "old", "use an Ampere GA10x"),
         ("STAND_IN_FAULT", "in-use", "end that profiler"),
     ] {
@@ -124,7 +132,11 @@ fn each_obstacle_is_one_message_with_its_remedy_and_the_program_is_still_traced(
             &["--pmc", WARPS, "speed-of-light"][..],
             &["--arch", "gh100", "--pmc", WARPS],
         ];
-        for flags in &flags[..if value == "/none" { 1 } else { 2 }] {
+        for flags in &flags[..if ["/none", "old-cupti"].contains(&value) {
+            1
+        } else {
+            2
+        }] {
             let outcome = known("back_to_back")
                 .env(variable, value)
                 .profile(*flags)

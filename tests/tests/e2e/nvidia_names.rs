@@ -79,6 +79,34 @@ fn every_preset_plans_on_every_generation() {
     }
 }
 
+/// Lists speed of light's metrics with only these wheels to be found, in this order.
+fn list_with(versions: &[&str]) -> Outcome {
+    let target = python().ancestors().nth(3).unwrap().to_owned();
+    let wheels = versions.iter().map(|it| target.join("cupti").join(it));
+    let wheels = Vec::from_iter(wheels);
+    assert!(
+        wheels.iter().all(|it| it.exists()),
+        "run `cargo xtask setup`"
+    );
+    let list = wavemeter(["list", "--arch", "ad102", "speed-of-light"]);
+    let list = list.env("PYTHONPATH", std::env::join_paths(wheels).unwrap());
+    let list = list.env("PATH", "").env_remove("VIRTUAL_ENV");
+    list.env_remove("WAVEMETER_CUPTI").finish()
+}
+
+#[test]
+fn the_oldest_cupti_plans_and_the_newest_asks_for_the_driver() {
+    for versions in [&["12.9.79"][..], &["13.5.76", "12.9.79"]] {
+        let listed = list_with(versions);
+        listed.assert_code(0).assert_stdout("MemoryShare");
+    }
+    let newest = list_with(&["13.5.76"]);
+    match std::path::Path::new("/proc/driver/nvidia").exists() {
+        true => newest.assert_stdout("MemoryShare"),
+        false => newest.assert_stderr("need NVIDIA's driver"),
+    };
+}
+
 #[test]
 fn each_suffix_is_a_sum_over_a_sum_or_a_marked_estimate() {
     for (name, formula, unit) in [
