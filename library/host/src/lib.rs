@@ -21,6 +21,7 @@ session::parts![
     trace::hip::HipTracer,
     trace::annotations::Annotations,
     counting::Selection,
+    counting::Replay,
     counting::cl_amd::Extension,
     counting::cpu::Cpus,
     counting::amd::AmdGpus,
@@ -30,6 +31,7 @@ session::parts![
 impl session::Session {
     /// Who hears from the OpenCL tracer, in this order.
     const OBSERVERS: &[&dyn session::LaunchObserver] = &[
+        &counting::Observer,
         &counting::amd::Observer,
         &counting::cl_amd::Observer,
         &counting::cpu::Observer,

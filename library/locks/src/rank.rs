@@ -61,6 +61,8 @@ crate::order::ranks! {
     Annotations;
 
     // Counting.
+    /// Who may enqueue while kernels are replayed, and the commands that have not ended.
+    Replay;
     /// The order of a command queue's launches. It is held while one is enqueued.
     LaunchOrder;
     /// The OpenCL devices whose counters have been set up. It is held while one is.

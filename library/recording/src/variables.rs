@@ -6,6 +6,8 @@ pub const OUTPUT: &str = "WAVEMETER_OUTPUT";
 pub const PLAN: &str = "WAVEMETER_PLAN";
 /// The plan's counters are read every so many nanoseconds, and not for each launch.
 pub const INTERVAL: &str = "WAVEMETER_INTERVAL_NS";
+/// `1` runs each counted launch once for each of the plan's groups.
+pub const KERNEL_REPLAY: &str = "WAVEMETER_KERNEL_REPLAY";
 /// The address of the [`crate::notice::Inbox`] of the `wavemeter run` that will sum up.
 pub const LAUNCHER: &str = "WAVEMETER_LAUNCHER";
 /// The file of the [`crate::switch`] by which recording is paused from outside.

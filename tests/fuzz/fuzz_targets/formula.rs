@@ -31,7 +31,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                 samples_per_instance,
             }
         });
-    let layout = evaluator.layout(0, "", &device, columns);
+    let layout = evaluator.layout((0, 0), "", &device, columns);
     for (_, value) in evaluator.evaluate(
         layout,
         &(),

@@ -4,14 +4,14 @@
 use std::sync::LazyLock;
 use wavemeter_metrics::catalogue::Precedence;
 use wavemeter_metrics::input::{
-    Installed, check_regex, parse_definitions, parse_input, parse_iterations,
+    InputFile, Installed, check_regex, parse_definitions, parse_iterations,
 };
 use wavemeter_metrics::{Catalogue, plan};
 
 static GPU: LazyLock<[Catalogue; 1]> = LazyLock::new(|| [Catalogue::new("gfx906").unwrap()]);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(mut input) = parse_input("input", bytes) {
+    if let Ok(mut input) = InputFile::parse("input", bytes) {
         // Suggesting a spelling takes a thousand times as long as the rest.
         for set in input.jobs.iter_mut().flat_map(|job| &mut job.sets) {
             set.retain(|request| GPU[0].lookup(&request.name).is_ok());

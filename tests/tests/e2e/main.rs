@@ -22,6 +22,7 @@ mod host_samples;
 mod inputs;
 mod install;
 mod jobs;
+mod kernel_replay;
 mod launcher;
 mod long_runs;
 mod lookups;

@@ -22,9 +22,11 @@ impl fmt::Display for Location {
 pub struct Error(String);
 
 impl Error {
-    /// Messages quote files, which may hold terminal escapes.
+    /// Messages quote files, which may hold terminal escapes and megabytes on one line.
     pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self(message.to_string().replace(char::is_control, "\u{fffd}"))
+        let message = message.to_string().replace(char::is_control, "\u{fffd}");
+        let words = Vec::from_iter(message.split(' ').map(|word| shortened(word, 100)));
+        Self(shortened(&words.join(" "), 1000))
     }
 
     /// Several errors, each on a line under `heading`. One alone needs no heading.
@@ -44,6 +46,15 @@ impl Error {
             Some(location) => Self::new(format_args!("{location}: {message}")),
             None => Self::new(message),
         }
+    }
+}
+
+/// At most `kept` characters from each end of `text`.
+fn shortened(text: &str, kept: usize) -> String {
+    let mut starts = text.char_indices().map(|(at, _)| at);
+    match (starts.nth(kept), starts.nth_back(kept)) {
+        (Some(head), Some(tail)) => format!("{}...{}", &text[..head], &text[tail..]),
+        _ => text.into(),
     }
 }
 

@@ -113,10 +113,10 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
         }
     }
 
-    /// Prepares for launches of pass `pass` (from 0) whose samples are laid out as `columns`.
+    /// Prepares for launches of a pass and a group, both from 0, whose samples are laid out as `columns`.
     pub fn layout(
         &mut self,
-        pass: u32,
+        (pass, group): (u32, u32),
         arch: &str,
         properties: &[(String, u64)],
         columns: impl IntoIterator<Item = Column>,
@@ -134,13 +134,19 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
             self.take_all(&layout);
         }
         let fed = |task: &Task| {
-            let Output { passes, split, .. } = &task.output;
+            let Output {
+                passes,
+                groups,
+                split,
+                ..
+            } = &task.output;
             let complete = task
                 .inputs
                 .iter()
                 .all(|name| layout.slots.contains_key(name));
             task.output.arch == arch
                 && (self.takes_all || passes.contains(&pass))
+                && (groups.is_empty() || groups.contains(&group))
                 && (complete || *split)
         };
         layout.tasks = (0..self.tasks.len())

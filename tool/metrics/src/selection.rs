@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct Selection {
     /// Whether groups of counters take turns, so that each covers only some launches.
     pub rotates: bool,
+    /// Whether a launch runs once for each group, and so has a row for each.
+    pub replays_kernels: bool,
     /// What the user should know about the plan.
     pub notes: Vec<String>,
     pub outputs: Vec<Output>,
@@ -28,6 +30,9 @@ pub struct Output {
     pub clock: bool,
     /// The passes, from 0, that supply its inputs.
     pub passes: Vec<u32>,
+    /// Under kernel replay, the groups that supply its inputs. Others may have the same counters.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<u32>,
     /// Its inputs do not fit the hardware at once, so they come from different runs.
     pub split: bool,
 }

@@ -5,6 +5,7 @@
 //! into a route's table, between the tracer and the runtime.
 
 pub mod arguments;
+pub mod backup;
 mod launch;
 mod programs;
 pub mod regions;
@@ -58,6 +59,9 @@ fn staging_directory() -> Option<PathBuf> {
 pub fn interpose(real: &'static Dispatch) {
     guard((), || {
         let Some(staging) = staging_directory() else {
+            if session::current().settings.replays_kernels {
+                arguments::interpose(real);
+            }
             return;
         };
         programs::interpose(real);

@@ -39,6 +39,16 @@ pub struct Pick {
     pub group: usize,
 }
 
+/// Whether a launch is counted, and with which group.
+#[derive(Clone, Copy, Default)]
+pub enum Choice {
+    /// Its device's back end asks the plan.
+    #[default]
+    Open,
+    /// Kernel replay has asked already, once for all the times that it runs.
+    Made(Option<Pick>),
+}
+
 impl Part for Selection {
     fn new(session: &'static Session) -> Self {
         Self::of(session, session.plan().unwrap_or(&Plan::default()))
@@ -98,7 +108,10 @@ impl Selection {
 impl Tally {
     /// Numbers the next launch. `gpu` is the device's position among the GPUs, if it is one, and
     /// `groups` is how many the plan has for it.
-    pub fn next(&self, gpu: Option<u32>, groups: usize) -> Option<Pick> {
+    pub fn choose(&self, choice: Choice, gpu: Option<u32>, groups: usize) -> Option<Pick> {
+        if let Choice::Made(pick) = choice {
+            return pick;
+        }
         let selection = self.selection;
         let index = selection.dispatches.fetch_add(1, Relaxed);
         let launch = self.launches.fetch_add(1, Relaxed) + 1;
@@ -140,7 +153,11 @@ mod tests {
         };
         let selection: &'static _ =
             Box::leak(Selection::of(Session::with_variables(&[]), &plan).into());
-        let pick = |&(name, gpu): &(&str, u32)| selection.tally(name.as_bytes()).next(Some(gpu), 2);
+        let pick = |&(name, gpu): &(&str, u32)| {
+            selection
+                .tally(name.as_bytes())
+                .choose(Choice::Open, Some(gpu), 2)
+        };
         let picked = launches.iter().filter_map(pick);
         picked
             .map(|pick| (pick.index, pick.launch, pick.group))

@@ -68,6 +68,9 @@ pub struct Launch<'a> {
     /// `None` for a copy, a map, a marker and the like.
     pub kernel: Option<Kernel<'a>>,
     pub geometry: Geometry,
+    /// A kernel's `work_dim` and `global_work_offset`, which lives as long as the call.
+    pub dimensions: u32,
+    pub offset: *const usize,
     /// The program's, or what an earlier observer has put in its place.
     pub waits: &'a [Event<'a>],
     /// 0 if the command is not recorded.

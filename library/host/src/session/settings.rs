@@ -20,6 +20,8 @@ pub struct Settings {
     pub plan: Option<Plan>,
     /// If set, they are read at this pace instead.
     pub interval: Option<Duration>,
+    /// Whether each counted launch runs once for each of the plan's groups.
+    pub replays_kernels: bool,
     pub plugins: Vec<PathBuf>,
     pub starts_paused: bool,
     /// Whether each of the program's resumes takes a pause of its own to undo.
@@ -92,6 +94,7 @@ impl Settings {
             plugins: std::env::split_paths(&plugins)
                 .filter(|path| !path.as_os_str().is_empty())
                 .collect(),
+            replays_kernels: is_counted && is_on(variables::KERNEL_REPLAY),
             starts_paused: is_on(variables::PAUSED),
             api_trace: is_on(variables::API_TRACE),
             patience: Duration::from_millis(patience.into()),

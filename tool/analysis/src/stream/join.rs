@@ -64,13 +64,22 @@ impl Join {
         self.rows.push_back(row);
     }
 
-    /// The rows whose command has come, or that can wait no longer. At the `end`, that is all.
-    pub fn ready(&mut self, end: bool) -> Vec<(WaitingRow, Option<Command<'static>>)> {
+    /// The rows whose command has come, or that can wait no longer. At the `end`, that is all. If
+    /// kernels were `replayed`, a command has several rows, and so stays for the others.
+    pub fn ready(
+        &mut self,
+        end: bool,
+        replayed: bool,
+    ) -> Vec<(WaitingRow, Option<Command<'static>>)> {
         let mut ready = Vec::new();
         let rows = std::mem::take(&mut self.rows);
         let overdue = rows.len().saturating_sub(MAX_ROWS);
         for (position, row) in rows.into_iter().enumerate() {
-            match self.find(&row).and_then(|arrival| self.take(arrival)) {
+            let command = self.find(&row).and_then(|arrival| match replayed {
+                true => Some(self.commands[&arrival].1),
+                false => self.take(arrival),
+            });
+            match command {
                 None if !end && position >= overdue => self.rows.push_back(row),
                 command => ready.push((row, command)),
             }

@@ -123,7 +123,10 @@ impl<E> Stream<'_, E> {
                 Entry::Interval(interval) => self.sample(source, &layouts, &interval),
                 entry => self.record(source, &mut pending, entry),
             })?;
-            for (row, command) in pending.join.ready(!more) {
+            for (row, command) in pending
+                .join
+                .ready(!more, self.run.selection.replays_kernels)
+            {
                 self.counters(source, &layouts, &row, command)?;
             }
             if !more {
@@ -315,11 +318,11 @@ impl<E> Stream<'_, E> {
                 instances: counter.instances,
                 samples_per_instance: counter.samples_per_instance,
             });
-            let pass = source.file.pass as u32;
+            let place = (source.file.pass as u32, layout.group);
             Some((
                 *id,
                 self.evaluator
-                    .layout(pass, &device.arch, &device.properties, columns),
+                    .layout(place, &device.arch, &device.properties, columns),
             ))
         });
         known.collect()

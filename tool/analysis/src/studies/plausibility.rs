@@ -6,7 +6,7 @@ use crate::text::{count, some_of};
 use crate::{Context, CounterRow, Event, Report};
 use std::collections::{BTreeMap, BTreeSet};
 use wavemeter_perfcounters::blocks::{Block, Family};
-use wavemeter_recording::{Device, Fact, Geometry};
+use wavemeter_recording::{Device, Geometry};
 
 /// The SIMDs behind one of RDNA's SQ samples, which covers a work-group processor.
 const SIMDS_PER_SAMPLE: u64 = 4;
@@ -17,8 +17,6 @@ pub struct Plausibility {
     waves: BTreeMap<(String, bool), WrongWaves>,
     /// By architecture, and by whether a sample was seen to be full.
     overflows: BTreeMap<(String, bool), Overflows>,
-    /// A process may have left gaps in the counters over time.
-    lacks_samples: bool,
 }
 
 #[derive(Default)]
@@ -54,12 +52,6 @@ impl Launches {
 
 impl Study for Plausibility {
     fn event(&mut self, context: Context, event: Event) {
-        if let Event::End = event {
-            let (header, definitions) = (context.source.header, context.source.definitions);
-            self.lacks_samples |= !header.has(Fact::Finished)
-                || header.dropped_other > 0
-                || !definitions.warnings.is_empty();
-        }
         let Event::Counters(row) = event else { return };
         let (definitions, dispatch) = (context.source.definitions, row.dispatch);
         let layout = definitions.layouts.get(&dispatch.layout);
@@ -104,13 +96,6 @@ impl Study for Plausibility {
     }
 
     fn finish(self: Box<Self>, report: &mut Report) {
-        // Samples and launches must cover the same time.
-        let is_whole = report.run.slice.is_none() && report.kept_from_ns.is_none();
-        if is_whole && !report.paused && !self.lacks_samples {
-            let devices = 0..report.devices.len();
-            let missing = Vec::from_iter(devices.filter_map(|it| missing_over_time(report, it)));
-            report.warnings.extend(missing);
-        }
         for ((arch, too_few), wrong) in self.waves {
             let cause = cause_of_wrong_waves(&arch, too_few);
             let share = 100.0 * wrong.counted as f64 / wrong.expected as f64;
@@ -137,8 +122,7 @@ fn cause_of_wrong_waves(arch: &str, too_few: bool) -> &'static str {
     match (too_few, Family::of(arch)) {
         (true, Some(Family::Gfx11 | Family::Gfx12)) => {
             "aqlprofile misses some work-group processors of a chip on which others are \
-             switched off, so every SQ counter is low by about as much. Ratios of SQ \
-             counters still hold"
+             switched off, so every SQ counter is low by about as much"
         }
         (true, _) => "not all of the GPU was read, so other counters may be low too",
         (false, _) => {
@@ -146,28 +130,6 @@ fn cause_of_wrong_waves(arch: &str, too_few: bool) -> &'static str {
              counters are high too. Count on an idle GPU"
         }
     }
-}
-
-/// Samples over time also hold the runtime's own kernels, so only too few waves prove anything.
-fn missing_over_time(report: &Report, device: usize) -> Option<String> {
-    let series = report.series.iter();
-    let sums = series.filter(|it| it.name == "SQ_WAVES" && it.device == Some(device));
-    let counted = sums.map(|it| it.value).reduce(|a, b| a + b)?;
-    let sizes = report.kernels.iter().flat_map(|it| &it.configurations);
-    let waves = sizes.filter(|it| it.device == device).filter_map(|it| {
-        let (grid, workgroup) = (it.grid?, it.workgroup?);
-        let waves = waves_of(Geometry { grid, workgroup }, it.resources?.wave_size.into())?;
-        Some(waves as f64 * it.launches as f64)
-    });
-    let (expected, arch) = (waves.sum::<f64>(), &report.devices[device].arch);
-    (0.0 < counted && counted < expected).then(|| {
-        format!(
-            "SQ_WAVES over time is {:.0}% of the waves in the grids ({counted} of {expected}) on \
-             {arch}: {}",
-            100.0 * counted / expected,
-            cause_of_wrong_waves(arch, true)
-        )
-    })
 }
 
 impl Plausibility {

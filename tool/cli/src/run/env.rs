@@ -24,7 +24,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     if !file.flags.is_empty() {
         args = rocprof::with_flags(&file.flags)?;
     }
-    let input = args.flags.counters.merged(&file.input)?;
+    let input = args.flags.counters.merged(&file)?;
     let schedule = args.flags.counters.schedule(&input)?;
     let passes = schedule.passes.len();
     ensure!(

@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::text::describe;
 use wavemeter_metrics::Schedule;
-use wavemeter_metrics::input::Input;
+use wavemeter_metrics::input::InputFile;
 use wavemeter_recording::folder::NewRun;
 use wavemeter_recording::{Exit, Manifest, Pass};
 
@@ -68,7 +68,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
     if !file.flags.is_empty() {
         args = rocprof::with_flags(&file.flags)?;
     }
-    let input = args.flags.counters.merged(&file.input)?;
+    let input = args.flags.counters.merged(&file)?;
     let schedule = args.flags.counters.schedule(&input)?;
     args.exports
         .or_from_job(&input.output_formats, input.output_file.as_deref())?;
@@ -168,13 +168,13 @@ pub fn write_once(path: &Path, contents: &[u8]) -> io::Result<()> {
 }
 
 /// The folder of runs: from the command line, the job file or rocprofv3's variable.
-fn chosen_folder(given: Option<&Path>, input: &Input) -> Option<PathBuf> {
+fn chosen_folder(given: Option<&Path>, input: &InputFile) -> Option<PathBuf> {
     (given.map(PathBuf::from))
         .or_else(|| input.output_directory.as_ref().map(PathBuf::from))
         .or_else(|| crate::rocm::variable("ROCPROF_OUTPUT_PATH"))
 }
 
-fn output_folder(given: Option<&Path>, input: &Input, command: &[String]) -> Result<PathBuf> {
+fn output_folder(given: Option<&Path>, input: &InputFile, command: &[String]) -> Result<PathBuf> {
     let folder = chosen_folder(given, input).unwrap_or_else(|| DEFAULT_FOLDER.into());
     match folder.to_str() {
         Some(text) => Ok(report::placeholders::expand(text, command)?.into()),
@@ -186,7 +186,7 @@ fn output_folder(given: Option<&Path>, input: &Input, command: &[String]) -> Res
 fn begin(
     folder: &Path,
     manifest: &mut Manifest,
-    input: &Input,
+    input: &InputFile,
     schedule: &Schedule,
 ) -> Result<(NewRun, Option<job::Member>)> {
     let mut notes = schedule.selection.notes.clone();

@@ -186,9 +186,15 @@ fn announce_replay(schedule: &Schedule, is_parallel: bool) {
             "launch each job apart",
         )
     } else if schedule.selection.outputs().any(|output| output.split) {
-        ("one metric alone needs several", "ask for fewer")
+        (
+            "one metric alone needs several",
+            "ask for fewer, or for OpenCL use --replay-mode kernel",
+        )
     } else {
-        ("--rotate collects them in one", "use --rotate")
+        (
+            "--rotate collects them in one, as does --replay-mode kernel for OpenCL",
+            "use --rotate",
+        )
     };
     say(format_args!(
         "these counters need {} runs of the program ({reason})",

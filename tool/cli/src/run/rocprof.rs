@@ -176,7 +176,7 @@ pub fn with_flags<A: clap::FromArgMatches>(from_file: &[String]) -> Result<A> {
 
 /// The executions that rocprofv3 would have made for `file`: one for each `pmc:` line or job.
 pub fn executions(file: &InputFile, selection: &Selection) -> Vec<Job> {
-    let jobs = file.input.jobs.iter();
+    let jobs = file.jobs.iter();
     let (stem, requests): (_, Vec<_>) = match file.kind {
         Kind::Jobs => ("pass", jobs.map(|job| job.sets.concat()).collect()),
         _ => ("pmc", jobs.flat_map(|job| job.sets.clone()).collect()),
@@ -192,7 +192,7 @@ pub fn executions(file: &InputFile, selection: &Selection) -> Vec<Job> {
     let added = Vec::from_iter(names.filter(|name| !from_file.contains(name)));
     // The lines of a text file are one job, and share its filter.
     let filter = |number: usize| match file.kind {
-        Kind::Jobs => file.input.jobs[number - 1].filter.clone(),
+        Kind::Jobs => file.jobs[number - 1].filter.clone(),
         _ => Default::default(),
     };
     let execution = |(number, set): (usize, &Vec<_>)| Job {

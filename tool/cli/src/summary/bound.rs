@@ -53,7 +53,10 @@ impl Page<'_> {
             let peak = |rate: Option<Rate>| rate?.peak_per_second;
             let peaks = [
                 peak(bound.bandwidth).map(screen::bandwidth),
-                peak(bound.arithmetic).map(flops),
+                peak(bound.arithmetic).map(|peak| match bound.clock_hz {
+                    Some(clock) => format!("{} at {:.2} GHz", flops(peak), clock / 1e9),
+                    None => flops(peak),
+                }),
             ];
             let peaks = Vec::from_iter(peaks.into_iter().flatten().map(|peak| peak + ", "));
             let name = device
@@ -68,6 +71,11 @@ impl Page<'_> {
             let text = "no unit is near its peak, and the use of device memory is unknown or \
                         nothing was counted at all";
             screen.paragraph(&mut self.out, DIM, "no verdict:", text);
+        }
+        let share = |bound: &Bound| bound.bandwidth?.share;
+        if bounds.iter().any(|(_, bound)| share(bound) > Some(1.02)) {
+            let text = "traffic is counted as it leaves L2, and a later cache served some of it";
+            screen.paragraph(&mut self.out, DIM, "over 100%:", text);
         }
         if bounds.iter().any(|(_, bound)| is_estimate(bound)) {
             let text = "an estimate: this GPU has no counter for exactly that";

@@ -10,6 +10,7 @@ use wavemeter_analysis::{
 };
 use wavemeter_metrics::Value;
 use wavemeter_recording::Shape;
+use wavemeter_recording::plan::CPU_ARCH;
 
 /// How many kernels' cells are kept. Making them anew for each launch would double the time.
 const REMEMBERED: usize = 1024;
@@ -116,7 +117,12 @@ impl Rows {
         shared.text(&self.names.of(&context.index.subjects[counted.subject]));
         shared.sizes(&[product(dispatch.geometry.workgroup.map(u64::from))]);
         let memory = Some((dispatch.lds_bytes, dispatch.scratch_bytes));
-        shared.resources(memory, counted.code.map(Resources::from));
+        // AMD's converter drops a row with empty register counts, and a CPU has no such registers.
+        let device = context.source.definitions.devices.get(&dispatch.device);
+        match device.is_some_and(|device| device.arch == CPU_ARCH) {
+            true => (0..5).fold(&mut shared, |row, _| row.number(0)),
+            false => shared.resources(memory, counted.code.map(Resources::from)),
+        };
         for (output, value) in counted.values {
             let only = set.place.counters.as_ref();
             let belongs = only.is_none_or(|share| share.has_counter(&output.name));

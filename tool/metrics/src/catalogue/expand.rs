@@ -55,8 +55,13 @@ impl Catalogue {
         };
         let mut formula = Formula::Name(name.into());
         expansion.expand(&mut formula, 0)?;
-        let inputs = expansion.inputs;
+        let mut inputs = expansion.inputs;
         let formula = match entry.definition {
+            // The hardware makes this sum, so it adds up over launches as any counter does.
+            Definition::Metric(Formula::Accumulate(_, Resolution::High | Resolution::Low)) => {
+                inputs = inputs.into_values().map(|sum| (name.into(), sum)).collect();
+                None
+            }
             Definition::Metric(_) => Some(finish(formula, &inputs)?),
             _ => None,
         };

@@ -50,8 +50,8 @@ pub const PRESETS: &[Preset] = &[
         members: "MemoryBytes MemoryBytesEstimate MemoryPeak MemoryShare CacheShare CacheShareL2 \
                   CacheShareL1 CacheShareLds Flops FlopsEstimate FlopsPeak ComputeShare \
                   ComputeShareIssue ComputeShareMatrix ComputeShareFp64 ComputeShareMultiply \
-                  ComputeShareInteger ComputeShareSpecial ActiveLaneShare BankConflictShare \
-                  CoalescingShare",
+                  ComputeShareInteger ComputeShareSpecial ComputeShareBusy EngineClock \
+                  ActiveLaneShare BankConflictShare CoalescingShare",
     },
 ];
 

@@ -30,6 +30,11 @@ fn offset(shape: Shape, at: Shape) -> usize {
     shape.into_iter().zip(at).fold(0, step)
 }
 
+/// Undefined if either is.
+pub(super) fn lesser(a: f64, b: f64) -> f64 {
+    if b < a || b.is_nan() { b } else { a }
+}
+
 impl Array {
     /// `samples` must hold one value for each element of `shape`, and at least one.
     pub fn new(shape: Shape, samples: &[u64]) -> Self {
@@ -49,8 +54,18 @@ impl Array {
         Some(self.values.iter().sum::<f64>()).filter(|total| total.is_finite())
     }
 
-    /// Element by element; an operand is repeated along the dimensions that it lacks.
     pub fn apply(&self, operator: Operator, other: &Self) -> Option<Self> {
+        self.zip(other, |left, right| match operator {
+            Operator::Add => left + right,
+            Operator::Subtract => left - right,
+            Operator::Multiply => left * right,
+            Operator::Divide if right == 0.0 => f64::NAN,
+            Operator::Divide => left / right,
+        })
+    }
+
+    /// Element by element; an operand is repeated along the dimensions that it lacks.
+    pub fn zip(&self, other: &Self, combine: impl Fn(f64, f64) -> f64) -> Option<Self> {
         let mut shape = self.shape;
         for (extent, other) in shape.iter_mut().zip(other.shape) {
             if *extent != other && *extent != 1 && other != 1 {
@@ -61,13 +76,7 @@ impl Array {
         let element = |at| {
             let left = self.values[offset(self.shape, at)];
             let right = other.values[offset(other.shape, at)];
-            match operator {
-                Operator::Add => left + right,
-                Operator::Subtract => left - right,
-                Operator::Multiply => left * right,
-                Operator::Divide if right == 0.0 => f64::NAN,
-                Operator::Divide => left / right,
-            }
+            combine(left, right)
         };
         let values = coordinates(shape).map(element).collect();
         Some(Self { shape, values })
@@ -78,10 +87,7 @@ impl Array {
         // `f64::min` and `f64::max` would drop an undefined element.
         let (start, fold): (f64, fn(f64, f64) -> f64) = match reduction {
             Reduction::Sum | Reduction::Average => (0.0, |a, b| a + b),
-            Reduction::Min => (
-                f64::INFINITY,
-                |a, b| if b < a || b.is_nan() { b } else { a },
-            ),
+            Reduction::Min => (f64::INFINITY, lesser),
             Reduction::Max => (
                 f64::NEG_INFINITY,
                 |a, b| if b > a || b.is_nan() { b } else { a },

@@ -6,6 +6,7 @@
 //! factor    = number | name | "-" factor | "(" formula ")"
 //!           | "reduce(" formula "," ("sum" | "min" | "max" | "avr") [ ",[" dimension,... "]" ] ")"
 //!           | "select(" formula ",[" dimension "=[" index,... "]",... "])"
+//!           | "min(" formula "," formula ")"
 //!           | "accumulate(" formula "," ("HIGH_RES" | "LOW_RES" | "NONE") ")"
 //! name      = SQ_WAVES | TCC_HIT[3] | TCC:3:17 | "page-faults"
 //! ```
@@ -31,6 +32,8 @@ pub enum Formula {
     /// With no dimension named, all of them are reduced.
     Reduce(Box<Formula>, Reduction, Vec<Dimension>),
     Select(Box<Formula>, Vec<(Dimension, Vec<RangeInclusive<u32>>)>),
+    /// The lesser of two. It is our own: rocprofiler-sdk does not have it.
+    Min(Box<Formula>, Box<Formula>),
     /// The sum of a level over time. The catalogue turns it into a counter of its own.
     Accumulate(Box<Formula>, Resolution),
 }
@@ -76,6 +79,7 @@ impl Formula {
     pub(crate) fn operands(&self) -> Vec<&Formula> {
         match self {
             Self::Number(_) | Self::Name(_) => Vec::new(),
+            Self::Min(a, b) => vec![a, b],
             Self::Chain(first, rest) => {
                 let rest = rest.iter().map(|(_, operand)| operand);
                 [&**first].into_iter().chain(rest).collect()
@@ -89,6 +93,7 @@ impl Formula {
     pub(crate) fn operands_mut(&mut self) -> Vec<&mut Formula> {
         match self {
             Self::Number(_) | Self::Name(_) => Vec::new(),
+            Self::Min(a, b) => vec![a, b],
             Self::Chain(first, rest) => {
                 let rest = rest.iter_mut().map(|(_, operand)| operand);
                 [&mut **first].into_iter().chain(rest).collect()
@@ -113,6 +118,7 @@ impl Formula {
         match self {
             Self::Number(_) => Some(0),
             Self::Name(name) => Some(of(name)),
+            Self::Min(a, b) => a.degree(of).filter(|&degree| b.degree(of) == Some(degree)),
             Self::Chain(first, rest) => {
                 rest.iter()
                     .try_fold(first.degree(of)?, |left, (operator, right)| {
@@ -150,6 +156,9 @@ impl Formula {
                 .try_fold(x.evaluate(value_of)?, |array, (dimension, indices)| {
                     array.select(*dimension, indices)
                 }),
+            Self::Min(a, b) => a
+                .evaluate(value_of)?
+                .zip(&b.evaluate(value_of)?, array::lesser),
             Self::Accumulate(x, Resolution::None) => x.evaluate(value_of),
             Self::Accumulate(..) => None,
         }
@@ -206,6 +215,7 @@ impl fmt::Display for Formula {
                 });
                 write!(f, "select({x},[{choices}])")
             }
+            Self::Min(a, b) => write!(f, "min({a},{b})"),
             Self::Accumulate(x, resolution) => write!(f, "accumulate({x},{resolution})"),
         }
     }

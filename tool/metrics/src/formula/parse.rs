@@ -212,13 +212,14 @@ impl<'a> Parser<'a> {
         }
         let finish: fn(&mut Self, Box<Formula>) -> Parsed<Formula> = match name.as_str() {
             "reduce" => Self::reduce,
+            "min" => |parser, a| Ok(Formula::Min(a, Box::new(parser.sum()?))),
             "select" => |parser, x| Ok(Formula::Select(x, parser.list(Self::choice)?)),
             "accumulate" => {
                 |parser, x| Ok(Formula::Accumulate(x, parser.keyword(Resolution::WORDS)?))
             }
             _ => {
                 self.rest = start;
-                return self.fail(format!("`{name}` is not reduce, select or accumulate"));
+                return self.fail(format!("`{name}` is not reduce, select, accumulate or min"));
             }
         };
         let operand = Box::new(self.sum()?);

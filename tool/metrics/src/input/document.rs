@@ -1,12 +1,11 @@
 //! YAML, and so JSON, as a tree that remembers lines. Scalars stay text: their key gives the type.
 
-use super::Source;
+use super::{MAX_DEPTH, Source};
 use crate::error::{Error, Location, did_you_mean};
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
-const MAX_DEPTH: usize = 32;
 /// The size of the tree in bytes, roughly. An alias counts as a copy, so it cannot multiply.
 const MAX_WEIGHT: usize = 32 << 20;
 

@@ -39,14 +39,14 @@ pub(super) fn parse(source: &Source) -> Result<InputFile, Error> {
                 let job = job(node, &mut file)?;
                 let mut added = file.flags[earlier..].to_vec();
                 added.retain(|flag| !flag.starts_with(options::FILES));
-                if !added.is_empty() && !file.input.jobs.is_empty() {
-                    file.input.notes.push(format!(
+                if !added.is_empty() && !file.jobs.is_empty() {
+                    file.notes.push(format!(
                         "{}: all jobs are merged into one report, so {} applies to each.",
                         node.location,
                         added.join(" ")
                     ));
                 }
-                file.input.jobs.push(job);
+                file.jobs.push(job);
             }
         } else if says_nothing(&key, &field.value) {
         } else if !has_jobs {
@@ -56,12 +56,11 @@ pub(super) fn parse(source: &Source) -> Result<InputFile, Error> {
             return Err(Error::at(field.location.clone(), message));
         } else {
             let note = format!("`{key}` is outside `jobs`, and has no effect.");
-            file.input
-                .notes
+            file.notes
                 .push(Error::at(field.location.clone(), note).to_string());
         }
     }
-    match file.input.jobs.is_empty() {
+    match file.jobs.is_empty() {
         true => Err(root.error("the file has no jobs")),
         false => Ok(file),
     }
@@ -97,7 +96,7 @@ fn job(node: &Node, file: &mut InputFile) -> Result<Job, Error> {
     let mut job = Job::default();
     let (mut groups, mut interval) = (None, None);
     for (key, field) in node.settings()? {
-        let (value, input) = (&field.value, &mut file.input);
+        let value = &field.value;
         let regex = || check_regex(value.text()?).map_err(|error| value.error(error));
         match key.as_str() {
             "pmc" => job.sets.push(names(value)?),
@@ -113,19 +112,19 @@ fn job(node: &Node, file: &mut InputFile) -> Result<Job, Error> {
                     job.filter.iterations.extend(ranges);
                 }
             }
-            "output_directory" => keep_first(&mut input.output_directory, field, &mut input.notes)?,
-            "output_file" => keep_first(&mut input.output_file, field, &mut input.notes)?,
+            "output_directory" => keep_first(&mut file.output_directory, field, &mut file.notes)?,
+            "output_file" => keep_first(&mut file.output_file, field, &mut file.notes)?,
             "output_format" => {
                 let values = texts(value)?;
                 let formats = values.iter().flat_map(|value| words(value));
                 let formats = formats.map(str::to_lowercase).filter(|it| it != "otf2");
-                input.output_formats.extend(formats);
+                file.output_formats.extend(formats);
                 let mut outcome = options::outcome("--output-format", "`output_format`", &values);
                 // The formats of all jobs are gathered above.
                 outcome.iter_mut().flatten().for_each(|it| it.flags.clear());
                 file.take(outcome, &field.location)?;
             }
-            "selected_regions" => input.selected_regions |= switch(value)?,
+            "selected_regions" => file.selected_regions |= switch(value)?,
             key => option(key, field, file)?,
         }
     }

@@ -27,20 +27,9 @@ use std::path::Path;
 pub const MAX_FILE_SIZE: usize = 4 << 20;
 /// Counter names in one input file.
 pub const MAX_NAMES: usize = 4096;
+const MAX_DEPTH: usize = 32;
 /// Different options and values in one input file.
 const MAX_FLAGS: usize = 256;
-
-/// What an input file asks for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Input {
-    pub jobs: Vec<Job>,
-    pub output_directory: Option<String>,
-    pub output_file: Option<String>,
-    pub output_formats: Vec<String>,
-    pub selected_regions: bool,
-    /// Settings that were understood and have no effect.
-    pub notes: Vec<String>,
-}
 
 /// The form of an input file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,7 +45,13 @@ pub enum Kind {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InputFile {
     pub kind: Kind,
-    pub input: Input,
+    pub jobs: Vec<Job>,
+    pub output_directory: Option<String>,
+    pub output_file: Option<String>,
+    pub output_formats: Vec<String>,
+    pub selected_regions: bool,
+    /// Settings that were understood and have no effect.
+    pub notes: Vec<String>,
     /// The flags of `wavemeter run` that its other settings stand for, with values attached.
     pub flags: Vec<String>,
 }
@@ -81,7 +76,7 @@ impl InputFile {
             () if is_document => jobs::parse(&source)?,
             () => text::parse(&source)?,
         };
-        let sets = parsed.input.jobs.iter().flat_map(|job| &job.sets);
+        let sets = parsed.jobs.iter().flat_map(|job| &job.sets);
         match sets.flatten().nth(MAX_NAMES) {
             Some(extra) => Err(Error::at(
                 extra.location.clone(),
@@ -111,7 +106,7 @@ impl InputFile {
             }
         }
         // Each job of a file tends to repeat the options of the first.
-        let notes = &mut self.input.notes;
+        let notes = &mut self.notes;
         let notice = outcome.notice;
         let notice = notice.filter(|new| !notes.iter().any(|old| old.ends_with(new)));
         notes.extend(notice.map(|notice| format!("{location}: {notice}")));
@@ -119,18 +114,13 @@ impl InputFile {
     }
 }
 
-/// The contents of a file for [`parse_input`] or [`parse_definitions`], which enforce the limit.
+/// The contents of a file for [`InputFile::parse`] or [`parse_definitions`], which enforce the limit.
 pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::new(format_args!("cannot read {}: {error}", path.display())))?;
     Ok(bytes)
-}
-
-/// The counters, filters and output names of [`InputFile::parse`].
-pub fn parse_input(file: &str, bytes: &[u8]) -> Result<Input, Error> {
-    Ok(InputFile::parse(file, bytes)?.input)
 }
 
 /// The counter names in `text`, which spaces, commas or semicolons separate.

@@ -102,8 +102,7 @@ const OPTIONS: &[(&str, Takes, Treatment)] = &[
     // Counters and other hardware features.
     ("--extra-counters", One, Same),
     ("--kernel-names", Many, Lacking("a list of kernels", "--kernel-include-regex")),
-    ("--replay-mode=kernel", One, Lacking("replaying single kernels", "--rotate")),
-    ("--replay-mode", One, Always),
+    ("--replay-mode", One, Same),
     ("--kernel-replay-beta-enabled --spm-beta-enabled", Switch, Ignored("")),
     ("--parallel-kernels --no-serialization -ns", Switch,
         Lacking("counting each of several kernels that overlap", OVER_TIME)),

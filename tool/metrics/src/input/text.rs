@@ -140,7 +140,7 @@ impl Reader {
     }
 
     fn finish(mut self, kind: Kind) -> InputFile {
-        self.file.input.jobs.push(self.job);
+        self.file.jobs.push(self.job);
         InputFile { kind, ..self.file }
     }
 }

@@ -1,7 +1,7 @@
 //! The tags of rocprof's files. They are called XML, but values need no quotes and `#` starts a
 //! comment, so an XML parser would refuse nearly all of them.
 
-use super::Source;
+use super::{MAX_DEPTH, Source};
 use crate::error::{Error, Location};
 
 #[derive(Debug)]
@@ -37,7 +37,8 @@ pub(super) fn parse(source: &Source) -> Result<Vec<Item>, Error> {
         rest: &source.text,
         line: 1,
     };
-    let mut items = Vec::new();
+    // rocprof's files leave tags with attributes open, so only the others nest.
+    let (mut items, mut open) = (Vec::new(), Vec::new());
     loop {
         scanner.take_until(|c| !c.is_whitespace());
         if scanner.rest.is_empty() {
@@ -53,17 +54,26 @@ pub(super) fn parse(source: &Source) -> Result<Vec<Item>, Error> {
         } else if scanner.eat("<?") {
             scanner.take_through(">")?;
         } else if scanner.eat("</") {
-            items.push(Item::Close(
-                scanner.take_through(">")?.trim().to_lowercase(),
-            ));
+            let name = scanner.take_through(">")?.trim().to_lowercase();
+            open.pop_if(|last| *last == name);
+            items.push(Item::Close(name));
         } else if scanner.eat("<") {
             scanner.tag(&mut items)?;
+            if let Some(Item::Open(tag)) = items.last()
+                && tag.attributes.is_empty()
+            {
+                open.push(tag.name.clone());
+                if open.len() > MAX_DEPTH {
+                    return Err(tag.error(format_args!("nesting exceeds {MAX_DEPTH} levels")));
+                }
+            }
         } else {
             return Err(scanner.unexpected("a tag such as `<metric`"));
         }
     }
 }
 
+#[derive(Clone, Copy)]
 struct Scanner<'a> {
     source: &'a Source,
     rest: &'a str,
@@ -76,8 +86,8 @@ impl<'a> Scanner<'a> {
     }
 
     fn unexpected(&self, expected: &str) -> Error {
-        let line = self.rest.lines().next().unwrap_or("the end of the file");
-        let found: String = line.chars().take(40).collect();
+        let start: String = self.rest.chars().take(40).collect();
+        let found = start.lines().next().unwrap_or("the end of the file");
         Error::at(self.here(), format!("expected {expected}, not `{found}`"))
     }
 
@@ -130,11 +140,11 @@ impl<'a> Scanner<'a> {
                 items.extend([Item::Open(tag), close]);
                 return Ok(());
             } else {
-                let unexpected = self.unexpected("`NAME=VALUE` or `>`");
+                let before = *self;
                 let name = self.name();
                 self.take_until(|c| !c.is_whitespace());
                 if !self.eat("=") {
-                    return Err(unexpected);
+                    return Err(before.unexpected("`NAME=VALUE` or `>`"));
                 }
                 tag.attributes.push((name, self.value()?));
             }

@@ -11,8 +11,11 @@ use crate::selection::{Output, Selection};
 use explain::Failures;
 use names::TypedPairs;
 use pack::Demand;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use wavemeter_recording::plan::{Counter, Filter, Plan, Source, Target};
+
+/// Jobs that cannot share a run of the program.
+const MAX_FILTERS: usize = 64;
 
 /// A counter, metric or preset as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +44,8 @@ pub enum Mode {
     Rotate { every: u32 },
     /// The same, but no two sets share a group.
     RotateSets { every: u32 },
+    /// Run it once, and each kernel once for each group. With `keeps_sets`, no two sets share one.
+    Kernel { keeps_sets: bool },
 }
 
 /// One plan for each run of the program, and how to read what they record.
@@ -72,6 +77,8 @@ pub fn plan(jobs: &[Job], catalogues: &[Catalogue]) -> Result<Schedule, Error> {
             schedule.add(job, first_pass, catalogue, &sets)?;
         }
     }
+    let notes = schedule.selection.split_notes();
+    schedule.selection.notes.extend(notes);
     Ok(schedule)
 }
 
@@ -88,12 +95,21 @@ fn regroup(jobs: &[Job]) -> Result<Vec<Job>, Error> {
             for (device, set) in by_device {
                 let mut filter = job.filter.clone();
                 filter.gpus = device.map_or(filter.gpus, |device| vec![device]);
-                let mode = job.mode;
+                let (mode, is_full) = (job.mode, merged.len() == MAX_FILTERS);
                 match merged
                     .iter_mut()
                     .find(|m| m.filter == filter && m.mode == mode)
                 {
                     Some(same) => same.sets.push(set),
+                    None if is_full => {
+                        return Err(Error::at(
+                            set[0].location.clone(),
+                            format_args!(
+                                "more than {MAX_FILTERS} jobs have different filters, and each \
+                                 takes a run of the program; join their filters"
+                            ),
+                        ));
+                    }
                     None => merged.push(Job {
                         sets: vec![set],
                         filter,
@@ -116,16 +132,20 @@ impl Schedule {
         sets: &[Vec<Resolved>],
     ) -> Result<(), Error> {
         let arch = catalogue.arch();
-        let (groups, rotate_every) = match job.mode {
-            Mode::Replay => (group(catalogue, sets), None),
-            Mode::Rotate { every } => (group(catalogue, sets), Some(every)),
-            Mode::RotateSets { every } => {
-                let groups = sets.chunks(1).flat_map(|set| group(catalogue, set));
-                (groups.collect(), Some(every))
+        let groups = match job.mode {
+            Mode::RotateSets { .. } | Mode::Kernel { keeps_sets: true } => {
+                Vec::from_iter(sets.chunks(1).flat_map(|set| group(catalogue, set)))
             }
+            _ => group(catalogue, sets),
         };
+        let rotate_every = match job.mode {
+            Mode::Rotate { every } | Mode::RotateSets { every } => Some(every),
+            Mode::Replay | Mode::Kernel { .. } => None,
+        };
+        let replays_kernels = matches!(job.mode, Mode::Kernel { .. });
         self.selection.rotates |= rotate_every.is_some() && groups.len() > 1;
-        let pass_of = |group: usize| first_pass + if rotate_every.is_some() { 0 } else { group };
+        self.selection.replays_kernels |= replays_kernels;
+        let pass_of = |group| first_pass + if job.mode == Mode::Replay { group } else { 0 };
 
         let first_output = self.selection.outputs.len();
         for wanted in sets.iter().flatten() {
@@ -150,16 +170,18 @@ impl Schedule {
                 unit: wanted.unit.clone(),
                 formula: wanted.formula.as_ref().map(ToString::to_string),
                 clock: wanted.is_clock(),
-                passes: homes
-                    .into_iter()
-                    .map(|group| pass_of(group) as u32)
-                    .collect(),
+                passes: Vec::from_iter(BTreeSet::from_iter(
+                    homes.iter().map(|&it| pass_of(it) as u32),
+                )),
+                groups: Vec::from_iter(
+                    homes
+                        .iter()
+                        .filter(|_| replays_kernels)
+                        .map(|&it| it as u32),
+                ),
                 split,
             });
         }
-
-        let note = split_note(arch, &self.selection.outputs[first_output..]);
-        self.selection.notes.extend(note);
 
         for (index, group) in groups.iter().enumerate() {
             if self.passes.len() == pass_of(index) {
@@ -184,11 +206,21 @@ impl Schedule {
     }
 }
 
-/// Names the metrics that take their inputs from several runs.
+impl Selection {
+    /// Those of the notes that name the metrics which take their inputs from several runs.
+    pub fn split_notes(&self) -> Vec<String> {
+        let architectures = BTreeSet::from_iter(self.outputs().map(|output| &output.arch));
+        let note = |arch: &String| split_note(arch, &self.outputs);
+        architectures.into_iter().filter_map(note).collect()
+    }
+}
+
 fn split_note(arch: &str, outputs: &[Output]) -> Option<String> {
-    let split = || outputs.iter().filter(|output| output.split);
+    let split = || outputs.iter().filter(|it| it.split && it.arch == arch);
     let names: Vec<_> = split().map(|output| output.name.as_str()).collect();
-    let runs = split().map(|output| output.passes.len()).max()?;
+    let runs = split()
+        .map(|output| output.passes.len().max(output.groups.len()))
+        .max()?;
     let value = match names.len() {
         1 => "its value combines",
         _ => "each value combines up to",

@@ -1,5 +1,5 @@
 use crate::{assert_error, catalogue, extended, job, schedule};
-use wavemeter_metrics::input::parse_input;
+use wavemeter_metrics::input::InputFile;
 use wavemeter_metrics::{Column, Evaluator, Schedule, Value, plan};
 use wavemeter_recording::plan::{Accumulation, Source};
 
@@ -19,7 +19,7 @@ fn sums(schedule: &Schedule) -> Vec<Vec<(&str, u32, u32)>> {
 }
 
 fn from_file(text: &str) -> Result<Schedule, wavemeter_metrics::Error> {
-    let input = parse_input("in", text.as_bytes())?;
+    let input = InputFile::parse("in", text.as_bytes())?;
     plan(&input.jobs, &[catalogue("gfx90a")])
 }
 
@@ -54,7 +54,7 @@ fn each_pair_of_a_file_has_its_own_value() {
     for (name, ..) in pairs {
         assert!(schedule.selection.outputs().any(|o| o.name == name));
     }
-    let second_line = &parse_input("in", text.as_bytes()).unwrap().jobs[0].sets[1];
+    let second_line = &InputFile::parse("in", text.as_bytes()).unwrap().jobs[0].sets[1];
     let answers = schedule.selection.answers(second_line);
     assert_eq!(answers, ["SQ_INST_LEVEL_LDS", pairs[0].0]);
 }
@@ -104,7 +104,17 @@ fn a_latency_is_the_sum_of_the_level_over_the_instructions() {
             samples_per_instance: 2,
         });
     let mut evaluator = Evaluator::new(&schedule.selection);
-    let layout = evaluator.layout(0, "gfx90a", &[], columns);
+    let layout = evaluator.layout((0, 0), "gfx90a", &[], columns);
     let values = evaluator.evaluate(layout, &0, &[1000, 2000, 10, 20], None);
     assert_eq!(values[0].1, Value::Real(100.0));
+}
+
+/// Omniperf writes such a definition. As a metric it would be averaged beside its summed level.
+#[test]
+fn a_definition_that_only_accumulates_is_a_counter() {
+    let formula = "accumulate(SQ_LEVEL_WAVES, HIGH_RES)";
+    let catalogue = extended("gfx90a", &[("Resident", formula)]);
+    let schedule = plan(&[job("Resident")], &[catalogue]).unwrap();
+    assert!(!schedule.selection.outputs[0].is_metric());
+    assert_eq!(sums(&schedule), [[("Resident", 5, 185)]]);
 }

@@ -1,9 +1,7 @@
-use crate::{assert_error, seeded};
+use crate::{assert_error, catalogue, seeded};
 use proptest::prelude::*;
-use wavemeter_metrics::Mode;
-use wavemeter_metrics::input::{
-    Input, MAX_FILE_SIZE, parse_definitions, parse_input, parse_iterations,
-};
+use wavemeter_metrics::input::{InputFile, MAX_FILE_SIZE, parse_definitions, parse_iterations};
+use wavemeter_metrics::{Mode, plan};
 use wavemeter_recording::plan::Filter;
 
 const TEXT: &str = "# waves\npmc : Wavefronts, GRBM_COUNT  \n# pmc: NOT_THIS\npmc: TCC_HIT[3] SQ:0:4 # more\n\n\
@@ -16,12 +14,12 @@ const JSON: &str = r#"{"jobs":[
   "kernel_iteration_range":"[[1 - 2], 7]"},
   {"pmc_groups":[["A","B"],["C"]],"pmc_group_interval":4}]}"#;
 
-fn parse(file: &str, text: &str) -> Input {
-    parse_input(file, text.as_bytes()).unwrap()
+fn parse(file: &str, text: &str) -> InputFile {
+    InputFile::parse(file, text.as_bytes()).unwrap()
 }
 
 /// What an input means, without the lines on which it says so.
-fn meaning(input: Input) -> Vec<(String, Filter, Mode)> {
+fn meaning(input: InputFile) -> Vec<(String, Filter, Mode)> {
     let job = |job: wavemeter_metrics::Job| {
         let sets = job.sets.iter().map(|set| {
             set.iter()
@@ -122,7 +120,7 @@ fn encodings_line_ends_tabs_and_letter_case_change_nothing() {
         ];
         for (index, bytes) in variants.iter().enumerate() {
             assert_eq!(
-                meaning(parse_input(file, bytes).unwrap()),
+                meaning(InputFile::parse(file, bytes).unwrap()),
                 meaning(parse(file, text)),
                 "{file} {index}"
             );
@@ -204,10 +202,10 @@ fn what_is_not_understood_is_an_error_with_file_and_line() {
             "in:2: not valid YAML or JSON",
         ),
     ] {
-        assert_error(parse_input("in", text.as_bytes()), message);
+        assert_error(InputFile::parse("in", text.as_bytes()), message);
     }
     assert_error(
-        parse_input("in", b"pmc: A\nkernel: caf\xe9"),
+        InputFile::parse("in", b"pmc: A\nkernel: caf\xe9"),
         "in:2: the kernel filter is not valid text",
     );
     let definitions = "rocprofiler-sdk:\n  counters:\n  - name: A\n    definitions:\n    \
@@ -221,22 +219,22 @@ fn what_is_not_understood_is_an_error_with_file_and_line() {
 #[test]
 fn size_nesting_and_aliases_are_limited() {
     assert_error(
-        parse_input("in", &vec![b'#'; MAX_FILE_SIZE + 1]),
+        InputFile::parse("in", &vec![b'#'; MAX_FILE_SIZE + 1]),
         "larger than 4 MiB",
     );
     assert_error(
-        parse_input("in", "pmc: A\n".repeat(5000).as_bytes()),
+        InputFile::parse("in", "pmc: A\n".repeat(5000).as_bytes()),
         "in:4097: more than 4096 counters",
     );
     let deep = format!("jobs: {}{}", "[".repeat(40), "]".repeat(40));
     assert_error(
-        parse_input("in", deep.as_bytes()),
+        InputFile::parse("in", deep.as_bytes()),
         "nesting exceeds 32 levels",
     );
     let level = |n: usize| format!("- &a{} [{}]\n", n + 1, format!("*a{n},").repeat(20));
     let bomb = format!("jobs:\n- &a0 x\n{}", (0..20).map(level).collect::<String>());
     assert_error(
-        parse_input("in", bomb.as_bytes()),
+        InputFile::parse("in", bomb.as_bytes()),
         "exceeds 32 MiB once read",
     );
 }
@@ -255,9 +253,27 @@ proptest! {
             let at = at % bytes.len();
             bytes[at] = byte;
         }
-        for error in [parse_input("in", &bytes).err(), parse_definitions("in", &bytes).err()].into_iter().flatten() {
+        for error in [InputFile::parse("in", &bytes).err(), parse_definitions("in", &bytes).err()].into_iter().flatten() {
             prop_assert!(error.to_string().starts_with("in"), "{error}");
             prop_assert!(!error.to_string().contains(char::is_control));
         }
     }
+}
+
+#[test]
+fn a_refusal_is_short_however_long_or_deep_the_file() {
+    let refusal = |text: String| {
+        let input = InputFile::parse("in", text.as_bytes());
+        let planned = input.and_then(|input| plan(&input.jobs, &[catalogue("gfx90a")]));
+        let message = planned.unwrap_err().to_string();
+        assert!(message.len() < 500, "{} bytes", message.len());
+        message
+    };
+    let one_line = r#"<metric name="SQ_WAVES"></metric>"#.repeat(100_000);
+    assert!(refusal(one_line).contains("more than 4096 counters"));
+    assert!(refusal("<a>".repeat(1_000_000)).contains("nesting exceeds 32 levels"));
+    assert!(refusal(format!("pmc: {}", "Q".repeat(400_000))).contains("QQ...QQ"));
+    let job = |n| format!("- {{pmc: [SQ_WAVES], kernel_include_regex: k{n}}}\n");
+    let jobs = format!("jobs:\n{}", String::from_iter((0..4000).map(job)));
+    assert!(refusal(jobs).starts_with("in:66: more than 64 jobs"));
 }

@@ -39,7 +39,7 @@ fn value_with(arch: &str, metric: &str, assumed: &[(&str, u64)]) -> Option<f64> 
             instances: 1,
             samples_per_instance: 1,
         });
-        let layout = evaluator.layout(pass, arch, &properties, columns);
+        let layout = evaluator.layout((pass, 0), arch, &properties, columns);
         let samples: Option<Vec<_>> = counters.iter().map(|counter| get(&counter.name)).collect();
         let values = evaluator.evaluate(layout, &0, &samples?, get("duration_ns"));
         value = value.or(values.first().map(|(_, value)| *value));
@@ -115,11 +115,29 @@ fn a_fused_multiply_add_in_every_slot_is_the_peak() {
         value_with("gfx90a", "Flops", &fma).unwrap(),
         22630.0 * 16320.0,
     );
-    let matrix = [("SQ_INSTS_VALU_MFMA_MOPS_F16", 2 * 104 * 27744)];
-    assert_near(
-        value_with("gfx90a", "ComputeShareMatrix", &matrix).unwrap(),
-        100.0,
-    );
+}
+
+/// A GEMM of 10 ms that keeps the matrix units busy, while the chip drops to half its top clock.
+#[test]
+fn a_kernel_at_its_best_is_at_the_peak_whatever_the_clock() {
+    let cycles = 8_500_000;
+    let gemm = [
+        ("duration_ns", 10_000_000),
+        ("GRBM_GUI_ACTIVE", cycles),
+        ("SQ_VALU_MFMA_BUSY_CYCLES", 104 * 4 * cycles),
+        ("SQ_INSTS_VALU_FMA_F32", 104 * cycles),
+    ];
+    let value = |metric| value_with("gfx90a", metric, &gemm).unwrap();
+    assert_near(value("ComputeShareMatrix"), 100.0);
+    assert_near(value("ComputeShare"), 100.0);
+    assert_near(value("EngineClock"), 850.0);
+    assert_near(value("FlopsPeak"), 22630.0 / 2.0);
+}
+
+/// GRBM counted 41,616 cycles round a copy of 16 microseconds, which would be 2.55 GHz.
+#[test]
+fn the_cycles_round_a_short_launch_are_not_taken_for_its_own() {
+    assert_near(value("gfx90a", "EngineClock"), 1700.0);
 }
 
 #[test]

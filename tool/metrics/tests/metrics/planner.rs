@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use std::collections::{BTreeMap, BTreeSet};
 use wavemeter_metrics::catalogue::{ARCHITECTURES, Definition};
-use wavemeter_metrics::input::parse_input;
+use wavemeter_metrics::input::InputFile;
 use wavemeter_metrics::{Job, Mode, Schedule, plan};
 use wavemeter_perfcounters::blocks::{Block, Family};
 use wavemeter_recording::plan::{Accumulation, Counter, Source};
@@ -132,7 +132,7 @@ fn a_metric_too_large_for_one_pass_is_marked_and_cannot_rotate() {
 fn jobs_share_passes_only_when_their_filters_agree() {
     let planned = |text: &str| {
         plan(
-            &parse_input("in", text.as_bytes()).unwrap().jobs,
+            &InputFile::parse("in", text.as_bytes()).unwrap().jobs,
             &[catalogue("gfx90a")],
         )
     };

@@ -46,13 +46,13 @@ fn value(catalogue: &Catalogue, name: &str) -> Value {
     };
     let columns = [("SQ_WAVES", 1), ("TCC_HIT", 3)].map(column);
     let mut evaluator = Evaluator::new(&selection);
-    let layout = evaluator.layout(0, catalogue.arch(), &[("num_xcc".into(), 2)], columns);
+    let layout = evaluator.layout((0, 0), catalogue.arch(), &[("num_xcc".into(), 2)], columns);
     evaluator.evaluate(layout, &0, &[1, 2, 1, 2, 3, 4, 5, 6], None)[0].1
 }
 
 #[test]
 fn xml_input_means_what_the_text_does() {
-    let planned = |text| plan(&parse(text).unwrap().input.jobs, &[catalogue("gfx90a")]).unwrap();
+    let planned = |text| plan(&parse(text).unwrap().jobs, &[catalogue("gfx90a")]).unwrap();
     let text = "pmc: SQ:4 TCC[1]:17 GRBM_COUNT\nrange: 1:4\ngpu: 0 2\nkernel: k1 k2";
     assert_eq!(planned(INPUT), planned(text));
     assert_eq!(planned(INPUT).passes[0].targets[0].groups[0].len(), 3);
@@ -154,11 +154,7 @@ fn lines_and_keys_that_say_nothing_new_are_harmless() {
     }
     let yaml = "jobs:\n- pmc: [A]";
     assert_eq!(
-        parse(&format!("{yaml}\nremarks: x"))
-            .unwrap()
-            .input
-            .notes
-            .len(),
+        parse(&format!("{yaml}\nremarks: x")).unwrap().notes.len(),
         1
     );
     assert_error(
@@ -190,11 +186,11 @@ fn a_job_key_is_a_flag_a_notice_or_a_refusal() {
     ];
     assert_eq!(file.flags, flags);
     assert_eq!(
-        file.input.notes,
+        file.notes,
         ["in:2: `log_level` has no effect in wavemeter."]
     );
     assert_eq!(parse("hip: hipMalloc").unwrap().flags[0], "--api-trace");
-    let formats = parse("jobs: [{output_format: [csv, otf2]}]").unwrap().input;
+    let formats = parse("jobs: [{output_format: [csv, otf2]}]").unwrap();
     assert_eq!(
         (formats.output_formats, formats.notes.len()),
         (vec!["csv".into()], 1)

@@ -1,6 +1,6 @@
 use crate::{catalogue, extended, job, schedule};
 use wavemeter_metrics::Value::{Count, Real, Undefined};
-use wavemeter_metrics::input::parse_input;
+use wavemeter_metrics::input::InputFile;
 use wavemeter_metrics::{Column, Evaluator, Selection, Value, plan};
 
 /// A small device: 2 XCCs of 2 shader engines, with 10 compute units in all.
@@ -35,7 +35,7 @@ fn launch(
         instances,
         samples_per_instance: samples.len() as u32 / instances,
     });
-    let layout = evaluator.layout(pass, arch, &device(), columns);
+    let layout = evaluator.layout((pass, 0), arch, &device(), columns);
     let samples: Vec<u64> = counters
         .iter()
         .flat_map(|counter| counter.2)
@@ -153,7 +153,7 @@ fn a_split_metric_joins_the_same_launch_of_each_pass() {
 
 #[test]
 fn a_launch_that_two_jobs_count_is_reported_once() {
-    let input = parse_input(
+    let input = InputFile::parse(
         "in",
         b"jobs: [{pmc: SQ_WAVES}, {pmc: SQ_WAVES, kernel_include_regex: k}]",
     )
@@ -186,7 +186,7 @@ fn samples_that_do_not_match_their_layout_are_left_out() {
         instances: u32::MAX,
         samples_per_instance: u32::MAX,
     };
-    let layout = evaluator.layout(0, "gfx90a", &[], [column.clone(), column]);
+    let layout = evaluator.layout((0, 0), "gfx90a", &[], [column.clone(), column]);
     assert!(evaluator.evaluate(layout, &0, &[1, 2], None).is_empty());
     assert!(evaluator.warnings()[0].contains("do not match their layout"));
 }

@@ -9,6 +9,7 @@ use super::kernels::{Kernel, Owner};
 use super::lane::Lane;
 use super::launches::Origin;
 use crate::counting::log::{CountedLaunch, NOT_ALONE};
+use crate::counting::selection::Choice;
 use crate::counting::watchdog::{GRACE, Named, Watchdog};
 use crate::os::{self, guard};
 use std::sync::{Arc, OnceLock};
@@ -134,9 +135,18 @@ impl Collector {
         kernel: &Kernel,
         origin: Origin,
     ) -> Option<CountedLaunch> {
-        let tally = kernel.tally(self.gpu.session);
+        let (tally, session) = (kernel.tally(self.gpu.session), self.gpu.session);
+        let is_unseen = matches!(origin.choice, Choice::Open) && self.groups.len() > 1;
+        if is_unseen && session.settings.replays_kernels {
+            // Pointers hide in HIP's arguments and memory, so what a kernel writes is unknown.
+            session.warn_cannot_count(
+                "HIP's kernels are not counted: --replay-mode kernel is for OpenCL. To count in \
+                 one run, use --rotate instead.",
+            );
+            return None;
+        }
         Some(CountedLaunch {
-            pick: tally.next(Some(self.gpu.position), self.groups.len())?,
+            pick: tally.choose(origin.choice, Some(self.gpu.position), self.groups.len())?,
             name: tally.name.clone(),
             device_number: self.gpu.hsa.node_id as i32,
             queue: queue.0,

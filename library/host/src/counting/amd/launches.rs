@@ -4,6 +4,7 @@
 //! thread, so the tracer announces each launch and that thread's packets pick them up in order.
 
 use super::{attachment, topology};
+use crate::counting::selection::Choice;
 use crate::os::{self, guard};
 use crate::session::{Launch, LaunchObserver, QueueNames, Session, Watch, correlation};
 use rustc_hash::FxHashMap;
@@ -22,6 +23,7 @@ pub struct Origin {
     pub thread: u32,
     pub correlation: u64,
     pub paused: bool,
+    pub choice: Choice,
 }
 
 impl Origin {
@@ -32,6 +34,7 @@ impl Origin {
             thread: os::thread_id(),
             correlation: correlation::current(),
             paused: session.paused(),
+            choice: Choice::Open,
         }
     }
 }
@@ -137,7 +140,7 @@ impl Watch for Announcement {
     }
 }
 
-/// Announces the launches on AMD's OpenCL queues, and tells which GPU a device is.
+/// Follows AMD's OpenCL queues, and tells which GPU a device is.
 pub struct Observer;
 
 /// The thread of `queue`, if its launches are counted.
@@ -147,12 +150,7 @@ fn counted_writer(
     names: QueueNames,
 ) -> Option<(&'static Launches, usize)> {
     let attachment = attachment(session)?;
-    let is_it = |gpu: &&super::Gpu| gpu.hsa.node_id as i32 == names.device_number;
-    attachment
-        .gpus
-        .iter()
-        .find(is_it)
-        .filter(|gpu| gpu.counts_each_launch())?;
+    gpu_of(session, names).filter(|gpu| gpu.counts_each_launch())?;
     // Other vendors refuse the query.
     let writer = queue
         .info(CL_QUEUE_THREAD_HANDLE_AMD)
@@ -161,22 +159,34 @@ fn counted_writer(
     Some((&attachment.amd.launches, writer))
 }
 
-impl LaunchObserver for Observer {
-    fn before(&self, session: &'static Session, launch: &Launch<'_>) -> Option<Box<dyn Watch>> {
-        launch.kernel?;
-        let (launches, writer) = counted_writer(session, launch.queue, launch.names)?;
-        let origin = Origin {
-            correlation: launch.correlation,
-            paused: launch.paused,
-            ..Origin::here(session)
-        };
-        Some(Box::new(launches.announce(
-            writer,
-            launch.geometry.grid,
-            origin,
-        )))
-    }
+pub fn watch(session: &Session, launch: &Launch<'_>, choice: Choice) -> Option<Box<dyn Watch>> {
+    launch.kernel?;
+    let (launches, writer) = counted_writer(session, launch.queue, launch.names)?;
+    let origin = Origin {
+        correlation: launch.correlation,
+        paused: launch.paused,
+        choice,
+        ..Origin::here(session)
+    };
+    let announcement = launches.announce(writer, launch.geometry.grid, origin);
+    Some(Box::new(announcement))
+}
 
+pub fn groups(session: &Session, launch: &Launch<'_>) -> Option<(Option<u32>, usize)> {
+    counted_writer(session, launch.queue, launch.names)?;
+    let gpu = gpu_of(session, launch.names)?;
+    Some((
+        Some(gpu.position),
+        session.plan()?.groups(&gpu.hsa.arch)?.len(),
+    ))
+}
+
+fn gpu_of(session: &Session, names: QueueNames) -> Option<&'static super::Gpu> {
+    let mut gpus = attachment(session)?.gpus.iter();
+    gpus.find(|gpu| gpu.hsa.node_id as i32 == names.device_number)
+}
+
+impl LaunchObserver for Observer {
     /// Its thread may have the id of one that has ended.
     fn queue_created(&self, session: &'static Session, queue: Queue<'_>, names: QueueNames) {
         if let Some((launches, writer)) = counted_writer(session, queue, names) {

@@ -20,7 +20,7 @@ mod sampling;
 mod topology;
 mod windows;
 
-pub use launches::Observer;
+pub use launches::{Observer, groups, watch};
 pub use opening::{hidden_agents, is_opening_aqlprofile};
 
 use super::cl_amd;

@@ -11,7 +11,7 @@
 use super::group::Group;
 use super::{Cpus, command};
 use crate::counting::log::{CountedLaunch, NOT_ALONE};
-use crate::counting::selection::{Selection, Tally};
+use crate::counting::selection::{Choice, Selection, Tally};
 use crate::counting::watchdog::Named;
 use crate::os::{self, guard};
 use crate::session::{Launch, Watch};
@@ -118,6 +118,7 @@ pub fn bracket(
     cpus: &'static Cpus,
     groups: &'static [Group],
     asked: &Launch<'_>,
+    choice: Choice,
 ) -> Option<Box<dyn Watch>> {
     let selection = cpus.session.part::<Selection>();
     let held = Arc::new(Held {
@@ -134,6 +135,7 @@ pub fn bracket(
     Some(Box::new(Bracket {
         held,
         groups,
+        choice,
         waits,
     }))
 }
@@ -142,6 +144,7 @@ pub fn bracket(
 struct Bracket {
     held: Arc<Held>,
     groups: &'static [Group],
+    choice: Choice,
     /// The program's, that command, and the gate.
     waits: Vec<Owned<kind::Event>>,
 }
@@ -149,7 +152,7 @@ struct Bracket {
 impl Bracket {
     fn pick(&self, asked: &Launch<'_>) -> Option<Counted> {
         let tally = Some(self.held.tally).filter(|_| !asked.paused)?;
-        let pick = tally.next(None, self.groups.len())?;
+        let pick = tally.choose(self.choice, None, self.groups.len())?;
         Some(Counted {
             group: &self.groups[pick.group],
             launch: CountedLaunch {

@@ -12,6 +12,7 @@ mod windows;
 mod workers;
 
 use super::sampler::Sampler;
+use super::selection::Choice;
 use crate::session::{Launch, LaunchObserver, Part, QueueNames, Session, Watch};
 use group::Group;
 use std::collections::BTreeMap;
@@ -90,22 +91,33 @@ fn use_of(session: &'static Session, queue: Queue<'_>, names: QueueNames) -> Opt
     }))
 }
 
+pub fn watch(
+    session: &'static Session,
+    asked: &Launch<'_>,
+    choice: Choice,
+) -> Option<Box<dyn Watch>> {
+    asked
+        .kernel
+        .filter(|_| session.settings.interval.is_none())?;
+    session
+        .existing::<Cpus>()
+        .inspect(|cpus| cpus.check_window(asked.queue));
+    match use_of(session, asked.queue, asked.names)? {
+        Use::EachLaunch(groups) => launch::bracket(session.part(), groups, asked, choice),
+        Use::OverTime(_) | Use::Nothing => None,
+    }
+}
+
+pub fn groups(session: &'static Session, asked: &Launch<'_>) -> Option<(Option<u32>, usize)> {
+    match use_of(session, asked.queue, asked.names)? {
+        Use::EachLaunch(groups) => Some((None, groups.len())),
+        Use::OverTime(_) | Use::Nothing => None,
+    }
+}
+
 pub struct Observer;
 
 impl LaunchObserver for Observer {
-    fn before(&self, session: &'static Session, asked: &Launch<'_>) -> Option<Box<dyn Watch>> {
-        asked
-            .kernel
-            .filter(|_| session.settings.interval.is_none())?;
-        session
-            .existing::<Cpus>()
-            .inspect(|cpus| cpus.check_window(asked.queue));
-        match use_of(session, asked.queue, asked.names)? {
-            Use::EachLaunch(groups) => launch::bracket(session.part(), groups, asked),
-            Use::OverTime(_) | Use::Nothing => None,
-        }
-    }
-
     fn queue_created(&self, session: &'static Session, queue: Queue<'_>, names: QueueNames) {
         if session.settings.interval.is_some() {
             use_of(session, queue, names);

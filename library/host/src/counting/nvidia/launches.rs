@@ -4,6 +4,7 @@ use super::turns::Entry;
 use super::worker::Work;
 use crate::counting::Selection;
 use crate::counting::log::{CountedLaunch, GroupLog};
+use crate::counting::selection::Choice;
 use crate::os;
 use crate::session::{self, Launch, Session, Watch};
 use wavemeter_opencl::Event;
@@ -19,6 +20,7 @@ pub struct Held {
     /// The GPU's position, and how many groups the plan has for it.
     pub index: u32,
     pub groups: usize,
+    pub choice: Choice,
 }
 
 impl Held {
@@ -28,7 +30,7 @@ impl Held {
         let tally = self.session.part::<Selection>().tally(name);
         Some(CountedLaunch {
             name: name.into(),
-            pick: tally.next(Some(self.index), self.groups)?,
+            pick: tally.choose(self.choice, Some(self.index), self.groups)?,
             device_number: asked.names.device_number,
             queue: asked.names.index,
             thread: os::thread_id(),

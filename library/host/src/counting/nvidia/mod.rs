@@ -11,6 +11,7 @@ mod worker;
 
 use super::Selection;
 use super::sampler::Sampler;
+use super::selection::Choice;
 use crate::session::{Launch, LaunchObserver, Part, QueueNames, Session, Watch};
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -146,34 +147,46 @@ fn set_up(
     })
 }
 
+pub fn watch(
+    session: &'static Session,
+    asked: &Launch<'_>,
+    choice: Choice,
+) -> Option<Box<dyn Watch>> {
+    // Markers and barriers give the GPU nothing to do.
+    if asked.kind.op() == Some(Op::Barrier) {
+        return None;
+    }
+    match use_of(session, asked.queue, asked.names.device)? {
+        &Use::EachLaunch {
+            turns,
+            index,
+            groups,
+        } => {
+            let entry = turns.enter(asked.queue, asked.waits, asked.kernel.is_none())?;
+            return Some(Box::new(launches::Held {
+                session,
+                entry,
+                index,
+                groups,
+                choice,
+            }));
+        }
+        Use::Windows(windows) => windows.note_command(session, asked.queue),
+        Use::OverTime(_) | Use::Nothing => {}
+    }
+    None
+}
+
+pub fn groups(session: &'static Session, asked: &Launch<'_>) -> Option<(Option<u32>, usize)> {
+    match *use_of(session, asked.queue, asked.names.device)? {
+        Use::EachLaunch { index, groups, .. } => Some((Some(index), groups)),
+        _ => None,
+    }
+}
+
 pub struct Observer;
 
 impl LaunchObserver for Observer {
-    fn before(&self, session: &'static Session, asked: &Launch<'_>) -> Option<Box<dyn Watch>> {
-        // Markers and barriers give the GPU nothing to do.
-        if asked.kind.op() == Some(Op::Barrier) {
-            return None;
-        }
-        match use_of(session, asked.queue, asked.names.device)? {
-            &Use::EachLaunch {
-                turns,
-                index,
-                groups,
-            } => {
-                let entry = turns.enter(asked.queue, asked.waits, asked.kernel.is_none())?;
-                return Some(Box::new(launches::Held {
-                    session,
-                    entry,
-                    index,
-                    groups,
-                }));
-            }
-            Use::Windows(windows) => windows.note_command(session, asked.queue),
-            Use::OverTime(_) | Use::Nothing => {}
-        }
-        None
-    }
-
     fn queue_created(&self, session: &'static Session, queue: Queue<'_>, names: QueueNames) {
         use_of(session, queue, names.device);
     }

@@ -23,6 +23,8 @@ pub struct Work<'a> {
     pub kind: Kind,
     pub kernel: Option<Kernel<'a>>,
     pub geometry: Geometry,
+    pub dimensions: u32,
+    pub offset: *const usize,
     pub blocking: bool,
     bytes: Option<u64>,
     /// The ends of a copy that the program gave as pointers; null for the others.
@@ -36,6 +38,8 @@ impl<'a> Work<'a> {
             kind,
             kernel: None,
             geometry: Geometry::default(),
+            dimensions: 1,
+            offset: std::ptr::null(),
             blocking: false,
             bytes: None,
             pointers: [std::ptr::null(); 2],
@@ -48,6 +52,15 @@ impl<'a> Work<'a> {
             kernel: Some(kernel),
             geometry,
             ..Self::of(kind)
+        }
+    }
+
+    #[inline]
+    pub fn placed(self, dimensions: u32, offset: *const usize) -> Self {
+        Self {
+            dimensions,
+            offset,
+            ..self
         }
     }
 

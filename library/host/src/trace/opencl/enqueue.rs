@@ -74,7 +74,8 @@ hook!(clEnqueueWriteBuffer => {
 commands! { c:
     Launch {
         clEnqueueNDRangeKernel
-            => Work::launch(Kind::KERNEL, c.kernel, geometry(c.dimensions, c.global, c.local));
+            => Work::launch(Kind::KERNEL, c.kernel, geometry(c.dimensions, c.global, c.local))
+                .placed(c.dimensions, c.offset);
         clEnqueueTask
             => Work::launch(Kind::TASK, c.kernel, Geometry { grid: [1; 3], workgroup: [1; 3] });
         clEnqueueNativeKernel => Work::of(Kind::NATIVE_KERNEL);

@@ -35,6 +35,8 @@ impl<'a> Observed<'a> {
             names: identity.names(),
             kernel: work.kernel,
             geometry: work.geometry,
+            dimensions: work.dimensions,
+            offset: work.offset,
             waits,
             correlation,
             paused: tracer.session.paused(),

@@ -13,18 +13,23 @@ const MEMORY_UNITS: [(&str, &str); 4] = [
     ("CacheShareL1", "L1"),
     ("CacheShareLds", "local memory"),
 ];
-const COMPUTE_UNITS: [(&str, &str); 7] = [
+const COMPUTE_UNITS: [(&str, &str); 8] = [
     ("ComputeShare", "vector"),
     ("ComputeShareFp64", "double precision"),
     ("ComputeShareMatrix", "matrix"),
     ("ComputeShareMultiply", "multiply"),
     ("ComputeShareInteger", "integer"),
     ("ComputeShareSpecial", "special functions"),
+    ("ComputeShareBusy", "vector or matrix"),
     ("ComputeShareIssue", "instruction issue"),
 ];
 /// An exact amount, its estimate, and the peak in billions a second.
 const BYTES: [&str; 3] = ["MemoryBytes", "MemoryBytesEstimate", "MemoryPeak"];
 const FLOPS: [&str; 3] = ["Flops", "FlopsEstimate", "FlopsPeak"];
+/// In megahertz.
+const CLOCK: &str = "EngineClock";
+/// These have an Infinity Cache between L2, where traffic is counted, and memory.
+const WITH_INFINITY_CACHE: [&str; 6] = ["gfx94", "gfx95", "gfx103", "gfx110", "gfx1151", "gfx12"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +55,8 @@ pub struct Bound {
     pub arithmetic: Option<Rate>,
     /// Operations for each byte of device memory.
     pub intensity: Option<f64>,
+    /// The mean clock at which it ran, which `arithmetic`'s peak is for.
+    pub clock_hz: Option<f64>,
     pub peak_source: &'static str,
     /// A position in the report's `devices`.
     pub device: Option<usize>,
@@ -86,6 +93,7 @@ impl Bound {
         shares
             .chain(&BYTES)
             .chain(&FLOPS)
+            .chain(&[CLOCK])
             .any(|name| *name == metric)
     }
 
@@ -121,11 +129,15 @@ impl Bound {
             bandwidth,
             arithmetic,
             intensity: amounts.map(|(flops, bytes)| flops.per_launch / bytes.per_launch),
-            peak_source: match measured.arch.starts_with("gfx") {
-                true => {
+            clock_hz: measured.over_time(CLOCK).map(|megahertz| megahertz * 1e6),
+            peak_source: match (measured.arch.starts_with("gfx"), measured.over_time(CLOCK)) {
+                (true, Some(_)) => {
+                    "the driver's top memory clock and width, and AMD's rates for a compute unit at the measured clock"
+                }
+                (true, None) => {
                     "the driver's top clocks and memory width, and AMD's rates for a compute unit"
                 }
-                false => "CUPTI's sustained rates, at the clocks measured while kernels ran",
+                (false, _) => "CUPTI's sustained rates, at the clocks measured while kernels ran",
             },
             device,
         })
@@ -154,7 +166,11 @@ impl Rate {
 impl Measured {
     /// The share and the name of the busiest part of the memory system.
     pub(super) fn memory(&self) -> Option<(f64, &'static str)> {
-        self.busiest(&MEMORY_UNITS)
+        let mut units = MEMORY_UNITS;
+        if (WITH_INFINITY_CACHE.iter()).any(|chip| self.arch.starts_with(chip)) {
+            units[0].1 = "memory or Infinity Cache";
+        }
+        self.busiest(&units)
     }
 
     pub(super) fn compute(&self) -> Option<(f64, &'static str)> {

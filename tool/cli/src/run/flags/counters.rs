@@ -6,7 +6,7 @@ use crate::run::attach::Variables;
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 use std::time::Duration;
-use wavemeter_metrics::input::{self, Input, InputFile};
+use wavemeter_metrics::input::{self, InputFile};
 use wavemeter_metrics::{Catalogue, Job, Mode, Schedule};
 use wavemeter_perfcounters::cpu;
 use wavemeter_recording::plan::CPU_ARCH;
@@ -33,6 +33,10 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     rotate: Option<u32>,
 
+    /// What to run again when the counters do not fit at once
+    #[arg(long, value_name = "MODE", default_value = "application")]
+    replay_mode: ReplayMode,
+
     /// Count only kernels whose name matches; all kernels are still timed
     #[arg(long, value_name = "REGEX")]
     kernel_include_regex: Option<String>,
@@ -49,6 +53,14 @@ pub struct Args {
     catalogues: crate::catalogues::Args,
 }
 
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
+enum ReplayMode {
+    /// The whole program
+    Application,
+    /// Each counted launch, with its memory restored in between; for OpenCL
+    Kernel,
+}
+
 impl Args {
     /// It may be a pipe, so it is read only once.
     pub fn file(&self) -> Result<InputFile> {
@@ -59,7 +71,7 @@ impl Args {
     }
 
     /// The input file's settings, with the command line's counters and filters merged in.
-    pub fn merged(&self, from_file: &Input) -> Result<Input> {
+    pub fn merged(&self, from_file: &InputFile) -> Result<InputFile> {
         let mut input = from_file.clone();
         let requests = input::requests(&self.pmc.join(" "), None);
         ensure!(
@@ -77,6 +89,11 @@ impl Args {
             }
         }
 
+        let replays_kernels = self.replay_mode == ReplayMode::Kernel;
+        ensure!(
+            !replays_kernels || self.rotate.is_none() && self.pmc_interval.is_none(),
+            "--replay-mode kernel goes with neither --rotate nor --pmc-interval; choose one"
+        );
         let regex = |flag: &Option<String>| input::check_regex(flag.as_deref().unwrap_or(""));
         let (include, exclude) = (
             regex(&self.kernel_include_regex)?,
@@ -93,11 +110,14 @@ impl Args {
             )?;
             if let (Mode::Replay, Some(every)) = (*mode, self.rotate) {
                 *mode = Mode::Rotate { every };
+            } else if replays_kernels {
+                let keeps_sets = *mode != Mode::Replay;
+                *mode = Mode::Kernel { keeps_sets };
             }
         }
         let filtered = include.is_some() || exclude.is_some() || !iterations.is_empty();
-        if !has_counters(&input) && (filtered || self.rotate.is_some()) {
-            let note = "Kernel filters and --rotate apply to counters, and none was asked for.";
+        if !has_counters(&input) && (filtered || self.rotate.is_some() || replays_kernels) {
+            let note = "Kernel filters, --replay-mode and --rotate apply to counters, and none was asked for.";
             input.notes.push(note.into());
         }
         Ok(input)
@@ -107,7 +127,11 @@ impl Args {
         let nanoseconds = self
             .pmc_interval
             .map(|time| time.as_nanos().to_string().into());
-        let mut variables = vec![(variables::INTERVAL, nanoseconds)];
+        let replays = (self.replay_mode == ReplayMode::Kernel).then(|| "1".into());
+        let mut variables = vec![
+            (variables::INTERVAL, nanoseconds),
+            (variables::KERNEL_REPLAY, replays),
+        ];
         if self.pmc_interval.is_none() && (!self.pmc.is_empty() || self.input.is_some()) {
             variables.extend(for_intercepted_queues());
         }
@@ -115,7 +139,7 @@ impl Args {
     }
 
     /// Empty if no counter is asked for.
-    pub fn schedule(&self, input: &Input) -> Result<Schedule> {
+    pub fn schedule(&self, input: &InputFile) -> Result<Schedule> {
         if self.pmc_interval.is_some() {
             interval::check(&input.jobs)?;
         }
@@ -138,6 +162,11 @@ impl Args {
             Some(_) => interval::plan_one_run(&jobs, &catalogues)?,
             None => wavemeter_metrics::plan(&jobs, &catalogues)?,
         };
+        ensure!(
+            !schedule.selection.replays_kernels || schedule.passes.len() <= 1,
+            "--replay-mode kernel runs the program once, so all counters need the same filters, the \
+             same `:device=` and the same one of `pmc` and `pmc_groups`"
+        );
         schedule.selection.notes.extend(refusal.flatten());
         gpus.iter()
             .for_each(|gpu| spare_old_firmware(gpu, &mut schedule));
@@ -170,7 +199,7 @@ fn for_intercepted_queues() -> Variables {
     variables
 }
 
-fn has_counters(input: &Input) -> bool {
+fn has_counters(input: &InputFile) -> bool {
     input
         .jobs
         .iter()

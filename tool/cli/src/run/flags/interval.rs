@@ -74,9 +74,10 @@ pub fn plan_one_run(jobs: &[Job], catalogues: &[Catalogue]) -> Result<Schedule> 
         }
     }
     if !names.is_empty() {
+        let of_left_out = schedule.selection.split_notes();
         let Selection { outputs, notes, .. } = &mut schedule.selection;
         outputs.retain(|output| output.passes == [0]);
-        notes.retain(|note| !note.contains("value combines"));
+        notes.retain(|note| !of_left_out.contains(note));
         notes.push(format!(
             "{} cannot be sampled in the same run, and are left out.",
             names.join(", ")
