@@ -1,5 +1,6 @@
 //! What the walk found, and its place in the report.
 
+use super::course::{Additive, CriticalTime};
 use super::devices::{Device, Devices};
 use super::ranges::Ranges;
 use super::step::Facts;
@@ -77,6 +78,8 @@ impl Outcome {
             *critical_ns.entry(variant).or_default() +=
                 span.end.min(later).saturating_sub(span.start);
             later = later.min(span.start);
+            let (ns, longest) = (span.length(), (span.length(), variant));
+            (walk.devices.course.critical.at(span)).add(&CriticalTime { ns, longest });
         })?;
         let saved = |what_if: usize| match walk.end.saved[what_if] {
             ns if ns.is_finite() => (ns as u64).min(window.length()),
@@ -131,6 +134,8 @@ impl Outcome {
     pub fn add_to(&mut self, report: &mut Report, untimed_ns: u64, is_sampled: bool) {
         self.ranges.finish(report);
         report.host.held_back = std::mem::take(&mut self.devices.samples.held_back);
+        report.course = std::mem::take(&mut self.devices.course);
+        report.course.held_back = std::mem::take(&mut self.devices.samples.over_time);
         report.incomplete = self.incomplete(report);
         for kernel in &mut report.kernels {
             let variants = kernel.variants.iter();
@@ -162,7 +167,8 @@ impl Outcome {
                 &device.in_short_gaps,
             );
             if let Some(shown) = report.devices.get_mut(position) {
-                shown.busy_ns = Some(device.busy.ns + added);
+                // Without skipped intervals, nothing says on which device the untimed launches ran.
+                shown.busy_ns = Some(device.busy.ns + added * u64::from(all_sampled > 0));
                 shown.span_ns = Some(device.first_start.map_or(0, |it| device.busy.until - it));
             }
             (busy_ns, most_added) = (busy_ns + device.busy.ns + added, most_added.max(added));

@@ -99,6 +99,8 @@ pub struct ProcessFacts {
     /// From the call of its first command to the end of its last.
     pub working: Option<Span>,
     pub main_thread: u32,
+    /// It had started up before the analysed interval.
+    pub was_running: bool,
     /// False for a trace of commands alone.
     pub has_enqueue_times: bool,
     /// Some of its commands have no record at all.

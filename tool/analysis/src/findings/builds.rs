@@ -62,7 +62,10 @@ fn slow(priced: &Priced) -> Option<Finding> {
         let longest = time(longest.longest.length());
         message += &format!("; the longest of {builds} builds took {longest}");
     }
-    let subject = longest.map_or("first launches", |it| priced.name(it));
+    let call = priced.changed().find(|it| it.key.subject.is_none());
+    let subject = longest
+        .or(call)
+        .map_or("first launches", |it| priced.name(it));
     (priced.gain_ns >= NOTICEABLE_NS)
         .then(|| priced.finding(subject, message + ".", slow_remedy(priced.report)))
 }

@@ -61,7 +61,8 @@ pub fn propose(report: &Report, groups: &[Group]) -> Vec<Proposal> {
             }));
         }
         let mut parts = shorter(report, groups, kernel, 1.0);
-        parts.retain(|part| !is_short(&groups[part.group]));
+        let is_long = |it: &Group| !is_short(it) && it.device_ns / it.count >= LEAST_LAUNCH_NS;
+        parts.retain(|part| is_long(&groups[part.group]));
         if hot.len() < MOST_HOT {
             hot.extend(Proposal::of("hot-kernel", parts, move |priced| {
                 hot_kernel(priced, position)

@@ -286,6 +286,14 @@ impl Coverage {
         ]
     };
 
+    /// Whether the [`TimePart`] with this key is not known to be idle.
+    pub fn is_unknown(key: &str) -> bool {
+        Self::ALL
+            .into_iter()
+            .filter_map(Self::unknown_as)
+            .any(|(its, _)| its == key)
+    }
+
     /// The key and the label of its row in the breakdown. Sampled time is estimated instead, and
     /// overwritten time lies before the interval that is broken down.
     fn unknown_as(self) -> Option<(&'static str, &'static str)> {

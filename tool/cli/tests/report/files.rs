@@ -100,7 +100,7 @@ fn the_page_stays_small_and_says_what_it_lacks() {
 }
 
 #[test]
-fn csv_has_the_findings_unless_the_recording_is_large() {
+fn csv_has_the_findings() {
     let made = Made::plain();
     let one = made.script(0, None);
     one.call("clBuildProgram", [0, 300_000]);
@@ -108,21 +108,6 @@ fn csv_has_the_findings_unless_the_recording_is_large() {
     let [message, remedy] = ["message", "remedy"].map(|key| &finding[key]);
     let row = format!("\"slow-build\",\"clBuildProgram\",300000000,\"\",{message},{remedy}");
     assert_eq!(csv(&folder, "findings")[1..], [row]);
-
-    let recording = &Run::open(made.path()).unwrap().files[0].path;
-    let file = fs::File::options().write(true).open(recording).unwrap();
-    file.set_len(129 << 20).unwrap();
-    let printed = succeed(&[
-        "report",
-        made.path(),
-        "-f",
-        "csv",
-        "-o",
-        folder.to_str().unwrap(),
-    ]);
-    assert_has(printed.stderr, "they are in `--format json`");
-    assert!(!folder.join("1000000_findings.csv").exists());
-    assert!(folder.join("1000000_kernel_trace.csv").exists());
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Each rule's gain, and the near misses that must raise nothing.
+//! The rules on recordings without edges, the faults, and the rules about a kernel's shape.
+//! `gains` has those that the dependency model prices.
 
 use crate::script::{MS, Script};
 use crate::{Made, assert_has, geometry, json};
@@ -11,7 +12,9 @@ fn assert_finds(expected: &[(&str, u64)], write: impl FnOnce(&mut Script)) -> St
     let mut script = made.script(0, None);
     script.call("clCreateContext", [0, 0]);
     write(&mut script);
-    let found = made.findings();
+    let mut found = made.findings();
+    // Most of these processes do little but run one kernel.
+    found.retain(|(code, _)| code != "hot-kernel");
     let findings = json(made.path())["findings"].to_string();
     assert_eq!(
         Vec::from_iter(found.iter().map(|(code, gain)| (&**code, *gain))),
@@ -33,7 +36,7 @@ fn builds() {
         }
     };
     let text = assert_finds(&[("repeated-build", 300 * MS)], builds([1; 4], 100));
-    assert_has(text, "built 4 times");
+    assert_has(text, "3 builds repeated an earlier one");
     assert_finds(
         &[("slow-build", 300 * MS), ("repeated-build", 100 * MS)],
         builds([1, 2, 3, 1], 100),
@@ -46,8 +49,9 @@ fn builds() {
     assert_has(from_binaries, "brings binaries already");
     // The device works through them, so they cost nothing.
     assert_finds(&[], |one| {
-        builds([1; 4], 100)(one);
         one.kernel("k", [0, 0, 400 * MS]);
+        builds([1; 4], 100)(one);
+        one.call("clFinish", [400 * MS, 400 * MS]);
     });
 }
 
@@ -61,12 +65,12 @@ fn allocations() {
             }
         }
     };
-    assert_finds(&[("allocation-churn", 300)], churn(11));
+    assert_finds(&[("allocation-churn", 310)], churn(11));
     assert_finds(&[], churn(5));
     // The device works through these calls, whatever idle time the run has elsewhere.
     assert_finds(&[], |one| {
+        one.kernel("k", [0, 0, 600]);
         churn(11)(one);
-        one.kernel("k", [0, 0, 330]);
         one.call("clFinish", [600, 600]);
     });
     let allocate_at = |time: fn(u64) -> u64| {
@@ -89,63 +93,6 @@ fn allocations() {
 }
 
 #[test]
-fn waits_and_launches() {
-    let rounds = |kernel_us: u64| {
-        move |one: &mut Script| {
-            one.short_calls("clEnqueueNDRangeKernel", 200, 5);
-            for start in (0..200).map(|n| n * (kernel_us + 20)) {
-                one.kernel("k", [start, start + 10, start + 10 + kernel_us]);
-                one.call("clFinish", [start + 5, start + 20 + kernel_us]);
-            }
-        }
-    };
-    assert_has(
-        assert_finds(&[("wait-per-launch", 4000 + 400 / 3)], rounds(2)),
-        "200 times, clFinish",
-    );
-    assert_finds(&[], rounds(200));
-    // Waits of a second each are no round trips.
-    assert_finds(&[], |one| {
-        for start in (0..20).map(|n| n * 1000 * MS) {
-            one.kernel("k", [start, start + 10, start + 12]);
-            one.call("clFinish", [start, start + 1000 * MS]);
-        }
-    });
-    // The time between these rounds goes to uploads, which no change to the waits would save.
-    assert_finds(&[("transfer-bound", 200 * MS)], |one| {
-        for start in (0..20).map(|n| n * (10 * MS + 20)) {
-            one.kernel("k", [start, start + 10, start + 12]);
-            one.call("clFinish", [start, start + 20]);
-            let upload = [start + 20, start + 20 + 10 * MS];
-            one.call_with("clCreateBuffer", upload, |it| it.traits = Traits::UPLOADS);
-        }
-    });
-    let storm = |kernel_us: u64| {
-        move |one: &mut Script| {
-            one.short_calls("clEnqueueNDRangeKernel", 200, 10);
-            (0..200).for_each(|n| one.kernel("k", [n * 10, n * 10, n * 10 + kernel_us]));
-        }
-    };
-    assert_finds(&[("launch-bound", 1992)], storm(2));
-    // Setting arguments is no call that launches, and a sleep elsewhere is not theirs to gain.
-    let found = assert_finds(&[("launch-bound", 2000)], |one| {
-        storm(2)(one);
-        one.short_calls("clSetKernelArg", 2000, 0);
-        one.call("clGetEventInfo", [30 * MS, 30 * MS]);
-    });
-    assert_has(found, "a call to launch one takes 10.0 µs");
-    // Nor is the program's own work between bursts of launches.
-    assert_finds(&[("launch-bound", 20_442)], |one| {
-        one.short_calls("clEnqueueNDRangeKernel", 2000, 10);
-        for start in (0..2000).map(|n| n * 10 + n / 200 * 4 * MS) {
-            one.kernel("k", [start, start, start + 2]);
-        }
-    });
-    // The calls are slow because the queue is full.
-    assert_finds(&[], storm(9));
-}
-
-#[test]
 fn gaps() {
     let gaps = |count: u64, ms: u64| {
         move |one: &mut Script| {
@@ -153,6 +100,7 @@ fn gaps() {
                 one.kernel("before", [start, start, start + MS]);
                 let after = start + (ms + 1) * MS;
                 one.kernel("after", [after, after, after + MS]);
+                one.call("clFinish", [after, after + MS]);
             }
         }
     };
@@ -162,47 +110,34 @@ fn gaps() {
     );
     assert_finds(&[("idle-gap", 200 * MS)], gaps(10, 20));
     // A busy machine does this to any program.
-    assert_finds(&[], gaps(3, 40));
+    assert_finds(&[], gaps(2, 40));
     assert_finds(&[], |one| {
         one.kernel("k", [300 * MS, 300 * MS, 301 * MS]);
     });
 }
 
 #[test]
-fn copies() {
-    let copies = |count: u64, bytes, us: u64, kernel_ms: u64, traits| {
+fn the_remedy_for_long_copies_fits_their_cause() {
+    let copies = |kernel_ms: u64, traits| {
         move |one: &mut Script| {
-            for start in (0..count).map(|n| n * us) {
-                one.copy(bytes, [start, start, start + us]);
-                one.call_with("clEnqueueWriteBuffer", [start, start + us], |it| {
+            for start in (0..20).map(|n| n * 5 * MS) {
+                one.copy(1 << 26, [start, start, start + 5 * MS]);
+                one.call_with("clEnqueueWriteBuffer", [start, start + 5 * MS], |it| {
                     it.traits = traits
                 });
             }
-            one.kernel("k", [count * us, count * us, count * us + kernel_ms * MS]);
+            one.kernel("k", [100 * MS, 100 * MS, (100 + kernel_ms) * MS]);
+            one.call("clFinish", [100 * MS, (100 + kernel_ms) * MS]);
         }
     };
     let (pinned, pageable) = (Traits::BLOCKING, Traits::BLOCKING | Traits::PAGEABLE);
-    assert_finds(
-        &[("tiny-transfers", 20 * MS)],
-        copies(1000, 64, 20, 1, pinned),
-    );
-    // Reading four bytes back is slow only because it waits.
-    assert_finds(&[], |one| {
-        one.copy(4, [0, 100 * MS, 100 * MS]);
-        one.call_with("clEnqueueWriteBuffer", [0, 100 * MS], |it| {
-            (it.traits, it.bytes) = (pinned, 4)
-        });
-    });
-    let bound = [("transfer-bound", 50 * MS)];
+    let bound = [("transfer-bound", 95 * MS)];
     assert_has(
-        assert_finds(&bound, copies(10, 1 << 26, 5 * MS, 20, pageable)),
+        assert_finds(&bound, copies(20, pageable)),
         "pageable memory",
     );
-    assert_has(
-        assert_finds(&bound, copies(10, 1 << 26, 5 * MS, 20, pinned)),
-        "little overlap",
-    );
-    assert_finds(&[], copies(10, 1 << 26, 5 * MS, 60, pageable));
+    assert_has(assert_finds(&bound, copies(20, pinned)), "little overlap");
+    assert_finds(&[], copies(120, pageable));
 }
 
 #[test]
@@ -217,12 +152,98 @@ fn failures() {
             one.kernel("k", [1, 1, 1000]);
         }
     };
-    let text = assert_finds(&[("failed-call", 1)], fail(Traits::default()));
+    let text = assert_finds(&[("failed-call", 0)], fail(Traits::default()));
     assert_has(
         text,
         "clBuildProgram failed with CL_BUILD_PROGRAM_FAILURE: 3:1: unknown type",
     );
     assert_finds(&[], fail(Traits::PROBE));
+}
+
+fn fail(one: &Script, name: &str, error: &str, line: u32, time: u64) {
+    let (error, site) = (one.writer.recorder.name(error.as_bytes()), one.site(line));
+    one.call_with(name, [time, time + 1], |it| {
+        (it.status, it.error, it.site) = (-1, error, site)
+    });
+}
+
+#[test]
+fn a_retry_that_succeeds_is_no_failure() {
+    for (line, expected) in [(1, &[][..]), (2, &[("failed-call", 0)])] {
+        assert_finds(expected, |one| {
+            (0..3).for_each(|time| fail(one, "clCreateBuffer", "CL_INVALID_BUFFER_SIZE", 1, time));
+            let site = one.site(line);
+            one.call_with("clCreateBuffer", [3, 4], |it| it.site = site);
+        });
+    }
+}
+
+#[test]
+fn the_failure_that_caused_the_others_comes_first_and_stands_for_them() {
+    let text = assert_finds(&[("failed-call", 0), ("slow-build", 300 * MS)], |one| {
+        one.call("clBuildProgram", [0, 300 * MS]);
+        fail(one, "clCreateKernel", "CL_INVALID_KERNEL_NAME", 1, 300 * MS);
+        fail(one, "clSetKernelArg", "CL_INVALID_KERNEL", 2, 301 * MS);
+        fail(
+            one,
+            "clEnqueueNDRangeKernel",
+            "CL_INVALID_KERNEL",
+            3,
+            302 * MS,
+        );
+    });
+    assert_has(
+        text,
+        "CL_INVALID_KERNEL_NAME. As a result, 2 later calls failed too.",
+    );
+}
+
+#[test]
+fn a_leak_names_the_function_of_its_own_site() {
+    let text = assert_finds(&[("leak", 0)], |one| {
+        let site = one.site(1);
+        for n in 0..200 {
+            one.allocate(1000 + n, 64, [0; 2]);
+            one.free(1000 + n, [0; 2]);
+        }
+        for n in 0..100 {
+            one.call_with("clSVMAlloc", [200 + n; 2], |it| {
+                (it.traits, it.subject, it.bytes, it.site) = (Traits::ALLOCATES, n, 64, site);
+            });
+        }
+    });
+    assert_has(text, r#""subject":"clSVMAlloc""#);
+}
+
+#[test]
+fn a_recording_without_edges_says_which_rules_could_not_run() {
+    let made = Made::plain();
+    let one = made.script(0, None);
+    one.kernel("k", [0, 10, 20]);
+    one.call("clFinish", [5, 30]);
+    let report = json(made.path());
+    let skipped = report["rules_skipped"].as_array().unwrap().iter();
+    let skipped = skipped.filter(|it| {
+        it["cause"]
+            .as_str()
+            .unwrap()
+            .contains("what each call waited for")
+    });
+    let codes = Vec::from_iter(skipped.map(|it| &it["code"]));
+    assert_eq!(
+        codes,
+        [
+            "object-churn",
+            "repeated-upload",
+            "no-overlap",
+            "wait-per-launch"
+        ]
+    );
+    assert_eq!(report["kernels"][0]["critical_ns"], 10_000);
+    assert_has(
+        crate::succeed(&["report", made.path()]).stdout,
+        "not checked: object-churn,",
+    );
 }
 
 /// Launches of a millisecond side by side, on a GPU of 100 compute units.
@@ -248,6 +269,7 @@ fn launch(geometry: Geometry, lds: u32, scratch: u32, queues: u32) -> impl FnOnc
         });
         (one.geometry, one.detail.dynamic_lds_bytes) = (geometry, lds);
         (0..queues).for_each(|_| one.kernel("k", [0, 0, MS]));
+        one.call("clFinish", [0, MS * u64::from(queues > 0)]);
     }
 }
 
@@ -262,6 +284,17 @@ fn launches_that_cannot_fill_the_device() {
         &[("group-size", 750)],
         launch(Geometry { workgroup, ..full }, 0, 0, 1),
     );
+    // The runtime chooses the size of a group, and it must divide the grid's.
+    let prime = |grid| Geometry {
+        grid: [grid, 1, 1],
+        workgroup: [0; 3],
+    };
+    let text = assert_finds(&[("group-size", 984)], launch(prime(4_000_037), 0, 0, 1));
+    assert_has(
+        text,
+        "global size of 4000037, which only groups of 1 work-item divide",
+    );
+    assert_finds(&[], launch(prime(4_000_000), 0, 0, 1));
     let text = assert_finds(&[("low-occupancy", 937)], launch(full, 32768, 0, 1));
     assert_has(text, "32.0 KiB of LDS for each group, so only 6%");
     assert_finds(&[("spills", 1000)], launch(full, 0, 400, 1));

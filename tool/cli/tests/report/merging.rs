@@ -119,10 +119,7 @@ fn ranks_show_their_imbalance_and_share_a_device() {
         report["warnings"],
         json!(["of 4 ranks, these recorded nothing: 2"])
     );
-    assert_has(
-        succeed(&["report", made.path()]).stdout,
-        "rank 3 spends 100% longer",
-    );
+    assert_has(succeed(&["report", made.path()]).stdout, "+100%");
 }
 
 #[test]

@@ -59,13 +59,16 @@ fn what_is_no_recording_is_refused_with_a_remedy() {
     let mistakes = [
         (
             &["report", "/no/such/folder"][..],
-            "give the folder of `wavemeter run -d`",
+            "give the directory of `wavemeter run -d`",
         ),
         (
             &["report", folder.path().to_str().unwrap()],
             "holds no recording",
         ),
-        (&["report", manifest], "not a wavemeter recording"),
+        (
+            &["report", manifest],
+            "neither a wavemeter recording nor a trace",
+        ),
         (
             &["report", FIXTURE, "-f", "pftrace", "-o", "/dev/full"],
             "cannot write /dev/full",
@@ -92,8 +95,9 @@ fn a_damaged_file_costs_only_its_own_records() {
         .write(true)
         .open(cut.recorder.path())
         .unwrap();
+    drop(cut);
     // Header, definitions, the chunk's first word and its span, and five launches and a half.
-    file.set_len(128 + 4096 + 8 + 24 + 220).unwrap();
+    file.set_len(128 + 4096 + 8 + 24 + 264).unwrap();
     std::fs::write(made.run.pass(1).unwrap().join("empty.wmr"), "").unwrap();
     let report = json(made.path());
     assert_eq!(report["ledger"]["recorded"], 15);

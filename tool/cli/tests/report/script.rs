@@ -66,13 +66,21 @@ impl Script {
             "clCreateContext" => Class::Startup,
             "clBuildProgram" => Class::Build,
             "clCreateBuffer" | "clReleaseMemObject" => Class::Allocation,
-            "clEnqueueWriteBuffer" => Class::Transfer,
+            "clEnqueueWriteBuffer" | "clEnqueueReadBuffer" => Class::Transfer,
             "clEnqueueNDRangeKernel" | "clSetKernelArg" => Class::Launch,
-            "clFinish" => Class::Wait,
+            "clFinish" | "clWaitForEvents" => Class::Wait,
             _ => Class::Other,
         };
         let function = Function::new(name, Api::OpenCl, class);
         self.writer.recorder.function(&function)
+    }
+
+    /// A line of `app.py`.
+    pub fn site(&self, line: u32) -> SiteId {
+        let recorder = &self.writer.recorder;
+        let [file, function] = ["app.py", "main"].map(|it| recorder.name(it.as_bytes()));
+        let (frames, script) = (Vec::new(), vec![(file, function, line)]);
+        recorder.site(&Site { frames, script })
     }
 
     pub fn call(&self, name: &str, span: [u64; 2]) {

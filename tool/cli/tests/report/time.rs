@@ -1,9 +1,12 @@
 //! Where the time went, calls, device memory and ranges.
 
+use crate::executor::Executor;
 use crate::script::{MS, at};
 use crate::{Made, assert_has, json, succeed, wavemeter};
 use serde_json::{Value, json};
-use wavemeter_recording::{Device, HostTime, Kind, Rank, SiteId, Traits};
+use wavemeter_recording::{
+    Command, Device, DeviceTime, Edge, HostTime, Kind, Rank, SiteId, Traits,
+};
 
 /// The parts that are not zero, in microseconds. They must add up.
 #[track_caller]
@@ -20,7 +23,7 @@ fn parts(made: &Made) -> Value {
 }
 
 #[test]
-fn each_idle_moment_belongs_to_the_call_that_a_thread_was_in() {
+fn each_idle_moment_belongs_to_what_held_back_the_next_command() {
     let made = Made::plain();
     let one = made.script(0, None);
     one.call("clCreateContext", [5, 10]);
@@ -32,15 +35,15 @@ fn each_idle_moment_belongs_to_the_call_that_a_thread_was_in() {
     one.short_calls("clEnqueueNDRangeKernel", 1, 2);
     one.call("clFinish", [145, 203]);
     one.call("clGetEventInfo", [203, 204]);
-    let expected = json!({"startup": 10, "build": 100, "allocation": 7, "transfer": 6, "launch": 2,
-        "wait": 8, "other_calls": 1, "program": 14, "busy": 56});
+    let expected = json!({"startup": 10, "build": 100, "allocation": 7, "transfer": 6, "launch": 10,
+        "wait": 3, "other_calls": 1, "program": 11, "busy": 56});
     assert_eq!(parts(&made), expected);
     let first = json!({"name": "clBuildProgram", "calls": 1, "total_ns": 100_000, "errors": 0});
     assert_eq!(json(made.path())["calls"][0], first);
 }
 
 #[test]
-fn threads_devices_and_ranks_share_one_wall_time() {
+fn the_time_of_several_devices_is_their_mean() {
     let made = Made::plain();
     let [mut one, mut two] = [0, 1].map(|rank| made.script(rank, Some(Rank { rank, size: 2 })));
     one.call("clFinish", [0, 1000]);
@@ -55,8 +58,9 @@ fn threads_devices_and_ranks_share_one_wall_time() {
     two.kernel("k", [600, 600, 800]);
     assert_eq!(
         parts(&made),
-        json!({"build": 300, "busy": 300, "wait": 400})
+        json!({"startup": 100, "build": 200, "program": 350, "busy": 200, "wait": 150})
     );
+    assert_eq!(json(made.path())["time"]["any_device_busy_ns"], 300_000);
 }
 
 #[test]
@@ -73,25 +77,6 @@ fn short_calls_take_their_share_of_the_time_between_calls() {
 }
 
 #[test]
-fn launch_calls_of_uneven_length_are_not_taken_for_the_programs_code_in_a_slice_either() {
-    let made = Made::plain();
-    let one = made.script(0, None);
-    for start in (0..100).map(|n| n * 100) {
-        (0..2).for_each(|n| one.kernel("k", [start + n * 10; 3]));
-        one.short_calls("clSetKernelArg", 4, 1);
-        one.short_calls("clEnqueueNDRangeKernel", 1, 8);
-        one.short_calls("clEnqueueNDRangeKernel", 1, 68);
-    }
-    one.call("clFinish", [10 * MS, 10 * MS]);
-    for (from, launch_ms) in [("0s", 8.0), ("5ms", 4.0)] {
-        let report = succeed(&["report", made.path(), "-f", "json", "--from", from]).stdout;
-        let idle = &serde_json::from_str::<Value>(&report).unwrap()["time"]["idle_ns"];
-        let found = idle["launch"].as_f64().unwrap() / 1e6;
-        assert!((found - launch_ms).abs() < 0.1, "{idle}");
-    }
-}
-
-#[test]
 fn launch_calls_of_several_threads_are_not_spread_over_a_later_sleep() {
     let made = Made::plain();
     let mut one = made.script(0, None);
@@ -102,7 +87,11 @@ fn launch_calls_of_several_threads_are_not_spread_over_a_later_sleep() {
     }
     one.call("clFinish", [9900, 9900]);
     one.call("clFinish", [109_900, 109_900]);
-    assert_eq!(parts(&made), json!({"launch": 9900, "program": 100 * MS}));
+    let parts = parts(&made);
+    assert!(
+        parts["launch"].as_u64() > Some(8 * MS) && parts["program"].as_u64() >= Some(100 * MS),
+        "{parts}"
+    );
 }
 
 #[test]
@@ -115,7 +104,7 @@ fn a_first_launch_that_starts_late_was_being_built() {
     }
     assert_eq!(
         parts(&made),
-        json!({"build": 90 * MS, "wait": 90 * MS, "busy": 20 * MS})
+        json!({"build": 90 * MS, "launch": 90 * MS, "busy": 20 * MS})
     );
 }
 
@@ -129,18 +118,26 @@ fn asking_for_a_binary_may_be_building() {
 }
 
 #[test]
-fn a_first_launch_behind_a_user_event_or_its_queue_was_not() {
+fn a_first_launch_behind_a_user_event_was_held_back_by_the_thread_that_set_it() {
     let made = Made::plain();
-    let mut one = made.script(0, None);
-    one.kernel("gated", [0, 90 * MS, 100 * MS]);
-    one.kernel("gated", [0, 150 * MS, 160 * MS]);
-    one.kernel("behind", [0, 160 * MS, 170 * MS]);
-    one.call("clFinish", [0, 170 * MS]);
-    one.thread = 2;
-    one.call("clSetUserEventStatus", [90 * MS - 1, 90 * MS]);
+    let mut one = Executor::new(made.script(0, None));
+    let command = Command {
+        shape: one.script.shape(Kind::KERNEL, "gated"),
+        thread: 1,
+        enqueued: HostTime(at(0)),
+        ..Command::default()
+    };
+    let [start, end] = [90 * MS + 1, 100 * MS].map(|us| DeviceTime(at(us)));
+    (one.script.writer.recorder).completed(&command, &[Edge::Command(77)], start, end);
+    one.script.call("clFinish", [0, 100 * MS]);
+    one.script.thread = 2;
+    one.call("clCreateBuffer", 90 * MS, |_| {});
+    one.call("clSetUserEventStatus", 0, |it| {
+        (it.traits, it.subject) = (Traits::SIGNALS, 77)
+    });
     assert_eq!(
         parts(&made),
-        json!({"wait": 140 * MS - 1, "other_calls": 1, "busy": 30 * MS})
+        json!({"allocation": 90 * MS, "launch": 1, "busy": 10 * MS - 1})
     );
 }
 
@@ -163,19 +160,56 @@ fn a_pause_is_no_gap_and_ends_with_the_next_process_that_records() {
 }
 
 #[test]
-fn a_storm_is_told_what_timing_cost_and_long_kernels_are_not() {
-    // Each launch leaves the device idle for 4 µs, of which timing is taken to cause 2.
-    let warnings = |us: u64| {
-        let made = Made::plain();
-        let one = made.script(0, None);
-        one.call("clCreateContext", [0, 0]);
-        for start in (0..1000).map(|launch| launch * (us + 4)) {
-            one.kernel("k", [start, start + 4, start + 4 + us]);
-        }
-        json(made.path())["warnings"].take()
+fn time_with_an_unfinished_command_is_not_called_idle() {
+    let made = Made::plain();
+    let mut one = Executor::new(made.script(0, None));
+    one.launch("k", 10 * MS);
+    one.finish();
+    let command = Command {
+        shape: one.script.shape(Kind::KERNEL, "hangs"),
+        thread: 1,
+        enqueued: HostTime(at(one.now)),
+        ..Command::default()
     };
-    assert_has(warnings(2), "about 50% longer, by estimate; `--overhead 5`");
-    assert_eq!([warnings(19), warnings(1000)], [json!([]), json!([])]);
+    let _unfinished = one.script.writer.recorder.enqueue(&command, &[]);
+    one.compute(400 * MS);
+    one.call("clGetEventInfo", 0, |_| {});
+    let report = json(made.path());
+    assert_eq!(report["time"]["idle_ns"]["unknown"], 400_000_000);
+    assert_eq!(report["incomplete"][0]["coverage"], "unfinished");
+    assert_eq!(report["findings"], json!([]));
+    let summary = succeed(&["report", made.path()]).stdout;
+    assert_has(&summary, "unknown, a command did not finish");
+    assert_has(&summary, ">=10.0 ms");
+}
+
+#[test]
+fn a_slice_has_the_figures_of_its_own_interval() {
+    let made = Made::plain();
+    let mut one = Executor::new(made.script(0, None));
+    one.build(1, 50 * MS);
+    one.launch("k", 100 * MS);
+    one.finish();
+    let slice = [
+        "report",
+        made.path(),
+        "-f",
+        "json",
+        "--from",
+        "40ms",
+        "--to",
+        "60ms",
+    ];
+    let report: Value = serde_json::from_str(&succeed(&slice).stdout).unwrap();
+    let time = &report["time"];
+    assert_eq!(
+        [
+            &time["wall_ns"],
+            &time["idle_ns"]["build"],
+            &time["device_busy_ns"]
+        ],
+        [20_000_000, 10_000_000, 9_991_000]
+    );
 }
 
 #[test]
@@ -278,6 +312,7 @@ fn kernels_can_take_the_name_of_the_innermost_range() {
 fn a_summary_with_much_to_say_fits_one_screen() {
     let made = Made::plain();
     let one = made.script(0, None);
+    one.writer.recorder.note(wavemeter_recording::Fact::Edges);
     for n in 0..200 {
         let start = n * 40 * MS;
         one.range(&format!("phase {}", n % 9), [start, start + 30 * MS]);

@@ -106,7 +106,7 @@ impl Collector {
                 before.saturating_sub(call.end),
                 ran.start.saturating_sub(before),
             );
-            match queued_ns > 2 * gap_ns {
+            match queued_ns / 2 > gap_ns {
                 true => sample.gap.add(gap_ns),
                 false => sample.latency.add(ran.start - call.start),
             }
@@ -196,7 +196,7 @@ impl Collector {
         launched.insert(key);
         process.launched_programs.insert(shape.program);
         // The launches before a slice are not seen, so there only a call's record can tell.
-        let is_first = self.window.start == self.run_start;
+        let is_first = self.window.start == self.run_start && !process.is_thinned;
         (is_first, rebuilt.map(|it| it.1))
     }
 

@@ -17,6 +17,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::io;
 use wavemeter_recording::{Exit, Fact, QueueId, TimingCost};
 
+/// Over half a year. A later time comes from a damaged record, and would overflow the sums.
+const LONGEST_NS: u64 = 1 << 54;
+
 pub struct Collector {
     steps: Sorter<Step>,
     groups: Groups,
@@ -60,6 +63,8 @@ struct Process {
     /// Each queue's number in the run, and the end of its latest command.
     queues: FxHashMap<QueueId, (u32, u64)>,
     has_edges: bool,
+    /// Any launch may follow some that have no record, so a late start proves nothing.
+    is_thinned: bool,
     /// Stands for the length of a launch call and of a copy call in a recording without edges.
     mean_call_ns: [u64; 2],
     short_calls: Parts,
@@ -97,6 +102,7 @@ impl Collector {
     pub fn new(run: &Run) -> Self {
         let (slice, run_start, run_end) = (run.window(), run.start(), run.end());
         let start = run_start.max(slice.start).max(run.kept_from().unwrap_or(0));
+        let end = run_end.unwrap_or(u64::MAX).min(slice.end);
         let mut groups = Groups::default();
         // The first group stands for the end of each process.
         groups.find(Key::default());
@@ -106,7 +112,7 @@ impl Collector {
             facts: Facts::default(),
             window: Span {
                 start,
-                end: run_end.unwrap_or(u64::MAX).min(slice.end).max(start),
+                end: end.clamp(start, start.saturating_add(LONGEST_NS)),
             },
             run_start,
             run_end,
@@ -217,15 +223,17 @@ impl Collector {
         for device in source.devices.values() {
             self.devices[*device].timing = source.timing_cost(*device);
         }
-        let started = self.clamp(source.time(source.file.process.started));
+        let started = source.time(source.file.process.started);
         self.process = Process {
             facts: ProcessFacts {
                 rank: source.file.rank(),
-                life: Span::at(started),
+                life: Span::at(self.clamp(started)),
+                was_running: self.run_start < self.window.start && started < self.window.start,
                 has_dropped: source.header.dropped_commands > 0,
                 ..ProcessFacts::default()
             },
             has_edges: source.has_edges(),
+            is_thinned: !source.has_edges() && definitions.untimed().next().is_some(),
             mean_call_ns: [Cause::Launch, Cause::Transfer]
                 .map(|cause| time[cause].checked_div(calls[cause]).unwrap_or(0)),
             short_calls: time,

@@ -26,10 +26,7 @@ impl Walk<'_> {
             start: thread.at.node.time,
             end: time.max(thread.at.node.time),
         };
-        let cause = match process.latest_thread {
-            Some(_) => Cause::Program,
-            None => Cause::Startup,
-        };
+        let cause = self.outside_calls(position);
         if cause == Cause::Startup && thread.at.thread != facts.main_thread {
             let holds = thread.at.holds.iter_mut();
             holds.for_each(|hold| hold.since = self.devices.all[hold.device].covered_until);
@@ -62,13 +59,13 @@ impl Walk<'_> {
         }
         node.time = span.end;
         let spent = &mut self.spent[position];
-        spent.own_ns +=
-            own.length() * u64::from(cause == Cause::Program && own.length() < SHORT_GAP_NS);
+        spent.own_ns += own.length().min(SHORT_GAP_NS) * u64::from(cause == Cause::Program);
         spent.working_ns += own_ns * u64::from(!is_edge);
         if let Some(group) = group.filter(|_| !is_edge && own_ns > spent.longest_gap.0) {
             spent.longest_gap = (own_ns, self.groups[group as usize].key.site);
         }
-        spent.communicating_ns += mpi.length() * u64::from(!is_edge);
+        spent.communicating_ns =
+            (spent.communicating_ns).saturating_add(mpi.length() * u64::from(!is_edge));
         if let Some(group) = group.filter(|_| own_ns >= LOOP_NS && idle_ns > 0) {
             let before = thread.latest.and_then(|(_, subject)| subject);
             self.held[group as usize].add(Span::lasting(span.end - idle_ns, idle_ns), before);

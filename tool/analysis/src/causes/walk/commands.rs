@@ -248,9 +248,12 @@ impl Walk<'_> {
         let inside_ns = timing.device_ns - outside_ns;
         host.set(&thread.at.node);
         host.time = time;
-        host.pass(from_call, timing.call_ns + outside_ns, changes, |it| {
-            it.delay
-        });
+        host.pass(
+            from_call,
+            timing.call_ns.saturating_add(outside_ns),
+            changes,
+            |it| it.delay,
+        );
         before.pass(from_before, outside_ns, changes, |it| it.delay);
         if has_call {
             before.join(&host);
@@ -279,7 +282,8 @@ impl Walk<'_> {
                 (self.devices).offer(hold, thread.at.thread, thread.at.node.time, start);
             }
             let is_collective = key.subject.is_some_and(|it| self.facts.collectives[it]);
-            self.spent[process].communicating_ns += it.ns * u64::from(is_collective);
+            let spent = &mut self.spent[process].communicating_ns;
+            *spent = spent.saturating_add(it.ns * u64::from(is_collective));
             self.devices.add(Work {
                 ready,
                 delay: if compiles { Cause::Build } else { key.cause },

@@ -175,6 +175,17 @@ impl<'a> Walk<'a> {
         self.facts.threads[thread.at.thread as usize].process
     }
 
+    /// What a process's time outside calls counts as. It is starting up until its first call.
+    #[inline]
+    fn outside_calls(&self, process: usize) -> Cause {
+        match self.processes[process].latest_thread.is_some()
+            || self.facts.processes[process].was_running
+        {
+            true => Cause::Program,
+            false => Cause::Startup,
+        }
+    }
+
     /// A thread goes on from its process's latest one, and a process from one that has ended.
     #[cold]
     fn begin(&mut self, id: u32, time: u64) -> Box<Thread> {
@@ -257,9 +268,9 @@ impl<'a> Walk<'a> {
             thread.mpi_ns = thread.mpi_ns.saturating_add(sample.ns);
             return;
         }
-        let blame = match self.processes[process].latest_thread {
-            Some(_) => Blame::OwnCode,
-            None => Blame::StartingUp,
+        let blame = match self.outside_calls(process) {
+            Cause::Startup => Blame::StartingUp,
+            _ => Blame::OwnCode,
         };
         let devices = self.facts.processes[process].devices.iter();
         let idle_since = devices.map(|it| self.devices.all[*it].covered_until).min();
@@ -279,9 +290,7 @@ impl<'a> Walk<'a> {
         for device in &self.facts.processes[process].devices {
             let span = Span::lasting(start, ns);
             let mut work = Work::unknown(*device, span, coverage);
-            if latest.is_none() {
-                work.delay = Cause::Startup;
-            }
+            work.delay = self.outside_calls(process);
             self.devices.add(work);
         }
         self.processes[process].doubt = Some(coverage);

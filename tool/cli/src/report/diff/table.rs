@@ -4,6 +4,7 @@ use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Scre
 use crate::summary::row;
 use anstyle::Style;
 use wavemeter_analysis::diff::{Change, Diff, KernelDiff, Verdict};
+use wavemeter_analysis::model::Coverage;
 use wavemeter_analysis::text::{count, describe, some_of};
 use wavemeter_recording::Exit;
 
@@ -153,7 +154,16 @@ impl Page<'_> {
         causes.sort_by(|(_, a), (_, b)| b.old.max(b.new).total_cmp(&a.old.max(a.new)));
         for (cause, idle) in causes {
             let shown = Some(*idle).filter(|it| it.old.max(it.new) >= wall / 100.0);
-            add(&format!("  idle: {}", cause.replace('_', " ")), shown, &ns);
+            let state = if Coverage::is_unknown(cause) {
+                "unknown"
+            } else {
+                "idle"
+            };
+            add(
+                &format!("  {state}: {}", cause.replace('_', " ")),
+                shown,
+                &ns,
+            );
         }
         add("Kernels", Some(totals.kernel_ns), &ns);
         add("  launches", totals.launches, &whole);
