@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 
 /// Spaces that a manifest keeps for each pass that has yet to end.
 const ROOM_FOR_AN_EXIT: usize = 64;
+/// btrfs keeps a smaller file with its metadata, where it cannot be overwritten on a full disk.
+const BLOCK: usize = 4096;
 /// Holds [`Job::key`], by which ranks find their run.
 pub const JOB_FILE: &str = "job";
 
@@ -117,16 +119,23 @@ impl NewRun {
     /// Replaces this process's manifest, in one step if there is room for a second copy.
     pub fn write_manifest(&self, manifest: &Manifest) -> io::Result<()> {
         let mut json = serde_json::to_vec_pretty(manifest)?;
-        let open_passes = manifest.passes.iter().filter(|pass| pass.exit.is_none());
-        json.resize(json.len() + open_passes.count() * ROOM_FOR_AN_EXIT, b' ');
+        let open_passes = manifest
+            .passes
+            .iter()
+            .filter(|pass| pass.exit.is_none())
+            .count();
+        if open_passes > 0 {
+            let room = json.len() + open_passes * ROOM_FOR_AN_EXIT;
+            json.resize(room.next_multiple_of(BLOCK), b' ');
+        }
         let path = self.path.join(&self.manifest);
         if replace(&path, &json).is_ok() {
             return Ok(());
         }
         // The disk has filled up, but the old manifest's blocks are still ours.
         let file = File::options().write(true).open(path)?;
-        file.write_all_at(&json, 0)?;
-        file.set_len(json.len() as u64)
+        json.resize(json.len().max(file.metadata()?.len() as usize), b' ');
+        file.write_all_at(&json, 0)
     }
 
     /// How many ranks have joined the run, or 0 once their manifests are merged.

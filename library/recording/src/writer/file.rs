@@ -14,6 +14,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 use wavemeter_locks::{Mutex, Uncancelled, fork, rank};
 
 /// The free space that is left to the program, unless that is over a quarter of the disk.
@@ -21,6 +22,8 @@ const RESERVE: u64 = 256 << 20;
 /// What a file may take all the same, so that a nearly full disk still gives a report.
 const MOST_OF_RESERVE: u64 = 1 << 20;
 const SMALLEST_RING: u64 = 64 << 10;
+/// A full btrfs takes tens of milliseconds to refuse. Asking it may cost one part in this many.
+const REST_PER_REFUSAL: u32 = 50;
 
 /// A mapped part of the file. It is unmapped when its last user lets go.
 pub struct Mapping {
@@ -58,6 +61,8 @@ impl Drop for Mapping {
 
 #[derive(Default)]
 struct Growth {
+    /// After the disk was found full: the error, and until when it is not asked again.
+    refusal: Option<(i32, Instant)>,
     /// To fill new chunks with.
     zeros: Vec<u8>,
     /// Each thread's count of its enqueues.
@@ -122,11 +127,21 @@ impl Storage {
         let _uncancelled = Uncancelled::begin();
         let mut growth = self.growth.lock();
         self.store_sum(&growth);
+        let began = Instant::now();
+        if let Some((code, _)) = growth.refusal.filter(|(_, until)| began < *until) {
+            return Err(io::Error::from_raw_os_error(code));
+        }
         let zeros = &mut growth.zeros;
         zeros.resize(words * WORD, 0);
         let length = &self.header.words()[header::LENGTH];
         let end = length.load(Ordering::Relaxed);
-        let mut chunk = self.with_file(|file| allocate(file, end, zeros))?;
+        let allocated = self.with_file(|file| allocate(file, end, zeros));
+        if let Some(code @ (libc::ENOSPC | libc::EDQUOT)) =
+            allocated.as_ref().err().and_then(io::Error::raw_os_error)
+        {
+            growth.refusal = Some((code, began + began.elapsed() * REST_PER_REFUSAL));
+        }
+        let mut chunk = allocated?;
         chunk.when_closed = (kind == chunk::EVENTS).then(|| Arc::clone(&self.closed));
         chunk.words()[0].store(format::halves(kind, words as u32), Ordering::Release);
         length.fetch_add((words * WORD) as u64, Ordering::Release);

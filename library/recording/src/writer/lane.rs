@@ -129,7 +129,8 @@ impl Lane {
         let chunk = match grown {
             Ok(chunk) => chunk,
             Err(error) => {
-                if self.kind == chunk::EVENTS {
+                // A lack of descriptors is quickly found, and often passes.
+                if self.kind == chunk::EVENTS && error.raw_os_error() != Some(libc::EMFILE) {
                     self.backoff = self.next_backoff;
                     self.next_backoff = (2 * self.backoff + 1).min(LONGEST_BACKOFF);
                 }
