@@ -1,6 +1,9 @@
-/* twins CODE [mended]: a program with the problem of one finding, or the same work without it.
+/* twins NAME [fixed]: a program with the problem of one finding, or the same work without it.
+ * NAME is the finding's code, with a variation after a slash.
  * The platform is the first whose name contains $TWINS_PLATFORM. */
 #include "../opencl_common.h"
+#include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 static const char *const SOURCE =
@@ -8,6 +11,9 @@ static const char *const SOURCE =
     "kernel void work(global float *a, int n) { size_t i = get_global_id(0); a[i] = spin(a[i], n); }"
     "kernel void each(global float *a, int n, int items) {"
     "  for (int i = get_global_id(0); i < items; i += get_global_size(0)) a[i] = spin(a[i], n); }"
+    "kernel void add(global float *a, int n, global const float *b) {"
+    "  size_t i = get_global_id(0); a[i] = spin(a[i] + b[i], n); }"
+    "kernel void damp(global float *a, int n) { int i = get_global_id(0); if (i < n) a[i] = a[i] * 0.5f + 1; }"
     "kernel void tiled(global float *a, int n, local float *tile) {"
     "  size_t i = get_global_id(0); tile[get_local_id(0)] = a[i]; barrier(CLK_LOCAL_MEM_FENCE);"
     "  a[i] = spin(tile[0], n); }"
@@ -18,7 +24,7 @@ static const char *const SOURCE =
     "  while (n--) x = x * x + (n + i) % 256 * 0.001f; a[i] = x; }";
 
 enum { MIB = 1 << 20, BYTES = 64 * MIB };
-static int mended, is_gpu;
+static int fixed, is_gpu;
 static size_t units;
 static cl_command_queue queue;
 static cl_mem data;
@@ -57,7 +63,7 @@ static void compute(int length) {
 
 static void repeated_build(void) {
     for (int i = 0; i < 10; i++) {
-        if (!mended) {
+        if (!fixed) {
             CHECK(clReleaseProgram(program));
             program = build(SOURCE, "");
         }
@@ -68,18 +74,18 @@ static void repeated_build(void) {
 
 /* Options that change in every run defeat the runtime's cache. */
 static void slow_build(void) {
-    for (int i = 0; i < 3 && !mended; i++) {
+    for (int i = 0; i < 3 && !fixed; i++) {
         char options[64];
         snprintf(options, sizeof options, "-DSTAMP=%llu", (unsigned long long)now_ns());
         program = build(SOURCE, options);
         compute(10);
     }
-    compute(mended ? 40 : 10);
+    compute(fixed ? 40 : 10);
 }
 
 static void allocation_churn(void) {
     for (int i = 0; i < (is_gpu ? 300 : 10); i++) {
-        if (!mended) {
+        if (!fixed) {
             CHECK(clReleaseMemObject(data));
             data = allocate(BYTES);
         }
@@ -92,7 +98,7 @@ static void allocation_churn(void) {
 
 static void leak(void) {
     for (int i = 0; i < 40; i++) {
-        cl_mem scratch = mended && i > 0 ? NULL : allocate(MIB);
+        cl_mem scratch = fixed && i > 0 ? NULL : allocate(MIB);
         (void)scratch;
         compute(10);
     }
@@ -102,27 +108,72 @@ static void wait_per_launch(void) {
     cl_kernel kernel = kernel_of(program, "work", is_gpu ? 2500 : 100);
     for (int i = 0; i < 3000; i++) {
         run(kernel, full(), 64);
-        if (!mended) CHECK(clFinish(queue));
+        if (!fixed) CHECK(clFinish(queue));
+    }
+}
+
+static void poll_per_launch(void) {
+    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 2500 : 100);
+    size_t items = full(), group = 64;
+    for (int i = 0; i < 3000; i++) {
+        cl_event event;
+        cl_int state = CL_QUEUED;
+        CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, &event));
+        CHECK(clFlush(queue));
+        while (!fixed && state != CL_COMPLETE)
+            CHECK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
+        CHECK(clReleaseEvent(event));
+    }
+}
+
+/* The host's part is a sleep, as a read from a disk would be, since a CPU device has no core to spare. */
+static void no_overlap(void) {
+    for (int i = 0; i < 30; i++) {
+        compute(is_gpu ? 100 : 200);
+        CHECK(fixed ? clFlush(queue) : clFinish(queue)); /* takes turns */
+        usleep(10000);
+    }
+}
+
+static void object_churn(void) {
+    cl_kernel kernel = kernel_of(program, "work", 1);
+    for (int i = 0; i < (is_gpu ? 20 : 500); i++) {
+        if (!fixed) {
+            cl_context other = CHECKED(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
+            CHECK(clReleaseContext(other));
+        }
+        run(kernel, 64, 64);
+    }
+}
+
+static void repeated_upload(void) {
+    cl_mem table = CHECKED(clCreateBuffer(context, CL_MEM_READ_ONLY, BYTES / 2, NULL, &status));
+    cl_kernel kernel = kernel_of(program, "add", is_gpu ? 20000 : 3000);
+    CHECK(clSetKernelArg(kernel, 2, sizeof table, &table));
+    for (int i = 0; i < 100; i++) {
+        if (!fixed || i == 0)
+            CHECK(clEnqueueWriteBuffer(queue, table, CL_TRUE, 0, BYTES / 2, host, 0, NULL, NULL));
+        run(kernel, full(), 64);
     }
 }
 
 static void launch_bound(void) {
     enum { LAUNCHES = 30000 };
     cl_kernel kernel = kernel_of(program, "work", 1);
-    for (int i = 0; i < (mended ? 1 : LAUNCHES); i++) run(kernel, mended ? 64 * LAUNCHES : 64, 64);
+    for (int i = 0; i < (fixed ? 1 : LAUNCHES); i++) run(kernel, fixed ? 64 * LAUNCHES : 64, 64);
 }
 
 static void tiny_transfers(void) {
     enum { COPIES = 10000, SIZE = 64 };
-    for (size_t i = 0; i < (mended ? 1 : COPIES); i++)
-        CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, i * SIZE, mended ? COPIES * SIZE : SIZE,
+    for (size_t i = 0; i < (fixed ? 1 : COPIES); i++)
+        CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, i * SIZE, fixed ? COPIES * SIZE : SIZE,
                                    host + i * SIZE, 0, NULL, NULL));
     compute(100);
 }
 
 static void transfer_bound(void) {
     for (int i = 0; i < 40; i++) {
-        if (!mended || i == 0)
+        if (!fixed || i == 0)
             CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, 0, BYTES / 2, host, 0, NULL, NULL));
         compute(is_gpu ? 2 : 8);
     }
@@ -131,16 +182,53 @@ static void transfer_bound(void) {
 static void idle_gap(void) {
     compute(100);
     CHECK(clFinish(queue));
-    if (!mended) usleep(500000);
+    if (!fixed) usleep(500000);
     compute(100);
+}
+
+static void short_naps(void) {
+    cl_kernel kernel = kernel_of(program, "work", 1);
+    for (int i = 0; i < 1500; i++) {
+        run(kernel, full(), 64);
+        if (!fixed) usleep(250);
+    }
+}
+
+static atomic_int is_done;
+
+static void *build_unused(void *unused) {
+    while (!is_done) CHECK(clReleaseProgram(build("kernel void unused(global int *a) { *a = 1; }", "")));
+    return unused;
+}
+
+/* Another thread is in a call all the time, and holds nothing back. */
+static void bystander(void) {
+    compute(10);
+    CHECK(clFinish(queue));
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, build_unused, NULL)) abort();
+    cl_kernel kernel = kernel_of(program, "work", 1);
+    for (int i = 0; i < 3; i++) {
+        if (!fixed) usleep(300000);
+        run(kernel, full(), 64);
+    }
+    is_done = 1;
+    pthread_join(thread, NULL);
+}
+
+static void hot_kernel(void) {
+    for (int i = 0; i < 20; i++) compute(fixed ? 1 : 300);
 }
 
 static void failed_call(void) {
     cl_kernel kernel = kernel_of(program, "work", 1);
-    size_t items = full(), group = mended ? 64 : 1 << 20;
+    size_t items = full(), group = fixed ? 64 : 1 << 20;
     for (int i = 0; i < 5; i++)
         clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL); /* refused */
     compute(10);
+    /* A retry that succeeds is no failure. */
+    cl_buffer_region region = {1, 16};
+    while (!clCreateSubBuffer(data, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL)) region.origin++;
     /* Asking for a type of device that may be absent is no failure. */
     cl_uint accelerators;
     clGetDeviceIDs(platform, CL_DEVICE_TYPE_ACCELERATOR, 0, NULL, &accelerators);
@@ -150,21 +238,31 @@ static void small_grid(void) {
     int items = full();
     cl_kernel kernel = kernel_of(program, "each", is_gpu ? 20000 : 200000);
     CHECK(clSetKernelArg(kernel, 2, sizeof items, &items));
-    run(kernel, mended ? full() : 64, 64);
+    run(kernel, fixed ? full() : 64, 64);
 }
 
-/* The last three are faults only on a GPU. */
 static void group_size(void) {
-    run(kernel_of(program, "work", 1000000), full(), mended ? 256 : 8);
+    cl_kernel kernel = is_gpu ? kernel_of(program, "work", 5000000) : kernel_of(program, "damp", MIB);
+    for (int i = 0; i < (is_gpu ? 1 : 100); i++) run(kernel, is_gpu ? full() : MIB, fixed ? 256 : is_gpu ? 8 : 1);
 }
 
+/* The runtime chooses the group size, which must divide the global size. */
+static void prime_grid(void) {
+    enum { PRIME = 1000003 };
+    cl_kernel kernel = kernel_of(program, "damp", PRIME);
+    size_t items = fixed ? (PRIME + 255) / 256 * 256 : PRIME;
+    for (int i = 0; i < (is_gpu ? 500 : 100); i++)
+        CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL));
+}
+
+/* The last two are faults only on a GPU. */
 static void low_occupancy(void) {
     cl_kernel kernel = kernel_of(program, "tiled", 2000000);
-    CHECK(clSetKernelArg(kernel, 2, mended ? 1024 : 32768, NULL));
+    CHECK(clSetKernelArg(kernel, 2, fixed ? 1024 : 32768, NULL));
     run(kernel, full(), 64);
 }
 
-static void spills(void) { run(kernel_of(program, mended ? "formula" : "table", 100000), full(), 256); }
+static void spills(void) { run(kernel_of(program, fixed ? "formula" : "table", 100000), full(), 256); }
 
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
@@ -173,17 +271,25 @@ int main(int argc, char **argv) {
         {"allocation-churn", allocation_churn},
         {"leak", leak},
         {"wait-per-launch", wait_per_launch},
+        {"wait-per-launch/polls", poll_per_launch},
+        {"no-overlap", no_overlap},
+        {"object-churn", object_churn},
+        {"repeated-upload", repeated_upload},
         {"launch-bound", launch_bound},
         {"tiny-transfers", tiny_transfers},
         {"transfer-bound", transfer_bound},
         {"idle-gap", idle_gap},
+        {"idle-gap/naps", short_naps},
+        {"idle-gap/bystander", bystander},
+        {"hot-kernel", hot_kernel},
         {"failed-call", failed_call},
         {"small-grid", small_grid},
         {"group-size", group_size},
+        {"group-size/prime", prime_grid},
         {"low-occupancy", low_occupancy},
         {"spills", spills},
         {NULL, NULL}};
-    mended = argc > 2;
+    fixed = argc > 2;
     const char *wanted = getenv("TWINS_PLATFORM");
     open_context(wanted ? wanted : "");
     cl_device_type type;

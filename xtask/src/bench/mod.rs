@@ -24,6 +24,7 @@ const SUITES: &[(&str, &str, Suite)] = &[
         instructions::opencl,
     ),
     ("mixed", "accuracy of sampling", opencl::mixed),
+    ("gains", "what each finding's fix saves", gains),
     ("pmc", "cost of counting a launch", opencl::counted),
     (
         "sync",
@@ -154,9 +155,20 @@ impl Bench {
     }
 }
 
+/// Fails if a finding is missed, or its gain is not what the fix saves.
+fn gains(bench: &Bench) -> Result {
+    command("python3")
+        .arg(root().join("tests/programs/findings/measure.py"))
+        .arg(bench.artifact("wavemeter"))
+        .args(["--rounds", &bench.rounds.to_string(), "--twins"])
+        .arg(c_program("findings/twins")?)
+        .env("TWINS_PLATFORM", &bench.platform)
+        .run()
+}
+
 /// Builds `tests/programs/NAME.c` against the OpenCL loader.
 fn c_program(name: &str) -> Result<PathBuf> {
-    let program = target("bench").join(name);
+    let program = target("bench").join(name.replace('/', "-"));
     let source = root().join(format!("tests/programs/{name}.c"));
     let mut cc = command("cc");
     cc.args(["-O2", "-pthread", "-o"])
