@@ -34,7 +34,7 @@ impl Session {
         let program = std::env::args_os().next().unwrap_or_default();
         let text = format!(
             "not recorded: {}, which cannot create a file in {} ({error}). \
-             Choose a folder that its user can write, with free space.",
+             If it runs as another user, start `wavemeter run` as that user. Else check the disk.",
             program.display(),
             folder.display()
         );
