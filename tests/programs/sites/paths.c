@@ -47,8 +47,11 @@ OWN padded(uintptr_t level) {
 static void one_level(void) {
     uintptr_t level = (uintptr_t)__builtin_frame_address(0) - 8192;
     void (*volatile ways[])(uintptr_t) = {padded, deep};
-    for (volatile int turn = 0; turn < 6; turn++)
+    cl_kernel kernels[] = {tick, new_kernel("tock")};
+    for (volatile int turn = 0; turn < 6; turn++) {
+        tick = kernels[turn % 2];
         ways[turn % 2](level);
+    }
 }
 
 /* Prints how much of a fibre's stack a launch touches: from a new path, and from a known one. */

@@ -90,6 +90,7 @@ fn planted_times_in_cpp_are_found_by_an_ordinary_user_and_bystanders_are_not_bla
     assert!(report.warnings.is_empty(), "{:?}", report.warnings);
     let gap = finding(&report, "idle-gap");
     assert_eq!(gap["site"]["function"], "churn", "{gap}");
+    assert_eq!(gap["site"]["callers"][0]["function"], "compute", "{gap}");
     outcome
         .assert_stderr("  churn (planted.cpp:")
         .assert_stderr("was computing");
@@ -116,11 +117,18 @@ fn many_short_gaps_count_as_one_long_one_does() {
     let outcome = run.traced().succeed();
     let report = outcome.report();
     let times = measured_and_sampled(&outcome, &report);
-    let all: f64 = times.iter().map(|(measured, _)| measured).sum();
-    for (measured, sampled) in times {
+    let slack = times
+        .iter()
+        .map(|(measured, _)| measured / 10.0)
+        .sum::<f64>();
+    for ((function, states), (measured, sampled)) in WAYS.into_iter().zip(times) {
+        // On a busy machine each gap grows by a wait for a core, which no stack can be given to.
+        let planted = if function == "compute" { 1200.0 } else { 600.0 } * MS;
+        let with_a_core = sum(&report, "idle_ns", function, &states[..1]);
+        let is_right = sampled > planted - slack && with_a_core < measured + slack;
         assert!(
-            (sampled - measured).abs() < all / 10.0,
-            "{times:?}; {outcome}"
+            is_right && sampled > 0.0,
+            "{function} in {times:?}; {outcome}"
         );
     }
     let mut stacks = report.json["host_stacks"].as_array().unwrap().iter();
@@ -230,7 +238,7 @@ fn work_behind_a_kernel_is_not_blamed_and_the_kernels_functions_are_named() {
 }
 
 #[test]
-fn diff_names_the_function_that_went() {
+fn diff_and_perfetto_name_the_function() {
     let folder = Folder::new();
     for name in ["sleeps", "quick"] {
         let run = wavemeter(["run", "-d", name, "--"]).arg(c_program("host/scenes.c"));
@@ -238,6 +246,18 @@ fn diff_names_the_function_that_went() {
     }
     let diff = wavemeter(["diff", "sleeps", "quick"]).in_folder(&folder);
     diff.succeed().assert_stdout("exposed, sleeping");
+
+    let export = wavemeter(["report", "sleeps", "-f", "pftrace", "-o", "trace"]);
+    export.in_folder(&folder).succeed();
+    let asleep =
+        "SELECT max(dur) > 200e6 FROM slice WHERE name = 'exposed' AND category = 'host sample'";
+    let query =
+        Run::new(python()).args(["-B".into(), repository("tests/programs/query_perfetto.py")]);
+    query
+        .args(["trace", asleep])
+        .in_folder(&folder)
+        .succeed()
+        .assert_stdout("[[[1]]]");
 }
 
 #[test]

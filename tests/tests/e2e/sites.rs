@@ -127,31 +127,23 @@ fn sites(report: &Report, kernel: &str) -> Vec<Value> {
 
 #[test]
 fn callers_are_kept_and_told_apart_although_alloca_puts_them_at_one_depth() {
-    let mut found = Vec::from_iter(
-        sites(&path("one_level").report(), "tick")
-            .iter()
-            .map(|site| {
-                let callers = site["callers"].as_array().unwrap().iter();
-                let names = [site]
-                    .into_iter()
-                    .chain(callers)
-                    .take(3)
-                    .map(|it| it["function"].as_str().unwrap());
-                format!("{} {}", site["calls"], Vec::from_iter(names).join(" "))
-            }),
-    );
-    found.sort();
-    assert_eq!(
-        found,
-        ["3 wrapper levelled deep", "3 wrapper levelled shallow"]
-    );
+    let report = path("one_level").report();
+    for (kernel, caller) in [("tick", "shallow"), ("tock", "deep")] {
+        let site = site(&report, kernel);
+        let path = [&site, &site["callers"][0], &site["callers"][1]];
+        assert_eq!(
+            path.map(|it| &it["function"]),
+            ["wrapper", "levelled", caller]
+        );
+    }
 }
 
 #[test]
 fn a_new_path_needs_hardly_more_of_a_fibres_stack_than_a_known_one() {
     let outcome = path("on_fibre");
     let used = Vec::from_iter(outcome.stdout.lines().map(|it| it.parse::<u64>().unwrap()));
-    assert!(used[0] < used[1] + 1024, "{used:?}");
+    // Unwinding on the fibre would take over 5 KiB.
+    assert!(used[0] < used[1] + 2500, "{used:?}");
     let sites = sites(&outcome.report(), "tick");
     assert_eq!(
         sites

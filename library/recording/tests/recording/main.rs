@@ -8,6 +8,7 @@ mod growth;
 mod guest;
 mod ring;
 mod sample;
+mod sites;
 
 use std::io::{self, Cursor};
 use wavemeter_recording::reader::{Damage, Definitions, Entry, Header, Outcome, ReadError, Reader};

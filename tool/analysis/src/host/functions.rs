@@ -137,6 +137,8 @@ struct Group<'a> {
     lines: Sums<Option<u32>>,
     callees: Sums<&'a str>,
     descheduled_ns: u64,
+    /// The time of its largest stack, and that stack from the function outwards.
+    largest: (u64, &'a [Arc<HostFrame>]),
 }
 
 pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunction> {
@@ -176,6 +178,9 @@ pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
         );
         let group = groups.entry(key).or_default();
         group.lines.add(line, ns);
+        if let Some(own) = chosen.filter(|_| ns > group.largest.0) {
+            group.largest = (ns, &frames[own..]);
+        }
         // That a thread sleeps in the C library says nothing new.
         let is_telling = is_step || matches!(activity, Activity::Computing | Activity::Blocked);
         if let Some(callee) = imported.unwrap_or_else(|| callee(inner).filter(|_| is_telling)) {
@@ -193,7 +198,8 @@ pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
                 function: function.into(),
                 file: file.cloned(),
                 line: group.lines.largest().and_then(|it| it.0),
-                ..Site::default()
+                callers: callers(group.largest.1),
+                address: None,
             },
             activity,
             inside: group
@@ -213,6 +219,18 @@ pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
         listed[it.blame as usize] <= LISTED_FUNCTIONS
     });
     all
+}
+
+/// Those of the first frame, as a call site has them.
+fn callers(frames: &[Arc<HostFrame>]) -> Vec<Site> {
+    let mut path = Vec::new();
+    for frame in frames
+        .iter()
+        .filter(|it| it.owner == frames[0].owner && it.has_name())
+    {
+        crate::sites::extend(&mut path, frame.site());
+    }
+    path.split_off(path.len().min(1))
 }
 
 /// What the user's frame has called. A stripped binding gives way to the function behind it.
@@ -253,7 +271,7 @@ fn nobodys(frames: &[Arc<HostFrame>]) -> &'static str {
         [] => "[no stack]",
         _ if has_module("ld-") => "[dynamic linker]",
         _ if has_module("python") || frames.iter().any(|it| it.module.is_none()) => {
-            "[Python starting or ending]"
+            "[Python interpreter]"
         }
         _ => "[system libraries]",
     }

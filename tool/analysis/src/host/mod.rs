@@ -72,7 +72,7 @@ impl HeldBack {
 
 impl HostSample {
     /// The time that `part_ns` of its span stands for.
-    fn share(&self, part_ns: u64) -> u64 {
+    pub fn share(&self, part_ns: u64) -> u64 {
         match self.is_steady {
             true => part_ns.min(self.ns),
             false => self.ns * part_ns.min(1),

@@ -56,12 +56,6 @@ impl RankFunctions {
             (frame, ns.saturating_sub(all[(all.len() - 1) / 2]))
         });
         let (frame, ns) = excesses.max_by_key(|(_, ns)| *ns)?;
-        let site = Site {
-            function: frame.function.clone(),
-            file: frame.file.clone(),
-            line: frame.line,
-            ..Site::default()
-        };
-        Some((site, ns))
+        Some((frame.site(), ns))
     }
 }

@@ -1,10 +1,10 @@
 //! Gives the frames of sampled stacks their names and their owners.
 
-use crate::Index;
 use crate::sites::owners::{Owner, Owners, Project};
 use crate::sites::symbols;
 use crate::sites::wrappers::Role;
 use crate::sites::{file_name, plain_name};
+use crate::{Index, Site};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::sync::Arc;
@@ -33,6 +33,15 @@ pub struct HostFrame {
 }
 
 impl HostFrame {
+    pub(crate) fn site(&self) -> Site {
+        Site {
+            function: self.function.clone(),
+            file: self.file.clone(),
+            line: self.line,
+            ..Site::default()
+        }
+    }
+
     pub(crate) fn has_name(&self) -> bool {
         !self.function.starts_with('[')
     }

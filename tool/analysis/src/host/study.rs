@@ -132,7 +132,9 @@ impl Study for HostSamples {
             }
             let mut idle_ns = 0u64;
             for blame in [Blame::OwnCode, Blame::StartingUp] {
-                if let Some(&ns @ 1..) = held_back.get(&(position, state, blame)) {
+                // Time within a call has a row of its own.
+                let held = held_back.get(&(position, state, blame));
+                if let Some(&ns @ 1..) = held.filter(|_| !stack.is_in_call) {
                     idle_ns = idle_ns.saturating_add(ns);
                     blamed.push((stack, state, blame, ns));
                 }

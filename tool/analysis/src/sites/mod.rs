@@ -158,7 +158,8 @@ impl Sites {
     }
 }
 
-fn extend(path: &mut Vec<Site>, site: Site) {
+/// Adds the next frame outwards to a site and its callers.
+pub(crate) fn extend(path: &mut Vec<Site>, site: Site) {
     let recurs = |it: &Site| (&it.function, &it.file) == (&site.function, &site.file);
     if path.len() <= MAX_CALLERS && !path.iter().any(recurs) {
         path.push(site);

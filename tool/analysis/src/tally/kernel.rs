@@ -97,16 +97,22 @@ pub fn sites(parts: &[Part], index: &Index) -> Vec<KernelSite> {
         let total = totals.entry(*site).or_default();
         *total = (total.0 + calls, total.1.saturating_add(*time));
     }
-    let mut sites = Vec::with_capacity(totals.len());
-    sites.extend(
-        totals
-            .into_iter()
-            .map(|(site, (calls, total_ns))| KernelSite {
-                site: index.sites[site].clone(),
-                calls,
-                total_ns,
-            }),
-    );
+    let mut paths = Vec::from_iter(totals);
+    paths.sort_by_key(|(_, (calls, total_ns))| Reverse((*total_ns, *calls)));
+    // A place is listed once, with the callers of the path that has the most time.
+    let mut places = BTreeMap::new();
+    for (site, (calls, total_ns)) in paths {
+        let site = &index.sites[site];
+        let place = places.entry((&site.function, &site.file, site.line, &site.address));
+        let place = place.or_insert_with(|| KernelSite {
+            site: site.clone(),
+            calls: 0,
+            total_ns: 0,
+        });
+        place.calls += calls;
+        place.total_ns = place.total_ns.saturating_add(total_ns);
+    }
+    let mut sites = Vec::from_iter(places.into_values());
     sites.sort_by_key(|site| Reverse((site.total_ns, site.calls)));
     sites
 }

@@ -307,7 +307,7 @@ impl Page<'_> {
             let name = it
                 .site
                 .as_ref()
-                .map_or("unknown".into(), ToString::to_string);
+                .map_or("unknown".into(), |site| format!("{site:#}"));
             row(
                 &name,
                 [it.allocations.into()].into_iter().chain(sizes).collect(),
