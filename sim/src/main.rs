@@ -54,6 +54,9 @@ struct Options {
     /// Offer aqlprofile only under its name with `.1`, as runtime packages and wheels do
     #[arg(long)]
     aqlprofile_soname_only: bool,
+    /// The memory of each GPU, in GiB
+    #[arg(long, value_name = "GIB", default_value_t = 4, value_parser = clap::value_parser!(u64).range(1..=1024))]
+    memory: u64,
     /// The version of the command processor's firmware
     #[arg(long, value_name = "N", default_value_t = 1000)]
     firmware: u32,
@@ -154,6 +157,7 @@ fn simulate(options: &Options) -> Result<ExitStatus> {
         power_level: options.power_level.as_deref(),
         power_read_only: options.power_read_only,
         firmware: options.firmware,
+        memory_bytes: options.memory << 30,
     };
     topology::write(&state, &options.gpu, &settings).context("cannot write the simulated /sys")?;
     if options.npu {
@@ -245,6 +249,7 @@ fn command(options: &Options, sysroot: &Sysroot, state: &Path) -> Command {
         .args(&options.program[1..])
         .env(run::STATE_VARIABLE, state)
         .env(run::GPUS_VARIABLE, names.join(","))
+        .env(run::MEMORY_VARIABLE, (options.memory << 30).to_string())
         .env(run::SYSROOT_VARIABLE, &sysroot.path)
         .env("OCL_ICD_VENDORS", sysroot.path.join("etc/OpenCL/vendors"))
         .env_remove("OCL_ICD_FILENAMES")

@@ -16,6 +16,7 @@ pub struct Settings<'a> {
     pub power_level: Option<&'a str>,
     pub power_read_only: bool,
     pub firmware: u32,
+    pub memory_bytes: u64,
 }
 
 pub fn write(root: &Path, gpus: &[&Gpu], settings: &Settings) -> io::Result<()> {
@@ -115,7 +116,7 @@ impl Tree<'_> {
         } else {
             (256, 1250)
         };
-        self.memory_bank(&node, PUBLIC_VRAM, Slot::VRAM_BYTES, bus)?;
+        self.memory_bank(&node, PUBLIC_VRAM, settings.memory_bytes, bus)?;
         for (index, kibibytes) in [(0, 16), (1, 8192)] {
             let cache = [
                 ("processor_id_low", FIRST_SIMD),

@@ -4,6 +4,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::fs::File;
 use std::os::fd::IntoRawFd;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use wavemeter_sim_model::{Slot, run};
 
@@ -36,10 +37,16 @@ extern "C" fn amdgpu_device_deinitialize(_device: usize) -> c_int {
     0
 }
 
-/// A fresh descriptor, since the caller closes the one that it gave us.
+/// The device's own descriptor, since the caller closes the one that it gave us. Some releases close
+/// this one too.
 #[unsafe(no_mangle)]
 extern "C" fn amdgpu_device_get_fd(device: usize) -> c_int {
-    drmOpenRender(Slot(device - 1).render_minor() as c_int)
+    static OWN: [AtomicI32; Slot::LIMIT] = [const { AtomicI32::new(-1) }; Slot::LIMIT];
+    let (slot, own) = (device - 1, &OWN[device - 1]);
+    if slot_behind(own.load(Relaxed)) != Some(slot) {
+        own.store(drmOpenRender(Slot(slot).render_minor() as c_int), Relaxed);
+    }
+    own.load(Relaxed)
 }
 
 #[unsafe(no_mangle)]

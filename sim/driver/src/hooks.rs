@@ -7,7 +7,7 @@ use std::{mem, ptr, slice};
 
 use libc::{AT_FDCWD, mode_t, off_t};
 
-use crate::{Errno, files, kfd, loader, machine};
+use crate::{Errno, files, kfd, loader, machine, sharing};
 
 /// The descriptor last opened for writing a power level. A hint only: it may be closed by now.
 static POWER_LEVEL_FD: AtomicI32 = AtomicI32::new(-1);
@@ -201,7 +201,7 @@ unsafe extern "C" fn wavemeter_sim_ioctl(fd: c_int, request: c_ulong, data: *mut
     }
 }
 
-/// Turns a mapping of a device into plain memory, or into our doorbells.
+/// Turns a mapping of a device into plain memory, a shared buffer or our doorbells.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mmap(
     address: *mut c_void,
@@ -212,7 +212,10 @@ unsafe extern "C" fn mmap(
     mut offset: off_t,
 ) -> *mut c_void {
     let shares_a_file = fd >= 0 && flags & libc::MAP_SHARED != 0;
-    if shares_a_file && files::behind(fd).is_some_and(|file| file.starts_with("dev")) {
+    let is_device = shares_a_file && files::behind(fd).is_some_and(|file| file.starts_with("dev"));
+    if is_device && let Some(buffer) = sharing::behind_offset(offset.cast_unsigned()) {
+        (fd, offset) = buffer;
+    } else if is_device {
         // Memory that is hidden from the host is asked for as PROT_NONE, yet our GPU must reach it.
         protection = libc::PROT_READ | libc::PROT_WRITE;
         fd = machine::doorbell_fd(offset.cast_unsigned()).unwrap_or(-1);

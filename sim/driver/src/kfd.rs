@@ -10,7 +10,9 @@ use wavemeter_sim_model::run::{self, Count};
 use crate::aql::AqlQueue;
 use crate::events::Waited;
 use crate::machine::{self, Driver, Ring};
+use crate::memory::{Allocation, GTT, PINNED, VRAM};
 use crate::sdma::SdmaQueue;
+use crate::sharing::{DmaBufInfo, ExportDmaBuf, ImportDmaBuf, IpcExport, IpcImport};
 use crate::{Errno, profiler};
 
 const GET_VERSION: u8 = 0x01;
@@ -34,13 +36,19 @@ const FREE_MEMORY: u8 = 0x17;
 const MAP_MEMORY: u8 = 0x18;
 const UNMAP_MEMORY: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const GET_DMABUF_INFO: u8 = 0x1c;
+const IMPORT_DMABUF: u8 = 0x1d;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+const EXPORT_DMABUF: u8 = 0x24;
 const RUNTIME_ENABLE: u8 = 0x25;
 const PROFILER: u8 = 0x28;
+const IPC_IMPORT_HANDLE: u8 = 0x80;
+const IPC_EXPORT_HANDLE: u8 = 0x81;
 
-/// 1.14 brought event ages, with which several threads can sleep on one signal.
-const VERSION: [u32; 2] = [1, 14];
+/// 1.14 brought event ages, with which several threads can sleep on one signal. ROCr offers
+/// virtual memory from 1.15 on.
+const VERSION: [u32; 2] = [1, 15];
 const VERSION_WITH_PROFILER: [u32; 2] = [1, 23];
 
 #[repr(C)]
@@ -144,7 +152,15 @@ pub unsafe fn ioctl(number: u8, data: *mut c_void) -> Result<(), Errno> {
             GET_CLOCK_COUNTERS => *data.cast() = clock_counters(),
             GET_APERTURES => apertures(driver, &mut *data.cast()),
             GET_TILE_CONFIG => tile_config(&mut *data.cast()),
-            AVAILABLE_MEMORY => *data.cast() = Slot::VRAM_BYTES,
+            AVAILABLE_MEMORY => {
+                let gpu_id = *data.byte_add(size_of::<u64>()).cast();
+                *data.cast() = driver.machine().memory.available(gpu_id);
+            }
+            GET_DMABUF_INFO => (*data.cast::<DmaBufInfo>()).answer()?,
+            IMPORT_DMABUF => (*data.cast::<ImportDmaBuf>()).answer(driver)?,
+            EXPORT_DMABUF => (*data.cast::<ExportDmaBuf>()).answer(driver)?,
+            IPC_IMPORT_HANDLE => (*data.cast::<IpcImport>()).answer(driver)?,
+            IPC_EXPORT_HANDLE => (*data.cast::<IpcExport>()).answer(driver)?,
             SET_XNACK_MODE if *data.cast::<i32>() > 0 => return Err(libc::EPERM),
             SET_XNACK_MODE => *data.cast() = 0i32,
             ALLOC_MEMORY => allocate(driver, &mut *data.cast())?,
@@ -204,20 +220,21 @@ unsafe fn tile_config(request: &mut TileConfig) {
 }
 
 unsafe fn allocate(driver: &Driver, request: &mut Alloc) -> Result<(), Errno> {
-    const VRAM: u32 = 1 << 0;
-    const GTT: u32 = 1 << 1;
-    const PINNED: u32 = 1 << 2;
-    const EXECUTABLE: u32 = 1 << 30;
     let Alloc {
         address,
         size,
+        gpu_id,
         flags,
         ..
     } = *request;
-    if size == 0 || address == 0 {
+    // Only the GPU's own memory can do without an address, to be mapped as virtual memory later.
+    if size == 0 || address == 0 && flags & VRAM == 0 {
         return Err(libc::EINVAL);
     }
-    if flags & (VRAM | GTT) != 0 {
+    if flags & VRAM != 0 && size > driver.machine().memory.available(gpu_id) {
+        return Err(libc::ENOMEM);
+    }
+    if flags & (VRAM | GTT) != 0 && address != 0 {
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
         // SAFETY: the caller has reserved this range for the allocation.
@@ -231,11 +248,15 @@ unsafe fn allocate(driver: &Driver, request: &mut Alloc) -> Result<(), Errno> {
     } else {
         request.mmap_offset
     };
-    driver
-        .machine()
-        .memory
-        .insert(address, size, host, flags & EXECUTABLE != 0);
-    (request.handle, request.mmap_offset) = (address, 0);
+    let allocation = Allocation {
+        size,
+        host,
+        gpu_id,
+        flags,
+        ..Allocation::default()
+    };
+    request.handle = driver.machine().memory.insert(address, allocation);
+    request.mmap_offset = 0;
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 //!
 //! - `hooks`, `files` and `drm` take over the C library's and libdrm's entry points.
 //! - `kfd` answers the ioctls, with `memory` and `events` as its tables; `profiler` is one of them.
+//! - `sharing` is virtual memory and IPC.
 //! - `machine` is the GPU: one thread that polls the doorbells and steps every queue in turn.
 //!   No step blocks, so a waiting queue holds up no other.
 //! - `aql`, `sdma` and `pm4` interpret packets; `kernel` does what the runtimes' own kernels would.
@@ -24,6 +25,7 @@ mod pm4;
 mod profiler;
 mod registers;
 mod sdma;
+mod sharing;
 mod tool;
 
 /// An `errno` value.

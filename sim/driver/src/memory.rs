@@ -2,20 +2,52 @@
 
 use std::collections::BTreeMap;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use wavemeter_sim_model::Slot;
-use wavemeter_sim_model::run::{Count, fault};
+use wavemeter_sim_model::run::{self, Count, fault};
 
 use crate::Errno;
+use crate::sharing::Buffer;
 
-struct Allocation {
-    size: u64,
-    /// Where the host sees it. This differs from the GPU's address for pinned memory.
-    host: u64,
+/// Flags of an allocation.
+pub const VRAM: u32 = 1 << 0;
+pub const GTT: u32 = 1 << 1;
+pub const PINNED: u32 = 1 << 2;
+const EXECUTABLE: u32 = 1 << 30;
+/// Memory without an address gets a handle from here on, which no GPU can address.
+const FIRST_BARE_HANDLE: u64 = 1 << 63;
+
+#[derive(Default)]
+pub struct Allocation {
+    pub size: u64,
+    /// Where the host sees it. This differs from the GPU's address for pinned and imported memory.
+    pub host: u64,
+    /// The GPU that it was allocated on, and the flags. Both are 0 for imported memory.
+    pub gpu_id: u32,
+    pub flags: u32,
+    /// Set once it is shared.
+    pub buffer: Option<Arc<Buffer>>,
+    /// It is mapped into a reserved range, where a copy may run on into the next mapping.
+    pub is_window: bool,
     /// One bit for each slot that it is mapped to.
-    mapped: u32,
-    executable: bool,
+    pub mapped: u32,
+}
+
+impl Allocation {
+    pub fn of_buffer(buffer: Arc<Buffer>, offset: u64) -> Self {
+        Self {
+            size: buffer.size - offset,
+            host: buffer.host + offset,
+            buffer: Some(buffer),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.flags & PINNED != 0
+    }
 }
 
 /// Allocations by GPU address, which also serves as their handle.
@@ -23,28 +55,43 @@ struct Allocation {
 pub struct Memory(BTreeMap<u64, Allocation>);
 
 impl Memory {
-    pub fn insert(&mut self, address: u64, size: u64, host: u64, executable: bool) {
-        let allocation = Allocation {
-            size,
-            host,
-            mapped: 0,
-            executable,
+    /// Returns the handle. An `address` of 0 is none.
+    pub fn insert(&mut self, address: u64, allocation: Allocation) -> u64 {
+        let after_last = self.0.last_key_value().map_or(0, |(last, _)| last + 1);
+        let handle = match address {
+            0 => after_last.max(FIRST_BARE_HANDLE),
+            _ => address,
         };
-        if self.0.insert(address, allocation).is_none() {
+        if self.0.insert(handle, allocation).is_none() {
             Count::LiveKfdAllocations.add(1);
         }
+        handle
     }
 
-    pub fn remove(&mut self, address: u64) -> Result<(), Errno> {
-        self.0.remove(&address).ok_or(libc::EINVAL)?;
+    pub fn get_mut(&mut self, handle: u64) -> Result<&mut Allocation, Errno> {
+        self.0.get_mut(&handle).ok_or(libc::EINVAL)
+    }
+
+    pub fn remove(&mut self, handle: u64) -> Result<(), Errno> {
+        self.0.remove(&handle).ok_or(libc::EINVAL)?;
         Count::LiveKfdAllocations.add(-1);
         Ok(())
     }
 
-    pub fn set_mapped(&mut self, address: u64, slot: Slot, mapped: bool) -> Result<(), Errno> {
-        let allocation = self.0.get_mut(&address).ok_or(libc::EINVAL)?;
+    pub fn set_mapped(&mut self, handle: u64, slot: Slot, mapped: bool) -> Result<(), Errno> {
+        let allocation = self.get_mut(handle)?;
         allocation.mapped = allocation.mapped & !(1 << slot.0) | u32::from(mapped) << slot.0;
+        if allocation.is_window && allocation.mapped == 0 {
+            self.remove(handle)?;
+        }
         Ok(())
+    }
+
+    /// What is left of that GPU's own memory.
+    pub fn available(&self, gpu_id: u32) -> u64 {
+        let is_its_own = |it: &&Allocation| it.gpu_id == gpu_id && it.flags & VRAM != 0;
+        let used = self.0.values().filter(is_its_own).map(|it| it.size).sum();
+        run::memory_bytes().saturating_sub(used)
     }
 
     pub fn view(&self, slot: Slot) -> View<'_> {
@@ -73,7 +120,7 @@ impl<'a> View<'a> {
 
     pub fn is_executable(self, address: u64) -> bool {
         let found = self.preceding(address);
-        found.is_some_and(|(_, allocation)| allocation.executable)
+        found.is_some_and(|(_, allocation)| allocation.flags & EXECUTABLE != 0)
     }
 
     fn find(self, address: u64, size: u64) -> Result<*mut u8, &'static str> {
@@ -139,12 +186,24 @@ impl<'a> View<'a> {
         unsafe { AtomicU64::from_ptr(self.aligned(address, what)) }
     }
 
-    pub fn copy(self, from: u64, to: u64, size: u64) {
-        if size > 0 {
-            let from = self.span(from, size, "a copy's source");
-            let to = self.span(to, size, "a copy's destination");
+    /// How much of the range lies before the next mapping of virtual memory.
+    fn piece(self, address: u64, size: u64) -> u64 {
+        match self.preceding(address) {
+            Some((start, it)) if it.is_window && address - start < it.size => {
+                size.min(start + it.size - address)
+            }
+            _ => size,
+        }
+    }
+
+    pub fn copy(self, mut from: u64, mut to: u64, mut size: u64) {
+        while size > 0 {
+            let piece = self.piece(from, self.piece(to, size));
+            let source = self.span(from, piece, "a copy's source");
+            let destination = self.span(to, piece, "a copy's destination");
             // SAFETY: both ranges lie in live allocations.
-            unsafe { ptr::copy(from, to, size as usize) };
+            unsafe { ptr::copy(source, destination, piece as usize) };
+            (from, to, size) = (from + piece, to + piece, size - piece);
         }
     }
 
@@ -157,10 +216,18 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn fill(self, to: u64, size: u64, pattern: &[u8]) {
-        if size == 0 || pattern.is_empty() {
-            return;
+    pub fn fill(self, mut to: u64, mut size: u64, pattern: &[u8]) {
+        let mut pattern = pattern.to_vec();
+        while size > 0 && !pattern.is_empty() {
+            let piece = self.piece(to, size);
+            self.fill_piece(to, piece, &pattern);
+            let phase = piece as usize % pattern.len();
+            pattern.rotate_left(phase);
+            (to, size) = (to + piece, size - piece);
         }
+    }
+
+    fn fill_piece(self, to: u64, size: u64, pattern: &[u8]) {
         let to = self.span(to, size, "a fill's destination");
         let size = size as usize;
         let mut done = pattern.len().min(size);

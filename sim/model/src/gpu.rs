@@ -221,7 +221,6 @@ pub struct Slot(pub usize);
 
 impl Slot {
     pub const LIMIT: usize = 16;
-    pub const VRAM_BYTES: u64 = 4 << 30;
 
     /// The topology node; node 0 is the CPU.
     pub fn node(self) -> usize {

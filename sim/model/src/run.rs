@@ -22,6 +22,8 @@ pub const SYSROOT_VARIABLE: &str = "WAVEMETER_SIM_SYSROOT";
 pub const LOADER_VARIABLE: &str = "WAVEMETER_SIM_LOADER";
 /// The version of KFD's profiler call, where the driver is to have one.
 pub const PROFILER_VARIABLE: &str = "WAVEMETER_SIM_PROFILER";
+/// The bytes of memory that each GPU has.
+pub const MEMORY_VARIABLE: &str = "WAVEMETER_SIM_MEMORY";
 /// The exit status after a fault.
 pub const FAULT_STATUS: i32 = 86;
 
@@ -144,6 +146,12 @@ pub fn state() -> Option<&'static Path> {
 pub fn gpus() -> Vec<&'static Gpu> {
     let names = env::var(GPUS_VARIABLE).unwrap_or_default();
     names.split(',').filter_map(Gpu::named).collect()
+}
+
+pub fn memory_bytes() -> u64 {
+    static BYTES: OnceLock<u64> = OnceLock::new();
+    let read = || env::var(MEMORY_VARIABLE).ok()?.parse().ok();
+    *BYTES.get_or_init(|| read().unwrap_or_else(|| stop("the size of the memory is not set")))
 }
 
 fn tally() -> &'static Tally {
