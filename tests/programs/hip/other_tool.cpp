@@ -49,7 +49,10 @@ int callback(uint32_t domain, uint32_t op, void* data) {
   if (!data) return op == WAVEMETER_OP_DISPATCH ? 0 : -1;
   if (reinterpret_cast<uintptr_t>(data) == 1) return 0;  // HIP 7.2 promises a record.
   auto* record = static_cast<wavemeter_record*>(data);
-  bool wanted = op == WAVEMETER_OP_DISPATCH && record->correlation_id == kFirstId + kernels;
+  // Each id comes once. Two batches may come in either order.
+  static std::atomic<bool> seen[64];
+  uint64_t launch = record->correlation_id - kFirstId;
+  bool wanted = op == WAVEMETER_OP_DISPATCH && launch < launches && !seen[launch].exchange(true);
   ++(wanted ? kernels : unwanted);
   return 0;
 }

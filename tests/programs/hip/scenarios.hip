@@ -139,8 +139,13 @@ void graphs(int count) {
 }
 
 void abandons(int count) {
-  ticks(count);
-  ticks(count, new_stream(hipStreamDefault));
+  hipStream_t blocking = new_stream(hipStreamDefault);
+  unsigned* word = pinned_array<unsigned>(1);
+  *word = 0;
+  ticks(count - 1);
+  sim_wait<<<1, 64>>>(word);
+  ticks(count, blocking);
+  *word = 1;
   ticks(count, new_stream());
 }
 

@@ -256,7 +256,7 @@ fn an_unknown_release_is_traced_without_ids_and_says_so_once() {
     report.assert_warns("HIP 99.1 is not a release that this wavemeter knows");
     assert_eq!(outcome.stderr.matches("HIP 99.1").count(), 1);
     assert_complete(&report, 15);
-    assert_eq!(logged(&outcome, "name=tick", "id="), ["0"; 15]);
+    assert_eq!(logged(&outcome, "KernelExecution", "id="), ["0"; 15]);
 }
 
 fn with_other_tool(stack: Stack, enters: &str) -> Outcome {

@@ -139,7 +139,7 @@ fn a_budget_times_some_launches_and_counts_them_all_even_after_sigkill() {
         let report = calls(stack, "storms").profile(flags).succeed().report();
         assert_complete(&report, 3000);
         let timed = report.kernel("tick").json["timed_calls"].as_u64().unwrap();
-        assert!((16..1500).contains(&timed), "{timed} on {stack}");
+        assert!((2000..2700).contains(&timed), "{timed} on {stack}");
     }
     let killed = calls(stacks()[0], "storms").arg("killed").profile(flags);
     assert_eq!(killed.finish().report().ledger.enqueued, 3000);

@@ -45,18 +45,20 @@ fn a_graphs_kernel_keeps_its_row_although_hip_7_demangles_its_name() {
 }
 
 #[test]
-fn a_graph_whose_kernel_hip_7_does_not_report_gets_a_warning() {
+fn a_graphs_kernel_that_hip_7_does_not_report_is_counted_without_a_time() {
     for arguments in [&["graph", "host"][..], &["graph", "host", "nodes"]] {
         let run = Run::sim("gfx90a", program().program()).stack(Stack::Rocm7);
         let report = run.args(arguments).traced().succeed().report();
         report.assert_warns("kernels on both sides of a host function");
-        let calls = report.kernel("void sized<(unsigned int)1>(int*)").calls;
-        assert_eq!(calls, 1, "HIP now reports both, and the warning can go");
+        let sized = report.kernel("void sized<(unsigned int)1>(int*)");
+        assert_eq!((sized.calls, &sized.json["timed_calls"]), (2, &json!(1)));
+        // HIP gives it the time of the kernel that it leaves out.
+        assert_eq!(report.kernel("tick").json["timed_calls"], 0);
     }
 }
 
-#[test]
-fn a_release_after_7_2_gets_full_records() {
+/// The folder has the shim, and must last as long as the run.
+fn behind_shim(source: &str) -> (Run, Folder) {
     let (name, alias) = ("libamdhip64.so.7", "libamdhip72.so.7");
     let mut runtime = fs::read(rocm_libraries(Stack::Rocm7).join(name)).unwrap();
     let soname = memchr::memmem::find(&runtime, name.as_bytes()).unwrap();
@@ -70,11 +72,27 @@ fn a_release_after_7_2_gets_full_records() {
     folder.write(name, fs::read(shim.library()).unwrap());
 
     let first = [folder.path().join(name), runtime];
-    let program = Compile::new("hip/newer_calls.hip")
-        .args(first)
-        .for_hip(Stack::Rocm7);
+    let program = Compile::new(source).args(first).for_hip(Stack::Rocm7);
     let run = Run::sim("gfx90a", program.program()).stack(Stack::Rocm7);
-    let run = run.env("LD_LIBRARY_PATH", folder.path());
+    (run.env("LD_LIBRARY_PATH", folder.path()), folder)
+}
+
+#[test]
+fn a_graphs_shuffled_times_are_put_back_in_a_chain_and_are_unknown_among_branches() {
+    let (run, _folder) = behind_shim("hip/facts.hip");
+    let report = run.clone().arg("chain").traced().succeed().report();
+    assert!(report.kernel("sim_sleep").total_ns >= 60_000_000);
+    assert_eq!(report.warnings, [""; 0]);
+
+    let report = run.arg("branches").traced().succeed().report();
+    report.assert_warns("each other's times");
+    let tick = report.kernel("tick");
+    assert_eq!((tick.calls, &tick.json["timed_calls"]), (2, &json!(0)));
+}
+
+#[test]
+fn a_release_after_7_2_gets_full_records() {
+    let (run, _folder) = behind_shim("hip/newer_calls.hip");
     let outcome = run.profile(["--plugin", "log"]).succeed();
     let report = outcome.report();
     assert_complete(&report, 2 + 1);

@@ -17,6 +17,7 @@ mod harness;
 mod hip;
 mod hip_calls;
 mod hip_endings;
+mod hip_facts;
 mod hip_releases;
 mod host_samples;
 mod inputs;

@@ -113,7 +113,12 @@ impl<'a> Transfer<'a> {
         match event {
             Event::Command(copy) if context.index.subjects[copy.subject].class == Class::Copy => {
                 let raw = &copy.raw;
-                let (direction, agents) = route(raw.shape.kind.direction(), copy.device);
+                let (direction, own) = route(raw.shape.kind.direction(), copy.device);
+                let peers = (raw.shape.ends).map(|end| context.source.devices.get(&end).copied());
+                let agents = match peers {
+                    [Some(_), Some(_)] => peers.map(agent),
+                    _ => own,
+                };
                 Some(Self {
                     direction,
                     agents,

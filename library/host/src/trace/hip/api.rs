@@ -23,34 +23,51 @@ pub struct Api {
     pub creates: [bool; 3],
     /// The runtime copies the arguments out only for calls that have an enter hook.
     pub reads_arguments: bool,
-    /// It destroys a stream, those of a device, or those that a graph has of its own.
-    pub ends_streams: bool,
+    /// Something has to be done before the runtime gets the call.
+    pub prepares: bool,
+    /// Where its stream is among the arguments. Without one it uses the null stream.
+    pub stream: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Launches one kernel.
     Launch(Launch),
-    /// Launches a number of kernels that the arguments do not reveal.
-    Batch,
+    LaunchGraph,
+    /// Launches a kernel on each of several devices.
+    LaunchOnDevices,
     Copy(CopyForm),
-    Fill,
+    /// With the size of an element, for a fill of one row.
+    Fill(Option<u64>),
     Allocate(Allocation, Place),
     Free(Place),
     /// Gives the program device memory that none of its allocations made.
+    ImportMemory,
     MapMemory,
-    /// Frees all memory.
+    UnmapMemory,
+    /// Frees a device's memory and ends its streams.
     Reset,
-    /// May build commands to take their packets, but enqueues none.
-    GraphSetup,
-    AddKernelNode,
-    /// Has a stream or a graph call a function of the program.
-    HostFunction,
-    /// Ends a capture, or makes a graph ready to launch.
-    EndGraph,
-    CreateStream,
+    Wait(Awaited),
+    Poll(Awaited),
+    RecordEvent,
+    WaitForEvent,
+    DestroyEvent,
+    /// With whether it has flags.
+    CreateStream(bool),
     DestroyStream,
+    BeginCapture,
+    AddNode(NodeForm),
+    SetCopyNode(Option<CopyForm>),
+    /// Changes a node of an instantiated graph.
+    SetExecutableNode(NodeForm),
+    EnableNode,
+    Instantiate,
+    UpdateExecutable,
+    DestroyGraph,
+    DestroyExecutable,
     SetDevice,
+    /// Changes the thread's device by way of a context.
+    SetContext,
     LoadImage,
     LoadFile,
     UnloadModule,
@@ -63,6 +80,44 @@ pub enum Role {
     /// One of the two calls that the compiler puts around each `<<<>>>`.
     Generated,
     Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    Stream,
+    Event,
+    Device,
+}
+
+/// How a call gives the parameters of a graph's node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeForm {
+    Kernel,
+    /// `None` for a form that we do not read.
+    Copy(Option<CopyForm>),
+    Fill,
+    /// A structure that begins with the node's type.
+    Any,
+    Child,
+    Other,
+}
+
+impl NodeForm {
+    fn of(name: &str) -> Self {
+        let has = |word| name.contains(word);
+        match () {
+            _ if has("KernelNode") => Self::Kernel,
+            _ if has("MemsetNode") => Self::Fill,
+            _ if has("ChildGraph") => Self::Child,
+            _ if has("GraphAddNode") || has("ExecNodeSet") || has("GraphNodeSet") => Self::Any,
+            _ if !has("MemcpyNode") => Self::Other,
+            _ if has("hipDrv") => Self::Copy(None),
+            _ if has("1D") => Self::Copy(Some(CopyForm::Plain)),
+            _ if has("ToSymbol") => Self::Copy(Some(CopyForm::ToSymbol)),
+            _ if has("FromSymbol") => Self::Copy(Some(CopyForm::FromSymbol)),
+            _ => Self::Copy(Some(CopyForm::Box)),
+        }
+    }
 }
 
 /// How a launch gives its function and its sizes. A stub is the function that the compiler makes
@@ -102,6 +157,15 @@ pub enum CopyForm {
     Directed(Kind),
     /// Destination, pitch, source, pitch, width, height, `hipMemcpyKind`.
     Rect,
+    /// A symbol and the other end, in the order of a copy; then size, offset, `hipMemcpyKind`.
+    ToSymbol,
+    FromSymbol,
+    /// Destination, its device, source, its device, size.
+    Peer,
+    /// A pointer to a `hipMemcpy3DParms`.
+    Box,
+    /// Lists of destinations, sources and sizes.
+    Batch,
 }
 
 /// How a call gives the size of what it allocates.
@@ -114,6 +178,12 @@ pub enum Allocation {
     Pitched3D,
     /// With this many dimensions.
     Array(usize),
+    /// By a descriptor of the driver API, with this many dimensions.
+    DescribedArray(usize),
+    Mipmapped,
+    DescribedMipmapped,
+    /// Memory without an address, on the device that its properties name.
+    Physical,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,14 +195,17 @@ pub enum Place {
     Managed,
     /// Device memory behind a handle, which is no address.
     Opaque,
+    /// An address at which such memory is mapped.
+    Mapped,
 }
 
 impl Api {
-    pub fn new(id: u16, name: &'static CStr) -> Self {
+    pub fn new(id: u16, name: &'static CStr, major: i32) -> Self {
         use Role::*;
         let text = name.to_str().unwrap_or_default();
         let role = Role::of(text);
-        let enqueues = role == Batch || !is_about_graphs(text);
+        let enqueues = role == LaunchGraph || !is_about_graphs(text);
+        let stream = stream_offset(text).or(moved_stream_offset(text, major));
         Self {
             name,
             function: ApiFunction {
@@ -142,26 +215,37 @@ impl Api {
                 index: FIRST_INDEX + id,
             },
             role,
-            ends_streams: matches!(role, DestroyStream | Reset) || text == "hipGraphExecDestroy",
-            creates: [matches!(role, Launch(_) | Batch), enqueues, enqueues],
-            reads_arguments: !matches!(
+            creates: [
+                matches!(role, Launch(_) | LaunchGraph | LaunchOnDevices),
+                enqueues,
+                enqueues,
+            ],
+            reads_arguments: stream.is_some()
+                || !matches!(
+                    role,
+                    ImportMemory | SetContext | UnloadModule | LastError | Generated | Other
+                ),
+            prepares: matches!(
                 role,
-                Batch
-                    | Fill
-                    | MapMemory
+                Wait(_)
+                    | Poll(_)
+                    | BeginCapture
+                    | WaitForEvent
+                    | DestroyStream
+                    | DestroyExecutable
                     | Reset
-                    | HostFunction
-                    | EndGraph
-                    | GraphSetup
-                    | UnloadModule
-                    | LastError
-                    | Generated
-                    | Other
             ),
+            stream,
         }
     }
 
-    /// Whether the program waits in it for the copy that it makes.
+    /// Whether it waits for its device without being asked to.
+    pub fn drains_device(&self) -> bool {
+        let name = self.function.name;
+        matches!(self.role, Role::Free(_)) && !matches!(name, "hipFreeAsync" | "hipMemRelease")
+    }
+
+    /// Whether the program waits in it for a copy to or from the host.
     pub fn blocks(&self) -> bool {
         let name = self.function.name;
         name.contains("Memcpy") && !name.contains("Async")
@@ -201,12 +285,20 @@ impl Role {
             "hipExtModuleLaunchKernel" | "hipHccModuleLaunchKernel" => {
                 Launch(self::Launch::ModuleInItems)
             }
-            "hipGraphLaunch" => Batch,
+            "hipGraphLaunch" => LaunchGraph,
             "hipMemcpy" | "hipMemcpyWithStream" => Copy(CopyForm::Plain),
             "hipMemcpyHtoD" => Copy(CopyForm::Directed(Kind::WRITE_BUFFER)),
             "hipMemcpyDtoH" => Copy(CopyForm::Directed(Kind::READ_BUFFER)),
             "hipMemcpyDtoD" => Copy(CopyForm::Directed(Kind::COPY_BUFFER)),
             "hipMemcpy2D" => Copy(CopyForm::Rect),
+            "hipMemcpyToSymbol" => Copy(CopyForm::ToSymbol),
+            "hipMemcpyFromSymbol" => Copy(CopyForm::FromSymbol),
+            "hipMemcpyPeer" => Copy(CopyForm::Peer),
+            "hipMemcpy3D" => Copy(CopyForm::Box),
+            "hipMemcpyBatch" => Copy(CopyForm::Batch),
+            "hipMemset" | "hipMemsetD8" => Fill(Some(1)),
+            "hipMemsetD16" => Fill(Some(2)),
+            "hipMemsetD32" => Fill(Some(4)),
             "hipMalloc" | "hipExtMallocWithFlags" | "hipMallocFromPool" => {
                 Allocate(Bytes, Place::Device)
             }
@@ -214,27 +306,47 @@ impl Role {
                 Allocate(Bytes, Place::Host)
             }
             "hipMallocManaged" => Allocate(Bytes, Place::Managed),
-            "hipMemCreate" => Allocate(Bytes, Place::Opaque),
+            "hipMemCreate" => Allocate(Physical, Place::Opaque),
             "hipHostRegister" => Allocate(Registered, Place::Host),
             "hipMallocPitch" | "hipMemAllocPitch" => Allocate(Pitched2D, Place::Device),
             "hipMalloc3D" => Allocate(Pitched3D, Place::Device),
             "hipMallocArray" => Allocate(Array(2), Place::Opaque),
             "hipMalloc3DArray" => Allocate(Array(3), Place::Opaque),
+            "hipArrayCreate" => Allocate(DescribedArray(2), Place::Opaque),
+            "hipArray3DCreate" => Allocate(DescribedArray(3), Place::Opaque),
+            "hipMallocMipmappedArray" => Allocate(Mipmapped, Place::Opaque),
+            "hipMipmappedArrayCreate" => Allocate(DescribedMipmapped, Place::Opaque),
             "hipFree" => Free(Place::Device),
             "hipHostFree" | "hipFreeHost" | "hipHostUnregister" => Free(Place::Host),
-            "hipFreeArray" | "hipArrayDestroy" | "hipMemRelease" => Free(Place::Opaque),
+            "hipFreeArray"
+            | "hipArrayDestroy"
+            | "hipFreeMipmappedArray"
+            | "hipMipmappedArrayDestroy"
+            | "hipMemRelease" => Free(Place::Opaque),
             "hipIpcOpenMemHandle"
-            | "hipMemMap"
             | "hipMemPoolImportPointer"
             | "hipGetSymbolAddress"
             | "hipModuleGetGlobal"
             | "hipExternalMemoryGetMappedBuffer"
-            | "hipGraphicsResourceGetMappedPointer"
-            | "hipGraphAddMemAllocNode" => MapMemory,
+            | "hipGraphicsResourceGetMappedPointer" => ImportMemory,
+            "hipMemMap" => MapMemory,
+            "hipMemUnmap" => UnmapMemory,
             "hipDeviceReset" => Reset,
-            "hipGraphAddKernelNode" => AddKernelNode,
-            "hipLaunchHostFunc" | "hipGraphAddHostNode" => HostFunction,
-            "hipStreamEndCapture" => EndGraph,
+            "hipStreamSynchronize" => Wait(Awaited::Stream),
+            "hipEventSynchronize" => Wait(Awaited::Event),
+            "hipDeviceSynchronize" => Wait(Awaited::Device),
+            "hipStreamQuery" => Poll(Awaited::Stream),
+            "hipEventQuery" => Poll(Awaited::Event),
+            "hipEventRecord" | "hipEventRecordWithFlags" => RecordEvent,
+            "hipStreamWaitEvent" => WaitForEvent,
+            "hipEventDestroy" => DestroyEvent,
+            "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => BeginCapture,
+            "hipGraphNodeSetEnabled" => EnableNode,
+            "hipGraphExecUpdate" => UpdateExecutable,
+            "hipGraphDestroy" => DestroyGraph,
+            "hipGraphExecDestroy" => DestroyExecutable,
+            "hipCtxCreate" | "hipCtxSetCurrent" | "hipCtxPushCurrent" | "hipCtxPopCurrent"
+            | "hipSetValidDevices" => SetContext,
             "hipStreamDestroy" => DestroyStream,
             "hipSetDevice" => SetDevice,
             "hipModuleLoadData"
@@ -247,14 +359,72 @@ impl Role {
             "hipGetFuncBySymbol" | "hipKernelGetFunction" => AliasFunction,
             "hipGetLastError" | "hipExtGetLastError" | "hipPeekAtLastError" => LastError,
             "__hipPushCallConfiguration" | "__hipPopCallConfiguration" => Generated,
-            _ if name.ends_with("MultiDevice") => Batch,
-            _ if name.starts_with("hipMemset") => Fill,
-            _ if has("GraphInstantiate") => EndGraph,
-            _ if is_about_graphs(name) => GraphSetup,
-            _ if has("StreamCreate") => CreateStream,
+            _ if name.ends_with("MultiDevice") => LaunchOnDevices,
+            _ if name.starts_with("hipMemset") => Fill(None),
+            _ if has("GraphInstantiate") => Instantiate,
+            _ if has("GraphAdd") && has("Node") => AddNode(NodeForm::of(name)),
+            _ if has("GraphExec") && has("SetParams") => SetExecutableNode(NodeForm::of(name)),
+            _ if has("NodeSetParams") => match NodeForm::of(name) {
+                NodeForm::Copy(form) => SetCopyNode(form),
+                NodeForm::Any => SetCopyNode(None),
+                _ => Other,
+            },
+            _ if has("StreamCreate") => CreateStream(has("Flags") || has("Priority")),
             _ => Other,
         }
     }
+}
+
+/// For the functions that enqueue or wait, other than launches. It is the same in every release.
+fn stream_offset(name: &str) -> Option<usize> {
+    Some(match name.strip_suffix("Async").unwrap_or(name) {
+        "hipLaunchHostFunc"
+        | "hipStreamAddCallback"
+        | "hipStreamAttachMem"
+        | "hipStreamBatchMemOp"
+        | "hipStreamBeginCapture"
+        | "hipStreamBeginCaptureToGraph"
+        | "hipStreamDestroy"
+        | "hipStreamQuery"
+        | "hipStreamSynchronize"
+        | "hipStreamWaitEvent"
+        | "hipStreamWaitValue32"
+        | "hipStreamWaitValue64"
+        | "hipStreamWriteValue32"
+        | "hipStreamWriteValue64" => 0,
+        "hipEventRecord" | "hipEventRecordWithFlags" | "hipGraphLaunch" => 8,
+        "hipMemcpyWithStream" | "hipMemPrefetchAsync_v2" => 32,
+        _ if !name.ends_with("Async") => return None,
+        "hipFree" => 8,
+        "hipMalloc" | "hipMemPrefetch" | "hipMemcpyDtoD" | "hipMemcpyDtoH" | "hipMemcpyHtoD"
+        | "hipMemset" | "hipMemsetD8" | "hipMemsetD16" | "hipMemsetD32" => 24,
+        "hipMallocFromPool" | "hipMemcpy" | "hipMemcpyAtoH" | "hipMemcpyHtoA" => 32,
+        "hipMemcpyFromSymbol"
+        | "hipMemcpyToSymbol"
+        | "hipMemcpyPeer"
+        | "hipMemset2D"
+        | "hipMemsetD2D8"
+        | "hipMemsetD2D16"
+        | "hipMemsetD2D32" => 40,
+        "hipMemcpy2D" => 56,
+        "hipMemcpy2DFromArray" | "hipMemset3D" => 64,
+        "hipMemcpyBatch" => 128,
+        "hipMemcpyParam2D" => 136,
+        "hipMemcpy3DBatch" => 152,
+        "hipMemcpy3D" => 168,
+        "hipMemcpy3DPeer" => 176,
+        _ => return None,
+    })
+}
+
+/// For the two functions whose arguments moved in HIP 6.
+fn moved_stream_offset(name: &str, major: i32) -> Option<usize> {
+    let [before, since] = match name {
+        "hipMemcpy2DToArrayAsync" => [128, 64],
+        "hipDrvMemcpy3DAsync" => [136, 192],
+        _ => return None,
+    };
+    Some(if major < 6 { before } else { since })
 }
 
 fn is_about_graphs(name: &str) -> bool {
@@ -264,10 +434,10 @@ fn is_about_graphs(name: &str) -> bool {
 fn class_of(name: &str, role: Role) -> Class {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     match role {
-        Role::Launch(_) | Role::Batch => Class::Launch,
+        Role::Launch(_) | Role::LaunchGraph | Role::LaunchOnDevices => Class::Launch,
         Role::Allocate(..) | Role::Free(_) => Class::Allocation,
         Role::LoadImage | Role::LoadFile => Class::Build,
-        Role::CreateStream => Class::Startup,
+        Role::CreateStream(_) => Class::Startup,
         _ if has(&["Graph"]) => Class::Other,
         _ if has(&["Synchronize"]) => Class::Wait,
         _ if has(&["Memcpy", "Memset", "MemPrefetch"]) => Class::Transfer,
@@ -302,7 +472,7 @@ mod tests {
             (c"hipMemcpyBatchAsync", [false, true, true]),
             (c"hipGraphInstantiate", [false; 3]),
         ] {
-            assert_eq!(Api::new(0, name).creates, creates, "{name:?}");
+            assert_eq!(Api::new(0, name, 7).creates, creates, "{name:?}");
         }
     }
 
@@ -320,14 +490,14 @@ mod tests {
             (c"hipStreamWaitEvent", Class::Other),
             (c"hipGraphAddMemcpyNode", Class::Other),
         ] {
-            assert_eq!(Api::new(0, name).function.class, class, "{name:?}");
+            assert_eq!(Api::new(0, name, 7).function.class, class, "{name:?}");
         }
     }
 
     #[test]
     fn asking_what_a_pointer_is_cannot_fail_but_setting_an_attribute_can() {
-        assert!(Api::new(0, c"hipPointerGetAttributes").is_probe(1));
-        assert!(!Api::new(0, c"hipFuncSetAttribute").is_probe(1));
-        assert!(!Api::new(0, c"hipMalloc").is_probe(2));
+        assert!(Api::new(0, c"hipPointerGetAttributes", 7).is_probe(1));
+        assert!(!Api::new(0, c"hipFuncSetAttribute", 7).is_probe(1));
+        assert!(!Api::new(0, c"hipMalloc", 7).is_probe(2));
     }
 }

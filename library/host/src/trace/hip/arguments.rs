@@ -7,14 +7,24 @@ use super::api::Role;
 use super::api::{Allocation, CopyForm, Launch};
 use std::ffi::{c_char, c_int, c_void};
 use wavemeter_activity::{Kind, byte_count};
-use wavemeter_recording::Geometry;
+use wavemeter_recording::{DeviceId, Geometry};
 
 /// What a copy's arguments say about it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CopyRequest {
     /// `None` for `hipMemcpyDefault`.
     pub direction: Option<Kind>,
-    pub bytes: u64,
+    pub bytes: Option<u64>,
+    /// The source and the destination, if they are two devices.
+    pub ends: [DeviceId; 2],
+}
+
+/// One end of a copy.
+#[derive(Clone, Copy)]
+pub enum End {
+    Address(usize),
+    /// A symbol or an array, or memory of the device with that ordinal.
+    Device(Option<c_int>),
 }
 
 /// The arguments of the call in progress, or a structure that one of them points to.
@@ -29,12 +39,33 @@ impl Arguments {
         Arguments(trace_data.wrapping_byte_add(16))
     }
 
+    /// # Safety
+    /// As for [`Self::new`], of a structure that the runtime has filled in.
+    pub unsafe fn of_structure(start: *const c_void) -> Self {
+        Arguments(start)
+    }
+
+    /// The arguments from that offset on, where a graph's function has those of a stream's.
+    pub fn skip(self, offset: usize) -> Self {
+        Arguments(self.0.wrapping_byte_add(offset))
+    }
+
+    /// A handle or an address.
+    pub fn word(self, offset: usize) -> usize {
+        self.at(offset)
+    }
+
+    /// An ordinal, a type or a set of flags.
+    pub fn integer(self, offset: usize) -> c_int {
+        self.at(offset)
+    }
+
     fn at<T>(self, offset: usize) -> T {
         // SAFETY: the contract of `new`.
         unsafe { self.0.byte_add(offset).cast::<T>().read() }
     }
 
-    fn follow(self, offset: usize) -> Self {
+    pub fn follow(self, offset: usize) -> Self {
         Arguments(self.at(offset))
     }
 
@@ -74,12 +105,13 @@ impl Arguments {
         }
     }
 
-    /// For [`Role::Launch`]: whether the program has asked for the kernel's times itself.
-    pub fn has_events(self, form: Launch) -> bool {
+    /// For [`Role::Launch`]: the events with which the program times the kernel, or zeros.
+    #[inline(always)]
+    pub fn events(self, form: Launch) -> [usize; 2] {
         match form {
-            Launch::StubWithEvents => self.at::<[usize; 2]>(64) != [0; 2],
-            Launch::ModuleInItems => self.at::<[usize; 2]>(80) != [0; 2],
-            _ => false,
+            Launch::StubWithEvents => self.at(64),
+            Launch::ModuleInItems => self.at(80),
+            _ => [0; 2],
         }
     }
 
@@ -87,51 +119,133 @@ impl Arguments {
         (self.at(0), self.at(24))
     }
 
-    /// For an accepted [`Role::AddKernelNode`].
-    pub fn node_function(self) -> *const c_void {
-        self.follow(48).at(24)
+    /// Of a `hipKernelNodeParams`: the function, its sizes, and the bytes of shared memory.
+    pub fn kernel_node(self) -> (*const c_void, Geometry, u32) {
+        let (workgroup, blocks): ([u32; 3], [u32; 3]) = (self.at(0), self.at(32));
+        let grid = std::array::from_fn(|axis| u64::from(blocks[axis]) * u64::from(workgroup[axis]));
+        (self.at(24), Geometry { grid, workgroup }, self.at(56))
     }
 
-    /// For [`Role::Copy`]: the request, and the addresses of the destination and the source.
-    pub fn copy(self, form: CopyForm) -> (CopyRequest, [usize; 2]) {
-        let named = |offset| {
-            let [to_device, to_host, within] = form.kinds();
-            match self.at::<c_int>(offset) {
-                1 => Some(to_device),
-                2 => Some(to_host),
-                3 | 1024 => Some(within),
-                _ => None,
+    /// Of a `hipMemsetParams`.
+    pub fn fill_bytes(self) -> u64 {
+        byte_count([self.at(40), self.at(16), 1], self.at::<u32>(8).into())
+    }
+
+    /// Of a `hipMemAllocNodeParams`: the address, the size and the device's ordinal.
+    pub fn graph_allocation(self) -> (usize, u64, c_int) {
+        (self.at(112), self.at(104), self.at(12))
+    }
+
+    /// For an accepted [`Role::Copy`]: the request of its command number `index`, with the
+    /// destination and the source.
+    pub fn copy(self, form: CopyForm, index: usize) -> (CopyRequest, [End; 2]) {
+        let [to_device, to_host, within] = form.kinds();
+        let named = |kind: c_int| match kind {
+            1 => Some(to_device),
+            2 => Some(to_host),
+            3 | 1024 => Some(within),
+            _ => None,
+        };
+        let address = |offset| End::Address(self.at(offset));
+        let (direction, bytes, ends) = match form {
+            CopyForm::Plain => (named(self.at(24)), self.at(16), [0, 8].map(address)),
+            CopyForm::Directed(kind) => (Some(kind), self.at(16), [0, 8].map(address)),
+            CopyForm::Rect => {
+                let bytes = byte_count([self.at(32), 1, 1], self.at(40));
+                (named(self.at(48)), bytes, [0, 16].map(address))
             }
-        };
-        let (direction, bytes, source) = match form {
-            CopyForm::Plain => (named(24), self.at(16), self.at(8)),
-            CopyForm::Directed(kind) => (Some(kind), self.at(16), self.at(8)),
-            CopyForm::Rect => (
-                named(48),
-                byte_count([self.at(32), 1, 1], self.at(40)),
+            CopyForm::ToSymbol => (
+                named(self.at(32)),
                 self.at(16),
+                [End::Device(None), address(8)],
             ),
+            CopyForm::FromSymbol => (
+                named(self.at(32)),
+                self.at(16),
+                [address(0), End::Device(None)],
+            ),
+            CopyForm::Peer => {
+                let ends = [8, 24].map(|offset| End::Device(Some(self.at(offset))));
+                (Some(within), self.at(32), ends)
+            }
+            CopyForm::Box => {
+                let it = self.follow(0);
+                let ends = [64, 0].map(|side| match it.word(side) {
+                    0 => End::Address(it.at(side + 32)),
+                    _ => End::Device(None),
+                });
+                // With an array, the width is in its elements, whose size we are not told.
+                let is_in_bytes = [it.word(0), it.word(64)] == [0; 2];
+                let bytes = byte_count(it.at(128), 1) * u64::from(is_in_bytes);
+                (named(it.at(152)), bytes, ends)
+            }
+            CopyForm::Batch if index < self.word(48) => {
+                let entry = |list| self.follow(list).word(8 * index);
+                (
+                    None,
+                    entry(32) as u64,
+                    [0, 16].map(|list| End::Address(entry(list))),
+                )
+            }
+            CopyForm::Batch => (None, 0, [End::Device(None); 2]),
         };
-        (CopyRequest { direction, bytes }, [self.at(0), source])
+        let request = CopyRequest {
+            direction,
+            bytes: Some(bytes).filter(|bytes| *bytes != 0),
+            ..CopyRequest::default()
+        };
+        (request, ends)
     }
 
     /// For an accepted [`Role::Allocate`]: the address or handle, and the size.
     pub fn allocation(self, form: Allocation) -> (usize, u64) {
+        let of_channels = || {
+            self.follow(16)
+                .at::<[u32; 4]>(0)
+                .map(u64::from)
+                .iter()
+                .sum::<u64>()
+                / 8
+        };
+        let extent = |from: Self, dimensions: usize| -> [u64; 3] {
+            std::array::from_fn(|axis| {
+                if axis < dimensions {
+                    from.at(8 * axis)
+                } else {
+                    1
+                }
+            })
+        };
+        // The format and the number of channels follow the extent.
+        let described = |dimensions: usize| {
+            let [format, channels]: [u32; 2] = self.follow(16).at(8 * dimensions);
+            let bytes = match format {
+                0x01 | 0x08 => 1,
+                0x02 | 0x09 | 0x10 => 2,
+                _ => 4,
+            };
+            (
+                extent(self.follow(16), dimensions),
+                bytes * u64::from(channels),
+            )
+        };
+        let in_levels = |(extent, element): ([u64; 3], u64), levels: u32| {
+            let level = |level: u32| byte_count(extent.map(|side| (side >> level).max(1)), element);
+            (0..levels.clamp(1, u64::BITS)).map(level).sum()
+        };
         let bytes = match form {
             Allocation::Registered => return (self.at(0), self.at(8)),
-            Allocation::Bytes => self.at(16),
+            Allocation::Bytes | Allocation::Physical => self.at(16),
             Allocation::Pitched2D => byte_count([self.follow(16).at(0), self.at(40), 1], 1),
             Allocation::Pitched3D => {
                 byte_count([self.follow(0).at(8), self.at(48), self.at(56)], 1)
             }
             Allocation::Array(dimensions) => {
-                let channel_bits: [u32; 4] = self.follow(16).at(0);
-                let extent = std::array::from_fn(|axis| match axis < dimensions {
-                    true => self.at(48 + 8 * axis),
-                    false => 1,
-                });
-                byte_count(extent, channel_bits.map(u64::from).iter().sum::<u64>() / 8)
+                in_levels((extent(self.skip(48), dimensions), of_channels()), 1)
             }
+            Allocation::Mipmapped => in_levels((self.at(48), of_channels()), self.at(72)),
+            Allocation::DescribedArray(dimensions) => in_levels(described(dimensions), 1),
+            Allocation::DescribedMipmapped => in_levels(described(3), self.at(64)),
         };
         (self.created(), bytes)
     }
@@ -143,8 +257,8 @@ impl Arguments {
         place.map_or(0, |place| place.at(0))
     }
 
-    /// For [`Role::DestroyStream`] and [`Role::Free`].
-    pub fn destroyed(self) -> usize {
+    /// What the call is about: the address that is freed, the event, the graph.
+    pub fn first(self) -> usize {
         self.at(0)
     }
 
@@ -163,18 +277,13 @@ impl Arguments {
     pub fn function_name(self) -> *mut c_char {
         self.at(24)
     }
-
-    /// For [`Role::SetDevice`].
-    pub fn device(self) -> c_int {
-        self.at(0)
-    }
 }
 
 impl CopyForm {
     /// The kinds of a copy to the device, to the host, and within the device.
     pub fn kinds(self) -> [Kind; 3] {
         match self {
-            CopyForm::Rect => [
+            CopyForm::Rect | CopyForm::Box => [
                 Kind::WRITE_BUFFER_RECT,
                 Kind::READ_BUFFER_RECT,
                 Kind::COPY_BUFFER_RECT,

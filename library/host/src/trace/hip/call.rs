@@ -4,19 +4,24 @@ use super::api::{Api, Role};
 use super::arguments::Arguments;
 use super::other_tool::OTHER_TOOL;
 use super::pending::Key;
-use super::runtime::Layout;
-use super::{ACCEPT, DECLINE, HipTracer, drain, runtime};
-use crate::os::guard;
+use super::runtime::{Layout, Runtime};
+use super::streams::{PER_THREAD, Stream};
+use super::waits::Front;
+use super::{ACCEPT, DECLINE, HipTracer, runtime};
+use crate::os::{self, guard};
+use crate::session::commands::Counted;
 use crate::session::{self, InCall, correlation};
 use std::cell::{Cell, RefCell};
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, OnceLock};
 use wavemeter_activity::correlation::Outer;
-use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Op};
+use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Kind, Op};
 use wavemeter_recording::SiteId;
 
 type Hook = Option<unsafe extern "C" fn(api: u32, trace_data: *mut c_void)>;
 
-pub struct Call {
+pub struct HipCall {
     pub hip: &'static HipTracer,
     pub layout: &'static Layout,
     pub api: &'static Api,
@@ -27,29 +32,43 @@ pub struct Call {
     pub timed: Option<InCall>,
     /// The id and hooks of the other tool, if it accepted the call too.
     pub other_tool: Option<(u64, [Hook; 2])>,
-    pub has_launched: bool,
+    pub made: Made,
+    /// How long the commands that it has timed may take.
+    pub timed_ns: Option<u64>,
+    /// The call's command if it was only counted, until the call has succeeded.
+    pub counted: Option<Counted>,
     /// That of a launch, if it was taken as the call began, where the stack is shallow.
     pub site: SiteId,
     /// The ordinal of the thread's device.
     pub device: c_int,
-    pub captured: Captured,
+    /// The stream that the thread last gave a command to, with its handle in that call.
+    pub stream: Option<(usize, Arc<Stream>)>,
+    /// Whether the call has closed the tracer's gate.
+    pub holds_gate: bool,
+    /// The direction and size of a copy that may be half of a round trip.
+    pub host_copy: Option<(Kind, usize)>,
+    /// What the call waits for.
+    pub front: Front,
     outer: Option<Outer>,
 }
 
-/// What the graph that a thread is capturing or building has so far.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Captured {
-    NoKernel,
-    Kernel,
-    KernelThenHostFunction,
+/// What a call has enqueued so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Made {
+    Nothing,
+    CountedLaunch,
+    /// Of a kernel or a graph.
+    TimedLaunch,
+    CountedGraph,
+    Copies(u32),
+    /// That of `hipStreamWaitEvent`.
+    Marker,
 }
 
-impl Call {
+impl HipCall {
     #[cold]
     fn first(hip: &'static HipTracer, layout: &'static Layout, arguments: Arguments) -> Self {
-        if layout.reads_streams_late {
-            _ = THREAD_END.try_with(|_| {});
-        }
+        _ = THREAD_END.try_with(|_| {});
         Self {
             hip,
             layout,
@@ -58,13 +77,22 @@ impl Call {
             arguments,
             timed: None,
             other_tool: None,
-            has_launched: false,
+            made: Made::Nothing,
+            timed_ns: None,
+            counted: None,
             site: SiteId::default(),
-            device: 0,
-            captured: Captured::NoKernel,
+            device: current_device(),
+            stream: None,
+            holds_gate: false,
+            host_copy: None,
+            front: Front::default(),
             outer: None,
         }
     }
+}
+
+pub fn current_device() -> c_int {
+    hidden(|| runtime().map_or(0, Runtime::device))
 }
 
 struct Thread {
@@ -73,7 +101,9 @@ struct Thread {
     /// For each operation, whether the next question about it comes from a new command.
     expected: [Cell<bool>; 3],
     /// It stays after its end, and passes what concerns the thread on to the next.
-    call: RefCell<Option<Call>>,
+    call: RefCell<ManuallyDrop<Option<HipCall>>>,
+    /// The runtime's next call is [`copies_texts`] asking.
+    is_probing: Cell<bool>,
 }
 
 impl Thread {
@@ -92,12 +122,13 @@ struct ThreadEnd;
 impl Drop for ThreadEnd {
     fn drop(&mut self) {
         guard((), || {
-            let is_hidden = with_thread(|thread| thread.busy.get());
-            if let Some(hip) = session::current()
-                .existing::<HipTracer>()
-                .filter(|_| !is_hidden)
-            {
-                drain::before_streams_end(&hip.ledger);
+            let call = with_thread(|it| it.call.try_borrow_mut().ok()?.take());
+            let hip = session::current().existing::<HipTracer>();
+            if let Some((hip, call)) = hip.zip(call).filter(|_| !is_in_call()) {
+                let is_own = |it: &Stream| (it.handle, it.thread) == (PER_THREAD, os::thread_id());
+                let own = hip.streams.matching(is_own);
+                hip.before_streams_end(&own, call.device);
+                own.iter().for_each(|stream| hip.streams.remove(stream));
             }
         });
     }
@@ -109,7 +140,8 @@ thread_local! {
         Thread {
             busy: Cell::new(false),
             expected: [const { Cell::new(false) }; 3],
-            call: RefCell::new(None),
+            call: RefCell::new(ManuallyDrop::new(None)),
+            is_probing: Cell::new(false),
         }
     };
 }
@@ -126,10 +158,79 @@ pub fn hide_this_thread() {
     with_thread(|thread| thread.busy.set(true));
 }
 
+/// Runs HIP calls of our own, which neither a tool nor the program sees.
+pub fn hidden<R>(calls: impl FnOnce() -> R) -> R {
+    with_thread(|thread| {
+        let expected = thread.expected.each_ref().map(Cell::take);
+        let was_busy = thread.busy.replace(true);
+        let result = match runtime().and_then(Runtime::layout) {
+            Some(layout) => layout.preserve_status(calls),
+            None => calls(),
+        };
+        thread.busy.set(was_busy);
+        thread.expect(expected);
+        result
+    })
+}
+
+pub fn is_in_call() -> bool {
+    with_thread(|thread| thread.busy.get())
+}
+
+/// Whether the runtime gives an enter hook its own copy of each string, which nobody then frees. A
+/// build may have been patched not to, so this passes one and looks at what arrives.
+pub fn copies_texts(layout: &Layout) -> bool {
+    static COPIES: OnceLock<bool> = OnceLock::new();
+    static TEXT: &CStr = c"wavemeter";
+    unsafe extern "C" fn look(_: u32, trace_data: *mut c_void) {
+        // SAFETY: the arguments of `hipModuleGetFunction`. A string that is not ours is from `strdup`.
+        unsafe {
+            let text = Arguments::new(trace_data).function_name();
+            if *COPIES.get_or_init(|| text.cast_const() != TEXT.as_ptr())
+                && text.cast_const() != TEXT.as_ptr()
+            {
+                libc::free(text.cast());
+            }
+        }
+    }
+    if let Some(runtime) = runtime().filter(|_| layout.may_leak_texts && COPIES.get().is_none()) {
+        PROBE_HOOK.get_or_init(|| Some(look));
+        with_thread(|thread| thread.is_probing.set(true));
+        // SAFETY: it refuses a null result.
+        hidden(|| unsafe { (runtime.get_function)(std::ptr::null_mut(), 0, TEXT.as_ptr()) });
+        with_thread(|thread| thread.is_probing.set(false));
+    }
+    COPIES.get() == Some(&true)
+}
+
+static PROBE_HOOK: OnceLock<Hook> = OnceLock::new();
+
+/// # Safety
+/// `trace_data` is the runtime's, for a call that is beginning inside another.
+#[cold]
+unsafe fn begin_nested(thread: &Thread, trace_data: *mut c_void) -> c_int {
+    let layout = runtime().and_then(Runtime::layout);
+    let Some((layout, look)) = layout
+        .zip(PROBE_HOOK.get())
+        .filter(|_| thread.is_probing.take())
+    else {
+        return DECLINE;
+    };
+    // SAFETY: both lie within the trace data of this release.
+    unsafe {
+        trace_data.cast::<u64>().write(0);
+        let hooks = trace_data.byte_add(layout.hooks_offset);
+        hooks.cast::<[Hook; 2]>().write([*look, None]);
+    }
+    ACCEPT
+}
+
 /// The site that this thread's call took as it began may be one of a library that is gone.
 pub fn forget_site() {
     with_thread(|thread| {
-        if let Ok(Some(call)) = thread.call.try_borrow_mut().as_deref_mut() {
+        if let Ok(mut place) = thread.call.try_borrow_mut()
+            && let Some(call) = place.as_mut()
+        {
             call.site = SiteId::default();
         }
     });
@@ -149,7 +250,8 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
         // Leaving an accepted call zeroes the runtime's current id. A declined one leaves it alone,
         // so declining nested calls is what keeps the outer call's id.
         if thread.busy.replace(true) {
-            return DECLINE;
+            // SAFETY: the caller's promise.
+            return unsafe { begin_nested(thread, trace_data) };
         }
         let session = hip.session;
         let layout = runtime().and_then(|runtime| runtime.learn_layout(session));
@@ -167,16 +269,13 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
         // SAFETY: a tool that accepts has written both.
         let other_tool = (answer == ACCEPT).then(|| unsafe { (id.read(), hooks.read()) });
         let (api, correlation) = (layout.api(api), session.ids.next());
-        if api.ends_streams {
-            drain::before_streams_end(&hip.ledger);
-        }
         let mut place = thread.call.borrow_mut();
         // SAFETY: the enter hook below has them filled in for the roles that read them.
         let arguments = unsafe { Arguments::new(trace_data) };
         // The fields are set one by one, which spares copying the whole.
-        let call = place.get_or_insert_with(|| Call::first(hip, layout, arguments));
+        let call = place.get_or_insert_with(|| HipCall::first(hip, layout, arguments));
         (call.hip, call.api, call.arguments) = (hip, api, arguments);
-        (call.other_tool, call.has_launched) = (other_tool, false);
+        (call.other_tool, call.made) = (other_tool, Made::Nothing);
         call.outer = Some(correlation::enter(correlation));
         call.timed = match api.role {
             Role::Generated => None,
@@ -192,16 +291,21 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
             other_tool.map(|(id, _)| id),
             call.timed.is_none(),
         );
-        if matches!(api.role, Role::Launch(_)) {
-            call.key = call.key.of_launch();
-            if let (Some(timed), None) = (&call.timed, &hip.sampling) {
-                call.site = timed.caller.site();
+        match api.role {
+            Role::Launch(_) => {
+                call.key = call.key.announced();
+                if let Some(timed) = call.timed.as_ref().filter(|it| !it.caller.is_skipping()) {
+                    call.site = timed.caller.site();
+                }
             }
+            Role::Copy(_) | Role::Fill(_) => call.key = call.key.announced(),
+            Role::LaunchGraph | Role::LaunchOnDevices => call.key = call.key.of_graph(),
+            _ => {}
         }
         let enter: Hook = match other_tool {
-            Some(_) => Some(enter_other_tool),
-            None if api.reads_arguments => Some(do_nothing),
-            None => None,
+            None if !api.prepares && api.reads_arguments => Some(do_nothing),
+            None if !api.prepares => None,
+            _ => Some(on_enter),
         };
         // SAFETY: both lie within the trace data of this release.
         unsafe {
@@ -214,9 +318,14 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
 
 extern "C" fn do_nothing(_: u32, _: *mut c_void) {}
 
-unsafe extern "C" fn enter_other_tool(api: u32, trace_data: *mut c_void) {
-    let other_tool = || with_thread(|thread| thread.call.borrow().as_ref()?.other_tool);
-    if let Some((id, [enter, _])) = guard(None, other_tool) {
+unsafe extern "C" fn on_enter(api: u32, trace_data: *mut c_void) {
+    let prepare = |thread: &Thread| {
+        let mut place = thread.call.borrow_mut();
+        let call = place.as_mut()?;
+        call.prepare();
+        call.other_tool
+    };
+    if let Some((id, [enter, _])) = guard(None, || with_thread(prepare)) {
         // SAFETY: the runtime has taken our key; from here on the data is as the tool left it.
         unsafe {
             trace_data.cast::<u64>().write(id);
@@ -246,7 +355,7 @@ unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
 }
 
 /// Answers the runtime's question whether `op` is traced. It is yes to every operation, since the
-/// runtime delivers copies only while dispatches are enabled, but for a launch that is not timed.
+/// runtime delivers copies only while dispatches are enabled, but for a command that is not timed.
 #[inline(never)]
 pub extern "C" fn answer(_: u32, op: u32) -> c_int {
     with_thread(

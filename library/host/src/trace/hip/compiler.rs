@@ -65,11 +65,15 @@ fn finish(timed: Option<InCall>, status: c_int, after: impl FnOnce(&HipTracer, &
     let mut detail = timed.map(|timed| timed.detail).unwrap_or_default();
     detail.status = status;
     hip.session.note(Fact::HipAttached);
-    if let Some(ids) = hip.ledger.ids.as_ref().filter(|_| status != 0)
+    if status != 0
         && let Some(name_of) = real!(hiprtcGetErrorString: fn(c_int) -> Text)
     {
         // SAFETY: it returns a literal.
-        detail.error = ids.name(unsafe { CStr::from_ptr(name_of(status)) }).id;
+        detail.error = hip
+            .ledger
+            .ids
+            .name(unsafe { CStr::from_ptr(name_of(status)) })
+            .id;
     }
     after(hip, &mut detail);
     if let Some(mut timed) = timed {

@@ -1,13 +1,13 @@
 //! The recording's ids for names, kernels and queues, cached off the process-wide tables.
 
-use super::repeats::{Repeat, Repeats, Request};
+use super::reports::BATCH_NS;
+use super::streams::HardwareQueue;
 use crate::os;
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use wavemeter_activity::RawRecord;
 use wavemeter_locks::{Mutex, MutexGuard, rank};
-use wavemeter_recording::{Api, Clock, Device, NameId, Queue, QueueId, Recorder};
+use wavemeter_recording::{Api, Clock, Device, DeviceId, NameId, Queue, QueueId, Recorder};
 
 /// Threads spread over this many caches.
 const CACHES: usize = 16;
@@ -16,30 +16,43 @@ const CACHES: usize = 16;
 pub struct Name {
     pub id: NameId,
     pub text: Box<CStr>,
-    /// That of the only kernel that is known by this name, or else 0.
-    program: AtomicU64,
-    has_kernel: AtomicBool,
     is_spelt: AtomicBool,
-}
-
-impl Name {
-    /// For the kernels of a graph, whose records have nothing but their names.
-    pub fn only_program(&self) -> u64 {
-        self.program.load(Relaxed)
-    }
 }
 
 pub struct Kernel {
     pub name: &'static Name,
     pub program: u64,
     launched: AtomicBool,
+    /// About how long it has lately run. 0 until a record has come.
+    recent_ns: AtomicU64,
 }
 
 impl Kernel {
     /// Whether this is its first launch.
-    #[inline]
     pub fn launch(&self) -> bool {
         !self.launched.load(Relaxed) && !self.launched.swap(true, Relaxed)
+    }
+
+    #[inline]
+    pub fn has_run(&self) -> bool {
+        self.recent_ns.load(Relaxed) != 0
+    }
+
+    #[inline]
+    pub fn expected_ns(&self) -> u64 {
+        match self.recent_ns.load(Relaxed) {
+            0 => BATCH_NS,
+            ns => ns,
+        }
+    }
+
+    /// It stores only a large change, which leaves the word in the launching threads' caches.
+    #[inline]
+    pub fn learn(&self, ns: u64) {
+        let recent = self.recent_ns.load(Relaxed);
+        if ns > 2 * recent || ns < recent / 2 || recent == 0 {
+            self.recent_ns.store(ns.clamp(1, 1 << 40), Relaxed);
+        }
     }
 }
 
@@ -49,27 +62,28 @@ struct Cache {
     names: FxHashMap<&'static CStr, &'static Name>,
     /// By stub or `hipFunction_t`.
     kernels: FxHashMap<usize, &'static Kernel>,
-    repeats: Repeats,
-    queues: FxHashMap<(i32, u64), QueueId>,
+    queues: FxHashMap<HardwareQueue, QueueId>,
 }
 
 #[derive(Default)]
 struct Shared {
     names: FxHashMap<&'static CStr, &'static Name>,
-    kernels: FxHashMap<(NameId, u64), &'static Kernel>,
-    queues: FxHashMap<(i32, u64), QueueId>,
+    /// By the address of their name.
+    kernels: FxHashMap<usize, Vec<&'static Kernel>>,
+    queues: FxHashMap<HardwareQueue, QueueId>,
 }
 
 pub struct Ids {
-    pub recorder: &'static Recorder,
+    /// `None` if only plugins listen. Every id is then the default.
+    pub recorder: Option<&'static Recorder>,
     caches: [Mutex<rank::HipCache, Cache>; CACHES],
     shared: Mutex<rank::HipIds, Shared>,
-    /// Changes when a handle of a kernel or a stream may have come to mean another.
+    /// Changes when a handle of a kernel may have come to mean another.
     pub version: AtomicU64,
 }
 
 impl Ids {
-    pub fn new(recorder: &'static Recorder) -> Self {
+    pub fn new(recorder: Option<&'static Recorder>) -> Self {
         Self {
             recorder,
             caches: Default::default(),
@@ -107,10 +121,8 @@ impl Ids {
         let names = &mut self.shared.lock().names;
         names.get(text).copied().unwrap_or_else(|| {
             let name: &Name = Box::leak(Box::new(Name {
-                id: self.recorder.name(text.to_bytes()),
+                id: (self.recorder.map(|it| it.name(text.to_bytes()))).unwrap_or_default(),
                 text: text.into(),
-                program: AtomicU64::new(0),
-                has_kernel: AtomicBool::new(false),
                 is_spelt: AtomicBool::new(false),
             }));
             names.insert(&name.text, name);
@@ -120,90 +132,79 @@ impl Ids {
 
     /// `ask` gives the name and the program. It takes a lock of the runtime's, so it is called with
     /// none of ours held.
-    #[inline]
     pub fn kernel<'a>(
         &self,
         handle: usize,
-        ask: impl FnOnce() -> (&'a CStr, u64),
-    ) -> &'static Kernel {
+        ask: impl FnOnce() -> Option<(&'a CStr, u64)>,
+    ) -> Option<&'static Kernel> {
         let known = self.cache().kernels.get(&handle).copied();
-        known.unwrap_or_else(|| self.add_kernel(handle, ask()))
+        known.or_else(|| {
+            let (name, program) = ask()?;
+            let kernel = self.shared_kernel(self.shared_name(name), Some(program));
+            self.cache().kernels.insert(handle, kernel);
+            Some(kernel)
+        })
     }
 
-    #[cold]
-    fn add_kernel(&self, handle: usize, (name, program): (&CStr, u64)) -> &'static Kernel {
-        let name = self.shared_name(name);
-        let new = || {
-            let is_first = !name.has_kernel.swap(true, Relaxed);
-            name.program
-                .store(if is_first { program } else { 0 }, Relaxed);
-            let launched = AtomicBool::new(false);
-            &*Box::leak(Box::new(Kernel {
+    /// For a record that has nothing but the name: the only kernel of that name, or else one whose
+    /// program is not known.
+    pub fn only_kernel(&self, name: &'static Name) -> &'static Kernel {
+        self.shared_kernel(name, None)
+    }
+
+    fn shared_kernel(&self, name: &'static Name, program: Option<u64>) -> &'static Kernel {
+        let kernels = &mut self.shared.lock().kernels;
+        let namesakes = kernels.entry(std::ptr::from_ref(name).addr()).or_default();
+        let only = (namesakes.len() == 1).then(|| namesakes[0].program);
+        let program = program.or(only).unwrap_or(0);
+        let known = namesakes.iter().copied().find(|it| it.program == program);
+        known.unwrap_or_else(|| {
+            let kernel = Box::leak(Box::new(Kernel {
                 name,
                 program,
-                launched,
-            }))
-        };
-        let kernel = *self
-            .shared
-            .lock()
-            .kernels
-            .entry((name.id, program))
-            .or_insert_with(new);
-        self.cache().kernels.insert(handle, kernel);
-        kernel
-    }
-
-    /// `thread` is the calling one.
-    #[inline(always)]
-    pub fn repeat(&self, thread: u32, request: &Request) -> Option<&'static Repeat> {
-        self.caches[thread as usize % CACHES]
-            .lock()
-            .repeats
-            .find(request)
-    }
-
-    pub fn expect_repeats(&self, request: Request, kernel: &'static Kernel) {
-        self.cache().repeats.add(request, kernel);
+                launched: AtomicBool::new(false),
+                recent_ns: AtomicU64::new(0),
+            }));
+            namesakes.push(kernel);
+            kernel
+        })
     }
 
     /// Handles are reused once their module or library is gone.
     pub fn forget_handles(&self) {
         self.version.fetch_add(1, Relaxed);
         for cache in &self.caches {
-            let mut cache = cache.lock();
-            cache.kernels.clear();
-            cache.repeats.forget();
+            cache.lock().kernels.clear();
         }
     }
 
-    #[inline(always)]
-    pub fn queue(&self, record: &RawRecord) -> QueueId {
-        let place = (record.device_id, record.queue_id);
+    pub fn queue(&self, place: HardwareQueue) -> QueueId {
         let queues = &mut self.cache().queues;
-        queues.get(&place).copied().unwrap_or_else(|| {
-            let id = self.shared_queue(place);
-            queues.insert(place, id);
-            id
-        })
+        let shared = || self.shared_queue(place).unwrap_or_default();
+        *queues.entry(place).or_insert_with(shared)
+    }
+
+    /// The device of a record's node.
+    pub fn device(&self, node: i32) -> Option<DeviceId> {
+        Some(self.recorder?.device(&Device {
+            node: u32::try_from(node).ok(),
+            ..Device::default()
+        }))
     }
 
     #[cold]
-    fn shared_queue(&self, (node, index): (i32, u64)) -> QueueId {
+    fn shared_queue(&self, (node, index): HardwareQueue) -> Option<QueueId> {
+        let (recorder, device) = (self.recorder?, self.device(node)?);
         let queues = &mut self.shared.lock().queues;
-        *queues.entry((node, index)).or_insert_with(|| {
-            let device = self.recorder.device(&Device {
-                node: u32::try_from(node).ok(),
-                ..Device::default()
-            });
-            self.recorder.queue(&Queue {
+        Some(*queues.entry((node, index)).or_insert_with(|| {
+            recorder.queue(&Queue {
                 api: Api::Hip,
                 device,
                 index: Some(index),
                 out_of_order: false,
                 clock: Clock::Boottime,
             })
-        })
+        }))
     }
 }
 
@@ -215,13 +216,13 @@ mod tests {
     #[test]
     fn a_name_stands_for_a_program_only_while_no_other_has_such_a_kernel() {
         let recorded = Recorded::new(&[]);
-        let ids = Ids::new(recorded.session.recorder().unwrap());
-        let first = ids.kernel(1, || (c"tick", 7));
-        assert!(first.launch());
+        let ids = Ids::new(recorded.session.recorder());
+        let tick = |handle, program| ids.kernel(handle, || Some((c"tick", program))).unwrap();
+        assert!(tick(1, 7).launch());
         ids.forget_handles();
-        assert!(!ids.kernel(2, || (c"tick", 7)).launch(), "it was reloaded");
-        assert_eq!(ids.name(c"tick").only_program(), 7);
-        assert_eq!(ids.kernel(1, || (c"tick", 8)).program, 8);
-        assert_eq!(ids.name(c"tick").only_program(), 0);
+        assert!(!tick(2, 7).launch(), "it was reloaded");
+        assert_eq!(ids.only_kernel(ids.name(c"tick")).program, 7);
+        assert_eq!(tick(1, 8).program, 8);
+        assert_eq!(ids.only_kernel(ids.name(c"tick")).program, 0);
     }
 }

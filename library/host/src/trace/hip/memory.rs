@@ -1,8 +1,9 @@
 //! The program's allocations, which tell what a copy's pointers are.
 
 use super::api::{CopyForm, Place};
-use super::arguments::CopyRequest;
+use super::arguments::{CopyRequest, End};
 use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wavemeter_activity::Direction::{DeviceToHost, HostToDevice};
 use wavemeter_locks::{Mutex, rank};
@@ -12,61 +13,146 @@ use wavemeter_recording::HostTime;
 pub struct Block {
     pub bytes: u64,
     pub place: Place,
+    /// The ordinal of the device that it was allocated on, or for.
+    pub device: c_int,
     /// When the call that made it returned.
     pub since: HostTime,
 }
 
 #[derive(Default)]
+struct Table {
+    blocks: BTreeMap<usize, Block>,
+    /// Virtual memory: the handle that is mapped at each address.
+    mapped: BTreeMap<usize, usize>,
+    /// The handles that were released while mapped, and so last until they are unmapped.
+    released: BTreeMap<usize, Block>,
+}
+
+#[derive(Default)]
 pub struct Memory {
-    blocks: Mutex<rank::HipMemory, BTreeMap<usize, Block>>,
+    table: Mutex<rank::HipMemory, Table>,
     /// Whether an address that we do not know may be the device's.
     has_unseen: AtomicBool,
 }
 
+/// What a copy's pointers show.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Resolved {
+    pub is_pageable: bool,
+    /// The ordinals of the source and the destination, if they are two devices.
+    pub peers: Option<[c_int; 2]>,
+}
+
 impl Memory {
     pub fn add(&self, address: usize, block: Block) {
-        self.blocks.lock().insert(address, block);
+        self.table.lock().blocks.insert(address, block);
     }
 
     /// For a free that began at `start`. Another thread may have been given the address since.
-    pub fn remove(&self, address: usize, start: HostTime) -> Option<Block> {
-        let mut blocks = self.blocks.lock();
-        blocks.get(&address).filter(|block| block.since <= start)?;
-        blocks.remove(&address)
+    /// Also returns whether the memory is gone.
+    pub fn remove(&self, address: usize, start: HostTime) -> Option<(Block, bool)> {
+        let table = &mut *self.table.lock();
+        let block = *(table.blocks.get(&address)).filter(|block| block.since <= start)?;
+        table.blocks.remove(&address);
+        let is_mapped = block.place == Place::Opaque && table.is_mapped(address);
+        if is_mapped {
+            table.released.insert(address, block);
+        }
+        Some((block, !is_mapped))
     }
 
-    pub fn clear(&self) {
-        self.blocks.lock().clear();
+    pub fn remove_where(&self, is_gone: impl Fn(&Block) -> bool) -> Vec<(usize, Block)> {
+        let blocks = &mut self.table.lock().blocks;
+        blocks.extract_if(.., |_, block| is_gone(block)).collect()
+    }
+
+    pub fn map(&self, address: usize, bytes: u64, handle: usize) {
+        let table = &mut *self.table.lock();
+        let Some(&block) = table.blocks.get(&handle) else {
+            return self.expect_unseen();
+        };
+        let place = Place::Mapped;
+        table.blocks.insert(
+            address,
+            Block {
+                bytes,
+                place,
+                ..block
+            },
+        );
+        table.mapped.insert(address, handle);
+    }
+
+    /// Returns the handles whose memory has gone with that range.
+    pub fn unmap(&self, address: usize, bytes: usize) -> Vec<(usize, Block)> {
+        let table = &mut *self.table.lock();
+        let range = address..address.saturating_add(bytes);
+        for (address, _) in table.mapped.extract_if(range, |_, _| true) {
+            table.blocks.remove(&address);
+        }
+        let mut released = std::mem::take(&mut table.released);
+        let gone = Vec::from_iter(released.extract_if(.., |handle, _| !table.is_mapped(*handle)));
+        table.released = released;
+        gone
+    }
+
+    /// Whether the CPU can certainly read there, without moving managed pages.
+    pub fn is_host(&self, address: usize) -> bool {
+        match self.table.lock().find(address) {
+            Some(block) => block.place == Place::Host,
+            None => !self.has_unseen.load(Relaxed),
+        }
     }
 
     pub fn expect_unseen(&self) {
         self.has_unseen.store(true, Relaxed);
     }
 
-    /// Gives `hipMemcpyDefault` its direction where the pointers show it, and returns whether the
-    /// copy's host memory is pageable.
-    pub fn resolve(&self, form: CopyForm, request: &mut CopyRequest, ends: [usize; 2]) -> bool {
-        let blocks = self.blocks.lock();
-        let [to, from] = ends.map(|address| {
-            let mut before = blocks.range(..=address).rev();
-            let (start, block) = before.find(|(_, block)| block.place != Place::Opaque)?;
-            (((address - start) as u64) < block.bytes).then_some(block.place)
+    /// Gives `hipMemcpyDefault` its direction where the destination and the source show it.
+    pub fn resolve(&self, form: CopyForm, request: &mut CopyRequest, ends: [End; 2]) -> Resolved {
+        let table = self.table.lock();
+        let [to, from] = ends.map(|end| match end {
+            End::Device(ordinal) => Some((Place::Device, ordinal)),
+            End::Address(address) => table.find(address).map(|block| match block.place {
+                Place::Mapped => (Place::Device, Some(block.device)),
+                place => (place, Some(block.device)),
+            }),
         });
         let unknown = (!self.has_unseen.load(Relaxed)).then_some(Place::Host);
         let [to_device, to_host, within] = form.kinds();
-        request.direction = request
-            .direction
-            .or(match (to.or(unknown), from.or(unknown)) {
-                (Some(Place::Device), Some(Place::Host)) => Some(to_device),
-                (Some(Place::Host), Some(Place::Device)) => Some(to_host),
-                (Some(Place::Device), Some(Place::Device)) => Some(within),
+        let shown = match [to, from].map(|end| end.map(|(place, _)| place).or(unknown)) {
+            [Some(Place::Device), Some(Place::Host)] => Some(to_device),
+            [Some(Place::Host), Some(Place::Device)] => Some(to_host),
+            [Some(Place::Device), Some(Place::Device)] => Some(within),
+            _ => None,
+        };
+        request.direction = request.direction.or(shown);
+        Resolved {
+            is_pageable: match request.direction.and_then(|kind| kind.direction()) {
+                Some(HostToDevice) => from.is_none(),
+                Some(DeviceToHost) => to.is_none(),
+                _ => false,
+            },
+            peers: match [from, to] {
+                [
+                    Some((Place::Device, Some(from))),
+                    Some((Place::Device, Some(to))),
+                ] => (from != to).then_some([from, to]),
                 _ => None,
-            });
-        match request.direction.and_then(|kind| kind.direction()) {
-            Some(HostToDevice) => from.is_none(),
-            Some(DeviceToHost) => to.is_none(),
-            _ => false,
+            },
         }
+    }
+}
+
+impl Table {
+    fn find(&self, address: usize) -> Option<&Block> {
+        let mut before = self.blocks.range(..=address).rev();
+        let (start, block) = before.find(|(_, block)| block.place != Place::Opaque)?;
+        (((address - start) as u64) < block.bytes).then_some(block)
+    }
+
+    fn is_mapped(&self, handle: usize) -> bool {
+        self.mapped.values().any(|mapped| *mapped == handle)
     }
 }
 
@@ -87,6 +173,7 @@ mod tests {
                 Block {
                     bytes,
                     place,
+                    device: 0,
                     since,
                 },
             );
@@ -95,10 +182,9 @@ mod tests {
     }
 
     fn by_default(memory: &Memory, ends: [usize; 2]) -> (Option<Kind>, bool) {
-        let (direction, bytes) = (None, 1);
-        let mut request = CopyRequest { direction, bytes };
-        let pageable = memory.resolve(CopyForm::Plain, &mut request, ends);
-        (request.direction, pageable)
+        let mut request = CopyRequest::default();
+        let resolved = memory.resolve(CopyForm::Plain, &mut request, ends.map(End::Address));
+        (request.direction, resolved.is_pageable)
     }
 
     #[test]
@@ -125,6 +211,6 @@ mod tests {
     fn a_free_leaves_what_was_allocated_at_its_address_after_it_began() {
         let memory = memory();
         assert_eq!(memory.remove(DEVICE, HostTime(9)), None);
-        assert_eq!(memory.remove(DEVICE, HostTime(11)).unwrap().bytes, 0x100);
+        assert_eq!(memory.remove(DEVICE, HostTime(11)).unwrap().0.bytes, 0x100);
     }
 }

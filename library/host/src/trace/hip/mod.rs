@@ -4,31 +4,37 @@
 //!   from the HSA tool's entry point misses nothing, not even that call.
 //! - HIP reports a command only when it has finished, and often much later. But each command's
 //!   constructor asks whether its operation is traced, on the calling thread and inside the API
-//!   call. That question opens the command's entry in the ledger (`effects`), and the record that
-//!   carries the call's id closes it (`ledger`).
+//!   call. That question opens the command's entry in the ledger (`commands`), and the record that
+//!   carries the call's id closes it (`ledger`, `graphs`). `reports` has the records come in time.
 //! - Each call is timed between two hooks that we give the runtime as it begins (`call`).
 //! - The runtime has room for one callback. We hold it and pass everything on to a tool that wants
 //!   it too (`other_tool`).
 
+mod allocations;
 mod api;
 mod arguments;
 mod call;
+mod collector;
+mod commands;
 mod compiler;
-mod drain;
+mod devices;
 mod effects;
+mod graphs;
 mod ids;
 mod ledger;
 mod memory;
 mod other_tool;
 mod pending;
 mod programs;
-mod repeats;
+mod reports;
+mod round_trips;
 mod runtime;
-mod sampling;
 mod status;
+mod streams;
+mod waits;
 
 use crate::os::{Loaded, guard, unloads};
-use crate::session::{self, Part, Session};
+use crate::session::{self, CostMeter, Part, Session};
 use ledger::Ledger;
 use other_tool::OTHER_TOOL;
 use pending::Key;
@@ -37,7 +43,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, RawRecord, Record};
-use wavemeter_recording::Fact;
+use wavemeter_recording::{DeviceId, Fact};
 
 const LIBRARY: &str = "libamdhip64";
 const ACCEPT: c_int = 0;
@@ -55,8 +61,13 @@ pub struct HipTracer {
     memory: memory::Memory,
     programs: programs::Programs,
     sources: compiler::Sources,
-    /// `None` unless only some launches are timed.
-    sampling: Option<sampling::Sampling>,
+    devices: devices::Devices,
+    streams: streams::Streams,
+    graphs: graphs::Graphs,
+    round_trips: round_trips::RoundTrips,
+    gate: reports::Gate,
+    collector: collector::Collector,
+    meter: &'static CostMeter,
     /// How many libraries had been closed when code was last loaded.
     unloads: AtomicU64,
 }
@@ -69,7 +80,13 @@ impl Part for HipTracer {
             memory: Default::default(),
             programs: Default::default(),
             sources: Default::default(),
-            sampling: sampling::Sampling::new(session),
+            devices: devices::Devices::new(session.recorder()),
+            streams: Default::default(),
+            graphs: Default::default(),
+            round_trips: Default::default(),
+            gate: Default::default(),
+            collector: Default::default(),
+            meter: session.cost_meter(DeviceId::default()),
             unloads: AtomicU64::new(0),
         }
     }
@@ -81,8 +98,9 @@ impl Part for HipTracer {
                  missing. Run without that tool, or load it with --plugin.",
             );
         }
-        if let Some(runtime) = runtime().filter(|_| self.ledger.is_used()) {
-            drain::at_exit(self.session, runtime, &self.ledger);
+        if self.ledger.has_unannounced() || self.devices.known().any(|it| it.is_used.load(Relaxed))
+        {
+            self.collect_at_exit();
         }
     }
 }
@@ -96,7 +114,7 @@ impl HipTracer {
     /// Whether anybody wants to hear of calls or commands.
     #[inline]
     fn is_on(&self) -> bool {
-        self.ledger.ids.is_some() || self.session.plugins.subscribers.follow_the_program()
+        self.ledger.ids.recorder.is_some() || self.session.plugins.subscribers.follow_the_program()
     }
 }
 
@@ -142,7 +160,7 @@ pub fn code_loaded() {
     if let Some(hip) = session::current().existing::<HipTracer>() {
         let unloads = unloads::count();
         if hip.unloads.swap(unloads, Relaxed) != unloads {
-            hip.ledger.ids.iter().for_each(ids::Ids::forget_handles);
+            hip.ledger.ids.forget_handles();
             call::forget_site();
         }
     }
@@ -212,6 +230,11 @@ unsafe fn deliver(hip: &HipTracer, raw: &RawRecord) {
     if hip.is_on() {
         // SAFETY: the caller's promise. To the runtime our flags are padding.
         let record = unsafe { Record::from_raw(RawRecord { flags: 0, ..*raw }) };
-        hip.ledger.complete(key, &record);
+        hip.ledger.records.fetch_add(1, Relaxed);
+        match key {
+            _ if key.paused() => {}
+            _ if key.is_of_graph() => hip.add_graph_record(key, &record),
+            _ => hip.ledger.complete(key, &record),
+        }
     }
 }

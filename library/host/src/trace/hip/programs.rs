@@ -19,6 +19,10 @@ impl Programs {
         self.0.lock().insert(handle, program);
     }
 
+    pub fn has(&self, handle: usize) -> bool {
+        self.0.lock().contains_key(&handle)
+    }
+
     /// `handle` is a module, a function or a stub. 0 if it is unknown.
     pub fn of(&self, handle: usize) -> u64 {
         let known = self.0.lock().get(&handle).copied();

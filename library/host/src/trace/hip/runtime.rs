@@ -1,6 +1,7 @@
 //! The functions we use of the HIP runtime, and what depends on its version.
 
-use super::api::{Api, Launch, Role};
+use super::api::{Api, Role};
+use super::arguments::Arguments;
 use super::status::{SUCCESS, StatusWord};
 use crate::os::Loaded;
 use crate::session::Session;
@@ -10,11 +11,22 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use wavemeter_activity::TracerCallback;
+use wavemeter_recording::Fact;
 
 /// More than any release has so far. Later ones count as the last, which has no name.
 const API_IDS: u16 = 1024;
 
-pub type StreamCall = unsafe extern "C" fn(usize) -> c_int;
+type StreamCall = unsafe extern "C" fn(usize) -> c_int;
+type CaptureInfo = unsafe extern "C" fn(
+    usize,
+    &mut c_int,
+    *mut u64,
+    &mut usize,
+    &mut *const usize,
+    &mut usize,
+) -> c_int;
+/// It takes a node, and where to put what it has.
+pub type NodeQuery = unsafe extern "C" fn(usize, *mut c_void) -> c_int;
 type Demangle =
     unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
 pub type Register = unsafe extern "C" fn(Option<TracerCallback>);
@@ -37,22 +49,54 @@ pub struct Runtime {
     error_name: unsafe extern "C" fn(c_int) -> *const c_char,
     name_of_function: unsafe extern "C" fn(*const c_void) -> *const c_char,
     name_of_stub: unsafe extern "C" fn(*const c_void, *const c_void) -> *const c_char,
-    pub device_count: unsafe extern "C" fn(*mut c_int) -> c_int,
-    pub set_device: unsafe extern "C" fn(c_int) -> c_int,
-    pub device_synchronize: unsafe extern "C" fn() -> c_int,
-    pub exchange_capture_mode: unsafe extern "C" fn(*mut c_int) -> c_int,
-    pub stream_synchronize: StreamCall,
-    pub stream_query: StreamCall,
+    device_count: unsafe extern "C" fn(&mut c_int) -> c_int,
+    get_device: unsafe extern "C" fn(&mut c_int) -> c_int,
+    set_device: unsafe extern "C" fn(c_int) -> c_int,
+    pci_bus_id: unsafe extern "C" fn(*mut u8, c_int, c_int) -> c_int,
+    device_synchronize: unsafe extern "C" fn() -> c_int,
+    exchange_capture_mode: unsafe extern "C" fn(&mut c_int) -> c_int,
+    capture_info: CaptureInfo,
+    stream_synchronize: StreamCall,
+    stream_query: StreamCall,
+    pub get_function: unsafe extern "C" fn(*mut c_void, usize, *const c_char) -> c_int,
+    pub graphs: Option<GraphApi>,
     demangle: Option<Demangle>,
     layout: OnceLock<Option<Layout>>,
+}
+
+/// The functions that say what a graph holds.
+pub struct GraphApi {
+    nodes: unsafe extern "C" fn(usize, *mut usize, &mut usize) -> c_int,
+    edges: unsafe extern "C" fn(usize, *mut usize, *mut usize, &mut usize) -> c_int,
+    kind: NodeQuery,
+    pub kernel: NodeQuery,
+    pub fill: NodeQuery,
+    pub allocation: NodeQuery,
+    pub free: NodeQuery,
+    pub child: NodeQuery,
+}
+
+/// A capture in progress.
+pub struct Capture {
+    pub graph: usize,
+    /// The node that the stream's next would follow, if there is just one.
+    pub latest: Option<usize>,
 }
 
 /// How a release describes its API calls to a tracer.
 pub struct Layout {
     /// Where the enter and exit hooks lie in the trace data.
     pub hooks_offset: usize,
-    /// Whether the strings among the arguments are known to be copies.
-    pub duplicates_texts: bool,
+    /// Whether AMD's builds copy the strings among the arguments, and never free them.
+    pub may_leak_texts: bool,
+    /// Whether `hipStreamLegacy` names the null stream without waiting for the blocking ones.
+    pub has_legacy_stream: bool,
+    /// Whether a graph without branches is one command.
+    pub batches_graphs: bool,
+    /// Whether a graph's records may have its kernels' times in another order than their names.
+    pub shuffles_graph_times: bool,
+    /// Whether a copy of several steps may be given the start of one and the end of another.
+    pub mixes_copy_times: bool,
     /// Whether the records of a graph may name its kernels as [`Runtime::demangled`] does.
     pub demangles_graphs: bool,
     /// Whether reporting a command may read its stream after the program's wait has returned.
@@ -70,6 +114,18 @@ impl Runtime {
                 unsafe { library.function($name) }.ok_or($name)?
             };
         }
+        let graphs = || {
+            Ok::<_, &CStr>(GraphApi {
+                nodes: function!(c"hipGraphGetNodes"),
+                edges: function!(c"hipGraphGetEdges"),
+                kind: function!(c"hipGraphNodeGetType"),
+                kernel: function!(c"hipGraphKernelNodeGetParams"),
+                fill: function!(c"hipGraphMemsetNodeGetParams"),
+                allocation: function!(c"hipGraphMemAllocNodeGetParams"),
+                free: function!(c"hipGraphMemFreeNodeGetParams"),
+                child: function!(c"hipGraphChildGraphNodeGetGraph"),
+            })
+        };
         Ok(Runtime {
             is_recorded,
             register: function!(c"hipRegisterTracerCallback"),
@@ -79,7 +135,12 @@ impl Runtime {
             name_of_function: function!(c"hipKernelNameRef"),
             name_of_stub: function!(c"hipKernelNameRefByPtr"),
             device_count: function!(c"hipGetDeviceCount"),
+            get_device: function!(c"hipGetDevice"),
             set_device: function!(c"hipSetDevice"),
+            pci_bus_id: function!(c"hipDeviceGetPCIBusId"),
+            capture_info: function!(c"hipStreamGetCaptureInfo_v2"),
+            get_function: function!(c"hipModuleGetFunction"),
+            graphs: graphs().ok(),
             device_synchronize: function!(c"hipDeviceSynchronize"),
             exchange_capture_mode: function!(c"hipThreadExchangeStreamCaptureMode"),
             stream_synchronize: function!(c"hipStreamSynchronize"),
@@ -117,7 +178,11 @@ impl Runtime {
         let (major, minor) = (version.get() / 10_000_000, version.get() / 100_000 % 100);
         let apis = Vec::from_iter((0..API_IDS).map(|id| {
             // SAFETY: it returns a literal for any id, and the library is pinned.
-            Api::new(id, unsafe { CStr::from_ptr((self.api_name)(id.into())) })
+            Api::new(
+                id,
+                unsafe { CStr::from_ptr((self.api_name)(id.into())) },
+                major,
+            )
         }));
         let Some(api_data) = api_data_size(major, minor, apis.iter().map(|api| api.name)) else {
             session.warn(format!(
@@ -131,9 +196,14 @@ impl Runtime {
             .zip(&apis)
             .filter(|(_, api)| api.role == Role::Generated);
         (GENERATED.iter().zip(generated)).for_each(|(place, (id, _))| place.store(id, Relaxed));
+        session.note(Fact::Edges);
         Some(Layout {
             hooks_offset: api_data + 16,
-            duplicates_texts: (major, minor) <= (7, 2),
+            may_leak_texts: (major, minor) <= (7, 2),
+            has_legacy_stream: (major, minor) >= (6, 4),
+            batches_graphs: (major, minor) >= (6, 4),
+            shuffles_graph_times: major == 7 && (3..=15).contains(&minor),
+            mixes_copy_times: major == 7 && minor <= 2,
             demangles_graphs: major >= 7,
             reads_streams_late: major >= 7,
             apis: apis.try_into().ok()?,
@@ -162,19 +232,140 @@ impl Runtime {
     }
 
     /// # Safety
-    /// The runtime has accepted `function` in a launch of that form, and it lives for `'a`.
+    /// Unless `is_stub`, the runtime has accepted `function`. It lives for `'a`.
     pub unsafe fn kernel_name<'a>(
         &self,
-        form: Launch,
         function: *const c_void,
+        is_stub: bool,
     ) -> Option<&'a CStr> {
-        // SAFETY: the function is valid, and its name lives as long as it does.
+        // SAFETY: a stub is looked up, a function is valid, and the name lives as long as they do.
         unsafe {
-            let name = match form.takes_stub() {
+            let name = match is_stub {
                 true => (self.name_of_stub)(function, std::ptr::null()),
                 false => (self.name_of_function)(function),
             };
             (!name.is_null()).then(|| CStr::from_ptr(name))
+        }
+    }
+}
+
+/// Calls of our own, for a thread that is hidden. A stream's handle must be alive.
+impl Runtime {
+    pub fn query(&self, stream: usize) -> c_int {
+        // SAFETY: it takes a handle.
+        unsafe { (self.stream_query)(stream) }
+    }
+
+    pub fn synchronize(&self, stream: usize) -> c_int {
+        // SAFETY: it takes a handle.
+        unsafe { (self.stream_synchronize)(stream) }
+    }
+
+    pub fn synchronize_device(&self) -> c_int {
+        // SAFETY: it takes nothing.
+        unsafe { (self.device_synchronize)() }
+    }
+
+    pub fn set_device(&self, ordinal: c_int) {
+        // SAFETY: HIP checks the ordinal.
+        unsafe { (self.set_device)(ordinal) };
+    }
+
+    pub fn device(&self) -> c_int {
+        let mut ordinal = 0;
+        // SAFETY: it writes one integer.
+        unsafe { (self.get_device)(&mut ordinal) };
+        ordinal
+    }
+
+    pub fn device_count(&self) -> c_int {
+        let mut count = 0;
+        // SAFETY: it writes one integer.
+        unsafe { (self.device_count)(&mut count) };
+        count
+    }
+
+    /// Returns the thread's mode so far.
+    pub fn exchange_capture_mode(&self, mut mode: c_int) -> c_int {
+        // SAFETY: it reads and writes one integer.
+        unsafe { (self.exchange_capture_mode)(&mut mode) };
+        mode
+    }
+
+    pub fn pci_address(&self, ordinal: c_int) -> Option<String> {
+        let mut text = [0; 32];
+        // SAFETY: it writes at most that many bytes.
+        unsafe { (self.pci_bus_id)(text.as_mut_ptr(), text.len() as c_int, ordinal) };
+        Some(
+            CStr::from_bytes_until_nul(&text)
+                .ok()?
+                .to_str()
+                .ok()?
+                .into(),
+        )
+    }
+
+    /// Also for a capture that has gone wrong, whose graph is 0.
+    pub fn capture(&self, stream: usize) -> Option<Capture> {
+        let (mut status, mut graph, mut nodes, mut count) = (0, 0, std::ptr::null(), 0);
+        // SAFETY: the list is the stream's own, and stays until its next captured call.
+        unsafe {
+            (self.capture_info)(
+                stream,
+                &mut status,
+                null_mut(),
+                &mut graph,
+                &mut nodes,
+                &mut count,
+            );
+            let latest = (count == 1).then(|| nodes.read());
+            (status != 0).then_some(Capture { graph, latest })
+        }
+    }
+}
+
+/// For a thread that is hidden, about a graph that the runtime has just accepted.
+impl GraphApi {
+    pub fn nodes(&self, graph: usize) -> Option<Vec<usize>> {
+        let mut count = 0;
+        // SAFETY: it writes at most `count` handles.
+        unsafe {
+            (self.nodes)(graph, null_mut(), &mut count);
+            let mut nodes = vec![0; count];
+            (count == 0 || (self.nodes)(graph, nodes.as_mut_ptr(), &mut count) == SUCCESS)
+                .then_some(nodes)
+        }
+    }
+
+    /// From and to.
+    pub fn edges(&self, graph: usize) -> Option<Vec<[usize; 2]>> {
+        let mut count = 0;
+        // SAFETY: it writes at most `count` handles to each list.
+        unsafe {
+            (self.edges)(graph, null_mut(), null_mut(), &mut count);
+            let (mut from, mut to) = (vec![0; count], vec![0; count]);
+            (count == 0
+                || (self.edges)(graph, from.as_mut_ptr(), to.as_mut_ptr(), &mut count) == SUCCESS)
+                .then(|| from.into_iter().zip(to).map(Into::into).collect())
+        }
+    }
+
+    pub fn node_type(&self, node: usize) -> Option<c_int> {
+        self.parameters(self.kind, node, |answer| answer.integer(0))
+    }
+
+    /// `query` is the one for the node's type.
+    pub fn parameters<T>(
+        &self,
+        query: NodeQuery,
+        node: usize,
+        read: impl FnOnce(Arguments) -> T,
+    ) -> Option<T> {
+        let mut room = [0u64; 64];
+        // SAFETY: the largest of these structures has 120 bytes.
+        unsafe {
+            (query(node, room.as_mut_ptr().cast()) == SUCCESS)
+                .then(|| read(Arguments::of_structure(room.as_ptr().cast())))
         }
     }
 }
@@ -204,6 +395,14 @@ impl Layout {
     #[inline]
     pub fn api(&self, id: u32) -> &Api {
         &self.apis[id.min(u32::from(API_IDS) - 1) as usize]
+    }
+
+    /// Keeps `calls` from changing what `hipGetLastError` tells this thread.
+    pub fn preserve_status<R>(&self, calls: impl FnOnce() -> R) -> R {
+        match &self.status {
+            Some(status) => status.preserve(calls),
+            None => calls(),
+        }
     }
 
     /// What the call that this thread is leaving returns.

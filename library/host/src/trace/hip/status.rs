@@ -15,13 +15,19 @@ pub const NOT_READY: c_int = 600;
 /// A word of a library's thread-local storage, as the ELF ABI names it to `__tls_get_addr`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct StatusWord {
+struct ThreadWord {
     module: usize,
     offset: usize,
 }
 
+pub struct StatusWord {
+    latest: ThreadWord,
+    /// Where HIP 7 keeps the error for `hipGetLastError`. Otherwise the same word.
+    kept: ThreadWord,
+}
+
 unsafe extern "C" {
-    fn __tls_get_addr(word: &StatusWord) -> *mut c_int;
+    fn __tls_get_addr(word: &ThreadWord) -> *mut c_int;
 }
 
 impl StatusWord {
@@ -38,33 +44,53 @@ impl StatusWord {
             call(succeeds);
             words()
         });
-        let mut found = None;
+        let (mut latest, mut kept) = (None, None);
         for index in (0..count).filter(|&i| before[i] != failed[i] && failed[i] == INVALID_VALUE) {
             // SAFETY: as above, and it holds an error code.
             unsafe { word(index).write(original[index]) };
+            let offset = index * size_of::<c_int>();
+            let word = Some(ThreadWord { offset, ..first });
             if after[index] == SUCCESS {
-                let offset = index * size_of::<c_int>();
-                found = Some(Self { offset, ..first });
+                kept = kept.or(latest);
+                latest = word;
+            } else {
+                kept = word;
             }
         }
-        found
+        let (latest, kept) = (latest?, kept.or(latest)?);
+        Some(Self { latest, kept })
+    }
+
+    /// Leaves this thread's errors as they were, whatever `calls` does to them.
+    pub fn preserve<R>(&self, calls: impl FnOnce() -> R) -> R {
+        // SAFETY: words of a library that is never unloaded, which hold error codes.
+        unsafe {
+            let words = [&self.latest, &self.kept].map(|word| __tls_get_addr(word));
+            let before = words.map(|word| word.read());
+            let result = calls();
+            words
+                .iter()
+                .zip(before)
+                .for_each(|(word, it)| word.write(it));
+            result
+        }
     }
 
     /// The result of this thread's latest call.
     #[inline]
     pub fn read(&self) -> c_int {
         // SAFETY: a word of a library that is never unloaded.
-        unsafe { __tls_get_addr(self).read() }
+        unsafe { __tls_get_addr(&self.latest).read() }
     }
 }
 
 /// The first thread-local word of the library that holds `address`, and how many it has.
-fn thread_locals_of(address: usize) -> Option<(StatusWord, usize)> {
+fn thread_locals_of(address: usize) -> Option<(ThreadWord, usize)> {
     find_object(|object| {
         let (block, _) = object.segments(libc::PT_TLS).next()?;
         let (module, offset) = (object.tls_module, 0);
         let words = block.p_memsz as usize / size_of::<c_int>();
-        (object.contains(address)).then_some((StatusWord { module, offset }, words))
+        (object.contains(address)).then_some((ThreadWord { module, offset }, words))
     })
 }
 
@@ -93,6 +119,9 @@ mod tests {
         LATEST.set(700);
         let word = StatusWord::find(runtime as *const c_void, runtime).unwrap();
         assert_eq!((LATEST.get(), STICKY.get()), (700, 700));
+        STICKY.set(SUCCESS);
+        word.preserve(|| runtime(false));
+        assert_eq!((LATEST.get(), STICKY.get()), (700, SUCCESS));
         LATEST.set(2);
         assert_eq!(word.read(), 2);
         assert_eq!(std::thread::spawn(move || word.read()).join().unwrap(), 0);

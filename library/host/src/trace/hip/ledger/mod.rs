@@ -1,49 +1,35 @@
-//! Enters HIP's commands in the recording when they are created, and completes them from records.
+//! Completes HIP's commands in the recording from their records, and tells the plugins.
 
 use super::arguments::CopyRequest;
 use super::ids::{Ids, Name};
-use super::pending::{Key, Known, Origin, Pending, Waiting};
-use super::repeats::Request;
-use super::sampling::Sample;
-use crate::session::{self, Caller, InCall, Session};
-use rustc_hash::FxHashMap;
-use std::ffi::c_int;
+use super::pending::{Key, Pending, Waiting, WaitingCopy};
+use super::streams::{HardwareQueue, Stream};
+use crate::session::{self, Session};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use wavemeter_activity::{self as activity, Detail, Kind, Op, Record};
-use wavemeter_locks::{Mutex, rank};
-use wavemeter_recording::{BootTime, Command, DeviceTime, HostTime, NameId, QueueId, Shape, Slot};
+use wavemeter_recording::{BootTime, Command, DeviceTime, Edge, HostTime, Shape, Slot};
 
 /// HIP does not pass on why a command never ran. This is `CL_INVALID_OPERATION`, ROCclr's usual.
 const NEVER_RAN: i32 = -59;
+/// HIP pins pageable memory, and copies it, in steps of this size.
+const STEP_BYTES: u64 = 32 << 20;
 
 pub struct Ledger {
     session: &'static Session,
     pub pending: Pending,
-    /// The streams that the program created, each with its device.
-    pub streams: Mutex<rank::HipStreams, FxHashMap<usize, c_int>>,
-    /// Whether any thread has left the first device, so that a stream's may not be its thread's.
-    pub has_switched: AtomicBool,
-    /// A bit for each device that the program gave commands to.
-    pub devices: AtomicU64,
     /// Whether there may be commands that `pending` does not know of.
-    pub batches: AtomicBool,
+    has_unannounced: AtomicBool,
     pub records: AtomicU64,
-    /// From now on, markers that belong to no call are of our own making.
-    pub draining: AtomicBool,
-    /// `None` if nothing is recorded.
-    pub ids: Option<Ids>,
+    pub ids: Ids,
 }
 
-/// A command as far as its API call tells.
-pub struct Announced {
-    pub key: Key,
-    pub op: Op,
-    pub kind: Kind,
-    /// The kernel's name or else the call's, for reports in which the command never finished.
+/// A command as it turned out.
+pub struct Finished {
+    pub command: Command,
     pub name: Option<&'static Name>,
-    pub device: c_int,
-    pub origin: Origin,
-    pub sample: Option<Sample>,
+    /// `None` if they are not known. A start of 0 means that it never ran.
+    pub times: Option<[u64; 2]>,
+    pub queue: HardwareQueue,
 }
 
 impl Ledger {
@@ -51,164 +37,177 @@ impl Ledger {
         Ledger {
             session,
             pending: Pending::new(),
-            streams: Mutex::default(),
-            has_switched: AtomicBool::new(false),
-            devices: AtomicU64::new(0),
-            batches: AtomicBool::new(false),
+            has_unannounced: AtomicBool::new(false),
             records: AtomicU64::new(0),
-            draining: AtomicBool::new(false),
-            ids: session.recorder().map(Ids::new),
+            ids: Ids::new(session.recorder()),
         }
     }
 
-    /// Whether this process may have given HIP something to do.
-    pub fn is_used(&self) -> bool {
-        self.devices.load(Relaxed) != 0 || self.batches.load(Relaxed)
-    }
-
-    /// HIP reports the commands of a pause too, although they have no entry.
-    pub fn may_be_owed_records(&self, before: HostTime) -> bool {
-        self.batches.load(Relaxed) || self.session.has_paused() || self.pending.any_before(before)
+    pub fn has_unannounced(&self) -> bool {
+        self.has_unannounced.load(Relaxed)
     }
 
     /// From now on there may be commands that were not announced.
     pub fn expect_unannounced(&self) {
-        if !self.batches.load(Relaxed) {
-            self.batches.store(true, Relaxed);
+        if !self.has_unannounced() {
+            self.has_unannounced.store(true, Relaxed);
             session::exit_before_runtimes();
         }
-    }
-
-    #[inline]
-    fn use_device(&self, ordinal: c_int) {
-        let device = 1u64.wrapping_shl(ordinal as u32);
-        if self.devices.load(Relaxed) & device == 0 {
-            self.devices.fetch_or(device, Relaxed);
-            session::exit_before_runtimes();
-        }
-    }
-
-    /// Announces the launch if it is like an earlier one.
-    #[inline(always)]
-    pub fn repeat(&self, call: &InCall, key: Key, device: c_int, request: &Request) -> Option<()> {
-        let (ids, thread) = (self.ids.as_ref()?, call.caller.thread());
-        let (repeat, correlation) = (ids.repeat(thread, request)?, call.correlation);
-        self.use_device(device);
-        let slot = ids.recorder.enqueue(
-            &Command {
-                shape: repeat.enqueued,
-                correlation,
-                thread,
-                enqueued: call.start,
-                ..Command::default()
-            },
-            &[],
-        );
-        call.caller.count_enqueued(1);
-        self.pending.insert(Waiting {
-            key,
-            op: Op::Dispatch,
-            tentative: false,
-            known: Known::Repeat {
-                repeat,
-                correlation,
-                thread,
-                enqueued: call.start,
-            },
-            slot,
-        });
-        Some(())
-    }
-
-    pub fn announce(&self, caller: &Caller, command: Announced) {
-        let Announced { kind, origin, .. } = command;
-        self.use_device(command.device);
-        let batch = kind == Kind::TASK;
-        if batch {
-            self.expect_unannounced();
-        }
-        let slot = self.ids.as_ref().map_or_else(Slot::default, |ids| {
-            let shape = Shape {
-                kind,
-                name: command.name.map_or_else(NameId::default, |name| name.id),
-                queue: QueueId::default(),
-                geometry: origin.geometry,
-                ..origin.detail
-            };
-            let entry = entry(shape, &origin, origin.copy.map(|copy| copy.bytes));
-            ids.recorder.enqueue(&entry, &[])
-        });
-        caller.count_enqueued(1);
-        let waiting = Waiting {
-            key: command.key,
-            op: command.op,
-            tentative: batch,
-            known: Known::Single(Box::new(command)),
-            slot,
-        };
-        self.pending.insert(waiting);
     }
 
     #[inline(always)]
     pub fn complete(&self, key: Key, record: &Record<'_>) {
-        self.records.fetch_add(1, Relaxed);
         // Releases after 7.2 also report the markers of `hipEventRecord`, which are no commands of
         // the program's on any other.
-        let wanted = !key.paused() && record.kind != Kind::INTERNAL_MARKER;
-        let Some(op) = record.operation().filter(|_| wanted) else {
+        let op = record.operation();
+        let Some(op) = op.filter(|_| record.kind != Kind::INTERNAL_MARKER) else {
             return;
         };
-        let Some(waiting) = self.pending.take(key, op, |slot| self.cancel(slot)) else {
+        let Some(waiting) = self.pending.take(key, op) else {
             return self.complete_unannounced(key, op, record);
         };
-        if let (Known::Repeat { repeat, .. }, Some(ids)) = (&waiting.known, &self.ids)
-            && let Some(shape) = repeat.finished(record)
+        let (stream, queue) = (&*waiting.stream, (record.device_id, record.queue_id));
+        // Nearly every record is of a kernel that has run before, on the queue that was expected.
+        if let Some(kernel) = waiting.kernel.filter(|kernel| kernel.has_run())
+            && stream.queue.get() == Some(&(queue, waiting.timed.shape.queue))
             && record.begin_ns != 0
-            && !self.session.activity().has_subscriber(Op::Dispatch)
+            && !self.session.activity().has_subscriber(op)
         {
-            let times = [record.begin_ns, record.end_ns].map(DeviceTime);
-            return ids.recorder.complete(waiting.slot, &shape, None, times);
+            let ns = record.end_ns.saturating_sub(record.begin_ns);
+            kernel.learn(ns);
+            waiting.timed.length.inspect(|length| length.add(ns));
+            (waiting.slot).complete(DeviceTime(record.begin_ns), DeviceTime(record.end_ns));
+            stream.batch.last_end.store(record.end_ns, Relaxed);
+            return stream.batch.report(waiting.correlation);
         }
-        self.complete_announced(waiting.known, waiting.slot, op, record);
+        self.complete_announced(waiting, record);
     }
 
     #[inline(never)]
-    fn complete_announced(&self, known: Known, slot: Slot, op: Op, record: &Record<'_>) {
-        let name = match &known {
-            Known::Repeat { repeat, .. } => Some(repeat.kernel.name),
-            Known::Single(command) => command.name,
-        };
-        self.enter(op, record, &known.origin(), name, Some(slot));
-        let Some(ids) = &self.ids else { return };
-        match known {
-            Known::Repeat { repeat, .. } => {
-                if record.kind == Kind::KERNEL
-                    && record.kernel_name() == Some(&repeat.kernel.name.text)
-                {
-                    repeat.learn(record, ids.queue(record));
-                }
-            }
-            Known::Single(command) => {
-                if let Some(sample) = command.sample {
-                    sample.learn(
-                        record.end_ns.saturating_sub(record.begin_ns),
-                        ids.queue(record),
-                    );
-                }
-            }
+    fn complete_announced(&self, waiting: Waiting, record: &Record<'_>) {
+        let (stream, copy) = (&waiting.stream, waiting.copy.as_deref());
+        let expected = waiting.kernel.map(|kernel| kernel.name);
+        let mut finished = self.finished(record, waiting.timed.shape, expected);
+        let command = &mut finished.command;
+        command.correlation = waiting.correlation;
+        (command.shape.kind, command.bytes) = corrected(record, copy.map(|copy| copy.request));
+        let mut times = [record.begin_ns, record.end_ns];
+        if let Some(copy) = copy.filter(|_| record.begin_ns != 0) {
+            times = copy_times(times, copy, stream.batch.last_end.load(Relaxed));
+        }
+        finished.times = Some(times);
+
+        let ns = times[1].saturating_sub(times[0]);
+        // A kernel that HIP names otherwise keeps coming this way.
+        if let Some(kernel) = waiting
+            .kernel
+            .filter(|it| it.name.id == finished.command.shape.name)
+        {
+            kernel.learn(ns);
+        }
+        waiting.timed.length.inspect(|length| length.add(ns));
+        // HIP moves a copy to the null stream of the device that has the memory.
+        if waiting.op == Op::Dispatch || self.ids.device(record.device_id) == Some(stream.device.id)
+        {
+            self.learn_queue(stream, finished.queue);
+        }
+        let Command { shape, bytes, .. } = finished.command;
+        match self.ids.recorder {
+            _ if record.begin_ns == 0 => waiting.slot.fail(NEVER_RAN),
+            Some(recorder) => recorder.complete(waiting.slot, &shape, bytes, times.map(DeviceTime)),
+            None => {}
+        }
+        self.publish(&finished);
+        stream.batch.last_end.store(times[1], Relaxed);
+        stream.batch.report(waiting.correlation);
+    }
+
+    pub fn learn_queue(&self, stream: &Stream, queue: HardwareQueue) {
+        if stream.queue.get().is_none() {
+            _ = stream.queue.set((queue, self.ids.queue(queue)));
         }
     }
 
+    /// For calls that we did not follow, and for commands about which HIP asks no question.
     #[inline(never)]
     fn complete_unannounced(&self, key: Key, op: Op, record: &Record<'_>) {
-        // It was counted without being timed, and the runtime timed it for someone else.
-        if op == Op::Dispatch && key.is_of_launch() {
+        let is_wanted = match key.correlation() {
+            // It was counted without being timed, and the runtime timed it for someone else.
+            _ if key.is_announced() => false,
+            // It ended a batch for us, or came while the thread's commands were only counted.
+            _ if op == Op::Barrier => false,
+            Some(_) => true,
+            None => !self.session.was_paused_at(BootTime(record.begin_ns)),
+        };
+        if is_wanted {
+            let mut finished = self.finished(record, Shape::default(), None);
+            finished.command.correlation = key.correlation().unwrap_or(0);
+            self.add_finished(&finished, &[]);
+        }
+    }
+
+    /// What the record says, with the rest of `shape`.
+    fn finished(
+        &self,
+        record: &Record<'_>,
+        shape: Shape,
+        expected: Option<&'static Name>,
+    ) -> Finished {
+        let queue = (record.device_id, record.queue_id);
+        let name = record.kernel_name().map(|text| {
+            let expected = expected.filter(|name| *name.text == *text);
+            expected.unwrap_or_else(|| self.ids.name(text))
+        });
+        let command = Command {
+            shape: Shape {
+                kind: record.kind,
+                name: name.map(|name| name.id).unwrap_or_default(),
+                queue: self.ids.queue(queue),
+                ..shape
+            },
+            bytes: corrected(record, None).1,
+            ..Command::default()
+        };
+        Finished {
+            command,
+            name,
+            times: Some([record.begin_ns, record.end_ns]),
+            queue,
+        }
+    }
+
+    /// Enters a command that has no slot.
+    pub fn add_finished(&self, finished: &Finished, edges: &[Edge]) {
+        if let Some(recorder) = self.ids.recorder {
+            match finished.times {
+                Some([0, _]) => recorder.enqueue(&finished.command, edges).fail(NEVER_RAN),
+                times => {
+                    let [start, end] = times.unwrap_or_default().map(DeviceTime);
+                    recorder.completed(&finished.command, edges, start, end);
+                }
+            }
+        }
+        self.count(1);
+        self.publish(finished);
+    }
+
+    fn publish(&self, finished: &Finished) {
+        let (command, activity) = (&finished.command, self.session.activity());
+        let is_wanted = (command.shape.kind.op()).is_some_and(|op| activity.has_subscriber(op));
+        let Some([begin_ns, end_ns]) = finished.times.filter(|_| is_wanted) else {
             return;
-        }
-        if let Some(origin) = self.origin_without_slot(key, record) {
-            self.enter(op, record, &origin, None, None);
-            self.count(1);
-        }
+        };
+        let name = finished.name.map(|name| Detail::Kernel(&name.text));
+        activity.report(&activity::Command {
+            kind: command.shape.kind,
+            failed: begin_ns == 0,
+            correlation_id: command.correlation,
+            begin_ns,
+            end_ns,
+            device_id: finished.queue.0,
+            queue_id: finished.queue.1,
+            detail: (name.or(command.bytes.map(Detail::Bytes))).unwrap_or(Detail::None),
+        });
     }
 
     fn count(&self, commands: i64) {
@@ -217,15 +216,15 @@ impl Ledger {
         }
     }
 
-    fn cancel(&self, slot: Slot) {
+    pub fn cancel(&self, slot: Slot) {
         self.count(-1);
         slot.cancel();
     }
 
     /// The GPU is idle, and the records of these commands have still not come.
     pub fn give_up_before(&self, time: HostTime) {
-        for (slot, tentative) in self.pending.give_up_before(time) {
-            if tentative {
+        for (slot, is_doubtful) in self.pending.give_up_before(time) {
+            if is_doubtful {
                 self.cancel(slot);
             } else {
                 slot.lose();
@@ -234,89 +233,6 @@ impl Ledger {
                 );
             }
         }
-    }
-
-    fn enter(
-        &self,
-        op: Op,
-        record: &Record<'_>,
-        origin: &Origin,
-        announced: Option<&'static Name>,
-        slot: Option<Slot>,
-    ) {
-        let (kind, bytes) = corrected(record, &origin.copy);
-        let name = record.kernel_name();
-        let failed = record.begin_ns == 0;
-        if let Some(ids) = &self.ids {
-            let mut detail = origin.detail;
-            let name = name.map(|text| {
-                announced
-                    .filter(|name| *name.text == *text)
-                    .unwrap_or_else(|| {
-                        let name = ids.name(text);
-                        if detail.program == 0 {
-                            detail.program = name.only_program();
-                        }
-                        name
-                    })
-            });
-            let shape = Shape {
-                kind,
-                name: name.map_or_else(NameId::default, |name| name.id),
-                queue: ids.queue(record),
-                geometry: origin.geometry,
-                ..detail
-            };
-            let times @ [start, end] = [record.begin_ns, record.end_ns].map(DeviceTime);
-            let (recorder, entry) = (ids.recorder, || entry(shape, origin, bytes));
-            let open = || recorder.enqueue(&entry(), &[]);
-            match slot {
-                _ if failed => slot.unwrap_or_else(open).fail(NEVER_RAN),
-                Some(slot) => recorder.complete(slot, &shape, bytes, times),
-                None => recorder.completed(&entry(), &[], start, end),
-            }
-        }
-        if !self.session.activity().has_subscriber(op) {
-            return;
-        }
-        let detail = name.map(Detail::Kernel).or(bytes.map(Detail::Bytes));
-        self.session.activity().report(&activity::Command {
-            kind,
-            failed,
-            correlation_id: origin.correlation,
-            begin_ns: record.begin_ns,
-            end_ns: record.end_ns,
-            device_id: record.device_id,
-            queue_id: record.queue_id,
-            detail: detail.unwrap_or(Detail::None),
-        });
-    }
-
-    /// For a batch's later kernels and for calls that we did not follow. `None` to leave it out.
-    fn origin_without_slot(&self, key: Key, record: &Record<'_>) -> Option<Origin> {
-        if key == Key::default() && record.kind == Kind::MARKER && self.draining.load(Relaxed) {
-            return None;
-        }
-        self.pending.origin_of_batch(key).or_else(|| {
-            let correlation = key.correlation();
-            let wanted =
-                correlation.is_some() || !self.session.was_paused_at(BootTime(record.begin_ns));
-            wanted.then(|| Origin {
-                correlation: correlation.unwrap_or(0),
-                ..Origin::default()
-            })
-        })
-    }
-}
-
-pub fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
-    Command {
-        shape,
-        correlation: origin.correlation,
-        thread: origin.thread,
-        enqueued: origin.enqueued,
-        returned: HostTime(0),
-        bytes,
     }
 }
 
@@ -327,15 +243,32 @@ pub fn entry(shape: Shape, origin: &Origin, bytes: Option<u64>) -> Command {
 ///   of 0 from the wrong field.
 ///
 /// HIP makes no command for an empty copy, so a count of 0 always means that it does not know.
-fn corrected(record: &Record<'_>, request: &Option<CopyRequest>) -> (Kind, Option<u64>) {
+fn corrected(record: &Record<'_>, request: Option<CopyRequest>) -> (Kind, Option<u64>) {
     let bytes = record.bytes().filter(|&bytes| bytes != 0);
     let between_buffers = matches!(record.kind, Kind::COPY_BUFFER | Kind::COPY_BUFFER_RECT);
     match request.filter(|_| between_buffers || bytes.is_none()) {
         Some(request) => (
             request.direction.unwrap_or(record.kind),
-            bytes.or(Some(request.bytes)),
+            bytes.or(request.bytes),
         ),
         None => (record.kind, bytes),
+    }
+}
+
+/// HIP 7.2 gives a copy the start of whichever of its steps it looked at first, and the end of the
+/// one that it looked at last. So the copy may end before it starts, or have the times of one step.
+/// But it began after its call and its stream's previous command, and its call waited for it.
+fn copy_times([start, end]: [u64; 2], copy: &WaitingCopy, previous_end: u64) -> [u64; 2] {
+    let Some((called, returned)) = copy.within else {
+        return [start, end];
+    };
+    let has_steps = copy.is_pageable && copy.request.bytes > Some(STEP_BYTES);
+    let returned = returned.unwrap_or_else(BootTime::now).0;
+    let earliest = called.0.max(previous_end).min(returned);
+    match start {
+        _ if has_steps => [earliest, returned],
+        _ if start < end => [start, end],
+        _ => [start.clamp(earliest, returned), returned],
     }
 }
 
