@@ -30,6 +30,7 @@ const UNSEEN: (i64, Option<usize>) = (i64::MIN, None);
 pub struct DeviceMemory {
     window: Span,
     incomplete: Option<&'static str>,
+    is_imported: bool,
     /// Each change in bytes, with its site.
     changes: Sorter<(i64, Option<usize>)>,
     sites: BTreeMap<Option<usize>, (MemorySite, Left)>,
@@ -93,6 +94,7 @@ impl DeviceMemory {
         Self {
             window: run.window(),
             incomplete: None,
+            is_imported: false,
             changes: Sorter::default(),
             sites: BTreeMap::new(),
             process: Process::default(),
@@ -203,6 +205,7 @@ impl Study for DeviceMemory {
                     process.launch(time);
                 }
             }
+            Event::Begin => self.is_imported = context.source.header.has(Fact::Imported),
             Event::Untimed(_, launches) => process.launches += launches,
             Event::Call(call) => process.latest = process.latest.max(call.span.end),
             Event::Memory(memory) => self.memory(memory),
@@ -213,7 +216,7 @@ impl Study for DeviceMemory {
     }
 
     fn finish(self: Box<Self>, report: &mut Report) {
-        if report.calls.is_empty() && self.sites.is_empty() {
+        if self.is_imported || (report.calls.is_empty() && self.sites.is_empty()) {
             return;
         }
         let (peak_bytes, by_site) = match peaks(self.changes, self.window) {
