@@ -41,6 +41,7 @@ mod tally;
 pub mod text;
 mod warnings;
 
+pub use causes::course;
 pub use host::HostSample;
 pub use model::{Finding, Quantity, Report};
 pub use run::{Error, Run, RunFile, is_collective};

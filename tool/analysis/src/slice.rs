@@ -359,6 +359,18 @@ impl<'a> Filter<'a> {
         (in_time, selected)
     }
 
+    /// Whether an event that was not selected is [`Event::Bordering`].
+    pub fn borders(&self, event: Event, in_time: bool) -> bool {
+        let slice = &self.bounds.slice;
+        let is_by_time =
+            slice.kernel.is_none() && slice.range.is_none() && slice.skip_launches == 0;
+        match event {
+            _ if !(is_by_time && in_time) => false,
+            Event::Memory(memory) => memory.time < self.bounds.window.start,
+            _ => matches!(event, Event::Command(_) | Event::Call(_)),
+        }
+    }
+
     /// What belongs to no device is kept, in the processes that know the slice's.
     fn concerns_device(&mut self, context: Context, event: Event) -> bool {
         let Some(wanted) = self.bounds.slice.device else {

@@ -2,6 +2,7 @@
 //!
 //! Commands arrive in the order of their calls, and are held here until time reaches their start.
 
+use super::course::Course;
 use super::samples::Samples;
 use crate::Span;
 use crate::model::{Cause, Coverage, Parts};
@@ -111,6 +112,7 @@ pub struct Devices {
     resolution: u64,
     pending: BinaryHeap<Reverse<Work>>,
     pub samples: Samples,
+    pub course: Course,
 }
 
 impl Devices {
@@ -126,6 +128,7 @@ impl Devices {
             incomplete: Vec::new(),
             resolution: window.length() / RESOLUTION,
             pending: BinaryHeap::new(),
+            course: Course::new(used, window),
             samples: Samples::new(used.iter().filter(|it| **it).count()),
         }
     }
@@ -185,6 +188,10 @@ impl Devices {
             end: end.max(device.covered_until),
         };
         device.covered_until = new.end;
+        let course = &mut self.course.devices[work.device as usize];
+        if new.length() > 0 {
+            course.at(new).working[work.coverage as usize] += new.length();
+        }
         if work.coverage != Coverage::Complete {
             return self.note_unknown(work.device as usize, new, work.coverage);
         }
@@ -198,6 +205,7 @@ impl Devices {
         let known = device.busy.add(span).length().saturating_sub(new.length());
         let unknown = &mut device.unknown_ns[device.latest_unknown.0 as usize];
         *unknown = unknown.saturating_sub(known);
+        course.found_busy(known, device.latest_unknown.0);
         self.any_busy.add(span);
     }
 
@@ -241,6 +249,7 @@ impl Devices {
         parts.add(Cause::Wait, ready - from);
         parts.add(work.delay, gap.end - ready);
         device.idle.add_all(&parts);
+        (self.course.devices[work.device as usize].at(gap).idle).add_all(&parts);
         if gap.length() < SHORT_GAP_NS {
             device.in_short_gaps.add_all(&parts);
         }

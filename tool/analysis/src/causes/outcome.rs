@@ -142,7 +142,8 @@ impl Outcome {
             let critical: u64 = variants.filter_map(|it| self.critical_ns.get(&it.id)).sum();
             // The launches that were only counted are taken to be as critical as the timed ones.
             let scale = kernel.timing.weight() as f64 / kernel.timing.total_ns().max(1) as f64;
-            kernel.critical_ns = Some((critical as f64 * scale) as u64);
+            let is_known = self.has_calls && kernel.timing.durations.count() > 0;
+            kernel.critical_ns = is_known.then_some((critical as f64 * scale) as u64);
         }
         if report.processes.is_empty() {
             return;
@@ -240,7 +241,10 @@ impl Outcome {
             total_ns: mean.max(collective_ns),
             collective_ns,
             overlapped_ns,
-            waiting_ns: mean - times.min().unwrap_or(0),
+            waiting_ns: times
+                .min()
+                .filter(|_| self.ranks.len() > 1)
+                .map(|least| mean - least),
         })
     }
 }

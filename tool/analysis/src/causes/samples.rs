@@ -1,5 +1,6 @@
 //! Gives the host's samples the blame for the gaps that their threads caused.
 
+use super::course::{StackTime, StackTimes};
 use crate::host::{Blame, HeldBack};
 use crate::{HostSample, Span};
 use std::collections::VecDeque;
@@ -13,6 +14,7 @@ pub struct Samples {
     /// The time of a run is the mean over this many devices.
     devices: u64,
     pub held_back: HeldBack,
+    pub over_time: StackTimes,
 }
 
 impl Samples {
@@ -21,6 +23,7 @@ impl Samples {
             waiting: Vec::new(),
             devices: devices.max(1) as u64,
             held_back: HeldBack::default(),
+            over_time: StackTimes::default(),
         }
     }
 
@@ -49,7 +52,10 @@ impl Samples {
             let first = waiting.partition_point(|(it, _)| it.span().end <= held.start);
             let within = waiting.range(first..);
             for (sample, blame) in within.take_while(|(it, _)| it.span().start < held.end) {
-                let part_ns = sample.span().within(held).length();
+                let (stack, span) = ((sample.stack, sample.state), sample.span().within(held));
+                let part_ns = span.length();
+                let ns = sample.share(part_ns) / self.devices;
+                self.over_time.add(StackTime { stack, span, ns });
                 match sample.is_steady {
                     true => self.held_back.add(sample, part_ns / self.devices, *blame),
                     false => {

@@ -77,6 +77,8 @@ pub struct Report {
     #[serde(skip)]
     pub index: Index,
     #[serde(skip)]
+    pub course: crate::course::Course,
+    #[serde(skip)]
     pub(crate) evidence: Evidence,
 }
 
@@ -212,6 +214,8 @@ pub struct Device {
     pub busy_ns: Option<u64>,
     /// From the first start to the last end.
     pub span_ns: Option<u64>,
+    /// The most memory that the processes held on it at once.
+    pub peak_bytes: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]

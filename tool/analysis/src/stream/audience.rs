@@ -52,10 +52,14 @@ impl<'a, E> Audience<'a, E> {
                 }
             }
         }
-        if !selected {
+        let event = if selected {
+            self.tally.event(context, event);
+            event
+        } else if (self.filter.as_ref()).is_some_and(|it| it.borders(event, in_time)) {
+            Event::Bordering(&event)
+        } else {
             return Ok(());
-        }
-        self.tally.event(context, event);
+        };
         match &mut self.visitor {
             Some(visit) => visit(context, event).map_err(Stop::Visitor),
             None => Ok(()),

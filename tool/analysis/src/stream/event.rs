@@ -28,6 +28,9 @@ pub enum Event<'a> {
     HostSample(&'a crate::HostSample),
     Annotation(&'a Annotation<'a>),
     Pause(Pause),
+    /// A command or call that reaches into a slice by time, or a change in memory before it. It is
+    /// there for a picture of the slice, and counts in no table.
+    Bordering(&'a Event<'a>),
     End,
 }
 

@@ -27,7 +27,7 @@ fn heading(row: &str) -> [&str; 3] {
     std::array::from_fn(|_| fields.next().expect("a heading has three fields"))
 }
 
-fn headings(table: &str) -> impl Iterator<Item = [&str; 3]> {
+pub(super) fn headings(table: &str) -> impl Iterator<Item = [&str; 3]> {
     rows(table).filter(|row| !row.starts_with(' ')).map(heading)
 }
 

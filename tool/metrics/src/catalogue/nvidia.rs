@@ -31,6 +31,12 @@ impl Catalogue {
         Ok(catalogue)
     }
 
+    /// What one of our metrics means on NVIDIA's GPUs. This needs no CUPTI.
+    pub fn describe_nvidia(name: &str) -> Option<&'static str> {
+        let [.., description] = builtin::headings(METRICS).find(|[its, ..]| *its == name)?;
+        Some(description)
+    }
+
     /// `Some` for an NVIDIA GPU.
     pub fn chip(&self) -> Option<&Chip> {
         self.chip.as_ref()
