@@ -99,6 +99,11 @@ pub fn binary(program: Program<'_>, device: Device<'_>) -> Result<Vec<u8>> {
 impl Image {
     pub const ORIGIN: &[usize; 3] = &[0; 3];
 
+    /// Whether kernels see its channels, each a whole byte or two, as floats from -1 or 0 to 1.
+    pub fn is_normalized(&self) -> bool {
+        [CL_SNORM_INT8, CL_SNORM_INT16, CL_UNORM_INT8, CL_UNORM_INT16].contains(&self.channel_type)
+    }
+
     /// `image_type` is its `CL_MEM_TYPE`.
     pub fn of(image: Memory<'_>, image_type: u32) -> Result<Self> {
         let length = |name| info!(usize, clGetImageInfo(image, name));

@@ -44,6 +44,7 @@ mod privacy;
 mod python;
 mod real_programs;
 mod release;
+mod replay;
 mod self_checks;
 mod serializer;
 mod simulator;

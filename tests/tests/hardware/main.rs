@@ -4,6 +4,7 @@
 mod clpeak;
 mod cost;
 mod counts;
+mod replay;
 mod verdicts;
 
 use std::sync::LazyLock;

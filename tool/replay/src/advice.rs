@@ -14,7 +14,7 @@ const STALLS: [(&str, &str, &str); 14] = [
     (
         "long_scoreboard",
         "waits for global memory",
-        "Have neighbouring work-items read neighbouring addresses, read less, or keep reused data in local memory.",
+        "Read less, start several loads before using any, or keep reused data in local memory.",
     ),
     (
         "lg_throttle",
@@ -23,7 +23,7 @@ const STALLS: [(&str, &str, &str); 14] = [
     ),
     (
         "short_scoreboard",
-        "waits for local memory or a special function",
+        "waits for local memory or a special unit",
         "Avoid bank conflicts, or keep values in private variables.",
     ),
     (
@@ -75,20 +75,21 @@ const STALLS: [(&str, &str, &str); 14] = [
     ),
 ];
 
-const FINDINGS: [(&str, &str); 3] = [
-    (
-        "uncoalesced",
-        "The kernel's accesses are scattered: let get_global_id(0) run along consecutive addresses.",
-    ),
-    (
-        "bank-conflicts",
-        "The kernel has bank conflicts: pad the rows of its local arrays.",
-    ),
-    (
-        "divergence",
-        "Many lanes are idle: have neighbouring work-items take the same branches.",
-    ),
-];
+/// What the counters say is wasted, at the thresholds of the findings of the same kind.
+fn waste(replay: &Replay) -> Option<&'static str> {
+    let counter = |name: &str| replay.counters.get(name).copied();
+    let below = |name, limit| counter(name).is_some_and(|percent| percent < limit);
+    // Work-items that all read one address look scattered too, but move next to nothing.
+    if below("CoalescingShare", 75.0) && !below("CacheShareL2", 5.0) {
+        Some("Its accesses are scattered: let get_global_id(0) run along consecutive addresses.")
+    } else if counter("BankConflictShare").is_some_and(|percent| percent >= 10.0) {
+        Some("It has bank conflicts: pad the rows of the local arrays.")
+    } else if below("ActiveLaneShare", 75.0) {
+        Some("Many lanes are idle: have neighbouring work-items take the same branches.")
+    } else {
+        None
+    }
+}
 
 /// A stall reason in plain words.
 pub fn explain_stall(stall: &str) -> &str {
@@ -98,8 +99,7 @@ pub fn explain_stall(stall: &str) -> &str {
         .map_or(stall, |(_, meaning, _)| meaning)
 }
 
-/// `findings` has the codes of what the counters showed.
-pub fn advise(replay: &Replay, findings: &[&str], stored: &Stored) -> Vec<String> {
+pub fn advise(replay: &Replay, stored: &Stored) -> Vec<String> {
     let mut advice = Vec::new();
     let is_minor = |run: &&RunTotals| run.critical_ns < run.wall_ns / MINOR_PART;
     if let Some(run) = replay.run.as_ref().filter(is_minor) {
@@ -109,7 +109,7 @@ pub fn advise(replay: &Replay, findings: &[&str], stored: &Stored) -> Vec<String
         ));
     }
     if replay.is_search {
-        advice.extend(diagnosis(replay, findings));
+        advice.extend(diagnosis(replay));
     }
     let is_faster = |trial: &&Trial| trial.speedup.is_some_and(|it| it.beats_noise());
     let rounds = |trial: &&Trial| trial.outputs.outputs == Outputs::Close && trial.doubt.is_none();
@@ -156,8 +156,7 @@ pub fn advise(replay: &Replay, findings: &[&str], stored: &Stored) -> Vec<String
     advice
 }
 
-fn diagnosis(replay: &Replay, findings: &[&str]) -> Option<String> {
-    let counted = FINDINGS.iter().find(|(code, _)| findings.contains(code));
+fn diagnosis(replay: &Replay) -> Option<String> {
     let hottest = replay.lines.first();
     let stalled = hottest.and_then(|line| STALLS.iter().find(|(name, ..)| *name == line.stall));
     let bounded = replay.bound.as_ref().map(|bound| match bound.verdict {
@@ -169,10 +168,7 @@ fn diagnosis(replay: &Replay, findings: &[&str]) -> Option<String> {
             "Give the device more to do at once: more groups, or independent loads."
         }
     });
-    let remedy = counted
-        .map(|it| it.1)
-        .or(stalled.map(|it| it.2))
-        .or(bounded);
+    let remedy = waste(replay).or(stalled.map(|it| it.2)).or(bounded);
     let place = hottest.map(|line| {
         format!(
             "Start at {}:{}, which has {:.0}% of the samples.",

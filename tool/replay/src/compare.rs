@@ -73,14 +73,26 @@ impl Comparison {
         }
     }
 
-    /// Compares the memory called `name`, whose elements have NumPy's type `element`.
-    pub(crate) fn of(name: &str, element: &str, expected: &[u8], actual: &[u8]) -> Self {
+    /// Compares the memory called `name`, whose elements have NumPy's type `element`. If they are
+    /// `normalized`, as in an image of `CL_UNORM_INT8`, they were rounded from floats.
+    pub(crate) fn of(
+        name: &str,
+        element: &str,
+        normalized: bool,
+        expected: &[u8],
+        actual: &[u8],
+    ) -> Self {
         if expected == actual {
             return Self::default();
         }
         let size = npy::element_size(element).unwrap_or(1);
-        let tolerance = tolerance(element);
-        let floor = tolerance.map_or(0.0, |_| typical_magnitude(element, size, expected));
+        let (tolerance, floor) = match tolerance(element) {
+            Some(tolerance) => (Some(tolerance), typical_magnitude(element, size, expected)),
+            None => {
+                let steps = 2f64.powi(8 * size as i32);
+                (normalized.then_some(1.0 / steps), steps)
+            }
+        };
         let (mut largest, mut wrong, mut first) = (0.0, 0, None);
         for at in differing(expected, actual, size) {
             let pair = [expected, actual].map(|all| number(element, &all[at * size..][..size]));
@@ -193,7 +205,7 @@ mod tests {
 
     fn floats(expected: &[f32], actual: &[f32]) -> Comparison {
         let bytes = |all: &[f32]| Vec::from_iter(all.iter().flat_map(|it| it.to_le_bytes()));
-        Comparison::of("x", "<f4", &bytes(expected), &bytes(actual))
+        Comparison::of("x", "<f4", false, &bytes(expected), &bytes(actual))
     }
 
     #[test]
@@ -219,9 +231,11 @@ mod tests {
     fn integers_are_exact_and_halves_are_decoded() {
         let [a, b] = [-1_000_000i32, -1_000_001].map(i32::to_le_bytes);
         assert_eq!(
-            Comparison::of("n", "<i4", &a, &b).describe(),
+            Comparison::of("n", "<i4", false, &a, &b).describe(),
             "differ: n[0] is -1000001, not -1000000 (1 of 1 elements)"
         );
+        let pixel = |value| Comparison::of("p", "|u1", true, &[83], &[value]).outputs;
+        assert_eq!([82, 85].map(pixel), [Outputs::Close, Outputs::Differ]);
         let halves = [0x3c00u16, 0xc100, 0x7bff, 1].map(|it| number("<f2", &it.to_le_bytes()));
         assert_eq!(halves, [1.0, -2.5, 65504.0, 2f64.powi(-24)]);
     }

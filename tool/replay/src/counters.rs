@@ -15,8 +15,6 @@ pub struct Counted {
     /// For one launch.
     pub counters: BTreeMap<String, f64>,
     pub bound: Option<Bound>,
-    /// The codes of the findings about this kernel, such as `uncoalesced`.
-    pub findings: Vec<&'static str>,
 }
 
 pub fn count(mut setup: Setup, kernel: &str, names: &[String]) -> Result<Counted> {
@@ -67,7 +65,6 @@ pub fn count(mut setup: Setup, kernel: &str, names: &[String]) -> Result<Counted
     Ok(Counted {
         counters,
         bound: kernel.bound.as_deref().cloned(),
-        findings: report.findings.iter().map(|finding| finding.code).collect(),
     })
 }
 

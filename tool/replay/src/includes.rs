@@ -172,6 +172,7 @@ impl<'a> Gathered<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::test_runner::{Config, RngSeed};
 
     #[test]
     fn headers_are_found_by_path_and_macro_and_keep_their_lines() {
@@ -214,6 +215,8 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(23), ..Config::default() })]
+
         #[test]
         fn any_text_keeps_its_number_of_lines(text in "([#\"<>/*(), \r\né]|include|line|-I|-D|=|1)*") {
             let (root, lines) = (tempfile::tempdir().unwrap(), text.lines().count());

@@ -82,10 +82,9 @@ pub fn study(stored: &Stored, options: &Options, progress: &mut dyn FnMut(&str))
         return Ok(study.replay);
     }
     let explains = variants.is_empty() || options.always_explains;
-    let findings = match explains || !options.pmc.is_empty() {
-        true => study.count(&options.pmc)?,
-        false => Vec::new(),
-    };
+    if explains || !options.pmc.is_empty() {
+        study.count(&options.pmc)?;
+    }
     if explains {
         study.find_lines();
     }
@@ -103,7 +102,7 @@ pub fn study(stored: &Stored, options: &Options, progress: &mut dyn FnMut(&str))
     replay.best = gains
         .max_by(|a, b| a.0.speedup.total_cmp(&b.0.speedup))
         .map(|it| it.1.clone());
-    replay.advice = advice::advise(&replay, &findings, stored);
+    replay.advice = advice::advise(&replay, stored);
     Ok(replay)
 }
 
@@ -214,8 +213,8 @@ impl Study<'_> {
         Ok(())
     }
 
-    /// Gives the codes of the findings. It fails only for counters that the user named.
-    fn count(&mut self, named: &[String]) -> Result<Vec<&'static str>> {
+    /// It fails only for counters that the user named.
+    fn count(&mut self, named: &[String]) -> Result<()> {
         let is_gpu = matches!(self.facts.runtime, Runtime::Nvidia | Runtime::AmdGpu);
         let default = [if is_gpu {
             "speed-of-light"
@@ -252,7 +251,7 @@ impl Study<'_> {
             self.replay.notes.push(note.into());
         }
         (self.replay.counters, self.replay.bound) = (counted.counters, counted.bound);
-        Ok(counted.findings)
+        Ok(())
     }
 
     fn find_lines(&mut self) {

@@ -118,3 +118,67 @@ fn without_other_kernels(ptx: &str, kernel: &str) -> String {
     }
     kept
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wavemeter_capture::Argument;
+
+    const PTX: &str = "\
+.const .align 4 .b8 TABLE[4] = {3, 1, 4, 1};
+.entry k2(
+	.param .texref k2_param_0
+)
+{
+	{ // callseq 0 }
+	mov.b32 %r1, %envreg31;
+	}
+}
+.entry k(
+	.param .u64 .ptr .shared .align 4 k_param_0,
+	.param .u64 .ptr .global .align 4 k_param_1,
+	.param .u64 .ptr .const .align 4 k_param_2,
+	.param .u64 .ptr .shared .align 1 k_param_3
+)
+{
+	ld.param.u64 	%rd1, [k_param_0];
+	ld.param.u64 	%rd2, [k_param_1];
+	ld.param.u64 	%rd4, [k_param_3];
+	mov.b32 	%r1, %envreg4;
+	mov.b32 	%r2, %envreg6;
+	ld.const.u32 	%r3, [%rd3];
+}
+\0";
+
+    #[test]
+    fn local_arguments_constants_and_sizes_become_cuda_s() {
+        // The second is a null buffer, which is passed like local memory.
+        let arguments = [130, 8, 8, 32].map(|size| Argument {
+            name: String::new(),
+            type_name: String::new(),
+            value: Value::Local { size },
+        });
+        let capture = Capture {
+            kernel: "k".into(),
+            arguments: arguments.into(),
+            ..Capture::default()
+        };
+        let geometry = Geometry::new(&[64, 16], &[32, 5], &[8, 4]).unwrap();
+        let (text, shared) = adapt(PTX, &capture, &geometry).unwrap();
+        assert_eq!(shared, 384);
+        for expected in [
+            "mov.u64 %rd1, wavemeter_local+0;",
+            "%rd2, [k_param_1];",
+            "mov.u64 %rd4, wavemeter_local+256;",
+            "%r1, 5;",
+            "%r2, 8;",
+            "ld.global.u32",
+        ] {
+            assert!(text.contains(expected), "{expected} in {text}");
+        }
+        for gone in ["k2", "callseq", ".const", ".ptr .shared"] {
+            assert!(!text.contains(gone), "{gone} in {text}");
+        }
+        assert!(adapt(&PTX.replace("%envreg6", "%envreg20"), &capture, &geometry).is_err());
+    }
+}

@@ -4,6 +4,7 @@ use super::build::create_kernel;
 use super::{Build, device};
 use crate::store::Stored;
 use anyhow::{Context as _, Result, anyhow, ensure};
+use std::cell::OnceCell;
 use std::collections::hash_map::{Entry, HashMap};
 use std::ptr::{null, null_mut};
 use wavemeter_capture::objects::{create_buffer, created, enqueued};
@@ -17,8 +18,8 @@ const GUARD: usize = 64 << 10;
 static FILLING: [u8; GUARD] = [0xFF; GUARD];
 
 enum Placed {
-    /// With its guards.
-    Buffer(Owned<kind::Memory>),
+    /// With its guards, and a copy of its input once it has had to be restored.
+    Buffer(Owned<kind::Memory>, OnceCell<Option<Owned<kind::Memory>>>),
     Svm(Opaque),
     Image(Owned<kind::Memory>, Image),
 }
@@ -87,7 +88,9 @@ impl Bench {
             0
         };
         Ok(match memory.storage {
-            Storage::Buffer => Placed::Buffer(create_buffer(context, flags, guarded)?),
+            Storage::Buffer => {
+                Placed::Buffer(create_buffer(context, flags, guarded)?, OnceCell::new())
+            }
             Storage::Svm => {
                 // SAFETY: the context is alive. The allocation lasts as long as the process.
                 let address = unsafe { next().clSVMAlloc(context, CL_MEM_READ_WRITE, guarded, 0) };
@@ -133,10 +136,10 @@ impl Bench {
         // SAFETY: the caller's promise, and callers stay within the allocation.
         let status = unsafe {
             match (&self.placed[at], writes) {
-                (Placed::Buffer(it), true) => {
+                (Placed::Buffer(it, _), true) => {
                     cl.clEnqueueWriteBuffer(queue, it.get(), 1, offset, size, host, 0, waits, event)
                 }
-                (Placed::Buffer(it), false) => {
+                (Placed::Buffer(it, _), false) => {
                     cl.clEnqueueReadBuffer(queue, it.get(), 1, offset, size, host, 0, waits, event)
                 }
                 (Placed::Svm(it), true) => cl.clEnqueueSVMMemcpy(
@@ -194,6 +197,41 @@ impl Bench {
         assert_eq!(bytes.len(), self.inputs[at].len());
         // SAFETY: the size is that of the memory.
         unsafe { self.transfer(at, GUARD, bytes.as_ptr().cast(), bytes.len(), true) }
+    }
+
+    /// Enqueues what puts the input back. A copy on the device is quicker than an upload, and lets
+    /// the kernel follow at once, as it follows other work in a program.
+    pub fn restore(&self, at: usize) -> Result<()> {
+        let (input, cl, queue) = (&self.inputs[at], next(), self.queue.get());
+        let (size, host) = (input.len(), input.as_ptr().cast());
+        let Placed::Buffer(buffer, copy) = &self.placed[at] else {
+            return self.write(at, input);
+        };
+        // SAFETY: both buffers have room for the input, and the upload waits.
+        unsafe {
+            let copy = copy.get_or_init(|| {
+                let copy = create_buffer(self.context.get(), 0, size).ok()?;
+                let status = cl.clEnqueueWriteBuffer(
+                    queue,
+                    copy.get(),
+                    1,
+                    0,
+                    size,
+                    host,
+                    0,
+                    null(),
+                    null_mut(),
+                );
+                status.is_ok().then_some(copy)
+            });
+            let Some(copy) = copy else {
+                return self.write(at, input);
+            };
+            let (from, to) = (copy.get(), buffer.get());
+            Ok(cl
+                .clEnqueueCopyBuffer(queue, from, to, 0, GUARD, size, 0, null(), null_mut())
+                .check()?)
+        }
     }
 
     pub fn read(&self, at: usize) -> Result<Vec<u8>> {
@@ -278,7 +316,7 @@ impl Bench {
                         position,
                         address.byte_add(GUARD + offset),
                     ),
-                    Placed::Buffer(buffer) => {
+                    Placed::Buffer(buffer, _) => {
                         let view = match self.views.entry([memory, offset, size]) {
                             Entry::Occupied(known) => known.into_mut(),
                             Entry::Vacant(new) => {

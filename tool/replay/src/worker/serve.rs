@@ -12,6 +12,7 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
+use wavemeter_capture::Storage;
 use wavemeter_opencl::sys::*;
 use wavemeter_opencl::{Owned, Status, kind};
 
@@ -141,7 +142,7 @@ impl Server {
     }
 
     fn restore(&self) -> Result<()> {
-        (self.dirty.iter()).try_for_each(|&at| self.bench.write(at, &self.bench.inputs[at]))
+        (self.dirty.iter()).try_for_each(|&at| self.bench.restore(at))
     }
 
     fn finish(&self, event: &Owned<kind::Event>) -> Result<u64> {
@@ -211,7 +212,14 @@ impl Server {
             .enumerate()
             .map(|(at, memory)| {
                 let (expected, actual) = (self.bytes(expected, at), self.bytes(actual, at));
-                Comparison::of(stored.memory_name(at), &memory.element, expected, actual)
+                let normalized = matches!(memory.storage, Storage::Image(it) if it.is_normalized());
+                Comparison::of(
+                    stored.memory_name(at),
+                    &memory.element,
+                    normalized,
+                    expected,
+                    actual,
+                )
             });
         each.fold(Comparison::default(), Comparison::worse)
     }
