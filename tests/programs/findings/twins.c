@@ -135,14 +135,12 @@ static void no_overlap(void) {
     }
 }
 
+/* PoCL's queues cost next to nothing. */
 static void object_churn(void) {
-    cl_kernel kernel = kernel_of(program, "work", 1);
-    for (int i = 0; i < (is_gpu ? 20 : 500); i++) {
-        if (!fixed) {
-            cl_context other = CHECKED(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
-            CHECK(clReleaseContext(other));
-        }
-        run(kernel, 64, 64);
+    for (int i = 0; i < 300; i++) {
+        cl_command_queue own = fixed ? queue : new_queue(0);
+        CHECK(clEnqueueWriteBuffer(own, data, CL_TRUE, 0, sizeof i, &i, 0, NULL, NULL));
+        if (!fixed) CHECK(clReleaseCommandQueue(own));
     }
 }
 

@@ -59,7 +59,7 @@ fn attempt(name: &str, text: &str) -> Result<Value, String> {
     }
     let says_it = |finding: &&Value| finding["message"].as_str().unwrap().contains(text);
     let found = finding(&problem, code).filter(says_it).cloned();
-    found.ok_or_else(|| format!("no {code} with `{text}` in {:#}", problem.json))
+    found.ok_or_else(|| format!("no {code} with `{text}` in {:#}", problem.json["findings"]))
 }
 
 #[track_caller]
@@ -83,13 +83,13 @@ fn slow_build_includes_what_first_launches_compile() {
 
 #[test]
 fn allocation_churn() {
-    let finding = assert_only_the_problem_raises("allocation-churn", "again 10 times, 64.0 MiB");
+    let finding = assert_only_the_problem_raises("allocation-churn", "again 9 times, 64.0 MiB");
     assert_points_at(&finding, "clCreateBuffer");
 }
 
 #[test]
 fn leak() {
-    assert_only_the_problem_raises("leak", "never freed 41 of 41");
+    assert_only_the_problem_raises("leak", "never freed 40 of 40");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn transfer_bound() {
 
 #[test]
 fn idle_gap() {
-    assert_only_the_problem_raises("idle-gap", "between work and work");
+    assert_only_the_problem_raises("idle-gap", "idle_gap was sleeping");
 }
 
 #[test]
@@ -139,10 +139,7 @@ fn small_grid() {
 
 #[test]
 fn a_poll_is_a_wait() {
-    assert_only_the_problem_raises(
-        "wait-per-launch/polls",
-        "clGetEventInfo waited after each launch",
-    );
+    assert_only_the_problem_raises("wait-per-launch/polls", "clGetEventInfo waited after");
 }
 
 #[test]
@@ -158,10 +155,23 @@ fn repeated_upload() {
 }
 
 #[test]
-fn object_churn() {
-    let finding =
-        assert_only_the_problem_raises("object-churn", "clCreateContext made an object anew");
-    assert_points_at(&finding, "clCreateContext");
+fn object_churn_on_rusticl() {
+    let [problem, twin] = [&["object-churn"][..], &["object-churn", "fixed"]].map(|arguments| {
+        Run::rusticl(c_program(TWINS))
+            .args(arguments)
+            .traced()
+            .succeed()
+            .report()
+    });
+    let found = finding(&problem, "object-churn").expect("the finding");
+    assert!(
+        found["message"]
+            .as_str()
+            .unwrap()
+            .contains("anew 299 times"),
+        "{found:#}"
+    );
+    assert_eq!(finding(&twin, "object-churn"), None);
 }
 
 #[test]

@@ -198,7 +198,8 @@ pub fn keep_critical_part(report: &Report, finding: &mut Finding) {
     let Some(kernel) = report.kernel(&finding.subject) else {
         return;
     };
-    let share = kernel.critical_ns.unwrap_or(0) as f64 / kernel.timing.weight().max(1) as f64;
+    let share =
+        kernel.critical_ns.unwrap_or(u64::MAX) as f64 / kernel.timing.weight().max(1) as f64;
     finding.gain_ns = (finding.gain_ns as f64 * share.min(1.0)) as u64;
     finding.site = kernel.sites.first().map(|it| (*it.site).clone());
     finding.sites = FindingSite::only(&finding.site, finding.gain_ns);

@@ -2,7 +2,7 @@
 
 use super::pricing::{Part, Priced, Proposal, select};
 use crate::causes::{Change, Group};
-use crate::model::{Finding, FindingSite, MemorySite, Report};
+use crate::model::{Finding, FindingSite, MemorySite, Report, SkippedRule};
 use crate::text::{bytes, count, time};
 use rustc_hash::FxHashMap;
 use wavemeter_recording::Traits;
@@ -126,7 +126,7 @@ pub fn leaks(
     has_calls: bool,
 ) -> Result<Vec<Finding>, &'static str> {
     if !has_calls {
-        return Err("the recording has no calls");
+        return Err(SkippedRule::NO_CALLS);
     } else if report.paused {
         return Err("memory may have been freed during a pause");
     } else if report.evidence.has_holes {

@@ -28,44 +28,38 @@ const WORTHWHILE: f64 = 0.05;
 const PRECEDES: f64 = 0.5;
 const REPLACES: f64 = 0.85;
 
-/// What a rule needs beyond the commands' times. Each includes those before it.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Needs {
+/// What a rule needs from a recording.
+#[derive(Clone, Copy)]
+enum Need {
     Times,
     Calls,
-    /// The gaps between commands are the program's own.
-    TrueGaps,
+    /// It says where its untimed launches lie, if it has any.
+    Gaps,
+    /// Counting did not make the kernels run one at a time.
+    OwnPace,
     Edges,
 }
 
 type Rule = fn(&Report, &[Group]) -> Vec<Proposal>;
 
 /// Where one finding explains another, it is listed first.
-const RULES: &[(&[&str], Needs, Rule)] = &[
-    (
-        &["repeated-build", "slow-build"],
-        Needs::Calls,
-        builds::propose,
-    ),
-    (
-        &["allocation-churn"],
-        Needs::Calls,
-        memory::allocation_churn,
-    ),
-    (&["object-churn"], Needs::Edges, memory::object_churn),
-    (&["repeated-upload"], Needs::Edges, transfers::repeated),
-    (
-        &["no-overlap", "wait-per-launch"],
-        Needs::Edges,
-        waits::propose,
-    ),
-    (&["tiny-transfers"], Needs::TrueGaps, transfers::tiny),
-    (&["transfer-bound"], Needs::Times, transfers::bound),
-    (&["launch-bound"], Needs::TrueGaps, launches::propose),
-    (&["imbalance"], Needs::Times, imbalance::propose),
-    (&["idle-gap"], Needs::Calls, gaps::propose),
-    (&kernels::CODES, Needs::Times, kernels::propose),
-];
+#[rustfmt::skip]
+const RULES: &[(&[&str], &[Need], Rule)] = {
+    use Need::*;
+    &[
+        (&["repeated-build", "slow-build"], &[Calls], builds::propose),
+        (&["allocation-churn"], &[Calls], memory::allocation_churn),
+        (&["object-churn"], &[Calls, Edges], memory::object_churn),
+        (&["repeated-upload"], &[Calls, Edges, Times], transfers::repeated),
+        (&["no-overlap", "wait-per-launch"], &[Calls, Edges, Times, OwnPace], waits::propose),
+        (&["tiny-transfers"], &[Calls, Times, Gaps, OwnPace], transfers::tiny),
+        (&["transfer-bound"], &[Times], transfers::bound),
+        (&["launch-bound"], &[Calls, Times, Gaps, OwnPace], launches::propose),
+        (&["imbalance"], &[Times], imbalance::propose),
+        (&["idle-gap"], &[Calls, Gaps], gaps::propose),
+        (&kernels::CODES, &[Times], kernels::propose),
+    ]
+};
 const COUNTER_RULES: [&str; 3] = ["bank-conflicts", "uncoalesced", "divergence"];
 
 /// Where the time went, and the findings. It reads what the other studies have put in the report.
@@ -83,32 +77,29 @@ impl Findings {
         }
     }
 
-    /// Why a rule cannot run.
-    fn obstacle(
-        &self,
-        report: &Report,
-        groups: &[Group],
-        code: &str,
-        needs: Needs,
-    ) -> Option<&'static str> {
-        let is_about_calls = needs == Needs::Calls && code != "idle-gap";
-        let has_times = groups.iter().any(|it| it.device_ns > 0);
-        let is_thinned = self.collector.lacks_edges() && report.evidence.stretch.is_sampled;
-        if needs >= Needs::Calls && !self.collector.has_calls() {
-            Some("the recording has no calls")
-        } else if !is_about_calls && !has_times {
-            Some("no command has times")
-        } else if needs >= Needs::TrueGaps && report.serialized {
-            Some("counting ran the kernels one at a time; run without --pmc")
-        } else if needs >= Needs::Calls && !is_about_calls && is_thinned {
-            Some("the recording does not say where its untimed launches lie; record it again")
-        } else if needs >= Needs::Edges && self.collector.lacks_edges() {
-            Some(
+    /// Why the recording does not meet `need`, if it does not.
+    fn lack(&self, need: Need, report: &Report, groups: &[Group]) -> Option<&'static str> {
+        let (collector, is_sampled) = (&self.collector, report.evidence.stretch.is_sampled);
+        let (lacks, cause) = match need {
+            Need::Times => (
+                groups.iter().all(|it| it.device_ns == 0),
+                "no command has times",
+            ),
+            Need::Calls => (!collector.has_calls(), SkippedRule::NO_CALLS),
+            Need::Gaps => (
+                collector.lacks_edges() && is_sampled,
+                "the recording does not say where its untimed launches lie; record it again",
+            ),
+            Need::OwnPace => (
+                report.serialized,
+                "counting ran the kernels one at a time; run without --pmc",
+            ),
+            Need::Edges => (
+                collector.lacks_edges(),
                 "the recording does not say what each call waited for; record it with `wavemeter run`",
-            )
-        } else {
-            None
-        }
+            ),
+        };
+        lacks.then_some(cause)
     }
 }
 
@@ -130,7 +121,10 @@ impl Study for Findings {
             skipped.extend(codes.iter().map(|code| SkippedRule { code, cause }));
         };
         for (codes, needs, rule) in RULES {
-            match self.obstacle(report, &groups, codes[0], *needs) {
+            match needs
+                .iter()
+                .find_map(|need| self.lack(*need, report, &groups))
+            {
                 Some(cause) => skip(codes, cause),
                 None => proposals.extend(rule(report, &groups)),
             }
@@ -141,7 +135,7 @@ impl Study for Findings {
             Err(cause) => skip(&["leak"], cause),
         }
         if !self.collector.has_calls() {
-            skip(&["failed-call"], "the recording has no calls");
+            skip(&["failed-call"], SkippedRule::NO_CALLS);
         }
         if report.counters.is_empty() {
             skip(&COUNTER_RULES, SkippedRule::NO_COUNTERS);

@@ -84,6 +84,7 @@ pub struct SkippedRule {
 }
 
 impl SkippedRule {
+    pub const NO_CALLS: &str = "the trace has no calls, which say why the device was idle; rocprofv3 adds them with --hip-trace";
     /// This is the usual case, and no news to the reader of a summary.
-    pub const NO_COUNTERS: &str = "no counters were collected; add --pmc speed-of-light";
+    pub const NO_COUNTERS: &str = "the counters of speed-of-light were not collected";
 }

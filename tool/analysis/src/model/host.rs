@@ -100,7 +100,7 @@ pub struct OpenCall {
     pub site: Option<Site>,
 }
 
-/// Device memory, over all devices and processes.
+/// Device memory. A peak is that of the fullest device, and what was left is summed over all.
 #[derive(Debug, Serialize)]
 pub struct Memory {
     /// Why allocations and frees may be missing. Peaks are then lower bounds, and what was left

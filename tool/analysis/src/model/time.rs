@@ -145,8 +145,8 @@ pub struct Communication {
     /// The part of the busy time with a collective running, and the part of that beside other work.
     pub collective_ns: u64,
     pub overlapped_ns: u64,
-    /// The part of `total_ns` that was spent waiting for other ranks.
-    pub waiting_ns: u64,
+    /// The part of `total_ns` that was spent waiting for other ranks. Null if only one was recorded.
+    pub waiting_ns: Option<u64>,
 }
 
 /// What a thread was doing while it held a device back.

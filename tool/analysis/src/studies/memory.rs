@@ -1,4 +1,4 @@
-//! Device memory: its peak over all processes, and what each call site allocated and left.
+//! Device memory: its peak on each device, and what each call site allocated and left.
 
 use super::Study;
 use crate::model::{self, MemorySite};
@@ -25,14 +25,17 @@ const FEW_LAUNCHES: u64 = 10;
 /// About this many of a process's launch times are kept, evenly spread.
 const LAUNCH_TIMES: usize = 512;
 /// In place of a change: any allocation so far may have been freed without a record.
-const UNSEEN: (i64, Option<usize>) = (i64::MIN, None);
+const UNSEEN: (i64, Owner) = (i64::MIN, (None, None));
+
+/// The site and the device of an allocation.
+type Owner = (Option<usize>, Option<usize>);
 
 pub struct DeviceMemory {
     window: Span,
     incomplete: Option<&'static str>,
     is_imported: bool,
-    /// Each change in bytes, with its site.
-    changes: Sorter<(i64, Option<usize>)>,
+    /// Each change in bytes, with its owner.
+    changes: Sorter<(i64, Owner)>,
     sites: BTreeMap<Option<usize>, (MemorySite, Left)>,
     process: Process,
 }
@@ -47,12 +50,12 @@ struct Process {
     thinned: u32,
     seen: u64,
     sites: FxHashMap<Option<usize>, InProcess>,
+    left_bytes: FxHashMap<Owner, u64>,
 }
 
 #[derive(Default)]
 struct InProcess {
     left: u64,
-    left_bytes: u64,
     left_after_launch: u64,
     first_left_after_launch: Option<u64>,
     last_left: u64,
@@ -104,12 +107,12 @@ impl DeviceMemory {
     fn memory(&mut self, memory: &Memory) {
         let (site, _) = self.sites.entry(memory.site).or_default();
         let own = self.process.sites.entry(memory.site).or_default();
+        let owner = (memory.site, memory.device);
         let in_window = (self.window.start..self.window.end).contains(&memory.time);
         self.process.latest = self.process.latest.max(memory.time);
         match memory.change {
             Change::Allocated => {
-                self.changes
-                    .add(memory.time, (signed(memory.bytes), memory.site));
+                self.changes.add(memory.time, (signed(memory.bytes), owner));
                 site.allocations += u64::from(in_window);
                 site.bytes = site
                     .bytes
@@ -117,14 +120,15 @@ impl DeviceMemory {
             }
             Change::Freed => {
                 self.changes
-                    .add(memory.time, (-signed(memory.bytes), memory.site));
+                    .add(memory.time, (-signed(memory.bytes), owner));
             }
             Change::Left => {
                 *site.live_at_exit.get_or_insert(0) += 1;
                 let bytes = site.live_at_exit_bytes.get_or_insert(0);
                 *bytes = bytes.saturating_add(memory.bytes);
                 own.left += 1;
-                own.left_bytes = own.left_bytes.saturating_add(memory.bytes);
+                let left = self.process.left_bytes.entry(owner).or_default();
+                *left = left.saturating_add(memory.bytes);
                 own.last_left = memory.time;
                 if self
                     .process
@@ -148,10 +152,11 @@ impl DeviceMemory {
         }
         let process = std::mem::take(&mut self.process);
         let midway = process.launching.map_or(0, |it| it.start + it.length() / 2);
+        // The driver takes back what a process leaves.
+        for (owner, bytes) in &process.left_bytes {
+            self.changes.add(process.latest, (-signed(*bytes), *owner));
+        }
         for (&site, own) in process.sites.iter().filter(|(_, own)| own.left > 0) {
-            // The driver takes back what a process leaves.
-            self.changes
-                .add(process.latest, (-signed(own.left_bytes), site));
             let (_, left) = self.sites.entry(site).or_default();
             if own.last_left >= midway && process.launched_among(own) {
                 left.while_working = left.while_working.max(own.left_after_launch);
@@ -163,21 +168,26 @@ impl DeviceMemory {
     }
 }
 
-/// For each site, the bytes in use and their peak.
-type Levels = FxHashMap<Option<usize>, (u64, u64)>;
+type Peaks = FxHashMap<Option<usize>, u64>;
 
-/// The most that was in use within `window`: in all, and for each site.
-fn peaks(changes: Sorter<(i64, Option<usize>)>, window: Span) -> std::io::Result<(u64, Levels)> {
+/// The most that was in use within `window`: on each device, and by each site on any one device.
+fn peaks(changes: Sorter<(i64, Owner)>, window: Span) -> std::io::Result<(Peaks, Peaks)> {
     let mut changes = changes.finish()?;
-    let (mut all, mut sites) = ((0u64, 0), Levels::default());
-    while let Some((time, (bytes, site))) = changes.take()?.filter(|(time, _)| *time < window.end) {
-        if (bytes, site) == UNSEEN {
-            for (now, peak) in sites.values_mut().chain([&mut all]) {
+    // Each has the bytes in use and their peak.
+    let mut devices = FxHashMap::<Option<usize>, (u64, u64)>::default();
+    let mut owners = FxHashMap::<Owner, (u64, u64)>::default();
+    while let Some((time, (bytes, owner))) = changes.take()?.filter(|(time, _)| *time < window.end)
+    {
+        if (bytes, owner) == UNSEEN {
+            for (now, peak) in owners.values_mut().chain(devices.values_mut()) {
                 (*now, *peak) = (0, if time < window.start { 0 } else { *peak });
             }
             continue;
         }
-        for (now, peak) in [&mut all, sites.entry(site).or_default()] {
+        for (now, peak) in [
+            devices.entry(owner.1).or_default(),
+            owners.entry(owner).or_default(),
+        ] {
             *now = now.saturating_add_signed(bytes);
             *peak = if time < window.start {
                 *now
@@ -186,7 +196,18 @@ fn peaks(changes: Sorter<(i64, Option<usize>)>, window: Span) -> std::io::Result
             };
         }
     }
-    Ok((all.1, sites))
+    let mut sites = Peaks::default();
+    for ((site, _), (_, peak)) in owners {
+        let most = sites.entry(site).or_default();
+        *most = peak.max(*most);
+    }
+    Ok((
+        devices
+            .into_iter()
+            .map(|(device, (_, peak))| (device, peak))
+            .collect(),
+        sites,
+    ))
 }
 
 impl Study for DeviceMemory {
@@ -219,7 +240,7 @@ impl Study for DeviceMemory {
         if self.is_imported || (report.calls.is_empty() && self.sites.is_empty()) {
             return;
         }
-        let (peak_bytes, by_site) = match peaks(self.changes, self.window) {
+        let (by_device, by_site) = match peaks(self.changes, self.window) {
             Ok(peaks) => peaks,
             Err(error) => {
                 return report
@@ -227,6 +248,10 @@ impl Study for DeviceMemory {
                     .push(sorter::explain("device memory", &error));
             }
         };
+        let peak_bytes = by_device.values().copied().max().unwrap_or(0);
+        for (position, device) in report.devices.iter_mut().enumerate() {
+            device.peak_bytes = by_device.get(&Some(position)).copied();
+        }
         let (mut sites, is_known) = (Vec::new(), self.incomplete.is_none());
         let if_known = |left: Option<u64>| is_known.then_some(left.unwrap_or(0));
         for (site, (totals, left)) in self.sites {
@@ -234,7 +259,7 @@ impl Study for DeviceMemory {
             sites.push(MemorySite {
                 id: site,
                 site: report.index.site(site),
-                peak_bytes: by_site.get(&site).map_or(0, |(_, peak)| *peak),
+                peak_bytes: by_site.get(&site).copied().unwrap_or(0),
                 live_at_exit: if_known(totals.live_at_exit),
                 live_at_exit_bytes: if_known(totals.live_at_exit_bytes),
                 ..totals

@@ -175,6 +175,7 @@ fn add_devices(report: &mut Report, index: &Index) {
             node: known.device.node,
             busy_ns: None,
             span_ns: None,
+            peak_bytes: None,
         });
     }
 }

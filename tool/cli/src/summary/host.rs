@@ -98,8 +98,13 @@ impl Page<'_> {
         ];
         self.whole_table(&columns, rows);
         if let Some(it) = run.communication.filter(|it| self.matters(it.total_ns)) {
-            let [all, waiting] = [it.total_ns, it.waiting_ns].map(|ns| screen.time(ns as f64));
-            let text = format!("{all} for the mean rank, {waiting} of it waiting for other ranks");
+            let waiting = it.waiting_ns.map(|ns| {
+                format!(
+                    " for the mean rank, {} of it waiting for other ranks",
+                    screen.time(ns as f64)
+                )
+            });
+            let text = screen.time(it.total_ns as f64) + &waiting.unwrap_or_default();
             screen.paragraph(&mut self.out, BOLD, "communication:", &text);
         }
     }
@@ -336,10 +341,21 @@ impl Page<'_> {
             .iter()
             .filter_map(|site| site.live_at_exit)
             .sum();
+        let holders = self
+            .report
+            .devices
+            .iter()
+            .filter(|it| it.peak_bytes > Some(0))
+            .count();
+        let fullest = if holders > 1 {
+            " of the fullest device"
+        } else {
+            ""
+        };
         let mut line = match (memory.peak_bytes.map(text::bytes), memory.incomplete) {
-            (Some(peak), None) => format!("{peak} at the peak"),
+            (Some(peak), None) => format!("{peak} at the peak{fullest}"),
             (Some(peak), Some(cause)) => {
-                format!("at least {peak} at the peak, unknown at exit: {cause}")
+                format!("at least {peak} at the peak{fullest}, unknown at exit: {cause}")
             }
             (None, cause) => format!("unknown: {}", cause.unwrap_or_default()),
         };

@@ -275,6 +275,7 @@ impl Page<'_> {
             Column::optional("Node", 4),
             Column::new("Busy"),
             Column::optional("Span", 2),
+            Column::optional("Peak memory", 2),
             Column::optional("Of the run", 1),
             Column::optional("", 4).left(),
         ];
@@ -293,6 +294,9 @@ impl Page<'_> {
                     .unwrap_or_default(),
                 duration(screen, run.part(busy)),
                 time(screen, Some(span)),
+                (self.report.memory.as_ref().zip(device.peak_bytes))
+                    .map(|(memory, bytes)| size(screen, memory.peak(Some(bytes))))
+                    .unwrap_or_default(),
             ];
             cells.extend(screen.share(percent(busy, run.wall_ns.max(busy))));
             Some(row(&format!("{number}: {}", device.name), cells))

@@ -264,6 +264,32 @@ fn the_peak_of_memory_is_over_threads_and_processes() {
     assert_eq!(report["ledger"]["enqueued"], 0);
 }
 
+#[test]
+fn the_peak_of_memory_is_that_of_each_device() {
+    let made = Made::plain();
+    let mut one = made.script(0, None);
+    for (node, bytes) in [(2, 100), (3, 70)] {
+        one.move_to(&Device {
+            node: Some(node),
+            ..Device::default()
+        });
+        one.call_with("clCreateBuffer", [0, 1], |it| {
+            (it.traits, it.subject, it.bytes) = (Traits::ALLOCATES, bytes, bytes);
+            it.device = one.writer.device;
+        });
+    }
+    let report = json(made.path());
+    let devices = report["devices"].as_array().unwrap().iter();
+    assert_eq!(
+        Vec::from_iter(devices.filter_map(|it| it["peak_bytes"].as_u64())),
+        [100, 70]
+    );
+    assert_eq!(
+        ["peak_bytes", "live_at_exit_bytes"].map(|key| &report["memory"][key]),
+        [100, 170]
+    );
+}
+
 fn nested_ranges() -> Made {
     let made = Made::plain();
     let mut one = made.script(0, None);
