@@ -18,8 +18,8 @@ thread_local! {
 pub fn thread_id() -> u32 {
     THREAD_ID.with(|id| {
         if id.get() == 0 {
-            // SAFETY: it has no preconditions.
-            id.set(unsafe { libc::gettid() } as u32);
+            // SAFETY: it takes no argument. glibc has a function for it only from 2.30 on.
+            id.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
         }
         id.get()
     })
