@@ -78,7 +78,15 @@ impl Stack {
             Self::Trixie => &[],
             // With it, a clr that embeds the engine can be built against this stack.
             Self::Forky => &["libamd-comgr-dev"],
-            Self::Rocm7 => &["libhsa-amd-aqlprofile64-1-dev"],
+            // rocFFT with its tests and ROCm SMI are real libraries to try the stack with.
+            Self::Rocm7 => &[
+                "libhsa-amd-aqlprofile64-1-dev",
+                "libfftw3-double3",
+                "libfftw3-single3",
+                "librocfft0",
+                "librocfft0-tests",
+                "librocm-smi64-7",
+            ],
         };
         [&EXTRAS, own].concat()
     }
@@ -94,7 +102,7 @@ impl Stack {
         match self {
             Self::Trixie => "trixie-2",
             Self::Forky => "forky-2",
-            Self::Rocm7 => "rocm7-1",
+            Self::Rocm7 => "rocm7-2",
         }
     }
 }

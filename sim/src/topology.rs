@@ -99,6 +99,7 @@ impl Tree<'_> {
             ("location_id", (slot.pci_bus() as u64) << 8),
             ("domain", 0),
             ("drm_render_minor", slot.render_minor() as u64),
+            ("hive_id", 0),
             ("num_sdma_engines", 2),
             ("num_sdma_queues_per_engine", 8),
             ("num_cp_queues", 24),
@@ -154,6 +155,9 @@ impl Tree<'_> {
             ("node_from", from as u64),
             ("node_to", to as u64),
             ("weight", 20),
+            // In MB/s. ROCm SMI needs both.
+            ("min_bandwidth", 312),
+            ("max_bandwidth", 32_000),
             ("flags", 1),
         ];
         self.table(
@@ -192,6 +196,8 @@ impl Tree<'_> {
             format!("renderD{}", slot.render_minor()),
         ] {
             self.file(&format!("dev/dri/{node}"), "", 0o666)?;
+            // ROCm SMI finds a render node's card here.
+            fs::create_dir_all(self.0.join(format!("{folder}/drm/{node}")))?;
             self.link(
                 &format!("sys/class/drm/{node}/device"),
                 &format!("../../../../{folder}"),

@@ -3,7 +3,8 @@
 //   linked     through the dynamic linker
 //   roctracer  by handle, behind roctracer's entry points (the file must have roctracer's name)
 //   early      by handle, before HIP starts, and for good
-//   handle     by handle, mid-run, and for good
+//   handle     with dlsym, mid-run, and for good
+//   version    the same with dlvsym
 
 #include <hip/hip_runtime_api.h>
 
@@ -57,13 +58,16 @@ int callback(uint32_t domain, uint32_t op, void* data) {
   return 0;
 }
 
+bool enters(const char* way) { return std::string(std::getenv("TOOL_ENTERS")) == way; }
+
+// wavemeter does not see a look-up by version.
 void register_by_handle(Callback* callback) {
   std::string name = "libamdhip64.so." + std::to_string(HIP_VERSION_MAJOR);
   void* runtime = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-  reinterpret_cast<void (*)(Callback*)>(dlsym(runtime, "hipRegisterTracerCallback"))(callback);
+  const char* function = "hipRegisterTracerCallback";
+  void* found = enters("handle") ? dlsym(runtime, function) : dlvsym(runtime, function, "hip_5.3");
+  reinterpret_cast<void (*)(Callback*)>(found)(callback);
 }
-
-bool enters(const char* way) { return std::string(std::getenv("TOOL_ENTERS")) == way; }
 
 __attribute__((constructor)) void load() {
   if (enters("early")) register_by_handle(callback);
@@ -91,7 +95,7 @@ int roctracer_disable_domain_activity(uint32_t) {
 void tool_start() {
   if (enters("linked")) hipRegisterTracerCallback(callback);
   if (enters("roctracer")) roctracer_enable_domain_activity(WAVEMETER_DOMAIN_HIP_OPS);
-  if (enters("handle")) register_by_handle(callback);
+  if (enters("handle") || enters("version")) register_by_handle(callback);
 }
 
 void tool_stop() {

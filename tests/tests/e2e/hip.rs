@@ -285,8 +285,11 @@ fn another_tracer_keeps_its_ids_hooks_and_records_and_so_do_we() {
 }
 
 #[test]
-fn a_tracer_that_takes_the_slot_behind_our_back_is_reported() {
-    let outcome = with_other_tool(stacks()[0], "handle");
+fn a_tracer_that_uses_dlsym_shares_the_slot_and_one_that_gets_past_us_is_reported() {
+    let by_handle = with_other_tool(stacks()[0], "handle");
+    assert_complete(&by_handle.assert_stdout("kernels=20").report(), 30);
+
+    let outcome = with_other_tool(stacks()[0], "version");
     outcome.assert_stdout("kernels=20");
     let report = outcome.report();
     assert_complete(report.assert_warns("replaced wavemeter's HIP callback"), 10);

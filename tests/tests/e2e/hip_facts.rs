@@ -5,7 +5,7 @@ use crate::hip::assert_complete;
 use std::fs::File;
 use wavemeter_recording::reader::{Definitions, Entry, Outcome as Fate, Reader};
 use wavemeter_recording::{Call, Command, Edge, Kind, Traits, folder};
-use wavemeter_tests::{Compile, Outcome, Run, Signal, Stack, stacks, wait_until};
+use wavemeter_tests::{Compile, Outcome, Run, Signal, Stack, python, stacks, wait_until};
 
 const MIB: u64 = 1 << 20;
 
@@ -304,4 +304,14 @@ fn the_simulator_has_pools_virtual_memory_ipc_and_the_memory_that_was_asked_for(
             .sim_args(["--memory", "6"])
             .succeed();
     }
+}
+
+#[test]
+fn rocm_smi_finds_the_simulated_gpus() {
+    let script = "from ctypes import *
+smi, count = CDLL('librocm_smi64.so.7'), c_uint32()
+assert smi.rsmi_init(c_uint64(0)) == smi.rsmi_num_monitor_devices(byref(count)) == 0
+assert count.value == 2";
+    let run = Run::sim("gfx90a,gfx90a", python()).stack(Stack::Rocm7);
+    run.args(["-c", script]).succeed();
 }

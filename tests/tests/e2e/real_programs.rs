@@ -2,7 +2,7 @@
 
 use std::fs;
 use wavemeter_tests::{
-    Compile, Ledger, Outcome, Report, Run, Stack, piglit, python, repository, tool,
+    Compile, Ledger, Outcome, Report, Run, Stack, piglit, python, repository, sysroot, tool,
 };
 
 const FRAMES: u64 = 5;
@@ -120,4 +120,39 @@ fn a_stream_may_be_destroyed_before_its_graph_is_reported() {
     );
     let ledger = run.traced().succeed().report().ledger;
     assert_eq!(ledger, Ledger::complete(ledger.enqueued));
+}
+
+/// It compiles its kernels with hiprtc on other threads, and loads them as modules.
+#[test]
+fn rocffts_own_tests_pass_and_each_transform_has_its_kernel() {
+    let tests = sysroot(Stack::Rocm7).join("usr/libexec/rocm/librocfft0-tests/rocfft-test");
+    // The simulator runs no kernel, so there is no result to compare with FFTW's.
+    let transform = "complex_forward_len_64_single_op_batch_4_istride_1_CI_ostride_1_CI_\
+                     idist_64_odist_64_ioffset_0_0_ooffset_0_0";
+    let run = Run::sim("gfx90a", tests).stack(Stack::Rocm7);
+    let outcome = run
+        .args([
+            "--test_prob",
+            "0",
+            "--fftw_compare",
+            "0",
+            "--token",
+            transform,
+        ])
+        .arg("--gtest_filter=manual.vs_fftw:rocfft_UnitTest.plan_description")
+        .env("ROCFFT_RTC_CACHE_PATH", "kernels.db")
+        .profile(["--pmc", "SQ_WAVES"])
+        .succeed();
+    let report = outcome.assert_stdout("[  PASSED  ] 2 tests").report();
+    assert_eq!(report.ledger, Ledger::complete(report.ledger.enqueued));
+    assert_eq!(report.warnings, [""; 0]);
+    let is_transform = |name: &str| name.starts_with("fft_rtc_fwd_len_64");
+    let kernel = report.kernels.iter().find(|it| is_transform(&it.name));
+    let kernel = kernel.unwrap_or_else(|| panic!("{:#?}", report.kernels));
+    assert_eq!((kernel.calls, kernel.counter("SQ_WAVES")), (1, 1));
+    assert!(
+        report.json["calls"]
+            .to_string()
+            .contains("hiprtcCompileProgram")
+    );
 }

@@ -126,7 +126,7 @@ fn a_failed_download_names_the_remedy_and_leaves_no_sysroot() {
 #[test]
 fn a_stack_that_debian_no_longer_has_gets_its_own_status() {
     let folder = Folder::new();
-    folder.write("cache/rocm7-1.missing", "");
+    folder.write("cache/rocm7-2.missing", "");
     let run = Run::new(artifact("wavemeter-sim")).args(["--stack", "rocm7", "--", "true"]);
     let outcome = run
         .env("WAVEMETER_SIM_CACHE", "cache")

@@ -131,12 +131,11 @@ fn in_front_of(found: usize, borrowed: Borrowed, name: &CStr) -> Option<usize> {
             let entry = |it: &Object<'_>| opencl::private_entry(it, function);
             find_object(|it| (it.contains(found) && opencl::is_loader(&it)).then(|| entry(&it)))?
         }
-        Borrowed::Roctx | Borrowed::Hiprtc => {
+        Borrowed::Roctx | Borrowed::Hip => {
             // SAFETY: the result is only an address.
             unsafe { next_definition::<usize>(name, &[]) }.filter(|next| *next == found)?;
             find_object(|it| it.is_ours().then(|| it.function(name)))?
         }
-        // The HIP tracer has its own way to share the callback with those who go by the handle.
-        Borrowed::Tracing => None,
+        Borrowed::Roctracer => None,
     }
 }

@@ -15,9 +15,9 @@ pub enum Borrowed {
     OpenCl(Function),
     /// Programs that have no roctx are invited to look these up, and so get ours.
     Roctx,
-    Hiprtc,
-    /// HIP's and roctracer's.
-    Tracing,
+    /// hiprtc's, and the function that registers a tracer.
+    Hip,
+    Roctracer,
 }
 
 impl Borrowed {
@@ -34,9 +34,9 @@ impl Borrowed {
                 let function = Function::named(name).filter(|function| function.is_core());
                 function.map(Self::OpenCl)
             }
-            b"hipRegisterTracerCallback" => Some(Self::Tracing),
-            name if name.starts_with(b"hiprtc") => Some(Self::Hiprtc),
-            name if name.starts_with(b"roctracer_") => Some(Self::Tracing),
+            b"hipRegisterTracerCallback" => Some(Self::Hip),
+            name if name.starts_with(b"hiprtc") => Some(Self::Hip),
+            name if name.starts_with(b"roctracer_") => Some(Self::Roctracer),
             name => name.starts_with(b"roctx").then_some(Self::Roctx),
         }
     }
@@ -76,6 +76,6 @@ pub fn private_meaning(scope: &[Object<'_>], name: &CStr, export: usize) -> Opti
     Some(match Borrowed::of(name)? {
         Borrowed::OpenCl(function) => opencl::private_entry(owner, function).unwrap_or(real),
         // These find a private definition by themselves.
-        Borrowed::Roctx | Borrowed::Hiprtc | Borrowed::Tracing => export,
+        Borrowed::Roctx | Borrowed::Hip | Borrowed::Roctracer => export,
     })
 }

@@ -2,9 +2,9 @@
 //!
 //! The last registration wins and the runtime has no getter. So we find the slot itself, and:
 //! - a callback that was there before us is the other tool's;
-//! - one registered through the dynamic linker reaches our `hipRegisterTracerCallback`;
-//! - roctracer looks the function up by handle, so we wrap its switches and take the slot back
-//!   after each;
+//! - one registered through the dynamic linker or `dlsym` reaches our `hipRegisterTracerCallback`;
+//! - roctracer may have looked the function up past us, so we wrap its switches and take the slot
+//!   back after each;
 //! - anyone else who writes the slot wins, and we say so at exit.
 
 use super::runtime::Register;

@@ -201,16 +201,10 @@ impl HipTracer {
             if asker == Asker::Ours && stream.sort == Sort::Null {
                 runtime.set_device(stream.device.ordinal);
             }
-            if !self.gate.has_captured.load(Relaxed) {
-                return Some(question(runtime, handle));
+            match self.gate.has_captured.load(Relaxed) {
+                true => beside_captures(runtime, handle, question),
+                false => Some(question(runtime, handle)),
             }
-            if stream.sort != Sort::Null && runtime.capture(handle).is_some() {
-                return None;
-            }
-            let own = runtime.exchange_capture_mode(CAPTURE_MODE_RELAXED);
-            let status = question(runtime, handle);
-            runtime.exchange_capture_mode(own);
-            Some(status)
         })
     }
 
@@ -262,14 +256,16 @@ impl HipTracer {
     /// HIP 7 reads a command's stream as it reports the command, which may be after it has
     /// destroyed the stream. So these streams, which are about to end, are reported first.
     pub fn before_streams_end(&self, streams: &[Arc<Stream>], device: c_int) {
-        let layout = runtime().and_then(Runtime::layout);
-        if !layout.is_some_and(|layout| layout.reads_streams_late) {
+        let reads_late = |it: &&Runtime| it.layout().is_some_and(|it| it.reads_streams_late);
+        let Some(runtime) = runtime().filter(reads_late) else {
             return;
-        }
+        };
         let used = || streams.iter().filter(|stream| stream.latest() != 0);
-        for stream in used() {
-            // HIP is about to wait for it anyway.
-            self.ask(stream, Asker::Program(device), Runtime::synchronize);
+        let is_own = |it: &Stream| (it.thread, it.device.ordinal) == (os::thread_id(), device);
+        // HIP is about to wait for them anyway. That may take long, so the gate stays open.
+        for stream in used().filter(|it| it.handle != PER_THREAD || is_own(it)) {
+            let handle = stream.handle.max(LEGACY);
+            call::hidden(|| beside_captures(runtime, handle, Runtime::synchronize));
         }
         // HIP reports the commands of a pause too, although they have no entry.
         if self.session.has_paused() || used().next().is_some() {
@@ -298,6 +294,21 @@ impl HipTracer {
         }
         false
     }
+}
+
+/// Passes `handle` to `question` unless that stream is being captured, and spoils no other's capture.
+fn beside_captures(
+    runtime: &Runtime,
+    handle: usize,
+    question: impl FnOnce(&Runtime, usize) -> c_int,
+) -> Option<c_int> {
+    if handle > LEGACY && runtime.capture(handle).is_some() {
+        return None;
+    }
+    let own = runtime.exchange_capture_mode(CAPTURE_MODE_RELAXED);
+    let status = question(runtime, handle);
+    runtime.exchange_capture_mode(own);
+    Some(status)
 }
 
 /// Waits until ROCr's event thread, which delivers the records, has run a handler of ours.
