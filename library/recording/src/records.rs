@@ -64,6 +64,8 @@ pub enum Fact {
     CountersRefused = 8,
     /// Commands and calls have their [`Edge`]s, so an empty list means that they waited for nothing.
     Edges = 9,
+    /// It was converted from another tool's files, which do not say what the calls allocated.
+    Imported = 10,
 }
 
 /// A GPU or CPU. Records with the same `node` describe one device and fill each other's gaps.

@@ -13,6 +13,7 @@ const LONGEST: usize = 52;
 const WORD: usize = 24;
 /// A function's own name keeps this much, whatever follows it.
 const STEM: usize = 18;
+const ANONYMOUS: &str = "(anonymous namespace)::";
 
 /// `names` are distinct, each with whether it is a C++ name. `None` stands for the name itself.
 pub fn labels(names: &[(&str, bool)]) -> Vec<Option<String>> {
@@ -71,7 +72,7 @@ fn stem(name: &str, is_cpp: bool) -> String {
     if !is_cpp {
         return gist(name).unwrap_or_else(|| name.chars().take(12).collect());
     }
-    let bare = text::without_signature(name).replace("(anonymous namespace)::", "");
+    let bare = text::without_signature(name).replace(ANONYMOUS, "");
     let function = bare.split('<').next().unwrap_or_default();
     function
         .rsplit([':', ' '])
@@ -97,7 +98,8 @@ fn label_family(stem: &str, family: &[&str], is_cpp: bool) -> Vec<String> {
     if distinct(&whole) && whole.iter().all(|name| name.width() <= SHORT) {
         return whole;
     }
-    let unqualified = Vec::from_iter(whole.iter().map(|it| text::without_namespaces(it, 0)));
+    let unqualify = |it: &String| text::without_namespaces(&it.replace(ANONYMOUS, ""), 0);
+    let unqualified = Vec::from_iter(whole.iter().map(unqualify));
     let texts = if distinct(&unqualified) {
         &unqualified
     } else {

@@ -71,7 +71,7 @@ pub fn read(path: &Path, header: &Header, stage: &mut Stage) -> Result {
     let mut records = records.peekable();
     while let Some(record) = records.next() {
         let mut record = record?;
-        let line = record.position().map_or(0, |it| it.line());
+        let row = record.position().map_or(0, |it| it.record()) + 1;
         let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
         // Files that were joined with `cat` repeat the header.
         if record.iter().all(is_blank) || Some(&record) == titles.as_ref() {
@@ -80,14 +80,14 @@ pub fn read(path: &Path, header: &Header, stage: &mut Stage) -> Result {
         header.rejoin(&mut record);
         if record.len() < width && records.peek().is_none() {
             let process = stage.process(String::new(), None);
-            let warning = format!("{} is cut off in line {line}", path.display());
+            let warning = format!("{} is cut off in row {row}", path.display());
             stage.processes[process].warnings.push(warning);
             break;
         }
         if record.len() < width || !record.iter().skip(width).all(is_blank) {
             let cells = record.len();
             return Err(
-                format!("line {line} has {cells} columns, and the header has {width}").into(),
+                format!("row {row} has {cells} columns, and the header has {width}").into(),
             );
         }
         let cells = Cells {
@@ -95,7 +95,7 @@ pub fn read(path: &Path, header: &Header, stage: &mut Stage) -> Result {
             cell: &|at| String::from_utf8_lossy(&record[at]),
             decimal_comma: header.delimiter == b';',
         };
-        (cells.add(header.table, stage)).map_err(|cause| format!("in line {line}, {cause}"))?;
+        (cells.add(header.table, stage)).map_err(|cause| format!("in row {row}, {cause}"))?;
     }
     Ok(())
 }

@@ -105,6 +105,8 @@ impl Columns {
         let is_counted = self.place(Counter).and(self.place(Value)).is_some();
         match () {
             () if has("kernel_name") && is_counted => Some(Table::Counters),
+            // Each counter repeats its launch, so this is no trace.
+            () if has("counter_name") || has("counter_value") => None,
             () if has("kernel_name") && is_timed => Some(Table::Kernels),
             () if has("direction") && is_timed => Some(Table::Copies),
             () if has("function") && has("domain") && is_timed => Some(Table::Regions),
@@ -157,6 +159,13 @@ impl<'a> Cells<'a> {
         Ok(self.optional(field)?.unwrap_or_default())
     }
 
+    fn name(&self, field: Field) -> Result<String> {
+        match self.text(field).trim() {
+            "" => self.refuse(field, "a name"),
+            name => Ok(name.trim_end_matches(" [clone .kd]").into()),
+        }
+    }
+
     fn agent(&self, field: Field) -> Result<u64> {
         let text = self.text(field).trim().to_lowercase();
         let (kind, number) = text.rsplit_once(' ').unwrap_or(("", &text));
@@ -207,11 +216,7 @@ impl<'a> Cells<'a> {
         let vgprs = self.optional(Vgprs)?.filter(|count| *count > 0);
         let (accum, sgprs) = (self.number(AccumVgprs)?, self.number(Sgprs)?);
         let symbol = Symbol {
-            name: self
-                .text(Name)
-                .trim()
-                .trim_end_matches(" [clone .kd]")
-                .into(),
+            name: self.name(Name)?,
             registers: vgprs.map(|vgprs| [vgprs, accum, sgprs]),
         };
         let (grid, group) = (self.number::<u64>(GridX)?, self.number::<u32>(GroupX)?);
@@ -297,7 +302,7 @@ impl<'a> Cells<'a> {
         if table != Table::Counters {
             return stage.add(process, &row);
         }
-        let counter = stage.processes[process].intern(self.text(Counter).trim().to_owned().into());
+        let counter = stage.processes[process].intern(self.name(Counter)?.into());
         stage.count(process, &row, counter, self.value()?)
     }
 }

@@ -257,7 +257,7 @@ impl Stage {
             "SELECT it.data, call.data, it.dispatch FROM events it LEFT JOIN events call
              ON call.rowid = (SELECT rowid FROM events INDEXED BY calls
                  WHERE is_call AND process = it.process AND correlation = it.correlation
-                 AND it.correlation != 0 AND NOT it.is_call AND start <= it.start)
+                 AND it.correlation != 0 AND NOT it.is_call AND (start <= it.start OR it.start = 0))
              WHERE it.process = ? ORDER BY coalesce(call.start, it.start), it.is_call, it.start, it.rowid",
         )?;
         let mut counts = (self.connection)

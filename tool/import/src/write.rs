@@ -60,7 +60,11 @@ pub fn run(stage: &Stage, passes: &Passes, directory: &Path) -> Result<ImportedR
         }
     }
     run.write_manifest(&Manifest {
-        command: first.command.clone(),
+        // CSV has no command line. The file's name would keep `diff` from pooling repeats.
+        command: match &first.command[..] {
+            [] => vec!["(rocprofv3's trace)".into()],
+            words => words.into(),
+        },
         host: first.host.clone(),
         counters: serde_json::to_value(&counters.selection)?,
         warnings,
@@ -113,6 +117,11 @@ struct Writer<'a> {
     launches: FxHashMap<NameId, u64>,
     commands: i64,
     host_copies: u64,
+    /// The correlation ids of commands whose call is yet to come.
+    awaiting_call: FxHashSet<u64>,
+    /// Graph captures in progress. Launch calls in them run no kernel.
+    captures: u32,
+    missing_kernels: u64,
 }
 
 impl<'a> Writer<'a> {
@@ -135,6 +144,9 @@ impl<'a> Writer<'a> {
             launches: FxHashMap::default(),
             commands: 0,
             host_copies: 0,
+            awaiting_call: FxHashSet::default(),
+            captures: 0,
+            missing_kernels: 0,
         }
     }
 
@@ -230,6 +242,7 @@ impl<'a> Writer<'a> {
             bytes,
         };
         self.commands += 1;
+        self.awaiting_call.extend(call.map(|call| call.correlation));
         match (row.start, row.end) {
             (0, 0) => self.recorder.enqueue(&command, &[]).untimed(),
             (start, end) => {
@@ -324,8 +337,35 @@ impl<'a> Writer<'a> {
         (*layout, samples)
     }
 
+    /// A launch whose kernel the files lack becomes a lost command, so that the device does not pass
+    /// for idle then.
+    fn check_launch(&mut self, row: &Row, name: &str) {
+        let has_command = self.awaiting_call.remove(&row.correlation);
+        if name.starts_with("hipStreamBeginCapture") {
+            self.captures += 1;
+        } else if name.starts_with("hipStreamEndCapture") {
+            self.captures = self.captures.saturating_sub(1);
+        } else if !has_command && self.captures == 0 && class_of(name) == Class::Launch {
+            let command = Command {
+                shape: Shape {
+                    kind: Kind::KERNEL,
+                    ..Shape::default()
+                },
+                correlation: row.correlation,
+                thread: row.thread,
+                enqueued: HostTime(row.start),
+                returned: HostTime(row.end.max(row.start)),
+                bytes: None,
+            };
+            self.recorder.enqueue(&command, &[]).lose();
+            self.commands += 1;
+            self.missing_kernels += 1;
+        }
+    }
+
     fn call(&mut self, row: &Row, key: Key) {
         let name = self.name(key);
+        self.check_launch(row, name);
         let (function, tally, traits) = self.functions.entry(key).or_insert_with(|| {
             let id = (self.recorder).function(&Function::new(name, Api::Hip, class_of(name)));
             let blocks = name.starts_with("hipMemcpy") && !name.contains("Async");
@@ -367,7 +407,15 @@ impl<'a> Writer<'a> {
             let count = self.host_copies;
             (self.recorder).warning(&format!("copies from host to host are left out ({count})"));
         }
+        if self.missing_kernels > 0 {
+            self.recorder.warning(&format!(
+                "{} of the launch calls have no kernel in the files, and count as dropped; \
+                 rocprofv3 records kernels with --kernel-trace",
+                self.missing_kernels
+            ));
+        }
         self.recorder.thread_tally().count_enqueued(self.commands);
+        self.recorder.note(Fact::Imported);
         self.recorder.note(Fact::Finished);
     }
 }

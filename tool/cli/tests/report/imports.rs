@@ -16,7 +16,7 @@ struct Launch {
     call: u64,
     start: u64,
     ns: u64,
-    waves: u64,
+    instructions: u64,
 }
 
 /// Each launch has a call and two counters. One upload follows them, and one range spans all.
@@ -41,7 +41,7 @@ impl Trace {
                 call,
                 start: end - ns,
                 ns,
-                waves: random.u64(1..1 << 40),
+                instructions: random.u64(1..1 << 40),
             }
         }));
         // rocprofv3 writes them as they complete.
@@ -73,7 +73,10 @@ impl Trace {
         let sizes = json!({"Grid_Size_X": 65536, "Grid_Size_Y": 16, "Grid_Size_Z": 1,
             "Workgroup_Size_X": 256, "Workgroup_Size_Y": 1, "Workgroup_Size_Z": 1});
         let counters = self.launches.iter().flat_map(|it| {
-            let values = [("SQ_WAVES", json!(it.waves)), ("L2CacheHit", json!(32.625))];
+            let values = [
+                ("SQ_INSTS_VALU", json!(it.instructions)),
+                ("L2CacheHit", json!(32.625)),
+            ];
             values.map(|(name, value)| {
                 launch(it, json!({"Counter_Name": name, "Counter_Value": value}))
             })
@@ -169,7 +172,7 @@ impl Trace {
             record
         };
         let counted = |it: &Launch| {
-            let values = [(5, (it.waves - 1) as f64), (5, 1.0), (6, 32.625)];
+            let values = [(5, (it.instructions - 1) as f64), (5, 1.0), (6, 32.625)];
             let values =
                 values.map(|(counter, value)| json!({"counter_id": id(counter), "value": value}));
             json!({"thread_id": PID, "dispatch_data": launch(it), "records": values})
@@ -189,7 +192,7 @@ impl Trace {
             "metadata": {"pid": PID, "command": ["app", "--api-key=hunter2hunter2"]},
             "agents": [{"id": id(72), "node_id": 2, "name": "gfx942", "product_name": "A GPU",
                 "simd_count": 1216, "simd_per_cu": 4, "max_waves_per_simd": 8, "lds_size_in_kb": 64}],
-            "counters": [{"id": id(5), "name": "SQ_WAVES"}, {"id": id(6), "name": "L2CacheHit"}],
+            "counters": [{"id": id(5), "name": "SQ_INSTS_VALU"}, {"id": id(6), "name": "L2CacheHit"}],
             "strings": {"buffer_records": operations.map(|it| json!({"operations": ["NONE", it]})),
                 "marker_api": [{"key": 999, "value": "a, b"}]},
             "kernel_symbols": Vec::from_iter(symbols),
@@ -206,8 +209,9 @@ impl Trace {
     fn assert_is_in(&self, report: &Value) {
         let mut expected = BTreeMap::<&str, [u64; 3]>::new();
         for it in &self.launches {
-            let [calls, ns, waves] = expected.entry(KERNELS[it.kernel]).or_default();
-            (*calls, *ns, *waves) = (*calls + 1, *ns + it.ns, *waves + it.waves);
+            let [calls, ns, instructions] = expected.entry(KERNELS[it.kernel]).or_default();
+            (*calls, *ns, *instructions) =
+                (*calls + 1, *ns + it.ns, *instructions + it.instructions);
         }
         let kernels = report["kernels"].as_array().unwrap();
         let found = kernels.iter().map(|it| {
@@ -217,7 +221,11 @@ impl Trace {
             assert_eq!(shape["resources"]["accum_vgprs"], 28);
             // 128 of a SIMD's 512 registers.
             assert_eq!(shape["occupancy"]["waves_per_simd"], 4.0);
-            let figures = [&it["calls"], &it["total_ns"], &it["counters"]["SQ_WAVES"]];
+            let figures = [
+                &it["calls"],
+                &it["total_ns"],
+                &it["counters"]["SQ_INSTS_VALU"],
+            ];
             (
                 it["name"].as_str().unwrap(),
                 figures.map(|it| it.as_u64().unwrap()),
@@ -231,6 +239,7 @@ impl Trace {
         assert_eq!(report["ranges"][0]["commands"], self.launches.len());
         assert_eq!(report["devices"][0]["name"], "A GPU");
         assert_eq!(report["ledger"]["enqueued"], self.launches.len() + 1);
+        assert_eq!(report["memory"], Value::Null);
         assert_eq!(report["warnings"], json!([]));
     }
 }
@@ -361,10 +370,15 @@ fn a_bad_file_is_refused_with_its_cause_and_no_source_is_overwritten() {
     for (contents, cause) in [
         (
             format!("{header}\nk,3.42E+14,3.43E+14\n"),
-            "line 2, Start_Timestamp is \"3.42E+14\"",
+            "row 2, Start_Timestamp is \"3.42E+14\"",
         ),
-        (format!("{header}\nk,1\nk,1,2\n"), "line 2 has 2 columns"),
+        (format!("{header}\nk,1\nk,1,2\n"), "row 2 has 2 columns"),
         (format!("{header}\n"), "holds no launch"),
+        (format!("{header}\nk,1,2\n,1,2\n"), "which is not a name"),
+        (
+            format!("{header},Counter_Value\nk,1,2,3\n"),
+            "lacks rocprofv3's header",
+        ),
         ("Kernel_Name\nk\n".into(), "lacks rocprofv3's header"),
         ("{\"rocprofiler-sdk-tool\": [{".into(), "cut off"),
     ] {
@@ -375,7 +389,7 @@ fn a_bad_file_is_refused_with_its_cause_and_no_source_is_overwritten() {
     }
     let contents = format!("{header}\nk,10,30\nk,40");
     fs::write(&path, &contents).unwrap();
-    assert_has(&json(text(&path))["warnings"], "is cut off in line 3");
+    assert_has(&json(text(&path))["warnings"], "is cut off in row 3");
     succeed(&["report", text(&path), "-f", "csv"]);
     let over = wavemeter(
         &[
@@ -411,4 +425,22 @@ fn damage_gives_a_report_or_a_refusal() {
         let printed = wavemeter(&["report", text(&path)], &[]);
         assert!(matches!(printed.code, Some(0 | 2)), "{}", printed.stderr);
     }
+}
+
+#[test]
+fn a_launch_call_without_its_kernel_is_dropped_unless_a_graph_captured_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let calls = "Domain,Function,Correlation_Id,Start_Timestamp,End_Timestamp
+HIP_RUNTIME_API,hipStreamBeginCapture,1,10,11
+HIP_RUNTIME_API,hipLaunchKernel,2,20,21
+HIP_RUNTIME_API,hipStreamEndCapture,3,30,31
+HIP_RUNTIME_API,hipGraphLaunch,4,40,41
+HIP_RUNTIME_API,hipLaunchKernel,5,50,51";
+    let kernels = "Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\nk,4,45,48";
+    fs::write(directory.path().join("x_hip_api_trace.csv"), calls).unwrap();
+    fs::write(directory.path().join("x_kernel_trace.csv"), kernels).unwrap();
+    let report = json(text(directory.path()));
+    let ledger = ["enqueued", "recorded", "dropped"].map(|key| &report["ledger"][key]);
+    assert_eq!(ledger, [2, 1, 1]);
+    assert_has(&report["warnings"], "1 of the launch calls have no kernel");
 }
