@@ -31,7 +31,7 @@ mod titles;
 
 pub use csv::{Csv, RocprofResults};
 pub use folded::Folded;
-pub use html::Html;
+pub use html::{Html, write_diff_page};
 pub use json::{Json, to_json};
 pub use output::{Output, with_suffix};
 pub use pftrace::Pftrace;

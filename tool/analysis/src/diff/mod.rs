@@ -72,6 +72,10 @@ impl Measured {
         })
     }
 
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
     /// A launch that bypassed OpenCL and HIP has counters but no command, and so no grid.
     fn grids(&self, kernel: &str) -> &Grids {
         self.grids.get(kernel).unwrap_or(&self.no_grids)

@@ -35,13 +35,36 @@ export function button(label, act, attributes = {}) {
 
 /** @type {(title: string, ...children: Child[]) => HTMLElement} */
 export const section = (title, ...children) =>
-  el("section", { id: title.toLowerCase().replaceAll(" ", "-") }, el("h2", {}, title), ...children);
+  el("section", { id: title.toLowerCase().replaceAll(" ", "-"), tabindex: -1 }, el("h2", {}, title), ...children);
+
+/** @type {(title: string, ...children: Child[]) => HTMLElement} */
+export const panel = (title, ...children) => el("div", {}, el("h3", {}, title), ...children);
+
+/** @type {(node: Element, ...children: Child[]) => void} */
+export function refill(node, ...children) {
+  node.replaceChildren();
+  fill(node, {}, children);
+}
+
+/** @type {(...children: Child[]) => HTMLElement} */
+export const warning = (...children) => el("p", { class: "warning" }, ...children);
+
+/** Terms with their descriptions. Those that have none are left out. @param {[string, ...Child[]][]} facts */
+export const factList = (facts) => el("dl", {}, ...facts.filter((it) => it.slice(1).some(Boolean))
+  .map(([term, ...description]) => el("div", {}, el("dt", {}, term), el("dd", {}, ...description))));
+
+/** The kinds of time of which the recording cannot tell whether the device had work. They are hatched. */
+export const UNKNOWN = ["sampled", "paused", "overwritten", "lost", "unfinished", "untimed"];
+
+/** @param {string} colour */
+const shaded = (colour) => ({ class: UNKNOWN.includes(colour) ? "hatched" : "", style: `--fill: var(--${colour});` });
 
 /** @type {(...children: Child[]) => HTMLElement} */
 export const note = (...children) => el("p", { class: "soft" }, ...children);
 
 /** @type {(colour: string) => HTMLElement} */
-export const swatch = (colour) => el("span", { class: "swatch", style: `background: var(--${colour})` });
+export const swatch = (colour) =>
+  el("span", { ...shaded(colour), class: `swatch ${shaded(colour).class}` });
 
 /** @type {(parts: [colour: string, meaning: string][]) => HTMLElement} */
 export const colourKey = (parts) =>
@@ -50,9 +73,35 @@ export const colourKey = (parts) =>
 /** @type {(parts: [colour: string, title: string, amount: number][], whole: number) => HTMLElement} */
 export function stack(parts, whole) {
   const spans = parts.filter((part) => part[2] > 0).map(([colour, title, amount]) =>
-    el("span", { title, style: `width: ${(100 * amount) / whole}%; background: var(--${colour})` }));
+    el("span", { title, ...shaded(colour), style: `${shaded(colour).style} width: ${(100 * amount) / whole}%` }));
   return el("div", { class: "stack" }, ...spans);
 }
 
-/** The colour of the kernel that has the `rank`th most time. @param {number} rank */
-export const kernelColour = (rank) => `k${rank % 6}`;
+/** @param {number} id */
+export const kernelColour = (id) => `k${id % 6}`;
+
+/** Calls `act` before the next frame, once however often it is asked for. @param {() => void} act */
+export function eachFrame(act) {
+  let isWaiting = false;
+  return () => {
+    if (!isWaiting) requestAnimationFrame(() => { isWaiting = false; act(); });
+    isWaiting = true;
+  };
+}
+
+/** Gives a canvas its size on this screen. @type {(canvas: HTMLCanvasElement, width: number, height: number) => Pen} */
+export function penFor(canvas, width, height) {
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  canvas.style.height = `${height}px`;
+  const pen = /** @type {Pen} */ (canvas.getContext("2d"));
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = `11.5px ${getComputedStyle(canvas).fontFamily}`;
+  pen.textBaseline = "middle";
+  return pen;
+}
+
+/** A canvas must be drawn anew for another size or theme. @type {(node: Element, draw: () => void) => void} */
+export function keepDrawn(node, draw) {
+  new ResizeObserver(draw).observe(node);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+}

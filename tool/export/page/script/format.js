@@ -29,7 +29,7 @@ export const percent = (share) => {
 /** @type {(value: number | null | undefined, unit: string) => string} */
 export function quantity(value, unit) {
   if (unit === "ns") return time(value);
-  if (unit === "bytes") return bytes(value);
+  if (unit === "bytes" || unit === "byte") return bytes(value);
   if (unit === "KiB") return bytes(value == null ? null : value * 1024);
   if (unit === "%") return percent(value == null ? null : value / 100);
   if (unit === "GB/s" || unit === "GFLOP/s") return quantity(value == null ? null : value * 1e9, unit.slice(1));
@@ -47,28 +47,27 @@ export function moment(ns, step) {
   return ns === 0 ? "0" : `${(ns / 1000 ** power).toFixed(digits)} ${["ns", "µs", "ms", "s"][power]}`;
 }
 
-/** @param {Timing} timing */
-export const weight = (timing) => timing.estimated_total_ns ?? timing.total_ns;
+/** @param {Figure} figure */
+export const valueOf = (figure) => (figure != null && typeof figure === "object" ? figure.value : figure);
 
-/** `~` marks an estimate from a sample of launches. @param {Timing} timing */
-export const total = (timing) => (timing.estimated_total_ns == null ? "" : "~") + time(weight(timing));
-
-/** The calls that `weight` is the time of. @param {Timing} timing */
-export const allCalls = (timing) => timing.estimated_calls ?? timing.calls;
-
-/** @param {Timing} timing */
-export const callCount = (timing) => (timing.estimated_calls == null ? "" : "~") + whole(allCalls(timing));
-
-/** Long launches are timed more often than short ones, so a sample's own mean is too high. @param {Timing} timing */
-export const mean = (timing) =>
-  (timing.estimated_total_ns == null ? timing.mean_ns : timing.estimated_total_ns / allCalls(timing));
-
-/** @param {Site | null} site */
-export function place(site) {
-  if (!site) return "–";
-  if (site.file && site.line) return `${site.function} (${site.file.split("/").pop()}:${site.line})`;
-  return site.address && site.address !== site.function ? `${site.function} (${site.address})` : site.function;
+/** With the mark and the error that the terminal gives it. @type {(figure: Figure, format: Format) => string} */
+export function marked(figure, format) {
+  if (figure == null || typeof figure !== "object" || figure.value == null) return format(valueOf(figure));
+  return `${figure.mark ?? ""}${format(figure.value)}${figure.error_percent ? ` ±${figure.error_percent}%` : ""}`;
 }
+
+/** A share is known no better than its part. @type {(figure: Figure, all: number) => Figure} */
+export function shareOf(figure, all) {
+  const value = valueOf(figure);
+  return value == null ? null : { value: value / all, mark: typeof figure === "object" ? figure?.mark : "" };
+}
+
+/** @type {(count: number, noun: string, plural?: string) => string} */
+export const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
+
+/** Keeps both ends, since names often differ in either. @type {(text: string, length: number) => string} */
+export const shortened = (text, length) =>
+  (text.length <= length ? text : `${text.slice(0, Math.ceil(length / 2))}…${text.slice(1 - Math.floor(length / 2))}`);
 
 /** `256×4`, without trailing ones. @param {number[] | null} sizes */
 export const dimensions = (sizes) => sizes?.join("×").replace(/(×1)+$/, "") ?? "–";

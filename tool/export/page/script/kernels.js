@@ -1,115 +1,142 @@
 // The table of kernels, and what opens under each.
 
-import { button, el, kernelColour, note, section, stack, svg, swatch } from "./dom.js";
-import { allCalls, callCount, mean } from "./format.js";
-import { bytes, dimensions, percent, place, quantity, time, total, weight, whole } from "./format.js";
-import { named, numeric, table } from "./table.js";
+import { inTable, link, onTimeline } from "./address.js";
+import { el, kernelColour, note, panel, section, svg, swatch } from "./dom.js";
+import { bytes, counted, dimensions, marked, percent, quantity, shareOf, time, valueOf, whole } from "./format.js";
+import { boundBy, explainBound } from "./roofline.js";
+import { place, siteName, siteWithCallers } from "./sites.js";
+import { bars, named, numeric, table } from "./table.js";
 
-/** @type {(kernel: Kernel, colour: string, width: number, height: number) => SVGElement[]} */
-function bars({ histogram }, colour, width, height) {
+/** @type {(kernel: Kernel, width: number, height: number) => SVGElement[]} */
+function bins({ histogram, id }, width, height) {
   const [tallest, step] = [Math.max(...histogram), width / histogram.length];
   return histogram.map((count, bin) => {
     // The root keeps a few slow launches visible beside many typical ones.
     const tall = count && Math.max(1.5, height * Math.sqrt(count / tallest));
     const shape = { x: bin * step, y: height - tall, width: step * 0.85, height: tall };
-    return svg("rect", { ...shape, fill: `var(--${colour})` }, svg("title", {}, `${whole(count)} launches`));
+    return svg("rect", { ...shape, fill: `var(--${kernelColour(id)})` }, svg("title", {}, `${whole(count)} launches`));
   });
 }
 
-/** @type {(kernel: Kernel, colour: string) => SVGElement} */
-function distribution(kernel, colour) {
-  const [width, height, least, most] = [420, 96, kernel.min_ns || 1, kernel.max_ns || 1];
+/** @param {Kernel} kernel */
+function distribution(kernel) {
+  const [width, height, least, most] = [420, 96, kernel.quantiles[0] || 1, kernel.quantiles[4] || 1];
   const labels = ["start", "middle", "end"].map((anchor, at) => svg("text",
     { x: (width * at) / 2, y: height + 15, "text-anchor": anchor }, time(least * (most / least) ** (at / 2))));
-  return svg("svg", { class: "chart", width, viewBox: `0 0 ${width} ${height + 20}`, role: "img" },
-    svg("line", { class: "grid", x2: width, y1: height, y2: height }),
-    ...bars(kernel, colour, width, height), ...labels);
+  const chart = { class: "chart", width, viewBox: `0 0 ${width} ${height + 20}`, role: "img",
+    "aria-label": "Histogram" };
+  return panel("Time per launch",
+    kernel.histogram.length > 0 && svg("svg", chart,
+      svg("line", { class: "grid", x2: width, y1: height, y2: height }), ...bins(kernel, width, height), ...labels),
+    note(["min", "p50", "p95", "p99", "max"].map((name, at) => `${name} ${time(kernel.quantiles[at])}`).join(" · ")),
+    kernel.timed_calls < kernel.calls && note(`These are of the ${whole(kernel.timed_calls)} that were timed.`));
 }
 
-/** @type {(title: string, ...children: Child[]) => HTMLElement} */
-const panel = (title, ...children) => el("div", {}, el("h3", {}, title), ...children);
+/** @type {(kernel: Kernel, listed: Figure[], what: string) => Child} */
+function unlisted(kernel, listed, what) {
+  const rest = listed.reduce((/** @type {number} */ left, it) => left - (valueOf(it) ?? 0), kernel.calls);
+  return rest > 0 && note(`${counted(rest, "launch", "launches")} with other or unknown ${what} are not listed.`);
+}
 
-/** @type {(sizes: Configuration[]) => HTMLElement} */
-function launchSizes(sizes) {
-  /** @type {Column<Configuration>[]} */
-  const columns = [
+/** @param {Kernel} kernel */
+function launchSizes(kernel) {
+  const sizes = kernel.configurations;
+  const hasResources = sizes.some((it) => it.resources);
+  return panel("Sizes", table(sizes, [
     { title: "Grid", cell: (it) => dimensions(it.grid) },
     { title: "Group", cell: (it) => dimensions(it.workgroup) },
-    numeric("Count", (it) => it.launches, whole),
-  ];
-  if (sizes.some((it) => it.resources)) {
-    columns.push(
-      numeric("VGPRs", (it) => it.resources?.vgprs, whole),
-      numeric("LDS", (it) => it.resources?.lds_bytes, bytes),
-      numeric("Scratch", (it) => it.resources?.scratch_bytes, bytes),
-      numeric("Occupancy", (it) => it.occupancy?.percent, (it) => quantity(it, "%")),
-      { title: "Limit", cell: (it) => it.occupancy?.limited_by },
-    );
-  }
-  return table(sizes, columns, { page: 5 });
+    numeric("Launches", (it) => it.launches, whole),
+    hasResources && numeric("VGPRs", (it) => it.resources?.vgprs, whole),
+    hasResources && numeric("LDS", (it) => it.resources?.lds_bytes, bytes),
+    hasResources && numeric("Scratch", (it) => it.resources?.scratch_bytes, bytes),
+    hasResources && numeric("Occupancy", (it) => it.occupancy?.percent, (it) => quantity(it, "%")),
+    hasResources && { title: "Limit", cell: (it) => it.occupancy?.limited_by },
+  ], { page: 5 }), unlisted(kernel, sizes.map((it) => it.launches), "sizes"));
 }
 
-/** @type {(report: Report, kernel: Kernel, colour: string, show: () => void) => HTMLElement} */
-function details(report, kernel, colour, show) {
+/** @type {(report: Profile, kernel: Kernel) => Child} */
+function counterValues(report, kernel) {
   const counters = report.counters.items.filter((it) => it.name in kernel.counters);
-  const figures = [["min", kernel.min_ns], ["p50", kernel.p50_ns], ["p95", kernel.p95_ns],
-    ["p99", kernel.p99_ns], ["max", kernel.max_ns]];
-  return el("div", { class: "panels" },
-    el("p", {}, el("code", {}, kernel.name), " ", button("Show on the timeline", show, { class: "link" })),
-    kernel.histogram.length > 0 && panel("Time per launch", distribution(kernel, colour),
-      note(figures.map(([name, ns]) => `${name} ${time(Number(ns))}`).join(" · "))),
-    kernel.sites.length > 0 && panel("Launched from", table(kernel.sites, [
-      named("Call site", place),
-      numeric("Launches", (it) => it.calls, whole),
-      numeric("Total", (it) => it.total_ns, time),
-    ], { page: 5 })),
-    kernel.configurations.length > 0 && panel("Sizes", launchSizes(kernel.configurations)),
-    kernel.variants.length > 1 && panel("Different kernels of this name", table(kernel.variants, [
-      named("Device", (it) => report.devices.items[it.device ?? -1]?.name ?? "–"),
-      { title: "Program", cell: (it) => el("code", {}, it.program?.slice(0, 8) ?? "–") },
-      { title: "Launches", key: allCalls, cell: callCount },
-      numeric("Mean", mean, time),
-      { title: "Total", key: weight, cell: total },
-    ], { page: 5 })),
-    counters.length > 0 && panel("Counters", table(counters, [
-      named("Name", (it) => it.name),
-      { title: "Value", cell: (it) => quantity(kernel.counters[it.name], it.unit) },
-      { title: "As", cell: (it) => (it.derived ? "mean" : "sum") },
-      numeric("Launches", (it) => kernel.counted_launches[it.name], whole),
-    ])));
+  const how = (/** @type {Counter} */ it) => [
+    `${it.derived ? "mean" : "sum"} of ${counted(kernel.counted_launches[it.name], "launch", "launches")}`,
+    it.split && "from counters of different passes",
+  ].filter(Boolean).join(", ");
+  return counters.length > 0 && el("div", { class: "whole" }, panel("Counters", table(counters, [
+    named("Name", (it) => it.name, (it) => el("span", { class: "name unbroken" }, it.name)),
+    { title: "Value", cell: (it) => quantity(kernel.counters[it.name], it.unit) },
+    { title: "Meaning", style: "left prose", cell: (it) => el("span", { title: it.formula ?? "" },
+      it.meaning || it.formula, " ", el("span", { class: "soft" }, `(${how(it)})`)) },
+  ]), kernel.differs_between_passes && note("This kernel's launches differ between the passes.")));
 }
 
-/** @type {(report: Report, show: (name: string) => void) => HTMLElement | null} */
-export function kernels(report, show) {
+/** @type {(report: Profile, kernel: Kernel) => HTMLElement} */
+function kernelDetails(report, kernel) {
+  const build = (/** @type {Variant} */ variant) => report.programs.items.find((it) => it.program === variant.program);
+  const about = report.findings.items.map((it, at) => it.kernel === kernel.id &&
+    link(it.code, { at: `finding-${at}` }));
+  return el("div", { class: "panels" },
+    el("div", { class: "whole" }, el("code", {}, kernel.name),
+      el("p", { class: "links" }, link("Show on the timeline", onTimeline(`kernel.${kernel.id}`)), ...about)),
+    kernel.timed_calls > 0 && distribution(kernel),
+    kernel.bound && panel("What bounds it", ...explainBound(kernel.bound)),
+    kernel.sites.length > 0 && panel("Launched from", table(kernel.sites, [
+      named("Call site", (it) => place(it.site), (it) => siteWithCallers(it.site)),
+      numeric("Launches", (it) => it.count, whole),
+      numeric("Total", (it) => it.total, time),
+    ], { page: 5 }), unlisted(kernel, kernel.sites.map((it) => it.count), "sites")),
+    kernel.configurations.length > 0 && launchSizes(kernel),
+    kernel.functions.length > 0 && panel("Its own functions, from samples", table(kernel.functions, [
+      named("Function", (it) => it.name),
+      numeric("Share", (it) => ({ value: it.share, mark: "~" }), percent),
+    ], { page: 5 })),
+    kernel.variants.length > 0 && el("div", { class: "whole" }, panel("Different kernels of this name",
+      table(kernel.variants, [
+        named("Device", (it) => `${it.device ?? "–"}: ${report.devices.items[it.device ?? -1] ?? ""}`),
+        named("Program", (it) => `${it.program?.slice(0, 6) ?? "–"} ${build(it)?.options ?? ""}`),
+        named("Built in", (it) => place(build(it)?.site), (it) => siteName(build(it)?.site)),
+        numeric("Launches", (it) => it.count, whole),
+        numeric("Mean", (it) => it.mean, time),
+        numeric("Total", (it) => it.total, time),
+      ], { page: 5 }))),
+    counterValues(report, kernel));
+}
+
+/** Sorts by the time that is lost, since a percentage of a trivial kernel means little. @type {Column<Kernel>} */
+const IMBALANCE = {
+  title: "Imbalance",
+  key: (it) => valueOf(it.imbalance?.excess),
+  cell: ({ imbalance: it }) => it && el("span", {}, `+${marked(it.excess, time)} (${it.percent.toFixed(0)}%) on `,
+    link(`rank ${it.slowest_rank}`, inTable("ranks", it.slowest_rank))),
+};
+
+/** @param {Profile} report */
+export function kernels(report) {
   const all = report.kernels.items;
   if (!all.length) return null;
-  const colours = new Map(all.map((kernel, rank) => [kernel, kernelColour(rank)]));
-  const colour = (/** @type {Kernel} */ kernel) => colours.get(kernel) ?? "busy";
-  const label = (/** @type {Kernel} */ kernel) => kernel.label ?? kernel.name;
-  // A mean over different programs or devices would describe none of them.
-  const single = (/** @type {Kernel} */ kernel) => (kernel.variants.length > 1 ? null : kernel);
-  /** @type {(Column<Kernel> | false)[]} */
-  const columns = [
-    { title: "Kernel", style: "left", key: label, cell: (it) => el("span", {}, swatch(colour(it)),
-      el("span", { class: "name" }, label(it)),
-      !single(it) && el("span", { class: "soft" }, ` ${it.variants.length} variants`)) },
-    { title: "Launches", key: allCalls, cell: callCount },
-    { title: "Total", key: weight, cell: total },
-    numeric("Share", (it) => weight(it) / report.totals.kernel_ns, percent, "minor"),
-    { title: "", style: "minor", cell: (it) => stack([[colour(it), "", weight(it)]], weight(all[0])) },
-    numeric("Mean", (it) => single(it) && mean(it), time),
-    numeric("p50", (it) => single(it)?.p50_ns, time, "minor"),
-    numeric("p99", (it) => single(it)?.p99_ns, time, "minor"),
-    all.some((it) => it.bound) &&
-      { title: "Bound by", style: "minor", key: (it) => it.bound?.verdict, cell: (it) => it.bound?.verdict },
-    all.some((it) => it.imbalance) &&
-      numeric("Imbalance", (it) => it.imbalance?.percent, (it) => quantity(it, "%"), "minor"),
-    { title: "Distribution", style: "minor",
-      cell: (it) => svg("svg", { width: 96, height: 18 }, ...bars(it, colour(it), 96, 18)) },
-  ];
-  return section("Kernels", table(report.kernels, columns.filter((it) => it !== false), {
+  // A mean over different programs would describe none of them.
+  const single = (/** @type {Kernel} */ it) => (new Set(it.variants.map((own) => own.program)).size > 1 ? null : it);
+  const verdict = (/** @type {Kernel} */ it) => it.bound && boundBy(it.bound);
+  return section("Kernels", table(report.kernels, [
+    named("Kernel", (it) => it.label, (it) => el("span", {}, swatch(kernelColour(it.id)),
+      el("span", { class: "name" }, it.label),
+      !single(it) && el("span", { class: "soft" }, ` ${it.variants.length} variants`))),
+    numeric("Launches", (it) => it.count, whole),
+    numeric("Total", (it) => it.total, time),
+    numeric("Share", (it) => shareOf(it.total, valueOf(report.totals.in_kernels) ?? 0), percent),
+    bars(all, (it) => kernelColour(it.id), (it) => it.total),
+    all.some((it) => valueOf(it.critical)) && numeric("Critical", (it) => it.critical, time),
+    numeric("Mean", (it) => single(it)?.mean, time),
+    numeric("p50", (it) => single(it)?.quantiles[1], time),
+    numeric("p99", (it) => single(it)?.quantiles[3], time),
+    all.some(verdict) && { title: "Bound by", key: verdict, cell: verdict },
+    all.some((it) => it.imbalance) && IMBALANCE,
+    { title: "", style: "picture",
+      cell: (it) => svg("svg", { width: 96, height: 18, "aria-hidden": "true" }, ...bins(it, 96, 18)) },
+  ], {
+    name: "kernels",
     page: 15,
-    search: (it) => [it.name, ...it.sites.map(place)].join(" "),
-    detail: (it) => details(report, it, colour(it), () => show(label(it))),
-  }), note("Select a kernel for its call sites, sizes and counters."));
+    id: (it) => it.id,
+    search: (it) => [it.name, it.label, ...it.sites.map(({ site }) => place(site))].join(" "),
+    detail: (it) => kernelDetails(report, it),
+  }), note("Select a kernel for its call sites, sizes and counters. Critical is the time that the run waited for."));
 }

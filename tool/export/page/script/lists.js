@@ -1,93 +1,100 @@
-// The plain tables: ranks, calls, copies, ranges and memory.
+// The plain tables: calls, copies, ranges and memory.
 
-import { colourKey, el, note, section, stack } from "./dom.js";
-import { allCalls, bytes, callCount, place, quantity, time, total, weight, whole } from "./format.js";
-import { named, numeric, table } from "./table.js";
+import { link, onTimeline } from "./address.js";
+import { el, note, panel, section } from "./dom.js";
+import { bytes, marked, quantity, time, whole } from "./format.js";
+import { place, siteName, siteWithCallers } from "./sites.js";
+import { bars, named, numeric, table } from "./table.js";
 
-/**
- * A column of bars, to the scale of the largest.
- * @template T
- * @param {Cut<T>} list
- * @param {(row: T) => string} colour
- * @param {(row: T) => number} amount
- * @returns {Column<T>}
- */
-function barColumn(list, colour, amount) {
-  const largest = Math.max(...list.items.map(amount));
-  return { title: "", style: "minor", cell: (row) => stack([[colour(row), "", amount(row)]], largest) };
+/** A name that leads to its slices. @param {string} name */
+const slicesOf = (name) => link(el("span", { class: "name" }, name), onTimeline(`name.${name}`));
+
+/** @param {Cut<FailedCalls>} list */
+function failures(list) {
+  const outcome = (/** @type {FailedCalls} */ it) =>
+    [it.note, it.probe && "It asked about something optional.", it.retried && "A retry succeeded."].filter(Boolean);
+  return panel("Calls that failed", table(list, [
+    named("Function", (it) => it.name,
+      (it) => link(el("span", { class: "name" }, it.name), onTimeline(`failure.${list.items.indexOf(it)}`))),
+    named("Error", (it) => it.error,
+      (it) => el("div", {}, el("span", { class: "name unbroken" }, it.error), note(outcome(it).join(" ")))),
+    numeric("Calls", (it) => it.count, whole),
+    named("In", (it) => place(it.site), (it) => siteWithCallers(it.site)),
+  ], { name: "failures", page: 5 }));
 }
 
-/** @param {Report} report */
-export function ranks({ ranks: list, imbalance }) {
-  const longest = Math.max(...list.items.map((it) => it.kernel_ns + it.copy_ns));
-  return list.of > 1 && section("Ranks",
-    imbalance && el("p", {}, `Rank ${imbalance.slowest_rank} spends ${quantity(imbalance.percent, "%")} ` +
-      "longer in kernels than the mean rank."),
-    table(list, [
-      numeric("Rank", (it) => it.rank, whole),
-      named("Machine", (it) => it.host, "minor"),
-      numeric("Launches", (it) => it.kernel_calls, whole, "minor"),
-      numeric("Kernels", (it) => it.kernel_ns, time),
-      numeric("Copies", (it) => it.copy_ns, time),
-      { title: "Time on the device", style: "left wide",
-        cell: (it) => stack([["busy", "Kernels", it.kernel_ns], ["copy", "Copies", it.copy_ns]], longest) },
-    ], { page: 32 }),
-    colourKey([["busy", "kernels"], ["copy", "copies"]]));
-}
-
-/** @param {Report} report */
-export function calls({ calls: list, timeline }) {
-  const colours = new Map(timeline.names.items.filter(([, colour]) => colour !== "failed"));
+/** @param {Profile} report */
+export function calls({ calls: list, failed_calls: failed, timeline }) {
+  const usual = timeline.names.items.filter(([, colour]) => !["failed", "unfinished"].includes(colour));
+  const colours = new Map(usual.map(([name, colour]) => [name, colour]));
   return list.of > 0 && section("Calls", table(list, [
-    named("Function", (it) => it.name),
-    numeric("Calls", (it) => it.calls, whole),
-    numeric("Total", (it) => it.total_ns, time),
-    barColumn(list, (it) => colours.get(it.name) ?? "other_calls", (it) => it.total_ns),
-    numeric("Mean", (it) => it.total_ns / it.calls, time, "minor"),
+    named("Function", (it) => it.name, (it) => (colours.has(it.name) ? slicesOf(it.name) : el("code", {}, it.name))),
+    numeric("Calls", (it) => it.count, whole),
+    numeric("Total", (it) => it.total, time),
+    bars(list.items, (it) => colours.get(it.name) ?? "other_calls", (it) => it.total),
+    numeric("Mean", (it) => it.mean, time),
     { title: "Errors", key: (it) => it.errors,
       cell: (it) => el("span", { class: it.errors ? "bad" : "soft" }, whole(it.errors)) },
-  ], { page: 8 }));
+  ], { name: "calls", page: 8 }), failed.of > 0 && failures(failed));
 }
 
-/** @param {Report} report */
-export function copies({ copies: list }) {
-  return list.of > 0 && section("Copies", table(list, [
-    named("Kind", (it) => it.kind),
-    { title: "Calls", style: "minor", key: allCalls, cell: callCount },
-    { title: "Total", key: weight, cell: total },
-    { title: "Bytes", key: (it) => it.bytes,
-      cell: (it) => (it.bytes != null && it.calls_of_unknown_size ? "≥ " : "") + bytes(it.bytes) },
-    numeric("Bandwidth", (it) => it.bytes_per_second, (it) => quantity(it, "B/s")),
-    named("Mostly from", (it) => place(it.site), "minor"),
-  ]));
+/** @type {(list: Cut<Operation>, name: string) => HTMLElement} */
+function operations(list, name) {
+  /** @type {(Column<Copies> | false)[]} */
+  const figures = [
+    numeric("Calls", (it) => it.count, whole),
+    numeric("Total", (it) => it.total, time),
+    numeric("Bytes", (it) => it.bytes, bytes),
+    // A map may move no data at all, so its rate would mean nothing.
+    name === "copies" && numeric("Bandwidth", (it) => it.bytes_per_second, (it) => quantity(it, "B/s")),
+  ];
+  const detail = (/** @type {Operation} */ it) => el("div", { class: "panels" }, el("div", { class: "whole" },
+    link("Show on the timeline", onTimeline(`name.${it.kind}`)),
+    table(it.sites, [named("Call site", (own) => place(own.site), (own) => siteWithCallers(own.site)), ...figures])));
+  return table(list, [
+    named("Kind", (/** @type {Operation} */ it) => it.kind),
+    ...figures,
+    named("Mostly from", (it) => place(it.site), (it) => siteName(it.site)),
+  ], { name, detail });
 }
 
-/** @param {Report} report */
-export function ranges({ ranges: list, time: spent }) {
-  // Launches that were not timed are not known to be in any range.
-  const atLeast = spent?.estimated ? "≥ " : "";
-  return list.of > 0 && section("Ranges", table(list, [
-    named("Range", (it) => it.name),
-    numeric("Calls", (it) => it.calls, whole),
-    numeric("On the host", (it) => it.total_ns, time),
-    numeric("On the device", (it) => it.device_ns, (it) => atLeast + time(it)),
-    barColumn(list, () => "busy", (it) => it.device_ns),
-    numeric("Commands", (it) => it.commands, (it) => atLeast + whole(it), "minor"),
-  ], { search: list.of > 12 ? (it) => it.name : undefined }));
+/** @param {Profile} report */
+export function copies({ copies: list, other_commands: others }) {
+  return list.of + others.of > 0 && section("Copies",
+    list.of > 0 && operations(list, "copies"),
+    others.of > 0 && panel("Maps and other commands", operations(others, "others")),
+    note("Select a kind for each of its call sites."));
 }
 
-/** @param {Report} report */
-export function memory({ memory: overall, memory_sites: list }) {
-  return overall && list.of > 0 && section("Memory",
-    note(overall.incomplete
-      ? `Peaks are lower bounds, and what was left at exit is unknown: ${overall.incomplete}.`
-      : `${bytes(overall.peak_bytes)} at the peak, ${bytes(overall.live_at_exit_bytes)} left at exit.`),
-    table(list, [
-      named("Allocated at", (it) => place(it.site)),
-      numeric("Allocations", (it) => it.allocations, whole, "minor"),
-      numeric("In all", (it) => it.bytes, bytes, "minor"),
-      numeric("Peak", (it) => it.peak_bytes, bytes),
-      barColumn(list, () => "allocation", (it) => it.peak_bytes),
-      numeric("Left at exit", (it) => it.live_at_exit_bytes, bytes),
-    ], { page: 8 }));
+/** @param {Profile} report */
+export function ranges({ ranges: list, marks }) {
+  return list.of + marks.of > 0 && section("Ranges",
+    list.of > 0 && table(list, [
+      named("Range", (it) => it.name, (it) => slicesOf(it.name)),
+      numeric("Calls", (it) => it.count, whole),
+      numeric("On the host", (it) => it.total, time),
+      numeric("On the device", (it) => it.on_device, time),
+      bars(list.items, () => "busy", (it) => it.on_device),
+      numeric("Commands", (it) => it.commands, whole),
+    ], { name: "ranges", search: list.of > 12 ? (it) => it.name : undefined }),
+    marks.of > 0 && table(marks, [
+      named("Mark", (it) => it.name, (it) => slicesOf(it.name)),
+      numeric("Count", (it) => it.count, whole),
+    ], { name: "marks", page: 5 }));
+}
+
+/** @param {Profile} report */
+export function memory({ memory: all }) {
+  return all && (all.sites.of > 0 || all.incomplete != null) && section("Memory",
+    note(all.incomplete
+      ? `These are lower bounds, and what was left at exit is unknown: ${all.incomplete}.`
+      : `${marked(all.peak, bytes)} at the peak, ${bytes(all.left)} left at exit.`),
+    all.sites.of > 0 && table(all.sites, [
+      named("Allocated at", (it) => place(it.site), (it) => siteWithCallers(it.site)),
+      numeric("Allocations", (it) => it.count, whole),
+      numeric("In all", (it) => it.bytes, bytes),
+      numeric("Peak", (it) => it.peak, bytes),
+      bars(all.sites.items, () => "allocation", (it) => it.peak),
+      numeric("Left at exit", (it) => it.left, bytes),
+    ], { name: "memory", page: 8 }));
 }

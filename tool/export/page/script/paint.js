@@ -1,38 +1,45 @@
 // Draws the visible part of the timeline.
 
+import { UNKNOWN } from "./dom.js";
 import { moment, quantity } from "./format.js";
-import { AXIS_HEIGHT, LANE_HEIGHT, seek } from "./rows.js";
+import { AXIS_HEIGHT, LANE_HEIGHT, PERIODS, bisect, gutter, hasSlices, inset, pinnedHeight } from "./rows.js";
 
-/** The width of the tracks' titles. @param {number} width */
-export const gutter = (width) => (width < 640 ? 92 : 190);
+const FAINT = 0.18;
+/** A device's idle time is paler than the calls that caused it, and than its busy time. */
+const IDLE_ALPHA = 0.45;
 
 export class Painter {
-  /**
-   * @param {CanvasRenderingContext2D} pen
-   * @param {[string, string][]} names The text and the colour of each.
-   * @param {View} view
-   * @param {number} width
-   */
-  constructor(pen, names, view, width) {
+  /** @param {Pen} pen @param {Scene} scene @param {number} width @param {number} height */
+  constructor(pen, scene, width, height) {
     this.pen = pen;
-    this.names = names;
-    this.view = view;
+    this.scene = scene;
     this.width = width;
+    this.height = height;
     this.left = gutter(width);
-    this.scale = (width - this.left) / (view.to - view.from);
+    this.scale = (width - this.left) / (scene.to - scene.from);
     this.style = getComputedStyle(pen.canvas);
-    /** @type {Record<string, string>} */
-    this.colours = {};
+    /** @type {Record<string, string | CanvasPattern>} */
+    this.fills = {};
   }
 
   /** Kept to the canvas, since huge coordinates are drawn inexactly. @param {number} ns */
   x(ns) {
-    return Math.max(this.left, Math.min(this.width, this.left + (ns - this.view.from) * this.scale));
+    return Math.max(this.left, Math.min(this.width, this.left + (ns - this.scene.from) * this.scale));
   }
 
-  /** @type {(colour: string, alpha?: number) => CanvasRenderingContext2D} */
+  /** Time that is not known is hatched, so that it never looks idle or busy. @param {string} colour */
+  fillOf(colour) {
+    const plain = this.style.getPropertyValue(`--${colour}`);
+    const tile = UNKNOWN.includes(colour) && new OffscreenCanvas(6, 6).getContext("2d");
+    if (!tile) return plain;
+    tile.fillStyle = plain;
+    for (let x = 0; x < 6; x++) [0, 1].forEach((thick) => tile.fillRect((x + thick) % 6, 5 - x, 1, 1));
+    return this.pen.createPattern(tile.canvas, "repeat") ?? plain;
+  }
+
+  /** @type {(colour: string, alpha?: number) => Pen} */
   using(colour, alpha = 1) {
-    this.pen.fillStyle = this.colours[colour] ??= this.style.getPropertyValue(`--${colour}`);
+    this.pen.fillStyle = this.pen.strokeStyle = this.fills[colour] ??= this.fillOf(colour);
     this.pen.globalAlpha = alpha;
     return this.pen;
   }
@@ -46,22 +53,25 @@ export class Painter {
     if (shown) this.pen.fillText(shown === text ? text : `${shown}…`, x, y);
   }
 
-  /** @type {(rows: Row[], scroll: number, height: number) => void} */
-  paint(rows, scroll, height) {
-    const { pen, view, left, width } = this;
-    pen.font = `11.5px ${this.style.fontFamily}`;
-    pen.textBaseline = "middle";
-    const rough = (width < 640 ? 95 : 125) / this.scale;
+  /** @param {Row} row */
+  topOf(row) {
+    return row.top - (row.pinned ? 0 : this.scene.scroll);
+  }
+
+  paint() {
+    const { pen, scene, left, width, height } = this;
+    const rough = (left ? 125 : 95) / this.scale;
     const decade = 10 ** Math.floor(Math.log10(rough));
     const step = decade * ([1, 2, 5].find((it) => it * decade >= rough * 0.7) ?? 10);
     const ticks = [];
-    for (let ns = Math.ceil(view.from / step) * step; ns < view.to; ns += step) ticks.push(ns);
+    for (let ns = Math.ceil(scene.from / step) * step; ns < scene.to; ns += step) ticks.push(ns);
     for (const ns of ticks) this.using("line", 0.7).fillRect(Math.round(this.x(ns)), 0, 1, height);
 
-    for (const row of rows) {
-      const top = row.top - scroll;
-      if (top + row.height > 0 && top < height) this.row(row, top);
-    }
+    const isVisible = (/** @type {Row} */ row) => this.topOf(row) + row.height > 0 && this.topOf(row) < height;
+    scene.rows.filter((row) => !row.pinned && isVisible(row)).forEach((row) => this.row(row));
+    this.using("card").fillRect(0, 0, width, pinnedHeight(scene.rows));
+    scene.rows.filter((row) => row.pinned).forEach((row) => this.row(row));
+    this.overlay();
     this.using("stripe").fillRect(0, 0, width, AXIS_HEIGHT);
     this.using("line").fillRect(0, AXIS_HEIGHT - 1, width, 1);
     for (const ns of ticks) {
@@ -69,49 +79,94 @@ export class Painter {
       this.using("line").fillRect(x, 0, 1, AXIS_HEIGHT);
       if (x + 5 + pen.measureText(text).width < width) this.using("soft").fillText(text, x + 5, AXIS_HEIGHT / 2);
     }
-    this.using("line").fillRect(left - 1, 0, 1, AXIS_HEIGHT);
   }
 
-  /** @type {(row: Row, top: number) => void} */
-  row({ track, title, height, lanes, peak }, top) {
-    if (!track) {
-      this.using("stripe").fillRect(0, top, this.width, height);
+  /** @param {Row} row */
+  row(row) {
+    const { kind, title, height, lanes, peak } = row;
+    const { left, width } = this;
+    const top = this.topOf(row);
+    if (kind === "heading") {
+      this.using("stripe").fillRect(0, top, width, height);
       this.using("text");
-      this.write(title, 8, top + height / 2, this.width - 16);
+      this.write(title, 8, top + height / 2, width - 16);
       return;
     }
-    this.using("line").fillRect(0, top + height - 1, this.width, 1);
-    this.pen.fillRect(this.left - 1, top, 1, height);
+    const isGraph = kind === "level" || kind === "counter";
+    const [name, detail] = isGraph ? [title, `≤ ${quantity(peak, row.track?.unit ?? "")}`]
+      : kind === "device" ? title.split(/: (.*)/) : [title];
+    this.using("line").fillRect(0, top + height - 1, width, 1);
+    this.pen.fillRect(left - 1, top, 1, height);
     this.using("text");
-    this.write(title, 8, top + 14, this.left - 14);
-    if (track.kind === "slices") {
-      lanes.forEach((lane, depth) => this.slices(lane, top + 4 + depth * LANE_HEIGHT));
-      return;
-    }
+    this.write(left || !detail ? name : `${name}: ${detail}`, 8, top + (left ? 14 : 10), (left || width) - 14);
     this.using("soft");
-    this.write(`≤ ${quantity(peak, track.unit)}`, 8, top + 31, this.left - 14);
-    this.graph(lanes[0], track.kind === "level" ? "allocation" : "launch", top + height - 2, (height - 8) / peak);
+    if (left && detail) this.write(detail, 8, top + 31, left - 14);
+
+    const [first, tall] = [top + inset(width), height - inset(width) - 4];
+    if (kind === "queue") this.unknownTime(row, first, tall);
+    if (hasSlices(row)) lanes.forEach((lane, depth) => this.slices(lane, first + depth * LANE_HEIGHT));
+    else if (isGraph) this.graph(lanes[0], kind === "level" ? "allocation" : "launch", first + tall + 2, tall / peak);
+    else this.periods(lanes[0], first, tall);
   }
 
-  /** @type {(lane: Item[], visit: (item: Item, from: number, to: number) => void) => void} */
-  visible(lane, visit) {
-    for (let at = seek(lane, this.view.from); at < lane.length && lane[at].start <= this.view.to; at++) {
-      if (lane[at].end >= this.view.from) visit(lane[at], this.x(lane[at].start), this.x(lane[at].end));
+  /** @type {(lane: Lane, visit: (item: Item, from: number, to: number) => void) => void} */
+  visible({ items, reach }, visit) {
+    const { from, to } = this.scene;
+    for (let at = bisect(items.length, (it) => reach[it] >= from); at < items.length && items[at].start <= to; at++) {
+      if (items[at].end >= from) visit(items[at], this.x(items[at].start), this.x(items[at].end));
     }
   }
 
   /**
+   * An empty queue is not known to be idle where its device's commands are not all known.
+   * @type {(row: Row, top: number, tall: number) => void}
+   */
+  unknownTime({ device }, top, tall) {
+    for (const [coverage, from, to] of device?.incomplete ?? []) {
+      if (coverage !== "unfinished" && this.x(to) > this.x(from)) {
+        this.using(coverage, 0.5).fillRect(this.x(from), top, this.x(to) - this.x(from), tall - 2);
+      }
+    }
+  }
+
+  /**
+   * Each pixel's column is shared among the kinds of time in it.
+   * @type {(lane: Lane, top: number, tall: number) => void}
+   */
+  periods(lane, top, tall) {
+    const shares = PERIODS.map(() => new Float32Array(Math.ceil(this.width) + 1));
+    this.visible(lane, ({ parts = [], start, end }, from, to) => {
+      for (let x = Math.floor(from); x < to; x++) {
+        const covered = Math.min(to, x + 1) - Math.max(from, x);
+        for (const [kind, ns] of parts) shares[kind][x] += (covered * ns) / (end - start);
+      }
+    });
+    const filled = new Float32Array(shares[0].length);
+    PERIODS.forEach(({ colour }, kind) => {
+      this.using(colour, kind > UNKNOWN.length && colour !== "program" ? IDLE_ALPHA : 1);
+      shares[kind].forEach((share, x) => {
+        filled[x] += share * tall;
+        if (share > 0) this.pen.fillRect(x, top + tall - filled[x], 1, share * tall);
+      });
+    });
+    this.visible(lane, ({ label, count }, from, to) => {
+      if (to - from < 60 || count > 1) return;
+      this.using(label.colour === "busy" ? "on-colour" : "text");
+      this.write(label.text, from + 5, top + tall / 2, to - from - 10);
+    });
+  }
+
+  /**
    * Slices too thin to see share a pixel, which is stronger the more of it they fill.
-   * @type {(lane: Item[], top: number) => void}
+   * @type {(lane: Lane, top: number) => void}
    */
   slices(lane, top) {
-    const { highlight } = this.view;
     const tall = LANE_HEIGHT - 2;
-    const emphasis = (/** @type {Item} */ it) => (highlight == null || this.names[it.name][0] === highlight ? 1 : 0.18);
-    let [pixel, filled, longest] = [-1, 0, lane[0]];
+    const emphasis = (/** @type {Item} */ it) => (this.scene.picks?.(it) === false ? FAINT : 1);
+    let [pixel, filled, longest] = [-1, 0, lane.items[0]];
     const flush = () => {
       const alpha = (0.5 + 0.5 * Math.min(1, filled * this.scale)) * emphasis(longest);
-      if (pixel >= 0) this.using(this.names[longest.name][1], alpha).fillRect(pixel, top, 1, tall);
+      if (pixel >= 0) this.using(longest.label.colour, alpha).fillRect(pixel, top, 1, tall);
     };
     this.visible(lane, (item, from, to) => {
       const length = item.end - item.start;
@@ -125,18 +180,19 @@ export class Painter {
         if ((emphasis(item) - emphasis(longest) || length - (longest.end - longest.start)) > 0) longest = item;
         return;
       }
-      const [text, colour] = this.names[item.name];
+      const { text, colour } = item.label;
       const alpha = (0.4 + (0.6 * busy) / length) * emphasis(item);
       this.using(colour, alpha).fillRect(from, top, to - from - (to - from > 4 ? 0.7 : 0), tall);
       if (to - from > 34) {
-        this.using(item.count > 1 ? "text" : "on-colour", emphasis(item));
+        const isPale = item.count > 1 || alpha < 1 || UNKNOWN.includes(colour);
+        this.using(isPale ? "text" : "on-colour", 0.4 + 0.6 * emphasis(item));
         this.write(item.count > 1 ? `${item.count} merged` : text, from + 4, top + tall / 2 + 0.5, to - from - 8);
       }
     });
     flush();
   }
 
-  /** @type {(lane: Item[], colour: string, base: number, scale: number) => void} */
+  /** @type {(lane: Lane, colour: string, base: number, scale: number) => void} */
   graph(lane, colour, base, scale) {
     const heights = new Float32Array(Math.ceil(this.width) + 1);
     this.visible(lane, (item, from, to) => {
@@ -149,5 +205,50 @@ export class Painter {
       this.using(colour, 0.4).fillRect(x, base - tall, 1, tall);
       this.using(colour).fillRect(x, base - tall - 1, 1, 1.5);
     });
+  }
+
+  /**
+   * The top and the height of an item. One that has scrolled under the pinned rows is at their edge.
+   * @param {Item} item
+   */
+  band({ row, lane }) {
+    const top = this.topOf(row) + inset(this.width) + lane * LANE_HEIGHT;
+    const tall = hasSlices(row) ? LANE_HEIGHT - 2 : row.height - inset(this.width) - 4;
+    const edge = row.pinned ? 0 : pinnedHeight(this.scene.rows);
+    return top < edge ? [edge, Math.max(0, top + tall - edge)] : [top, tall];
+  }
+
+  /** The marked interval, the selection and its arrows. */
+  overlay() {
+    const { mark, selected, edges, from, to } = this.scene;
+    if (mark && mark[1] >= from && mark[0] <= to) {
+      const [left, right] = mark.map((ns) => this.x(ns));
+      this.using("accent", 0.07).fillRect(left, 0, right - left, this.height);
+      for (const x of [left, right]) this.using("accent", 0.6).fillRect(Math.round(x), 0, 1, this.height);
+    }
+    edges.forEach((edge) => this.arrow(edge));
+    if (selected && selected.end >= from && selected.start <= to) {
+      const [[top, tall], left] = [this.band(selected), this.x(selected.start)];
+      this.using("text").lineWidth = 2;
+      this.pen.strokeRect(left - 1, top - 1, Math.max(1, this.x(selected.end) - left) + 2, tall + 2);
+    }
+  }
+
+  /**
+   * From a call's start to its command; from anything else's end to the start of a command, or the end of a wait.
+   * @param {Edge} edge
+   */
+  arrow({ first, then, reason }) {
+    const times = [reason === "call" ? first.start : first.end, then.row.kind === "calls" ? then.end : then.start];
+    if (Math.max(...times) < this.scene.from || Math.min(...times) > this.scene.to) return;
+    const [[x1, x2], [y1, y2]] = [times.map((ns) => this.x(ns)), [first, then].map((it) => this.band(it)[0] + 9)];
+    const [pen, angle] = [this.using("text"), Math.atan2(y2 - y1, x2 - x1)];
+    pen.lineWidth = 1.3;
+    pen.setLineDash(reason === "implicit" ? [4, 3] : []);
+    pen.stroke(new Path2D(`M ${x1} ${y1} L ${x2} ${y2}`));
+    pen.setLineDash([]);
+    const barbs = [-0.45, 0.45].map((turn) =>
+      `L ${x2 - 8 * Math.cos(angle + turn)} ${y2 - 8 * Math.sin(angle + turn)}`);
+    pen.fill(new Path2D(`M ${x2} ${y2} ${barbs.join(" ")} Z`));
   }
 }

@@ -1,10 +1,33 @@
 // Each kernel's arithmetic rate against its intensity, under the peaks of its device.
 
-import { colourKey, el, note, section, svg } from "./dom.js";
-import { percent, quantity, weight } from "./format.js";
+import { go, inTable, link } from "./address.js";
+import { el, note, section, svg, swatch } from "./dom.js";
+import { percent, quantity, shortened, valueOf } from "./format.js";
 import { named, numeric, table } from "./table.js";
 
-/** @typedef {{ label: string, ns: number, bound: Bound }} Point */
+/** @typedef {{ id: number, label: string, ns: number, bound: Bound }} Point */
+
+/** @type {Record<string, string>} */
+const VERDICTS = {
+  memory: "A part of the memory system is at 60% of its peak or more. Move fewer bytes, or reuse them more.",
+  compute: "An arithmetic unit is at 60% of its peak or more. Do less work, or use a cheaper type or instruction.",
+  latency: "No unit is at 60% of its peak, so the kernel mostly waits: for loads, at barriers, or for lack of waves.",
+};
+
+/** The verdict, and the unit that gave it. @param {Bound} bound */
+export function boundBy({ verdict, memory_unit: memory, compute_unit: compute }) {
+  const unit = { memory, compute }[verdict];
+  return unit ? `${verdict}: ${unit}` : verdict;
+}
+
+/** @param {Bound} bound */
+export function explainBound(bound) {
+  return [
+    el("p", {}, swatch(bound.verdict), " ", el("strong", {}, bound.verdict), `. ${VERDICTS[bound.verdict]}`),
+    bound.memory_unit && note(`Busiest part of the memory: ${bound.memory_unit}, at ${percent(bound.memory_share)}.`),
+    bound.compute_unit && note(`Busiest arithmetic unit: ${bound.compute_unit}, at ${percent(bound.compute_share)}.`),
+  ];
+}
 
 /**
  * A logarithmic axis over whole decades.
@@ -26,9 +49,9 @@ function logAxis(values, from, to) {
 
 /** @param {Point[]} points Of one device, the longest first. */
 function chart(points) {
-  const dots = points.flatMap(({ label, ns, bound }) => {
+  const dots = points.flatMap(({ id, label, ns, bound }) => {
     const [x, y] = [bound.intensity, bound.arithmetic?.per_second];
-    return x && y ? [{ label, ns, x, y, verdict: bound.verdict }] : [];
+    return x && y ? [{ id, label, ns, x, y, verdict: bound.verdict }] : [];
   });
   if (!dots.length) return null;
   const flops = points.map((it) => it.bound.arithmetic?.peak_per_second).find(Boolean);
@@ -61,25 +84,31 @@ function chart(points) {
   for (const dot of dots) {
     const [cx, cy, r] = [x.at(dot.x), y.at(dot.y), 4 + 6 * Math.sqrt(dot.ns / (dots[0].ns || 1))];
     const title = `${dot.label}: ${quantity(dot.y, "FLOP/s")} at ${dot.x.toPrecision(3)} FLOP/B`;
-    parts.push(svg("circle", { cx, cy, r, fill: `var(--${dot.verdict})`, opacity: 0.85 }, svg("title", {}, title)));
+    const circle = svg("circle", { cx, cy, r, fill: `var(--${dot.verdict})`, opacity: 0.85 }, svg("title", {}, title));
+    circle.addEventListener("click", () => go(inTable("kernels", dot.id)));
+    parts.push(circle);
     if (labelled.length < 8 && labelled.every(([a, b]) => Math.abs(a - cx) > 150 || Math.abs(b - cy) > 16)) {
       labelled.push([cx, cy]);
       const anchor = cx > width - 90 ? "end" : cx < left + 80 ? "start" : "middle";
-      parts.push(label(cx, cy - r - 5, anchor, dot.label.slice(0, 28), "strong"));
+      parts.push(label(cx, cy - r - 5, anchor, shortened(dot.label, 34), "strong"));
     }
   }
-  return svg("svg", { class: "chart", width, viewBox: `0 0 ${width} ${height}`, role: "img" }, ...parts);
+  const described = { role: "img", "aria-label": "Roofline. The table below has its figures." };
+  return svg("svg", { class: "chart", width, viewBox: `0 0 ${width} ${height}`, ...described }, ...parts);
 }
 
-/** @type {(rate: Rate | null, unit: string) => string} */
-const rateText = (rate, unit) => (rate?.estimated ? "~" : "") + quantity(rate?.per_second, unit);
+/** @type {(value: number | null | undefined, ...rates: (Rate | null)[]) => Figure} */
+const fromRates = (value, ...rates) => ({ value: value ?? null, mark: rates.some((it) => it?.estimated) ? "~" : "" });
 
-/** @param {Report} report */
+/** @param {Profile} report */
 export function roofline(report) {
   const points = report.kernels.items.flatMap((kernel) => {
-    const own = kernel.variants.some((it) => it.bound) ? kernel.variants : [kernel];
-    const label = kernel.label ?? kernel.name;
-    return own.flatMap((it) => (it.bound ? [{ label, ns: weight(it), bound: it.bound }] : []));
+    const own = kernel.variants.some((it) => it.bound) ? kernel.variants : [{ ...kernel, program: null }];
+    const programs = new Set(own.map((it) => it.program));
+    return own.flatMap(({ bound, total, program }) => {
+      const label = programs.size > 1 ? `${kernel.label} [${program?.slice(0, 6) ?? "?"}]` : kernel.label;
+      return bound ? [{ id: kernel.id, label, ns: valueOf(total) ?? 0, bound }] : [];
+    });
   });
   if (!points.length) {
     const remedy = note("These counters give no rates. Record with ", el("code", {}, "--pmc speed-of-light"), ".");
@@ -88,20 +117,24 @@ export function roofline(report) {
   const devices = [...new Set(points.map((it) => it.bound.device))].map((device) => {
     const own = points.filter((it) => it.bound.device === device).sort((a, b) => b.ns - a.ns);
     return el("div", {},
-      note(`${report.devices.items[device ?? -1]?.name ?? "Device"}. Peaks: ${own[0].bound.peak_source}.`),
+      note(`${report.devices.items[device ?? -1] ?? "Device"}. Peaks: ${own[0].bound.peak_source}.`),
       chart(own) ?? note("No kernel has counts of both FLOPs and bytes, so there is nothing to plot."),
-      colourKey([["memory", "bound by memory"], ["compute", "by compute"], ["latency", "by latency"]]),
       table(own, [
-        named("Kernel", (it) => it.label),
-        { title: "Bound by", key: (it) => it.bound.verdict, cell: (it) => it.bound.verdict },
+        named("Kernel", (it) => it.label,
+          (it) => link(el("span", { class: "name" }, it.label), inTable("kernels", it.id))),
+        named("Bound by", (it) => boundBy(it.bound),
+          (it) => el("span", {}, swatch(it.bound.verdict), boundBy(it.bound))),
         numeric("Memory", (it) => it.bound.memory_share, percent),
         numeric("Compute", (it) => it.bound.compute_share, percent),
-        { title: "Bandwidth", style: "minor", key: (it) => it.bound.bandwidth?.per_second,
-          cell: (it) => rateText(it.bound.bandwidth, "B/s") },
-        { title: "Arithmetic", style: "minor", key: (it) => it.bound.arithmetic?.per_second,
-          cell: (it) => rateText(it.bound.arithmetic, "FLOP/s") },
-        numeric("FLOP/B", (it) => it.bound.intensity, (it) => quantity(it, ""), "minor"),
-      ], { page: 8 }));
+        numeric("Bandwidth", ({ bound }) => fromRates(bound.bandwidth?.per_second, bound.bandwidth),
+          (it) => quantity(it, "B/s")),
+        numeric("Arithmetic", ({ bound }) => fromRates(bound.arithmetic?.per_second, bound.arithmetic),
+          (it) => quantity(it, "FLOP/s")),
+        numeric("FLOP/B", ({ bound }) => fromRates(bound.intensity, bound.bandwidth, bound.arithmetic),
+          (it) => quantity(it, "")),
+      ], { page: 8, name: `roofline${device ?? ""}` }));
   });
-  return section("Roofline", ...devices);
+  const meanings = Object.entries(VERDICTS).map(([verdict, text]) =>
+    note(swatch(verdict), " ", el("strong", {}, verdict), `: ${text}`));
+  return section("Roofline", ...devices, el("div", {}, ...meanings));
 }

@@ -1,194 +1,234 @@
-// The timeline's controls: zooming, panning, and what is under the pointer.
+// The timeline: its view, subject and selection, all of which it reads from the address.
 
-import { button, colourKey, el, kernelColour, note, section } from "./dom.js";
-import { moment, quantity, time, whole } from "./format.js";
-import { Painter, gutter } from "./paint.js";
-import { itemAt, layOut } from "./rows.js";
+import { amend, go, link, onTimeline, setting, watch } from "./address.js";
+import { button, colourKey, eachFrame, el, keepDrawn, penFor, refill, section, warning } from "./dom.js";
+import { Edges, isCritical } from "./edges.js";
+import { counted, moment, time, whole } from "./format.js";
+import { listen } from "./gestures.js";
+import { Painter } from "./paint.js";
+import { LANE_HEIGHT, arrange, distance, gutter, itemKey, laneAt, nearest, pinnedHeight, unpack } from "./rows.js";
+import { selectionDetails, tooltip, zoomedTo } from "./selection.js";
+import { subjectOf } from "./subject.js";
 
 const SHORTEST_VIEW_NS = 100;
 
 /** @type {[string, string][]} */
 const MEANINGS = [
-  ["k0", "kernel"], ["copy", "copy"], ["range", "range"], ["startup", "start-up"], ["build", "build"],
-  ["allocation", "allocation"], ["launch", "launch"], ["wait", "wait"], ["other_calls", "other call"],
-  ["failed", "failure"],
+  ["k0", "kernel"], ["copy", "copy"], ["range", "range"], ["mark", "mark"], ["startup", "start-up"], ["build", "build"],
+  ["allocation", "allocation"], ["transfer", "copy call"], ["launch", "launch"], ["wait", "wait"],
+  ["other_calls", "other call"], ["communication", "MPI"], ["program", "own code"], ["failed", "failure"],
+  ["sampled", "only counted"], ["paused", "paused"], ["overwritten", "overwritten"], ["lost", "lost"],
+  ["unfinished", "unfinished"], ["untimed", "no times"],
 ];
 
 export class TimelineView {
-  /** @param {Report} report */
-  constructor(report) {
-    const { timeline } = report;
-    const ranks = new Map(report.kernels.items.map((it, rank) => [it.label ?? it.name, rank]));
-    /** @type {[string, string][]} */
-    this.names = timeline.names.items.map(([text, colour]) =>
-      [text, colour === "kernel" ? kernelColour(ranks.get(text) ?? 0) : colour]);
-    this.names.push(["(a name that this page leaves out)", "other"]);
+  /** A comparison has no `report`. @param {Timeline} timeline @param {Profile} [report] */
+  constructor(timeline, report) {
     this.timeline = timeline;
-    this.layout = layOut(timeline);
-    /** @type {View} */
-    this.view = { from: timeline.span[0], to: timeline.span[1], highlight: null };
-    this.waiting = false;
-    this.canvas = el("canvas", { tabindex: 0, role: "img", "aria-label": "Timeline" });
-    const tall = el("div", { style: `height: ${this.layout.height}px` }, this.canvas);
-    this.frame = el("div", { class: "lanes" }, tall);
+    this.report = report;
+    this.rows = unpack(timeline);
+    this.path = this.rows.find((row) => row.kind === "critical");
+    /** By process, as far as they have been needed. @type {Map<number | undefined, Edges>} */
+    this.edges = new Map();
+    /** @type {Subject | undefined} */
+    this.subject = undefined;
+    /** @type {Scene} */
+    this.scene = { from: timeline.span[0], to: timeline.span[1], rows: this.rows, scroll: 0, edges: [] };
+    /** What the next picture must scroll to. @type {{ row: Row, lane: number } | undefined} */
+    this.wanted = undefined;
+    this.canvas = el("canvas",
+      { tabindex: 0, role: "application", "aria-label": "Timeline", "aria-describedby": "keys" });
+    this.tall = el("div", {}, this.canvas);
+    this.frame = el("div", { class: "lanes" }, this.tall);
     this.tip = el("div", { class: "tip", hidden: "" });
     this.shown = el("span", { class: "soft", id: "shown" });
     this.flags = el("code");
-    this.element = timeline.tracks.length > 0 && this.assemble();
-    this.listen();
+    this.banner = el("p", { class: "links", id: "subject" });
+    this.details = el("div", { id: "selection", "aria-live": "polite" });
+    this.toggle = button("Critical path", () => this.toggleCritical());
+    this.element = this.rows.length > 0 && this.assemble();
+    this.redraw = eachFrame(() => this.draw());
+    watch(["subject", "critical"], () => this.readSubject());
+    watch(["subject", "view"], () => this.readView());
+    watch(["subject", "select"], () => this.readSelection());
+    listen(this);
+    keepDrawn(this.frame, this.redraw);
+    this.frame.addEventListener("scroll", this.redraw);
+    addEventListener("scroll", () => this.hideTip(), { capture: true });
   }
 
   assemble() {
-    const { resolution, records, tracks_left_out: leftOut } = this.timeline;
-    const used = new Set(this.names.map((it) => it[1].replace(/^k\d$/, "k0")));
+    const { resolution, records, records_left_out: leftOut, processes_left_out: processes } = this.timeline;
+    const used = new Set(this.rows.flatMap((row) => [...new Set(row.items.map((it) => it.label.colour))]));
     return section("Timeline",
       el("div", { class: "tools" },
         button("+", () => this.zoom(0.5), { "aria-label": "Zoom in" }),
         button("−", () => this.zoom(2), { "aria-label": "Zoom out" }),
-        button("Reset", () => this.reset()), this.shown),
-      this.frame, this.tip,
+        button("Reset", () => this.reset()), this.path && this.toggle, this.shown),
+      this.banner, this.frame, this.tip, this.details,
       colourKey(MEANINGS.filter(([colour]) => used.has(colour))),
-      note("Drag to pan. Ctrl and the wheel, a pinch or a double click zooms; W, A, S and D work too."),
-      resolution > 0 && el("p", { class: "warning" },
+      el("p", { class: "soft", id: "keys" },
+        "Select a slice with a click, a tap or the arrow keys; Enter zooms to it. " +
+        "Drag to pan. Ctrl and the wheel, a pinch or a double click zooms; W, A, S and D work too. " +
+        "Of short calls, only those that enqueued a command are drawn."),
+      resolution > 0 && warning(
         `Summarized: of ${whole(records)} records, those shorter than ${time(resolution)} are merged with ` +
         "their neighbours. The tables count every one. For more detail in this view, report again with ", this.flags),
-      leftOut > 0 && el("p", { class: "warning" },
+      processes > 0 && warning(`This page has no rows for ${counted(processes, "process", "processes")} with less ` +
+        "to do than these. For one of them, report again with --rank or --pid."),
+      leftOut > 0 && warning(
         `${whole(leftOut)} records on further tracks are left out. The Perfetto trace has them all.`));
   }
 
-  listen() {
-    const { canvas } = this;
-    /** @type {Map<number, number>} */
-    const pressed = new Map();
-    canvas.addEventListener("pointerdown", (event) => {
-      pressed.set(event.pointerId, event.offsetX);
-      canvas.setPointerCapture(event.pointerId);
-      this.describe(event);
-    });
-    canvas.addEventListener("lostpointercapture", (event) => pressed.delete(event.pointerId));
-    canvas.addEventListener("pointerleave", () => { this.tip.hidden = true; });
-    canvas.addEventListener("pointermove", (event) => {
-      const [before, now] = [pressed.get(event.pointerId), event.offsetX];
-      const other = [...pressed].find(([id]) => id !== event.pointerId)?.[1];
-      if (before == null) return this.describe(event);
-      pressed.set(event.pointerId, now);
-      if (other == null) return this.pan(before - now);
-      return this.zoom((Math.abs(before - other) + 20) / (Math.abs(now - other) + 20), this.timeAt(other));
-    });
-    canvas.addEventListener("dblclick", (event) => this.zoom(0.25, this.timeAt(event.offsetX)));
-    canvas.addEventListener("wheel", (event) => {
-      // The plain wheel scrolls the page, until a click has chosen the timeline.
-      const chosen = document.activeElement === canvas && event.offsetX > gutter(canvas.clientWidth);
-      const steps = event.deltaY * (event.deltaMode ? 30 : 1);
-      if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX);
-      else if (event.ctrlKey || event.metaKey || chosen) this.zoom(2 ** (steps / 200), this.timeAt(event.offsetX));
-      else return;
-      event.preventDefault();
-    }, { passive: false });
-    canvas.addEventListener("keydown", (event) => {
-      const key = event.ctrlKey || event.metaKey ? "" : event.key;
-      if (["w", "+", "="].includes(key)) this.zoom(0.7);
-      else if (["s", "-"].includes(key)) this.zoom(1 / 0.7);
-      else if (["a", "ArrowLeft"].includes(key)) this.pan(-80);
-      else if (["d", "ArrowRight"].includes(key)) this.pan(80);
-      else if (["0", "Escape"].includes(key)) this.reset();
-      else return;
-      event.preventDefault();
-    });
-    const redraw = () => this.redraw();
-    this.frame.addEventListener("scroll", redraw);
-    new ResizeObserver(redraw).observe(this.frame);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+  readSubject() {
+    const { scene, report } = this;
+    const subject = (this.subject = report && subjectOf(report, this.rows, setting("subject")));
+    const path = setting("critical") ? this.path : undefined;
+    scene.rows = this.rows.filter((row) => row !== this.path || path);
+    scene.picks = path ? (item) => isCritical(item, path) : subject?.picks;
+    scene.mark = subject?.mark;
+    this.wanted = subject?.row && { row: subject.row, lane: 0 };
+    this.toggle.setAttribute("aria-pressed", String(path != null));
+    this.banner.hidden = !subject;
+    refill(this.banner,
+      subject && el("span", {}, `Showing ${subject.title}. ${subject.remark ?? ""}`),
+      subject && link("Back to it", subject.back),
+      subject && link("Show everything", onTimeline("")));
+    this.redraw();
+  }
+
+  readView() {
+    const asked = setting("view").split(",").map(Number);
+    const [first, last] = this.timeline.span;
+    const [from, to] = asked.length === 2 && asked.every(Number.isFinite) ? asked : this.subject?.view ?? [first, last];
+    const length = Math.min(Math.max(to - from, SHORTEST_VIEW_NS), Math.max(1, last - first));
+    this.scene.from = Math.max(first, Math.min((from + to - length) / 2, last - length));
+    this.scene.to = this.scene.from + length;
+    const [left, right] = [this.scene.from, this.scene.to].map((ns) => moment(ns, length / 100));
+    this.shown.textContent = `${left} to ${right} (${time(length)})`;
+    this.flags.textContent = `--from ${left.replace(" ", "")} --to ${right.replace(" ", "")}`;
+    this.hideTip();
+    this.redraw();
+  }
+
+  readSelection() {
+    const { scene, rows, report, path } = this;
+    const [key, at] = setting("select").split(".");
+    const item = (scene.selected = key ? rows.find((row) => row.key === key)?.items[Number(at)] : this.subject?.item);
+    const process = item?.row.process;
+    const edges = this.edges.get(process) ?? new Edges(rows.filter((row) => row.track && row.process === process));
+    this.edges.set(process, edges);
+    scene.edges = item ? edges.of(item) : [];
+    const critical = item && path && isCritical(item, path);
+    refill(this.details, ...item ? selectionDetails(item, { rows, edges: scene.edges, report, critical }) : []);
+    this.wanted = item ?? this.wanted;
+    this.redraw();
+    if (item && (item.end < scene.from || item.start > scene.to) && this.isPlaced) {
+      this.move(item.start - (scene.to - scene.from) / 3, scene.to - scene.from);
+    }
+    /** A pasted address has its own view, which may have left the selection behind. */
+    this.isPlaced = true;
+  }
+
+  /** The selection's interval, or else the view's. @returns {Interval} */
+  interval() {
+    const { selected, from, to } = this.scene;
+    return selected ? [selected.start, selected.end] : [from, to];
   }
 
   nsPerPixel() {
     const width = this.canvas.clientWidth;
-    return (this.view.to - this.view.from) / (width - gutter(width));
+    return (this.scene.to - this.scene.from) / (width - gutter(width));
   }
 
   /** @param {number} x */
   timeAt(x) {
-    return this.view.from + Math.max(0, x - gutter(this.canvas.clientWidth)) * this.nsPerPixel();
+    return this.scene.from + Math.max(0, x - gutter(this.canvas.clientWidth)) * this.nsPerPixel();
   }
 
   /** @type {(from: number, length: number) => void} */
   move(from, length) {
-    const [first, last] = this.timeline.span;
-    const allowed = Math.min(Math.max(length, SHORTEST_VIEW_NS), last - first);
-    this.view.from = Math.max(first, Math.min(from + (length - allowed) / 2, last - allowed));
-    this.view.to = this.view.from + allowed;
-    this.tip.hidden = true;
-    this.redraw();
+    amend({ view: [from, from + length].map(Math.round).join() });
   }
 
-  /** @param {number} factor */
-  zoom(factor, around = (this.view.from + this.view.to) / 2) {
-    this.move(around - (around - this.view.from) * factor, (this.view.to - this.view.from) * factor);
+  /** Keeps the selection in its place, if it is in view. @param {number} factor @param {number} [fixed] */
+  zoom(factor, fixed) {
+    const [{ from, to }, [start, end]] = [this.scene, this.interval()];
+    const middle = fixed ?? (end < from || start > to ? from + to : Math.max(from, start) + Math.min(to, end)) / 2;
+    this.move(middle - (middle - from) * factor, (to - from) * factor);
   }
 
   /** @param {number} pixels */
   pan(pixels) {
-    this.move(this.view.from + pixels * this.nsPerPixel(), this.view.to - this.view.from);
+    this.move(this.scene.from + pixels * this.nsPerPixel(), this.scene.to - this.scene.from);
   }
 
   reset() {
-    this.view.highlight = null;
-    this.move(this.timeline.span[0], this.timeline.span[1] - this.timeline.span[0]);
+    go({ subject: "", view: "", select: "" });
   }
 
-  /** @type {(span: [number, number], highlight?: string | null) => void} */
-  show([from, to], highlight = null) {
-    this.view.highlight = highlight;
-    this.move(from - 0.1 * (to - from), 1.2 * (to - from));
-    if (this.element) this.element.scrollIntoView();
+  toggleCritical() {
+    amend({ critical: setting("critical") ? "" : "1" });
   }
 
-  /** Shows the time from a kernel's first launch to its last, with all else faint. @param {string} name */
-  showKernel(name) {
-    const rows = this.layout.rows.filter((it) => it.track?.kind === "slices");
-    const own = rows.flatMap((it) => it.lanes.flat()).filter((it) => this.names[it.name][0] === name);
-    const from = own.reduce((least, it) => Math.min(least, it.start), Infinity);
-    const to = own.reduce((most, it) => Math.max(most, it.end), 0);
-    this.show(own.length ? [from, to] : this.timeline.span, name);
+  zoomToSelection() {
+    if (this.scene.selected) go({ view: zoomedTo(this.scene.selected) });
+    else this.step(1, 0);
+  }
+
+  /** @param {Item | undefined} item */
+  select(item) {
+    amend({ select: item ? itemKey(item) : this.subject ? "none" : "" });
+  }
+
+  /**
+   * Moves the selection along its lane, or to the nearest item in another.
+   * @type {(along: number, down: number) => void}
+   */
+  step(along, down) {
+    const { selected, rows, from, to } = this.scene;
+    const lanes = rows.flatMap((row) => row.lanes);
+    if (!selected) return this.select(nearest(lanes[0], from));
+    const lane = selected.row.lanes[selected.lane];
+    const middle = (Math.max(from, selected.start) + Math.min(to, selected.end)) / 2;
+    const next = along ? lane.items[lane.items.indexOf(selected) + along]
+      : nearest(lanes[lanes.indexOf(lane) + down] ?? lane, middle);
+    return this.select(next ?? selected);
+  }
+
+  /** A finger is allowed more room than a mouse. @param {PointerEvent} event */
+  itemUnder({ offsetX, offsetY, pointerType }) {
+    const [width, ns] = [this.canvas.clientWidth, this.timeAt(offsetX)];
+    const lane = offsetX >= gutter(width) ? laneAt(this.scene, offsetY, width) : undefined;
+    const item = lane && nearest(lane, ns);
+    return item && distance(item, ns) <= (pointerType === "touch" ? 14 : 4) * this.nsPerPixel() ? item : undefined;
+  }
+
+  hideTip() {
+    this.tip.hidden = true;
   }
 
   /** @param {PointerEvent} event */
-  describe({ offsetX, offsetY, clientX, clientY }) {
-    const { tip, frame } = this;
-    const found = offsetX >= gutter(this.canvas.clientWidth) &&
-      itemAt(this.layout.rows, offsetY + frame.scrollTop, this.timeAt(offsetX), 3 * this.nsPerPixel());
-    tip.hidden = !found;
-    if (!found) return;
-    const { track, item } = found;
-    const [length, merged] = [item.end - item.start, item.count > 1];
-    const when = `at ${moment(item.start, this.nsPerPixel())} · ${track.title}`;
-    const lines = track.kind === "slices"
-      ? [this.names[item.name][0], merged
-        ? `is the longest of ${whole(item.count)} merged records, ${time(item.value)} together`
-        : time(length)]
-      : [quantity(item.value, track.unit), merged && `at most ${quantity(item.peak, track.unit)}`];
-    tip.replaceChildren(el("p", { class: "name" }, lines[0]), el("strong", {}, lines[1]), note(when));
-    tip.style.left = `${Math.max(4, Math.min(clientX + 12, innerWidth - tip.offsetWidth - 20))}px`;
-    tip.style.top = `${Math.min(clientY + 16, innerHeight - tip.offsetHeight - 4)}px`;
-  }
-
-  redraw() {
-    if (!this.waiting) requestAnimationFrame(() => this.draw());
-    this.waiting = true;
+  showTip(event) {
+    const [{ tip }, item] = [this, this.itemUnder(event)];
+    tip.hidden = !item;
+    if (!item) return;
+    refill(tip, ...tooltip(item, this.nsPerPixel()));
+    tip.style.left = `${Math.max(4, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20))}px`;
+    tip.style.top = `${Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 4)}px`;
   }
 
   draw() {
-    const { canvas, frame, view } = this;
-    const [width, height, pen] = [frame.clientWidth, frame.clientHeight, canvas.getContext("2d")];
-    this.waiting = false;
-    if (!pen || width <= gutter(width)) return;
-    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    canvas.style.height = `${height}px`;
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    new Painter(pen, this.names, view, width).paint(this.layout.rows, frame.scrollTop, height);
-    const [from, to] = [view.from, view.to].map((ns) => moment(ns, (view.to - view.from) / 100));
-    const only = view.highlight == null ? "" : ` · highlighting ${view.highlight.slice(0, 60)}`;
-    this.shown.textContent = `${from} to ${to} (${time(view.to - view.from)})${only}`;
-    this.flags.textContent = `--from ${from.replace(" ", "")} --to ${to.replace(" ", "")}`;
+    const { frame, scene, wanted } = this;
+    if (!frame.clientWidth) return;
+    this.tall.style.height = `${arrange(scene.rows, frame.clientWidth)}px`;
+    if (wanted && !wanted.row.pinned) {
+      const [top, pinned] = [wanted.row.top + wanted.lane * LANE_HEIGHT, pinnedHeight(scene.rows)];
+      const isVisible = top >= frame.scrollTop + pinned && top + LANE_HEIGHT < frame.scrollTop + frame.clientHeight;
+      if (!isVisible) frame.scrollTop = top - (frame.clientHeight + pinned) / 2 + LANE_HEIGHT;
+    }
+    [this.wanted, scene.scroll] = [undefined, frame.scrollTop];
+    const [width, height] = [frame.clientWidth, frame.clientHeight];
+    new Painter(penFor(this.canvas, width, height), scene, width, height).paint();
   }
 }

@@ -1,96 +1,64 @@
 //! One page that works offline. It carries its data as JSON, and the script in `tool/export/page`
-//! draws that. Every list is cut to a number of bytes, so that the page stays under 10 MB.
+//! draws that. `page/script/types.d.ts` describes the data.
+//!
+//! Every list is cut to a number of bytes, and the timeline gets what is left of [`PAGE_BYTES`].
 
+mod copies;
+mod cut;
+mod diff;
+mod flame;
+mod ranks;
+mod tables;
 mod timeline;
 
-use crate::json::write_json;
+pub use diff::write_diff_page;
+
 use crate::{Exporter, Output};
+use copies::CopySites;
+use cut::embed;
+use flame::Flame;
+use ranks::Ranks;
 use serde::Serialize;
-use serde_json::ser::CompactFormatter;
-use serde_json::value::RawValue;
-use serde_json::{Value as Json, json};
+use serde_json::value::{RawValue, to_raw_value};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use timeline::Timeline;
-use wavemeter_analysis::model::Kernel;
-use wavemeter_analysis::stats::Durations;
-use wavemeter_analysis::{Context, Event, Report, Run, Span, text};
+use wavemeter_analysis::{Context, Event, Report, Run};
 
-const KERNEL_BYTES: usize = 2_500_000;
-const LIST_BYTES: usize = 150_000;
-const LONGEST_TEXT: usize = 2_000;
-const LONGEST_INNER_LIST: usize = 100;
-const HISTOGRAM_BINS: usize = 32;
+/// With the style and the script, this stays under 10 MB.
+const PAGE_BYTES: usize = 9_500_000;
+
+macro_rules! scripts {
+    ($($name:literal)*) => { [$(include_str!(concat!("../../page/script/", $name, ".js"))),*] };
+}
 
 /// Each after those that it imports. They become one module, so their imports are left out.
-const SCRIPTS: [&str; 11] = [
-    include_str!("../../page/script/dom.js"),
-    include_str!("../../page/script/format.js"),
-    include_str!("../../page/script/table.js"),
-    include_str!("../../page/script/overview.js"),
-    include_str!("../../page/script/kernels.js"),
-    include_str!("../../page/script/roofline.js"),
-    include_str!("../../page/script/lists.js"),
-    include_str!("../../page/script/rows.js"),
-    include_str!("../../page/script/paint.js"),
-    include_str!("../../page/script/timeline.js"),
-    include_str!("../../page/script/main.js"),
-];
+const SCRIPTS: &[&str] = &scripts!(
+    "dom" "format" "address" "sites" "table" "overview" "roofline" "kernels" "lists" "ranks"
+    "rows" "edges" "subject" "paint" "selection" "gestures" "timeline" "flame" "diff" "main"
+);
 
-pub struct Html {
-    out: Output,
-    timeline: Timeline,
-}
+/// The parts of the data, each as text: a tree would take ten times as much memory.
+#[derive(Default, Serialize)]
+struct Data(BTreeMap<&'static str, Box<RawValue>>);
 
-/// `Report` in `page/script/types.d.ts`. Its large parts are text: a tree takes ten times as much.
-#[derive(Serialize)]
-struct Data {
-    #[serde(flatten)]
-    tables: Json,
-    timeline: Box<RawValue>,
-    kernels: Cut,
-}
-
-/// The first items of a list, with how many there were.
-#[derive(Serialize)]
-struct Cut {
-    items: Vec<Box<RawValue>>,
-    of: usize,
-}
-
-impl Html {
-    pub fn new(out: Output) -> Self {
-        let timeline = Timeline::default();
-        Self { out, timeline }
-    }
-}
-
-impl Exporter for Html {
-    fn event(&mut self, context: Context, event: Event) -> io::Result<()> {
-        self.timeline.event(context, event);
+impl Data {
+    fn add(&mut self, key: &'static str, value: impl Serialize) -> serde_json::Result<()> {
+        self.0.insert(key, to_raw_value(&value)?);
         Ok(())
     }
 
-    fn finish(self: Box<Self>, run: &Run, report: &Report) -> io::Result<()> {
-        let Self { mut out, timeline } = *self;
-        let window = report.time.as_ref().map(|time| time.window);
-        let kernels = report.kernels.iter().map(|kernel| {
-            let mut row = json!(kernel);
-            row["histogram"] = histogram(&kernel.timing.durations).into();
-            row
-        });
-        let data = Data {
-            tables: tables(report, run.start()),
-            timeline: timeline.finish(report, run.start(), window.filter(|it| it.length() > 0))?,
-            kernels: cut(kernels, KERNEL_BYTES),
-        };
+    fn bytes(&self) -> usize {
+        self.0.values().map(|part| part.get().len()).sum()
+    }
+
+    fn write(mut self, mut out: Output) -> io::Result<()> {
+        self.add("version", env!("CARGO_PKG_VERSION"))?;
         out.write_all(include_bytes!("../../page/page.html"))?;
-        writeln!(
-            out,
-            "<style>\n{}</style>",
-            include_str!("../../page/style.css")
-        )?;
+        let style = include_str!("../../page/style.css");
+        writeln!(out, "<style>\n{style}</style>")?;
         write!(out, "<script type=\"application/json\" id=\"report\">")?;
-        embed(&mut out, &data)?;
+        embed(&mut out, &self)?;
         writeln!(out, "</script>\n<script type=\"module\">")?;
         for line in SCRIPTS.iter().flat_map(|script| script.lines()) {
             if !line.starts_with("import ") {
@@ -102,117 +70,53 @@ impl Exporter for Html {
     }
 }
 
-/// With no `<`, no text can end the element that it is in.
-fn embed(out: impl Write, data: &impl Serialize) -> io::Result<()> {
-    write_json(out, data, CompactFormatter, |c| c == '<')
+pub struct Html {
+    out: Output,
+    timeline: Timeline,
+    ranks: Ranks,
+    flame: Flame,
+    copy_sites: CopySites,
 }
 
-fn tables(report: &Report, origin: u64) -> Json {
-    fn list<T: Serialize>(items: &[T]) -> Cut {
-        cut(items.iter().map(|item| json!(item)), LIST_BYTES)
-    }
-    let since = |span: Span| [span.start, span.end].map(|time| time.saturating_sub(origin));
-    let findings = report.findings.iter().map(|finding| {
-        let mut card = json!(finding);
-        card["fault"] = finding.is_fault().into();
-        card["span"] = json!(finding.span.map(since));
-        card
-    });
-    let sum = |figure: fn(&Kernel) -> u64| {
-        report
-            .kernels
-            .iter()
-            .map(figure)
-            .fold(0, u64::saturating_add)
-    };
-    let copied = report.copies.iter().filter_map(|copies| copies.bytes);
-    let memory = report.memory.as_ref();
-    json!({
-        "version": env!("CARGO_PKG_VERSION"),
-        "run": tamed(json!(report.run)),
-        "simulated": report.simulated,
-        "written_over": report.kept_from_ns.is_some(),
-        "ledger": report.ledger,
-        "time": report.time,
-        "idle": report.time.as_ref().and_then(|it| it.parts()).map(|all| Vec::from_iter(all.iter().map(|it| (it.key, it.label, it.ns.value())))),
-        "totals": {
-            "launches": sum(|kernel| kernel.timing.all_calls()),
-            "launches_estimated": report.kernels.iter().any(|it| it.timing.estimated_calls.is_some()),
-            "kernel_ns": sum(|kernel| kernel.timing.weight()),
-            "copied_bytes": copied.fold(0, u64::saturating_add),
-            "processes": report.processes.len(),
-        },
-        "memory": memory.map(|it| json!({ "incomplete": it.incomplete, "peak_bytes": it.peak_bytes, "live_at_exit_bytes": it.live_at_exit_bytes })),
-        "imbalance": report.imbalance,
-        "warnings": list(&report.warnings),
-        "findings": cut(findings, LIST_BYTES),
-        "counters": list(&report.counters),
-        "devices": list(&report.devices),
-        "copies": list(&report.copies),
-        "calls": list(&report.calls),
-        "ranges": list(&report.ranges),
-        "memory_sites": list(memory.map_or(&[], |memory| &memory.sites[..])),
-        "ranks": list(&report.ranks),
-    })
-}
-
-/// Keeps the first items that fit `room` bytes.
-fn cut(items: impl ExactSizeIterator<Item = Json>, mut room: usize) -> Cut {
-    let of = items.len();
-    let if_it_fits = |item: Json| {
-        let mut written = Vec::new();
-        embed(&mut written, &tamed(item)).ok()?;
-        room = room.checked_sub(written.len())?;
-        serde_json::from_slice(&written).ok()
-    };
-    let items = items.map_while(if_it_fits).collect();
-    Cut { items, of }
-}
-
-/// With its texts made safe to show, and no text or list of any great length.
-fn tamed(value: Json) -> Json {
-    match value {
-        Json::String(text) => short(&text, LONGEST_TEXT).into(),
-        Json::Array(items) => items
-            .into_iter()
-            .take(LONGEST_INNER_LIST)
-            .map(tamed)
-            .collect(),
-        Json::Object(fields) => fields
-            .into_iter()
-            .map(|(key, it)| (key, tamed(it)))
-            .collect(),
-        other => other,
-    }
-}
-
-fn short(text: &str, length: usize) -> String {
-    let head = &text[..text.floor_char_boundary(length)];
-    text::escape(head, &[]) + if head.len() < text.len() { "…" } else { "" }
-}
-
-/// Bins of equal ratio, from the shortest duration to the longest.
-fn histogram(durations: &Durations) -> Vec<u64> {
-    let scale = |ns: u64| (ns.max(1) as f64).ln();
-    let (low, width) = (
-        scale(durations.min),
-        scale(durations.max) - scale(durations.min),
-    );
-    let mut bins = vec![
-        0;
-        if durations.count() > 0 {
-            HISTOGRAM_BINS
-        } else {
-            0
+impl Html {
+    pub fn new(out: Output) -> Self {
+        Self {
+            out,
+            timeline: Timeline::default(),
+            ranks: Ranks::default(),
+            flame: Flame::default(),
+            copy_sites: CopySites::default(),
         }
-    ];
-    for (ns, count) in durations.buckets() {
-        let share = if width > 0.0 {
-            (scale(ns) - low) / width
-        } else {
-            0.5
-        };
-        bins[((share * HISTOGRAM_BINS as f64) as usize).min(HISTOGRAM_BINS - 1)] += count;
     }
-    bins
+}
+
+impl Exporter for Html {
+    fn event(&mut self, context: Context, event: Event) -> io::Result<()> {
+        self.timeline.event(context, event);
+        self.ranks.event(context, event);
+        match event {
+            Event::Command(command) => self.copy_sites.add(context, command),
+            Event::HostSample(sample) => self.flame.add(context, sample),
+            Event::End if context.source.file.pass == 0 => {
+                let workload = self.ranks.end_process(context);
+                self.timeline.end_process(context, workload);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, run: &Run, report: &Report) -> io::Result<()> {
+        let (mut data, origin) = (Data::default(), run.start());
+        let window = self.timeline.window(report, origin);
+        let origin = origin.min(window.start);
+        tables::add(&mut data, run, report, origin, &self.copy_sites)?;
+        data.add("ranks", self.ranks.table(report))?;
+        data.add("heat", self.ranks.heat(report, window))?;
+        data.add("flame", self.flame.finish(report, origin))?;
+        let room = PAGE_BYTES.saturating_sub(data.bytes());
+        let timeline = self.timeline.finish(report, origin, window, room)?;
+        data.0.insert("timeline", timeline);
+        data.write(self.out)
+    }
 }

@@ -2,15 +2,18 @@
 
 mod table;
 
+use super::format::Format;
 use super::imported;
 use super::slice::SliceArgs;
 use crate::screen::Screen;
 use anyhow::{Context, Result, bail};
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::diff::{Diff, Measured, keep_newest_version};
-use wavemeter_analysis::{Run, Slice};
+use wavemeter_analysis::{Report, Run, Slice};
+use wavemeter_export::Output;
 use wavemeter_import::Import;
 use wavemeter_recording::Exit;
 
@@ -31,8 +34,13 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "20")]
     runs: NonZeroUsize,
 
-    #[arg(short, long, value_parser = ["table", "json"], default_value = "table")]
-    format: String,
+    /// The default is table, or what the name of the output file suggests
+    #[arg(short, long, value_parser = ["table", "json", "html"])]
+    format: Option<String>,
+
+    /// Write to this file, or to stdout for `-`. The default is stdout, and diff.html for html
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 
     /// How many kernels the table shows, beside those that changed; 0 for all
     #[arg(long, value_name = "ROWS", default_value_t = super::DEFAULT_TOP)]
@@ -109,6 +117,32 @@ fn read_side(path: &Path, runs: Vec<Run>, slice: &Slice) -> Result<Vec<Measured>
     Ok(runs)
 }
 
+fn write(args: &Args, diff: &Diff, newest: [&Report; 2]) -> std::io::Result<()> {
+    let suggested = match args.output.as_deref().and_then(Format::of_name) {
+        Some(Format::Json) => "json",
+        Some(Format::Html) => "html",
+        _ => "table",
+    };
+    let format = args.format.as_deref().unwrap_or(suggested);
+    let default = (format == "html").then_some(Path::new("diff.html"));
+    let path = args.output.as_deref().or(default).filter(|it| *it != "-");
+    let (mut out, screen) = match path {
+        Some(path) => (Output::create(path)?, Screen::file()),
+        None => (Output::stdout(), Screen::of(&std::io::stdout())),
+    };
+    let text = match format {
+        "html" => {
+            wavemeter_export::write_diff_page(out, diff, newest)?;
+            path.inspect(|path| crate::say(format_args!("wrote {}", path.display())));
+            return Ok(());
+        }
+        "json" => wavemeter_export::to_json(diff)?,
+        _ => table::render(diff, screen, args.fail_over, super::rows(args.top)),
+    };
+    out.write_all(text.as_bytes())?;
+    out.finish()
+}
+
 pub fn execute(args: Args) -> Result<ExitCode> {
     let convert = |path| imported::convert(path, args.runs.get());
     let imports = (convert(&args.old)?, convert(&args.new)?);
@@ -137,14 +171,9 @@ pub fn execute(args: Args) -> Result<ExitCode> {
             diff.new
         );
     }
-    let stdout = std::io::stdout();
-    let top = super::rows(args.top);
-    let text = match args.format.as_str() {
-        "json" => wavemeter_export::to_json(&diff)?,
-        _ => table::render(&diff, Screen::of(&stdout), args.fail_over, top),
-    };
+    let newest = [&old, &new].map(|runs| runs[runs.len() - 1].report());
     // The verdict stands even if nobody reads to the end.
-    match super::finish(stdout, &text) {
+    match write(&args, &diff, newest) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::from(u8::from(!diff.regressions.is_empty()))),
     }
