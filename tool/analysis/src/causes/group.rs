@@ -9,6 +9,9 @@ use wavemeter_recording::Traits;
 pub const TINY_COPY: u64 = 64 << 10;
 /// Less of the program's own code than this before a call is taken for the loop around the call.
 pub const LOOP_NS: u64 = 100_000;
+/// The groups of what comes before a process's first call, and after its last.
+pub const STARTING: usize = 0;
+pub const ENDING: usize = 1;
 /// Beyond this many groups, new ones lose their kernel and their site.
 const MAX_GROUPS: usize = 20_000;
 
@@ -106,7 +109,6 @@ pub struct Rounds {
     pub device_changes: u64,
 }
 
-#[derive(Default)]
 pub struct Groups {
     pub all: Vec<Group>,
     positions: FxHashMap<Key, u32>,
@@ -114,6 +116,14 @@ pub struct Groups {
 }
 
 impl Groups {
+    pub fn new() -> Self {
+        Self {
+            all: vec![Group::default(); 2],
+            positions: FxHashMap::default(),
+            latest: None,
+        }
+    }
+
     #[inline]
     pub fn find(&mut self, mut key: Key) -> u32 {
         if let Some((_, position)) = self.latest.filter(|(latest, _)| *latest == key) {

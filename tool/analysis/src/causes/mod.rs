@@ -25,5 +25,5 @@ mod threads;
 mod walk;
 
 pub use collector::Collector;
-pub use group::{Change, Edit, Group, LOOP_NS, Role};
+pub use group::{Change, Edit, Group, LOOP_NS, Role, STARTING};
 pub use outcome::{Outcome, RankTime};

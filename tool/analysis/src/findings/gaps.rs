@@ -1,7 +1,8 @@
 //! `idle-gap`: the program's own code holds the device back.
 
 use super::pricing::{Priced, Proposal, select};
-use crate::causes::{Change, Group};
+use crate::causes::{Change, Group, STARTING};
+use crate::host::Blame;
 use crate::model::{Finding, FindingSite, Report};
 use crate::text::{count, time};
 
@@ -14,7 +15,33 @@ pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
         ..Change::default()
     };
     let parts = select(groups, |it| (it.own_ns > 0).then_some(faster));
-    Vec::from_iter(Proposal::of("idle-gap", parts, word))
+    let (starting, later) = parts.into_iter().partition(|part| part.group == STARTING);
+    let proposals = [
+        Proposal::of("idle-gap", later, word),
+        Proposal::of("idle-gap", starting, slow_start),
+    ];
+    proposals.into_iter().flatten().collect()
+}
+
+/// Loading a runtime's libraries takes this time too, so only samples can blame the program for it.
+fn slow_start(priced: &Priced) -> Option<Finding> {
+    let held = priced.outcome.held[STARTING];
+    let message = format!(
+        "The program took {} to make its first call.",
+        time(held.longest.length())
+    );
+    let finding = Finding {
+        span: Some(held.longest),
+        is_upper_bound: true,
+        ..priced.finding("start-up", message, "")
+    };
+    Some(name_functions(
+        finding,
+        held.ns as f64,
+        Blame::StartingUp,
+        priced.report,
+    ))
+    .filter(|it| it.site.is_some())
 }
 
 fn word(priced: &Priced) -> Option<Finding> {
@@ -53,14 +80,15 @@ fn word(priced: &Priced) -> Option<Finding> {
         span: Some(most.longest),
         ..priced.finding(subject, message, remedy)
     };
-    (priced.gain_ns >= NOTICEABLE_NS).then(|| name_functions(finding, own_ns, report))
+    (priced.gain_ns >= NOTICEABLE_NS)
+        .then(|| name_functions(finding, own_ns, Blame::OwnCode, report))
 }
 
 /// Without samples, a gap is known only by the call that ended it. With them, it is placed where
 /// the time went, and each function gets its share of the gain.
-fn name_functions(mut finding: Finding, own_ns: f64, report: &Report) -> Finding {
+fn name_functions(mut finding: Finding, own_ns: f64, blame: Blame, report: &Report) -> Finding {
     // With several devices, the gaps are a sum and the samples a mean.
-    let all = report.host.functions.iter();
+    let all = report.host.functions.iter().filter(|it| it.blame == blame);
     let devices = report
         .devices
         .iter()
@@ -80,9 +108,17 @@ fn name_functions(mut finding: Finding, own_ns: f64, report: &Report) -> Finding
     );
     finding.remedy = format!("{}.", largest.remedy());
     finding.site = Some(largest.site.clone());
-    finding.sites = Vec::from_iter(functions.iter().map(|it| FindingSite {
-        site: it.site.clone(),
-        gain_ns: (finding.gain_ns as f64 * it.ns as f64 / own_ns) as u64,
-    }));
+    finding.sites.clear();
+    for function in functions {
+        let (site, gain_ns) = (
+            function.site.clone(),
+            (finding.gain_ns as f64 * function.ns as f64 / own_ns) as u64,
+        );
+        match finding.sites.iter_mut().find(|it| it.site == site) {
+            Some(same) => same.gain_ns += gain_ns,
+            None => finding.sites.push(FindingSite { site, gain_ns }),
+        }
+    }
+    finding.sites[1..].sort_by_key(|it| std::cmp::Reverse(it.gain_ns));
     finding
 }

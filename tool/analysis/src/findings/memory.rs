@@ -1,6 +1,7 @@
 //! `allocation-churn`, `object-churn` and `leak`.
 
 use super::pricing::{Part, Priced, Proposal, select};
+use crate::Site;
 use crate::causes::{Change, Group};
 use crate::model::{Finding, FindingSite, MemorySite, Report, SkippedRule};
 use crate::text::{bytes, count, time};
@@ -93,20 +94,32 @@ pub fn object_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
         let (made, [times, _, ns]) = remade(priced, Traits::CREATES)?;
         let name = priced.name(made);
         let message = format!(
-            "{name} made an object anew {times} times in a loop; making and releasing them took {}.",
+            "{name} made an object anew {times} times in a loop; those calls and the releases took {}.",
             time(ns)
         );
         let remedy =
             "Make each queue, stream, context and kernel once, before the loop, and keep it.";
-        Some(Finding {
-            explains: &[
-                "launch-bound",
-                "idle-gap",
-                "tiny-transfers",
-                "wait-per-launch",
-            ],
-            ..priced.finding(name, message, remedy)
-        })
+        let mut finding = priced.finding(name, message, remedy);
+        // A binding such as pyopencl spends more on an object than the call does. Samples show that.
+        for it in &mut finding.sites {
+            let is_here = |own: &Site| {
+                own.line.is_some() && (&own.file, own.line) == (&it.site.file, it.site.line)
+            };
+            let functions = priced.report.host.functions.iter();
+            let wrapping_ns: u64 = functions
+                .filter(|own| own.inside.is_some() && is_here(&own.site))
+                .map(|own| own.ns)
+                .sum();
+            it.gain_ns += wrapping_ns;
+            finding.gain_ns += wrapping_ns;
+        }
+        finding.explains = &[
+            "launch-bound",
+            "idle-gap",
+            "tiny-transfers",
+            "wait-per-launch",
+        ];
+        Some(finding)
     }))
 }
 

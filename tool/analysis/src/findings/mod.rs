@@ -182,11 +182,18 @@ fn rank(mut findings: Vec<Finding>, watched_ns: u64) -> Vec<Finding> {
         if finding.caused_others {
             promise = f64::INFINITY;
         }
+        let replaces = |cause: &Finding| {
+            if cause.code == finding.code {
+                PRECEDES
+            } else {
+                REPLACES
+            }
+        };
         let causes = ranked
             .iter()
             .filter(|(_, earlier)| earlier.explains(&finding));
         match causes.max_by_key(|(_, cause)| cause.gain_ns) {
-            Some((_, cause)) if cause.gain_ns as f64 >= REPLACES * gain => continue,
+            Some((_, cause)) if cause.gain_ns as f64 >= replaces(cause) * gain => continue,
             Some((its, cause)) if cause.gain_ns as f64 >= PRECEDES * gain => {
                 promise = promise.min(*its)
             }

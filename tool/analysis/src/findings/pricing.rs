@@ -42,7 +42,7 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    /// `word` is called if the edit is worthwhile, or if it has no parts and so prices itself.
+    /// An edit that is not worth a what-if has a gain of 0. `word` may add to that.
     pub fn new(
         code: &'static str,
         parts: Vec<Part>,
@@ -190,11 +190,7 @@ impl WhatIfs {
                     mut parts,
                     word,
                 } = proposal;
-                let gain_ns = match plan.whole {
-                    Some(what_if) => outcome.gains[what_if],
-                    None if parts.is_empty() => 0,
-                    None => return None,
-                };
+                let gain_ns = plan.whole.map_or(0, |what_if| outcome.gains[what_if]);
                 let mut sites = Vec::from_iter(
                     plan.sites
                         .iter()

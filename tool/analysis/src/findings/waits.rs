@@ -18,7 +18,7 @@ fn is_in_loop(group: &Group) -> bool {
 }
 
 fn changes_device(group: &Group) -> bool {
-    2 * group.rounds.device_changes > group.count
+    2 * group.rounds.device_changes > group.rounds.count.max(1)
 }
 
 /// Whether there is work after the wait that could have gone on beside the device's.
@@ -60,7 +60,8 @@ pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
 }
 
 fn implicit_wait(priced: &Priced) -> Option<Finding> {
-    let group = priced.changed().next()?;
+    let mut groups = priced.changed().filter(|it| it.key.role != Role::Marker);
+    let group = groups.next().or(priced.changed().next())?;
     let name = match group.key.subject.filter(|_| group.key.role == Role::Kernel) {
         Some(kernel) => priced.report.label(kernel),
         None => priced.name(group),

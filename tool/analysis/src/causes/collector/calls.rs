@@ -32,7 +32,7 @@ pub struct Round {
     is_on_cpu: bool,
     pub has_download: bool,
     device: Option<usize>,
-    /// Until the next command: that wait's group, and the program's own time since the first wait.
+    /// Until the next command: the first wait's group, and the program's own time since then.
     after: Option<u32>,
     pub own_ns: u64,
 }
@@ -41,7 +41,8 @@ impl Round {
     #[inline]
     pub fn command(&mut self, key: &Key, device: Option<usize>, ns: u64, groups: &mut [Group]) {
         let before = std::mem::replace(&mut self.device, device);
-        if let Some(wait) = self.after.take() {
+        // A blocking copy of results is part of the wait before it.
+        if let Some(wait) = self.after.take_if(|_| !(key.waits() && self.has_download)) {
             let rounds = &mut groups[wait as usize].rounds;
             rounds.device_changes += u64::from(before != device);
             rounds.own_after_ns = rounds.own_after_ns.saturating_add(self.own_ns);
@@ -64,7 +65,7 @@ impl Round {
         *self = Self {
             device: self.device,
             own_ns: if self.after.is_some() { self.own_ns } else { 0 },
-            after: Some(group),
+            after: self.after.or(Some(group)),
             ..Self::default()
         };
     }

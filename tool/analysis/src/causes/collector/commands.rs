@@ -114,6 +114,9 @@ impl Collector {
         let is_alone = self.process.facts.rank.is_none();
         let thread = self.process.thread(raw.thread, &mut self.facts);
         thread.leads_to_commands = true;
+        // HIP puts the wait on a marker before the call's own command.
+        thread.implicit = thread.implicit.filter(|id| *id == raw.correlation);
+        thread.implicit = thread.implicit.or(implicit.then_some(raw.correlation));
         let key = Key {
             role,
             cause,
@@ -123,7 +126,7 @@ impl Collector {
             is_tiny: role == Role::Copy && raw.bytes.is_some_and(|bytes| bytes < TINY_COPY),
             is_rebuild: rebuilt_at.is_some(),
             uses_new_memory: thread.has_new_memory && role != Role::Marker,
-            has_implicit_wait: implicit,
+            has_implicit_wait: thread.implicit.is_some(),
             is_on_cpu: (command.device).is_some_and(|it| index.devices[it].device.arch == CPU_ARCH),
             ..Key::default()
         };

@@ -3,7 +3,7 @@
 mod calls;
 mod commands;
 
-use super::group::{Edit, Group, Groups, Key, LOOP_NS};
+use super::group::{ENDING, Edit, Group, Groups, Key, LOOP_NS, STARTING};
 use super::outcome::Outcome;
 use super::ranges::Ranges;
 use super::step::{Action, DeviceFacts, Facts, ProcessFacts, QueueFacts, Step, ThreadFacts};
@@ -95,6 +95,8 @@ struct Thread {
     /// The site of its latest build, if that was a repeat.
     rebuilding: Option<Option<usize>>,
     has_new_memory: bool,
+    /// The id of its latest call that waited for commands which it did not name.
+    implicit: Option<u64>,
     round: calls::Round,
 }
 
@@ -103,12 +105,9 @@ impl Collector {
         let (slice, run_start, run_end) = (run.window(), run.start(), run.end());
         let start = run_start.max(slice.start).max(run.kept_from().unwrap_or(0));
         let end = run_end.unwrap_or(u64::MAX).min(slice.end);
-        let mut groups = Groups::default();
-        // The first group stands for the end of each process.
-        groups.find(Key::default());
         Self {
             steps: Sorter::default(),
-            groups,
+            groups: Groups::new(),
             facts: Facts::default(),
             window: Span {
                 start,
@@ -130,7 +129,8 @@ impl Collector {
         let mut groups = self.groups.all.clone();
         let last_heard = self.facts.processes.iter().map(|it| it.life.end).max();
         let tail = Span::at(last_heard.unwrap_or(u64::MAX)).reaching(self.window().end);
-        groups[0].own_ns = tail.length();
+        groups[ENDING].own_ns = tail.length();
+        groups[STARTING].own_ns = self.window().length();
         groups
     }
 

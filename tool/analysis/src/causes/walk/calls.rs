@@ -5,7 +5,7 @@
 use super::{LATE_NS, Walk};
 use crate::Span;
 use crate::causes::devices::{SHORT_GAP_NS, Work};
-use crate::causes::group::{Change, LOOP_NS};
+use crate::causes::group::{Change, LOOP_NS, STARTING};
 use crate::causes::node::Node;
 use crate::causes::step::{DeviceFacts, overlap};
 use crate::causes::threads::{OpenCall, Position, Thread};
@@ -27,6 +27,11 @@ impl Walk<'_> {
             end: time.max(thread.at.node.time),
         };
         let cause = self.outside_calls(position);
+        let group = if cause == Cause::Startup {
+            Some(STARTING as u32)
+        } else {
+            group
+        };
         if cause == Cause::Startup && thread.at.thread != facts.main_thread {
             let holds = thread.at.holds.iter_mut();
             holds.for_each(|hold| hold.since = self.devices.all[hold.device].covered_until);

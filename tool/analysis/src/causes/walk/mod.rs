@@ -6,7 +6,7 @@ mod commands;
 pub use commands::LATE_NS;
 
 use super::devices::{Devices, Hold, Work};
-use super::group::{Change, Edit, Group};
+use super::group::{Change, ENDING, Edit, Group};
 use super::node::Node;
 use super::outcome::Held;
 use super::path::Path;
@@ -241,8 +241,7 @@ impl<'a> Walk<'a> {
             releases.hand_over(&mut thread.at, time, true);
             self.close_untimed(process, time, |_| true);
         }
-        // The group of what follows a process's last call is the collector's first.
-        self.reach(thread, time, Some(0));
+        self.reach(thread, time, Some(ENDING as u32));
         self.end.join(&thread.at.node);
         if !is_main {
             let releases = &mut self.processes[process].releases;
