@@ -8,6 +8,7 @@ use wavemeter_tests::{Folder, Ledger, Run, artifact};
 fn each_suite_prints_its_table() {
     let suites = [
         "storm",
+        "floor",
         "mixed",
         "pmc",
         "sync",

@@ -75,6 +75,11 @@ fn a_probe_finds_nothing_where_the_program_has_nothing() {
                 .args(["-DPROGRAM"])
                 .program(),
         ),
+        Run::pocl(
+            Compile::new("lookup/prober.c")
+                .args(["-DPROGRAM", "-pg"])
+                .program(),
+        ),
         opening(&[&prober]),
         opening(&[&"libOpenCL.so.1", &prober]),
     ] {

@@ -18,6 +18,7 @@ type Suite = fn(&Bench) -> Result;
 
 const SUITES: &[(&str, &str, Suite)] = &[
     ("storm", "cost per OpenCL launch", opencl::storm),
+    ("floor", "cost of timing every launch", opencl::floor),
     (
         "instructions",
         "instructions per OpenCL launch",
@@ -45,8 +46,7 @@ usage: cargo xtask bench [SUITE...] [OPTIONS]
   --rounds N              interleaved rounds (9)
   --launches N            launches in each run of the storm (1000000)
   --platform TEXT         the OpenCL platform whose name contains TEXT (the first)
-  --workload TEXT         only the storm's workloads whose name contains TEXT
-  --thorough              the storm also measures --api-trace, --sample and a bare profiling queue
+  --workload TEXT         in storm and floor, only the workloads whose name contains TEXT
   --counter NAME          what the suite pmc counts (task-clock)
   --intercept-layer PATH  also measure `cliloader` of Intel's OpenCL Intercept Layer
   --stack NAME            the simulator's stack for HIP, trixie or forky (trixie)
@@ -61,7 +61,6 @@ pub struct Bench {
     launches: u64,
     platform: String,
     workload: String,
-    is_thorough: bool,
     counter: String,
     intercept_layer: Option<PathBuf>,
     stack: String,
@@ -75,7 +74,6 @@ pub fn run(args: &[&str]) -> Result {
         launches: 1_000_000,
         platform: String::new(),
         workload: String::new(),
-        is_thorough: false,
         counter: "task-clock".into(),
         intercept_layer: None,
         stack: "trixie".into(),
@@ -90,7 +88,6 @@ pub fn run(args: &[&str]) -> Result {
             "--launches" => bench.launches = count(arg, value()?)?,
             "--platform" => bench.platform = value()?.into(),
             "--workload" => bench.workload = value()?.into(),
-            "--thorough" => bench.is_thorough = true,
             "--counter" => bench.counter = value()?.into(),
             "--intercept-layer" => bench.intercept_layer = Some(std::path::absolute(value()?)?),
             "--stack" => bench.stack = value()?.into(),

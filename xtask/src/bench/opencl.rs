@@ -21,7 +21,6 @@ enum Tracer {
     Sampling,
     Counters,
     Paused,
-    ProfilingQueue,
     InterceptLayer,
 }
 
@@ -37,7 +36,6 @@ impl Tracer {
             Self::Counters => "wavemeter --pmc",
             Self::Sampling => "wavemeter --sample 64",
             Self::Paused => "wavemeter, paused",
-            Self::ProfilingQueue => "a profiling queue alone",
             Self::InterceptLayer => "Intercept Layer",
         }
     }
@@ -89,7 +87,7 @@ fn measure_with(
         run
     };
     let mut run = match tracer {
-        Tracer::None | Tracer::Floor | Tracer::ProfilingQueue => {
+        Tracer::None | Tracer::Floor => {
             let mut run = command(program[0]);
             run.args(&program[1..]);
             run
@@ -108,12 +106,10 @@ fn measure_with(
             run
         }
     };
-    for (variable, mode) in [
-        ("STORM_FLOOR", Tracer::Floor),
-        ("STORM_PROFILING", Tracer::ProfilingQueue),
-    ] {
-        run.env(variable, if tracer == mode { "1" } else { "0" });
-    }
+    run.env(
+        "STORM_FLOOR",
+        if tracer == Tracer::Floor { "1" } else { "0" },
+    );
     run.envs(switches.iter().map(|name| (name, "1")));
     let start = Instant::now();
     let printed = quietly(
@@ -174,14 +170,29 @@ fn with_rival(bench: &Bench, tracers: &[Tracer]) -> Vec<Tracer> {
     tracers.iter().copied().chain(rival).collect()
 }
 
-/// One thread, four threads, a wait for each launch's own event, and a pyopencl loop.
 pub fn storm(bench: &Bench) -> Result {
-    use Tracer::*;
+    use Tracer::{Frugal, Paused, Wavemeter};
+    compare(
+        bench,
+        &[Tracer::None, Wavemeter, Frugal, Paused],
+        bench.launches,
+    )
+}
+
+pub fn floor(bench: &Bench) -> Result {
+    use Tracer::{ApiTrace, Everything, Floor};
+    let tracers = with_rival(bench, &[Tracer::None, Floor, Everything, ApiTrace]);
+    compare(bench, &tracers, bench.launches.div_ceil(8))
+}
+
+/// One thread, four threads, a wait for each launch's own event, and a pyopencl loop. The first of
+/// `tracers` is none.
+fn compare(bench: &Bench, tracers: &[Tracer], launches: u64) -> Result {
     let storm = c_program("launch_storm")?;
     let python = std::env::var_os("PYTHON").map_or(target("python/bin/python"), Into::into);
     let script = root().join("tests/programs/small_operations.py");
     // The slower workloads get fewer launches, so that all take about as long.
-    let [all, quarter, third, tenth] = [1, 4, 3, 10].map(|part| bench.launches.div_ceil(part));
+    let [all, quarter, third, tenth] = [1, 4, 3, 10].map(|part| launches.div_ceil(part));
     let workloads: [(_, &[&Path], &[u64], &[&str], _); _] = [
         ("1 thread", &[&storm], &[all, 1], &[], all + 2),
         ("4 threads", &[&storm], &[quarter, 4], &[], 4 * quarter + 8),
@@ -196,21 +207,15 @@ pub fn storm(bench: &Bench) -> Result {
         if !name.contains(&bench.workload) {
             continue;
         }
-        let mut tracers = vec![None, Floor, Wavemeter, Frugal, Everything, Paused];
-        tracers.extend(
-            [ApiTrace, Sampling, ProfilingQueue]
-                .into_iter()
-                .filter(|_| bench.is_thorough),
-        );
-        let mut tracers = with_rival(bench, &tracers);
+        let mut tracers = tracers.to_vec();
         // The script has no floor of its own.
-        tracers.retain(|it| program.len() == 1 || ![Floor, ProfilingQueue].contains(it));
+        tracers.retain(|it| program.len() == 1 || *it != Tracer::Floor);
         let rows = bench.interleave(&tracers, |tracer| {
             measure_with(bench, *tracer, program, args, switches)?.complete(commands)
         })?;
         let clocks = [column(&rows, "e2e_ns")?, column(&rows, "cpu_ns")?];
         let truth = Vec::from_iter(rows[0].iter().map(|run| run.wall_ns));
-        let floor = tracers.iter().position(|it| *it == Floor);
+        let floor = tracers.iter().position(|it| *it == Tracer::Floor);
         for (index, tracer) in tracers.iter().enumerate() {
             let [wall, cpu] = clocks.each_ref().map(|times| {
                 let to = |base: usize| ratio(&times[index], &times[base]);

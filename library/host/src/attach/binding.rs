@@ -16,6 +16,18 @@ extern "C" fn __gmon_start__() {
     std::arch::naked_asm!("mov rdi, [rsp]", "jmp {starting}", starting = sym starting)
 }
 
+/// A program that was built with `-pg` has a `__gmon_start__` of its own, and one linked with
+/// `-nostartfiles` calls none. Our constructor runs before the program's, and serves those.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn program_starting() {
+        // SAFETY: it only reads the auxiliary vector. The program's headers lie in its image.
+        starting(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
+    }
+    program_starting
+};
+
 fn borrowed<'a>(object: &Object<'a>) -> impl Iterator<Item = Reference<'a>> {
     let references = object.references(Borrowed::may_begin);
     references.filter(|reference| Borrowed::of(reference.name).is_some())

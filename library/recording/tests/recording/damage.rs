@@ -129,6 +129,6 @@ fn other_files_and_later_versions_are_told_apart() {
     let error = |bytes: &[u8]| parse(bytes).err().unwrap().to_string();
     assert!(error(b"#!/bin/sh").contains("not a wavemeter recording"));
     let mut bytes = fixture_bytes();
-    bytes[8] = 2;
-    assert!(error(&bytes).contains("version 2, and this release reads version 1; upgrade"));
+    bytes[8] = 3;
+    assert!(error(&bytes).contains("version 3, and this release reads up to version 2; upgrade"));
 }
