@@ -8,7 +8,7 @@ use super::attribution::WITNESSES;
 use super::chip::Config;
 use super::cupti::{self, Call, Handle};
 use super::{Chip, Gpu, Obstacle, Series};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// The hardware's own buffer, which holds the samples of several seconds.
 const BUFFER_BYTES: usize = 128 << 20;
@@ -170,6 +170,9 @@ impl Sampler {
     /// Hands over, in order, the samples that ended before this call.
     pub fn drain(&mut self, mut each: impl FnMut(&Sample)) -> Result<(), Obstacle> {
         let (sampler, size) = (self.handle, self.image.len());
+        // On a busy machine, reading may be slower than the hardware, and would never catch up.
+        let called_ns = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let mut read_until_ns = 0;
         loop {
             let image = self.image.as_mut_ptr();
             // SAFETY: the image has that size, and was cleared for this sampler.
@@ -196,13 +199,15 @@ impl Sampler {
             }
             for index in 0..info.completed {
                 if !std::mem::take(&mut self.drops_next) {
-                    each(&self.sample(index)?);
+                    let sample = self.sample(index)?;
+                    read_until_ns = sample.end_ns;
+                    each(&sample);
                 }
             }
             if info.populated > 0 {
                 self.clear_image()?;
             }
-            if decoded.stop_reason != IMAGE_FULL {
+            if decoded.stop_reason != IMAGE_FULL || self.running && read_until_ns > called_ns {
                 return Ok(());
             }
         }

@@ -4,7 +4,8 @@
  *
  * Its sampler sees the whole device, as the real one does. It counts dispatches, busy time, warps,
  * and the bytes of buffer reads; all else is 0. STAND_IN_FAULT is `privilege`, `in-use`, `old`,
- * `old-cupti`, `display` for a steady 20 GB/s of reads, or `neighbour` for another process that never stops computing. */
+ * `old-cupti`, `display` for a steady 20 GB/s of reads, `slow` if samples take longer to read than to
+ * make, or `neighbour` for another process that never stops computing. */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_ext.h>
@@ -177,6 +178,7 @@ static uint64_t time_of(cl_event event, cl_profiling_info name) {
 int cuptiPmSamplingDecodeData(Call call) {
     static uint64_t starts[MOST_COMMANDS], ends[MOST_COMMANDS];
     struct image *image = (struct image *)call[3];
+    if (has_fault("slow")) nanosleep(&(struct timespec){.tv_nsec = (long)interval * (IMAGE_SAMPLES + 8)}, NULL);
     uint64_t until = now(CLOCK_MONOTONIC_RAW);
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < command_count; i++) {

@@ -108,10 +108,12 @@ fn a_launch_beside_another_process_has_a_cause_and_no_value() {
 }
 
 #[test]
-fn a_display_is_not_taken_for_a_copy() {
-    let run = known("first_use").env("STAND_IN_FAULT", "display");
-    let report = run.profile(["--pmc", WARPS, READ]).succeed().report();
-    assert_eq!(report.kernel("copy").counter(WARPS), 128, "{report:?}");
+fn a_launch_is_counted_beside_a_display_and_when_samples_are_read_slowly() {
+    for fault in ["display", "slow"] {
+        let run = known("first_use").env("STAND_IN_FAULT", fault);
+        let report = run.profile(["--pmc", WARPS, READ]).succeed().report();
+        assert_eq!(report.kernel("copy").counter(WARPS), 128, "{report:?}");
+    }
 }
 
 #[test]
