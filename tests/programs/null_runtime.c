@@ -120,6 +120,7 @@ NOTHING(clBuildProgram, cl_program program, cl_uint count, const cl_device_id *d
         void (*notify)(cl_program, void *), void *data)
 NOTHING(clSetKernelArg, cl_kernel kernel, cl_uint index, size_t size, const void *value)
 NOTHING(clFinish, cl_command_queue queue)
+NOTHING(clWaitForEvents, cl_uint count, const cl_event *events)
 NOTHING(clRetainEvent, cl_event event)
 NOTHING(clReleaseEvent, cl_event event)
 NOTHING(clReleaseMemObject, cl_mem memory)
