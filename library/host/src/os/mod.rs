@@ -1,5 +1,6 @@
 //! Living in someone else's process: panics, threads, stacks, loaded libraries and stderr.
 
+pub mod clock;
 mod guard;
 mod loaded;
 mod module;

@@ -22,8 +22,8 @@ const MAX_PERIOD: u32 = 1 << 16;
 /// random bursts; and afterwards in all, when long calls and silences have left something over.
 /// The rest pays for counting, and for what the measured cost leaves out.
 const WHOLE_SHARE: f64 = 0.9;
-const BURST_SHARE: f64 = 0.3;
-const LATER_SHARE: f64 = 0.2;
+const BURST_SHARE: f64 = 0.2;
+const LATER_SHARE: f64 = 0.15;
 /// A kind of command is always timed if that costs less than this part of the budget of its length.
 const LONG_SHARE: f64 = 0.5;
 /// This many first commands of a kind are timed, to learn its length.

@@ -8,6 +8,7 @@ use super::calls::{ApiFunction, Polls, Position};
 use super::commands::Commands;
 use super::intervals::Intervals;
 use super::sites::KnownSites;
+use crate::os::clock::QuickClock;
 use crate::os::{self, guard};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -30,6 +31,7 @@ pub struct Caller {
     sites: RefCell<KnownSites>,
     pub(super) commands: RefCell<Commands>,
     pub(super) intervals: Intervals,
+    pub(super) clock: QuickClock,
     /// Of the calls that the thread is in, the innermost last: their commands, and their edges.
     pub(super) call_ends: RefCell<Vec<CallEnd>>,
     pub(super) edges: RefCell<Vec<Edge>>,
@@ -120,6 +122,7 @@ impl Caller {
             sites: RefCell::default(),
             commands: RefCell::default(),
             intervals: Intervals::default(),
+            clock: QuickClock::default(),
             call_ends: RefCell::default(),
             edges: RefCell::default(),
             untallied: Cell::default(),
@@ -170,20 +173,35 @@ impl Caller {
         });
     }
 
+    #[inline(always)]
+    pub(super) fn is_in_call(&self) -> bool {
+        self.position.get().is_in_call
+    }
+
     /// Returns the position before.
     #[inline(always)]
     pub(super) fn move_to(&self, position: Position) -> Position {
+        let before = self.position.get();
+        self.stand_at(position);
+        before
+    }
+
+    #[inline(always)]
+    pub(super) fn stand_at(&self, position: Position) {
         if let Some((_, tally)) = self.recording {
             tally.set_call(position.function, position.start, position.site);
         }
-        self.position.replace(position)
+        self.position.set(position);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn tally_of(&self, function: &ApiFunction) -> Option<(FunctionId, CallTally)> {
         let at = 2 * usize::from(function.index) + usize::from(function.api == Api::Hip);
         let known = self.functions.borrow().get(at).copied().flatten();
-        known.or_else(|| self.add_function(function, at))
+        match known {
+            Some(known) => Some(known),
+            None => self.add_function(function, at),
+        }
     }
 
     #[cold]

@@ -33,6 +33,13 @@ pub struct ApiFunction {
     pub index: u16,
 }
 
+impl ApiFunction {
+    #[inline(always)]
+    fn always_matters(&self) -> bool {
+        matches!(self.class, Class::Build | Class::Allocation | Class::Wait)
+    }
+}
+
 /// What a thread's tally says of the call that it is in.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Position {
@@ -92,7 +99,7 @@ impl Polls {
 
 impl Session {
     #[inline(always)]
-    fn wants_every_call(&self) -> bool {
+    pub(super) fn wants_every_call(&self) -> bool {
         self.settings.api_trace || self.plugins.subscribers.want_calls()
     }
 
@@ -104,33 +111,44 @@ impl Session {
             return None;
         }
         let caller = self.caller()?;
-        let matters = matches!(
-            function.class,
-            Class::Build | Class::Allocation | Class::Wait
-        );
-        let mut detail = CallDetail::default();
-        if matters {
+        let mut site = SiteId::default();
+        if function.always_matters() {
             if function.class == Class::Build {
                 crate::os::unloads::count();
             }
-            detail.site = caller.site();
+            site = caller.site();
         }
         let recorded_as = caller.tally_of(function);
         let start = HostTime::now();
         let outer = caller.move_to(Position {
             function: recorded_as.map(|(id, _)| id).unwrap_or_default(),
             start,
-            site: detail.site,
+            site,
             traits: Traits::default(),
             is_in_call: true,
         });
-        Some(InCall {
+        let mut call = InCall::new(caller, function, recorded_as, start, outer);
+        call.detail.site = site;
+        Some(call)
+    }
+}
+
+impl InCall {
+    #[inline(always)]
+    pub(super) fn new(
+        caller: &'static Caller,
+        function: &'static ApiFunction,
+        recorded_as: Option<(FunctionId, CallTally)>,
+        start: HostTime,
+        outer: Position,
+    ) -> Self {
+        Self {
             caller,
             function,
             start,
-            detail,
+            detail: CallDetail::default(),
             correlation: 0,
-            matters,
+            matters: function.always_matters(),
             recorded_as,
             outer,
             timed: 0,
@@ -139,11 +157,9 @@ impl Session {
             has_untallied: false,
             measured: None,
             poll: Poll::None,
-        })
+        }
     }
-}
 
-impl InCall {
     /// Whether it is made from within another call.
     #[inline]
     pub(super) fn is_nested(&self) -> bool {
@@ -223,24 +239,26 @@ impl InCall {
         if class != Class::Other && self.poll == Poll::None {
             caller.polls.forget();
         }
-        // Most calls of a sampled run end here.
-        if caller.intervals.reaches(self.start)
-            && ns < SLOW_NS
-            && !self.matters
-            && !failed
-            && self.detail.traits.0 == 0
-            && !self.has_untallied
+        if self.timed > 0
+            && let Ok(mut ends) = caller.call_ends.try_borrow_mut()
+        {
+            for _ in 0..self.timed {
+                ends.pop().unwrap_or_default().set(end);
+            }
+        }
+        // Most calls end here.
+        if ns < SLOW_NS
+            && !(self.matters | failed | self.has_untallied)
+            && self.detail.traits.0 | self.edges == 0
             && self.poll == Poll::None
             && self.measured.is_none()
-            && self.edges | self.timed == 0
-            && caller
-                .failing
-                .get()
-                .is_none_or(|it| Some(it) != self.recorded_as.map(|its| its.0))
             && !caller.session.wants_every_call()
-            && let Some((_, tally)) = self.recorded_as
+            && let Some((function, tally)) = self.recorded_as
+            && caller.failing.get() != Some(function)
         {
-            caller.intervals.extend(end, ns, self.counted, false);
+            if caller.intervals.reaches(self.start) {
+                caller.intervals.extend(end, ns, self.counted, false);
+            }
             return tally.add(ns, false, false);
         }
         self.account(end, ns, failed);
@@ -275,11 +293,9 @@ impl InCall {
             let unrecorded = if has_record { 0 } else { end.0 - start.0 };
             (caller.intervals).extend(end, unrecorded, self.counted, is_wait && !has_record);
         }
-        if self.timed > 0
-            && let Ok(mut ends) = caller.call_ends.try_borrow_mut()
-        {
-            let first = ends.len().saturating_sub(self.timed as usize);
-            ends.drain(first..).for_each(|place| place.set(end));
+        if failed && !traits.has(Traits::PROBE) {
+            // The retry then takes the full way.
+            caller.intervals.close();
         }
         if self.has_untallied {
             caller.untallied.take().untimed();

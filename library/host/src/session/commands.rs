@@ -146,31 +146,15 @@ impl InCall {
         signature: &Signature,
         describe: impl FnOnce(&mut CallDetail) -> Option<Description>,
     ) -> Option<Fate> {
-        let key = Key::of(signature);
-        match self.count_like_before(&key) {
-            Some(counted) => Some(Fate::Counted(counted)),
-            None => self.examine(key, signature.bytes, describe),
-        }
-    }
-
-    #[inline(always)]
-    fn count_like_before(&mut self, key: &Key) -> Option<Counted> {
         let caller = self.caller;
-        if !caller.intervals.reaches(self.start) || caller.session.launches_are_observed() {
-            return None;
+        if caller.intervals.reaches(self.start)
+            && !caller.session.launches_are_observed()
+            && let Some(counted) = caller.count_like_before(signature)
+        {
+            self.counted += 1;
+            return Some(Fate::Counted(counted));
         }
-        let mut commands = caller.commands.try_borrow_mut().ok()?;
-        let known = commands.cache.get(key.place())?.as_ref()?;
-        let (period, counted) = known.counted.filter(|_| known.key.is(key))?;
-        let bursts = &mut commands.bursts;
-        if period != bursts.period || bursts.skip.is_multiple_of(MEASURE_COUNTED) {
-            return None;
-        }
-        bursts.skip -= 1;
-        counted.tally?.add(1);
-        caller.count_enqueued(1);
-        self.counted += 1;
-        Some(counted)
+        self.examine(Key::of(signature), signature.bytes, describe)
     }
 
     #[inline(never)]
@@ -290,9 +274,12 @@ impl InCall {
     ) -> Option<UntimedTally> {
         let (caller, settings) = (self.caller, self.caller.session.settings);
         let recorder = caller.session.recorder()?;
-        caller
-            .intervals
-            .reach(recorder, caller.thread(), self.start);
+        caller.intervals.reach(
+            recorder,
+            caller.thread(),
+            self.start,
+            caller.session.wants_every_call(),
+        );
         self.counted += 1;
         let tally = tallies.get(&(*shape, bytes)).copied().or_else(|| {
             let most = (settings.max_bytes).map_or(MAX_TALLIES, |most| most / BYTES_PER_TALLY);
@@ -385,6 +372,25 @@ impl super::Session {
 }
 
 impl Caller {
+    /// For a command in the open interval.
+    #[inline(always)]
+    pub(super) fn count_like_before(&self, signature: &Signature) -> Option<Counted> {
+        let (key, mut commands) = (Key::of(signature), self.commands.try_borrow_mut().ok()?);
+        let Commands { cache, bursts, .. } = &mut *commands;
+        let known = cache.get(key.place())?.as_deref()?;
+        let (period, counted) = known.counted.as_ref()?;
+        if !known.key.is(&key)
+            || *period != bursts.period
+            || bursts.skip.is_multiple_of(MEASURE_COUNTED)
+        {
+            return None;
+        }
+        counted.tally.as_ref()?.add(1);
+        bursts.skip -= 1;
+        self.count_enqueued(1);
+        Some(*counted)
+    }
+
     /// Whether this thread's latest command was only counted.
     #[inline]
     pub fn is_skipping(&self) -> bool {

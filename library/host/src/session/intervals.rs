@@ -11,12 +11,19 @@ pub(super) struct Intervals {
     /// A call that starts before this time belongs to the open interval. 0 if there is none.
     deadline: Cell<u64>,
     record: RefCell<OpenSkip>,
+    /// There is one, and nobody wants a record of each call in it.
+    admits_short_calls: Cell<bool>,
 }
 
 impl Intervals {
     #[inline]
     pub fn is_open(&self) -> bool {
         self.deadline.get() != 0
+    }
+
+    #[inline(always)]
+    pub fn admits_short_calls(&self) -> bool {
+        self.admits_short_calls.get()
     }
 
     /// Whether a call that starts at `start` lies in the open interval.
@@ -26,7 +33,8 @@ impl Intervals {
     }
 
     /// Makes it so, by beginning another interval if need be.
-    pub fn reach(&self, recorder: &Recorder, thread: u32, start: HostTime) {
+    pub fn reach(&self, recorder: &Recorder, thread: u32, start: HostTime, wants_calls: bool) {
+        self.admits_short_calls.set(!wants_calls);
         if !self.reaches(start)
             && let Ok(mut record) = self.record.try_borrow_mut()
         {
@@ -46,6 +54,7 @@ impl Intervals {
 
     #[inline]
     pub fn close(&self) {
+        self.admits_short_calls.set(false);
         if self.deadline.replace(0) != 0
             && let Ok(mut record) = self.record.try_borrow_mut()
         {

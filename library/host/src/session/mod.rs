@@ -18,6 +18,7 @@ mod part;
 mod pause;
 pub mod plugins;
 mod settings;
+pub mod short;
 mod sites;
 #[cfg(test)]
 pub mod testing;

@@ -144,7 +144,14 @@ impl Recorder {
                 words: 0,
                 value,
             };
-            (lane.lane).append_with_edges(&self.storage, head, &words[1..length], edges, &[])
+            let (lane, storage) = (&mut lane.lane, &self.storage);
+            // A length that is known here makes a launch's record a few plain stores.
+            match (length, edges) {
+                (command::BYTES, []) => {
+                    lane.append_with_edges(storage, head, &words[1..command::BYTES], &[], &[])
+                }
+                _ => lane.append_with_edges(storage, head, &words[1..length], edges, &[]),
+            }
         });
         if place.is_none() {
             self.dropped(1);

@@ -137,7 +137,7 @@ pub struct OpenSkip(pub(super) Option<Open>);
 
 impl OpenSkip {
     /// Adds a call that has no record, and made `commands`.
-    #[inline]
+    #[inline(always)]
     pub fn extend(&self, end: HostTime, ns: u64, commands: u32, is_wait: bool) {
         let Some(open) = self.0.as_ref().filter(|open| !open.chunk.inherited()) else {
             return;

@@ -24,6 +24,10 @@ const FEW: usize = 16;
 /// callback which needs this thread.
 const DELIVERY_LIMIT: Duration = Duration::from_millis(200);
 
+/// How many queues have commands that we follow. In a forked child it is too high, which only costs
+/// its waits a look at their queue.
+pub static FOLLOWING: AtomicU32 = AtomicU32::new(0);
+
 /// A command that the runtime has accepted.
 pub struct Pending {
     pub event: Owned<kind::Event>,
@@ -96,10 +100,10 @@ struct Round {
 
 impl KnownQueue {
     /// Ends an enqueue call that began with [`super::queue::Intake::enter`].
-    #[inline]
+    #[inline(always)]
     pub fn follow(&self, command: Option<Pending>) {
-        if command.is_some() {
-            self.followed.fetch_add(1, Relaxed);
+        if command.is_some() && self.followed.fetch_add(1, Relaxed) == 0 {
+            FOLLOWING.fetch_add(1, Relaxed);
         }
         self.intake.lock().leave(command);
     }
@@ -215,7 +219,9 @@ impl KnownQueue {
         let (outer, count) = (DELIVERING.replace(true), batch.len() as u32);
         crate::os::guard((), || batch.drain(..).for_each(Pending::deliver));
         DELIVERING.set(outer);
-        self.followed.fetch_sub(count, Release);
+        if self.followed.fetch_sub(count, Release) == count {
+            FOLLOWING.fetch_sub(1, Release);
+        }
         self.backlog.delivering.fetch_sub(1, Release);
     }
 

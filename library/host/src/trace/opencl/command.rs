@@ -8,6 +8,7 @@ use super::hook::Around;
 use super::observed::Observed;
 use super::queue::KnownQueue;
 use crate::session::commands::{Counted, Description, Fate, Signature, Timed};
+use crate::session::short::ShortCall;
 use crate::session::{InCall, Length};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -165,17 +166,7 @@ impl<'a> Enqueuing<'a> {
         let (tracer, Some(call)) = (around.tracer, &mut around.record) else {
             return;
         };
-        let kernel = work.kernel.map(|it| (it.id(), tracer.kernels.version(it)));
-        let (kernel, version) = kernel.unwrap_or_default();
-        let signature = Signature {
-            handles: [queue.id(), kernel],
-            // Each only grows, and does so when an address may have come to mean another object.
-            version: version + tracer.queues.created(),
-            kind: work.kind,
-            geometry: work.geometry,
-            dynamic_lds_bytes: 0,
-            bytes: work.bytes,
-        };
+        let signature = tracer.signature(queue, work);
         self.blocking = work.blocking;
         match call.command(&signature, |detail| tracer.describe(queue, work, detail)) {
             Some(Fate::Counted(counted)) => {
@@ -235,22 +226,21 @@ impl<'a> Enqueuing<'a> {
         if let Some(observed) = self.observed.take() {
             observed.tell(status, event.get());
         }
-        let entered = self.entered.take().zip(around.record.as_ref());
         if let Some(given) = given {
-            let origin = entered.as_ref().map(|(entered, call)| Origin {
-                id: call.correlation,
+            let origin = self.entered.as_ref().map(|entered| Origin {
+                id: around.record.as_ref().map_or(0, |call| call.correlation),
                 ordered_on: (!entered.queue.is_out_of_order()).then(|| entered.queue.id()),
             });
             tracer.events.created(given, origin);
         }
-        let waited = if let Some((entered, call)) = entered {
+        let waited = if let (Some(entered), Some(call)) = (self.entered.take(), &around.record) {
             if entered.device.gives_events.load(Relaxed) != given.is_some() {
                 entered.device.gives_events.store(given.is_some(), Relaxed);
             }
             let (known, id) = (entered.queue, event.get().id());
             entered.leave(around, call, status, event);
             Some((known, Reach::Command(id)))
-        } else if let Some((counted, call)) = self.counted.zip(around.record.as_mut()) {
+        } else if let (Some(counted), Some(call)) = (self.counted, &mut around.record) {
             let (known, start) = (known_queue(counted.context), call.start);
             if !status.is_ok() {
                 call.uncount(counted);
@@ -276,6 +266,57 @@ fn known_queue(context: usize) -> &'static KnownQueue {
 }
 
 impl Tracer {
+    #[inline(always)]
+    fn signature(&self, queue: Queue<'_>, work: &Work<'_>) -> Signature {
+        let (kernel, version) = match work.kernel {
+            Some(kernel) => (kernel.id(), self.kernels.version(kernel)),
+            None => (0, 0),
+        };
+        Signature {
+            handles: [queue.id(), kernel],
+            // Each only grows, and does so when an address may have come to mean another object.
+            version: version + self.queues.created(),
+            kind: work.kind,
+            geometry: work.geometry,
+            dynamic_lds_bytes: 0,
+            bytes: work.bytes,
+        }
+    }
+
+    /// Whether a launch needs nothing but to be counted, which is then done.
+    #[inline(always)]
+    pub(super) fn count_short<'a>(
+        &self,
+        queue: Queue<'_>,
+        work: impl FnOnce() -> Work<'a>,
+        call: Option<&mut ShortCall>,
+    ) -> bool {
+        let known = match call {
+            None => self.queues.find(queue),
+            Some(call) => match call.count(&self.signature(queue, &work())) {
+                Some(counted) => Some(known_queue(counted.context)),
+                None => return false,
+            },
+        };
+        if let Some(known) = known {
+            known.stop_profiling(queue);
+        }
+        true
+    }
+
+    /// The event of such a launch may have the address of one that stood for a recorded command.
+    ///
+    /// # Safety
+    /// `place` is null or has the new event.
+    #[inline(always)]
+    pub(super) unsafe fn forget_event(&self, place: *mut Event<'_>) -> bool {
+        // SAFETY: the caller's promise.
+        if let Some(event) = unsafe { place.as_ref() } {
+            self.events.created(*event, None);
+        }
+        true
+    }
+
     fn describe(
         &self,
         handle: Queue<'_>,

@@ -6,7 +6,7 @@ use super::uploads::{Suspect, Transfer};
 use std::ptr::null_mut;
 use wavemeter_activity::{Kind, byte_count};
 use wavemeter_opencl::{Event, Memory, Queue, list, next};
-use wavemeter_recording::Geometry;
+use wavemeter_recording::{Class, Geometry};
 
 /// Hooks calls that have a queue, a wait list and an event, by class. `$call` names the arguments,
 /// and what follows `then` runs after a success.
@@ -17,6 +17,13 @@ macro_rules! commands {
         hook!($($name),+ => {
             class: $class,
             state: Enqueuing<'a>,
+            // SAFETY: the program's own arguments.
+            short: |$call, tracer, short| unsafe {
+                const IS_LAUNCH: bool = matches!(Class::$class, Class::Launch);
+                IS_LAUNCH && tracer.count_short($call.queue, || $work, short)
+            },
+            // SAFETY: the runtime has stored the event.
+            unsafe { tracer.forget_event($call.event) },
             before: |call, around, command| {
                 let $call = *call;
                 let (wait_count, waits, event) = (&mut call.wait_count, &mut call.waits, &mut call.event);

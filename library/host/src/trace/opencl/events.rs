@@ -1,13 +1,13 @@
 //! Waiting for commands, and what the program may learn about their events.
 
 use super::Tracer;
-use super::backlog::Reach;
+use super::backlog::{FOLLOWING, Reach};
 use super::edges::{Edges, Origin};
 use super::hook::{Around, hook};
 use super::queue::KnownQueue;
 use crate::session::Session;
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use wavemeter_opencl::sys::{
     CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EVENT_COMMAND_TYPE, CL_EVENT_REFERENCE_COUNT,
 };
@@ -16,6 +16,7 @@ use wavemeter_recording::{DeviceTime, Edge, Traits};
 
 hook!(clFinish => {
     class: Wait,
+    short: |_, _, _| true, FOLLOWING.load(Acquire) == 0,
     after: |call, around, _, outcome| {
         if let Some(queue) = around.tracer.queues.find(call.queue) {
             let all_is_well = outcome.output.is_ok() && !around.tracer.failures.load(Relaxed);
@@ -46,6 +47,7 @@ hook!(clSetUserEventStatus => {
 
 hook!(clWaitForEvents => {
     class: Wait,
+    short: |_, _, _| true, FOLLOWING.load(Acquire) == 0,
     after: |call, around, _, outcome| {
         if let Status::CL_SUCCESS | Status::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = outcome.output {
             // SAFETY: the runtime has accepted the list.

@@ -3,7 +3,8 @@
 use super::Tracer;
 use super::startup::include_loader_start;
 use crate::os::guard;
-use crate::session::{ApiFunction, InCall};
+use crate::session::short::{ShortCall, Way};
+use crate::session::{self, ApiFunction, InCall};
 use wavemeter_opencl::calls::{Call, Outcome};
 use wavemeter_opencl::{Dispatch, Status};
 use wavemeter_recording::{Api, Class, HostTime, NameId, Traits};
@@ -20,6 +21,28 @@ pub trait Hook: Call {
 
     /// Passes from [`Self::before`] to [`Self::after`], and does not move in between.
     type State: Default;
+
+    /// Whether it may take the [short way](crate::session::short), which leaves out both halves.
+    const HAS_SHORT_WAY: bool = false;
+
+    /// Does what must come before this call on the short way, or says that it cannot take that.
+    /// There is no `call` during a pause.
+    ///
+    /// # Safety
+    /// As for [`Self::before`].
+    #[inline(always)]
+    unsafe fn begin_short(self, _tracer: &'static Tracer, _call: Option<&mut ShortCall>) -> bool {
+        true
+    }
+
+    /// Likewise after it has succeeded. If not, [`Self::after`] runs, with the default state.
+    ///
+    /// # Safety
+    /// As for [`Self::after`].
+    #[inline(always)]
+    unsafe fn end_short(self, _tracer: &'static Tracer) -> bool {
+        true
+    }
 
     /// May change the arguments, also to point into `state`.
     ///
@@ -127,6 +150,83 @@ fn is_probe(function: &str, status: Status) -> bool {
 /// `asked` has the program's own arguments.
 #[inline(always)]
 pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !C::HAS_SHORT_WAY {
+            return in_full(asked, real);
+        }
+        let Some((tracer, short)) = guard(None, || begin_short(asked)) else {
+            return in_full(asked, real);
+        };
+        let mut outcome = asked.make(real);
+        guard((), || {
+            let end = match &short {
+                Some(short) => short.end(),
+                None => Ok(HostTime(0)),
+            };
+            match end {
+                Ok(end) if outcome.status().is_ok() && asked.end_short(tracer) => {
+                    if let Some(short) = short {
+                        short.leave(end);
+                    }
+                }
+                Ok(end) | Err(end) => {
+                    let record = short.map(|short| short.into_full(!outcome.status().is_ok()));
+                    end_in_full(
+                        asked,
+                        Around {
+                            tracer,
+                            real,
+                            record,
+                            end,
+                        },
+                        &mut outcome,
+                    );
+                }
+            }
+        });
+        outcome
+    }
+}
+
+/// # Safety
+/// As for [`intercept`].
+#[inline(always)]
+unsafe fn begin_short<C: Hook>(asked: C) -> Option<(&'static Tracer, Option<ShortCall>)> {
+    let session = session::current();
+    let tracer = session.existing::<Tracer>()?;
+    // SAFETY: the caller's promise.
+    unsafe {
+        match session.way(C::RECORDED_AS) {
+            Way::Full => None,
+            Way::Paused => asked.begin_short(tracer, None).then_some((tracer, None)),
+            Way::Short(mut short) => {
+                if !asked.begin_short(tracer, Some(&mut short)) {
+                    return None;
+                }
+                short.enter();
+                Some((tracer, Some(short)))
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Hook::after`].
+#[cold]
+#[inline(never)]
+unsafe fn end_in_full<C: Hook>(asked: C, mut around: Around<'_>, outcome: &mut Outcome<C::Output>) {
+    // SAFETY: the caller's promise.
+    guard((), || unsafe {
+        asked.after(&mut around, &mut C::State::default(), outcome)
+    });
+    around.leave(outcome.status());
+}
+
+/// # Safety
+/// As for [`intercept`].
+#[inline(never)]
+unsafe fn in_full<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
     // SAFETY: the caller's promise; a hook replaces arguments only with others that are valid.
     unsafe {
         let (mut call, mut state, mut around) = (asked, C::State::default(), None);
@@ -149,12 +249,14 @@ pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output
     }
 }
 
-/// Writes a [`Hook`] for the calls named, from one closure for each half.
+/// Writes a [`Hook`] for the calls named, from one closure for each half. `short` has the bodies
+/// of [`Hook::begin_short`] and [`Hook::end_short`].
 macro_rules! hook {
     ($($name:ident),+ => $hook:tt) => { $($crate::trace::opencl::hook::hook!(@ $name $hook);)+ };
     (@ $name:ident {
         $(class: $class:ident,)?
         $(state: $type:ty,)?
+        $(short: |$short:pat_param, $tracer:pat_param, $way:pat_param| $begin:expr, $end:expr,)?
         $(before: |$call:ident, $around:pat_param, $state:pat_param| $before:expr,)?
         $(after: |$asked:pat_param, $again:pat_param, $kept:pat_param, $outcome:pat_param| $after:expr,)?
     }) => {
@@ -162,6 +264,26 @@ macro_rules! hook {
         impl<'a> $crate::trace::opencl::Hook for wavemeter_opencl::calls::$name<'a> {
             $(const CLASS: wavemeter_recording::Class = wavemeter_recording::Class::$class;)?
             type State = ($($type)?);
+
+            $(const HAS_SHORT_WAY: bool = true;
+
+            #[inline(always)]
+            #[allow(unused_unsafe, unused_variables)]
+            unsafe fn begin_short(
+                self,
+                $tracer: &'static $crate::trace::opencl::Tracer,
+                $way: Option<&mut $crate::session::short::ShortCall>,
+            ) -> bool {
+                let $short = self;
+                $begin
+            }
+
+            #[inline(always)]
+            #[allow(unused_unsafe, unused_variables)]
+            unsafe fn end_short(self, $tracer: &'static $crate::trace::opencl::Tracer) -> bool {
+                let $short = self;
+                $end
+            })?
 
             $(#[inline]
             unsafe fn before(

@@ -192,6 +192,7 @@ fn local_bytes(kernel: Kernel<'_>) -> Option<u64> {
 hook!(clSetKernelArg => {
     class: Launch,
     state: Option<u64>,
+    short: |call, _, _| !call.arg_value.is_null(), true,
     before: |call, around, needed| {
         if call.arg_value.is_null()
             && call.arg_size == size_of::<cl_mem>()

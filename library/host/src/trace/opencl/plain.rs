@@ -10,14 +10,19 @@ hook!(clGetPlatformInfo, clGetExtensionFunctionAddress => {
 hook!(
     clFlush, clSetKernelArgSVMPointer, clSetKernelArgMemPointerINTEL, clSetKernelExecInfo => {
     class: Launch,
+    short: |_, _, _| true, true,
+});
+
+hook!(clRetainEvent, clReleaseEvent, clGetKernelInfo, clGetMemObjectInfo => {
+    short: |_, _, _| true, true,
 });
 
 hook!(
     clGetDeviceInfo, clGetContextInfo,
-    clGetSupportedImageFormats, clGetMemObjectInfo, clGetImageInfo, clCreateSampler,
+    clGetSupportedImageFormats, clGetImageInfo, clCreateSampler,
     clRetainSampler, clReleaseSampler, clGetSamplerInfo, clRetainProgram, clReleaseProgram,
     clUnloadCompiler, clGetProgramInfo, clGetProgramBuildInfo,
-    clGetKernelInfo, clGetKernelWorkGroupInfo, clRetainEvent, clReleaseEvent,
+    clGetKernelWorkGroupInfo,
     clGetGLObjectInfo, clGetGLTextureInfo, clGetGLContextInfoKHR,
     clSetMemObjectDestructorCallback, clRetainDeviceEXT,
     clReleaseDeviceEXT, clCreateEventFromGLsyncKHR, clRetainDevice, clReleaseDevice,

@@ -1,0 +1,116 @@
+//! The short way through a call that only adds to its thread's open interval.
+//!
+//! Nearly all calls of a sampled run take it. The full bookkeeping of an [`InCall`] would cost 8% of
+//! a tiny launch on a GPU, which is more than the whole budget.
+
+use super::calls::{Position, SLOW_NS};
+use super::commands::{Counted, Signature};
+use super::{ApiFunction, Caller, InCall, Session};
+use wavemeter_recording::{CallTally, Class, FunctionId, HostTime, SiteId};
+
+/// How a call may be dealt with.
+pub enum Way {
+    Full,
+    Short(ShortCall),
+    /// Nobody wants it.
+    Paused,
+}
+
+/// A call between [`ShortCall::enter`] and either [`ShortCall::leave`] or [`ShortCall::into_full`].
+#[derive(Clone, Copy)]
+pub struct ShortCall {
+    caller: &'static Caller,
+    function: &'static ApiFunction,
+    recorded_as: (FunctionId, CallTally),
+    start: HostTime,
+    counted: Option<Counted>,
+}
+
+impl Session {
+    /// Nothing has happened yet to a short call, so it may still take the full way.
+    #[inline(always)]
+    pub fn way(&'static self, function: &'static ApiFunction) -> Way {
+        if self.settings.switch.has_changed() || self.launches_are_observed() {
+            return Way::Full;
+        }
+        if self.paused() {
+            return Way::Paused;
+        }
+        let Some(caller) = self.known_caller() else {
+            return Way::Full;
+        };
+        if !caller.intervals.admits_short_calls() || caller.is_in_call() {
+            return Way::Full;
+        }
+        let start = caller.clock.now();
+        match caller.tally_of(function) {
+            Some(recorded_as) if caller.intervals.reaches(start) => Way::Short(ShortCall {
+                caller,
+                function,
+                recorded_as,
+                start,
+                counted: None,
+            }),
+            _ => Way::Full,
+        }
+    }
+}
+
+impl ShortCall {
+    /// Counts the call's command, if one like it has been counted. Then the call must be entered.
+    #[inline(always)]
+    pub fn count(&mut self, signature: &Signature) -> Option<Counted> {
+        self.counted = self.caller.count_like_before(signature);
+        self.counted
+    }
+
+    #[inline(always)]
+    pub fn enter(&self) {
+        self.caller.stand_at(Position {
+            function: self.recorded_as.0,
+            start: self.start,
+            // A report says where a wait hangs.
+            site: match self.function.class {
+                Class::Wait => self.caller.site(),
+                _ => SiteId::default(),
+            },
+            is_in_call: true,
+            ..Position::default()
+        });
+    }
+
+    /// Call it as soon as the runtime has returned. `Err` if the call took too long to stay short.
+    #[inline(always)]
+    pub fn end(&self) -> Result<HostTime, HostTime> {
+        let end = self.caller.clock.now().max(self.start);
+        match end.0 - self.start.0 < SLOW_NS && self.caller.intervals.reaches(self.start) {
+            true => Ok(end),
+            false => Err(end),
+        }
+    }
+
+    /// For a call that has succeeded.
+    #[inline(always)]
+    pub fn leave(self, end: HostTime) {
+        let (caller, class, ns) = (self.caller, self.function.class, end.0 - self.start.0);
+        caller.stand_at(Position::default());
+        if class != Class::Other {
+            caller.polls.forget();
+        }
+        let commands = u32::from(self.counted.is_some());
+        (caller.intervals).extend(end, ns, commands, class == Class::Wait);
+        self.recorded_as.1.add(ns, false, false);
+    }
+
+    /// For a call that needs more after all. Its command is taken back if it `failed`.
+    #[inline(always)]
+    pub fn into_full(self, failed: bool) -> InCall {
+        let (recorded_as, outer) = (Some(self.recorded_as), Position::default());
+        let mut call = InCall::new(self.caller, self.function, recorded_as, self.start, outer);
+        call.counted = u32::from(self.counted.is_some());
+        if let Some(counted) = self.counted.filter(|_| failed) {
+            call.uncount(counted);
+        }
+        call
+    }
+}
