@@ -4,13 +4,15 @@ use crate::State;
 use crate::memory::Remote;
 use crate::unwind::Registers;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
+use std::os::unix::fs::FileExt;
 use wavemeter_recording::cpython::Memory;
 
-#[derive(Clone, Copy)]
 pub struct Task {
     pub pid: u32,
     pub thread: u32,
+    /// Those of the files that are read at each look, since opening costs more than reading.
+    kept: Vec<(&'static str, File)>,
 }
 
 /// Totals since the thread began. They are up to date whenever it is blocked.
@@ -33,15 +35,30 @@ pub enum Doing {
 }
 
 impl Task {
-    fn read(self, name: &str) -> io::Result<String> {
-        let mut file = File::open(format!("/proc/{}/task/{}/{name}", self.pid, self.thread))?;
+    pub fn new(pid: u32, thread: u32, keeps_files: bool) -> Self {
+        let kept = Vec::new();
+        let mut task = Self { pid, thread, kept };
+        for name in ["schedstat", "syscall"].into_iter().filter(|_| keeps_files) {
+            task.kept.extend(task.open(name).map(|file| (name, file)));
+        }
+        task
+    }
+
+    fn open(&self, name: &str) -> io::Result<File> {
+        File::open(format!("/proc/{}/task/{}/{name}", self.pid, self.thread))
+    }
+
+    fn read(&self, name: &str) -> io::Result<String> {
         let mut bytes = [0; 512];
-        let length = file.read(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes[..length]).into())
+        let length = match self.kept.iter().find(|(its, _)| *its == name) {
+            Some((_, file)) => file.read_at(&mut bytes, 0),
+            None => self.open(name)?.read_at(&mut bytes, 0),
+        };
+        Ok(String::from_utf8_lossy(&bytes[..length?]).into())
     }
 
     /// `None` if the kernel keeps none.
-    pub fn accounts(self) -> Option<Accounts> {
+    pub fn accounts(&self) -> Option<Accounts> {
         let text = self.read("schedstat").ok()?;
         let mut numbers = text.split_ascii_whitespace().map(|it| it.parse().ok());
         let accounts = Accounts {
@@ -53,7 +70,7 @@ impl Task {
     }
 
     /// The bytes that it has passed to calls that read or write.
-    pub fn bytes_moved(self) -> Option<u64> {
+    pub fn bytes_moved(&self) -> Option<u64> {
         let text = self.read("io").ok()?;
         let totals = text.lines().take(2);
         totals
@@ -62,7 +79,7 @@ impl Task {
     }
 
     /// An error comes with what is known without the permission that it lacked.
-    pub fn doing(self) -> (Doing, Option<io::Error>) {
+    pub fn doing(&self) -> (Doing, Option<io::Error>) {
         match self.read("syscall") {
             Ok(text) if text.starts_with("running") => (Doing::Running, None),
             Ok(text) => {
@@ -87,7 +104,7 @@ impl Task {
 
     /// Its state as `ps` shows it. `None` once it has begun to exit, which also makes its files
     /// look forbidden.
-    pub fn letter(self) -> Option<char> {
+    pub fn letter(&self) -> Option<char> {
         let stat = self.read("stat").ok()?;
         let mut fields = stat.rsplit_once(") ")?.1.split(' ');
         let letter = fields.next()?.chars().next()?;
@@ -96,7 +113,7 @@ impl Task {
     }
 
     /// Sorts the call of [`Doing::Blocked`].
-    pub fn state(self, call: &[u64], memory: &mut Remote) -> State {
+    pub fn state(&self, call: &[u64], memory: &mut Remote) -> State {
         use libc::*;
         let (number, first) = match *call {
             [_, _] => return State::File,
@@ -128,7 +145,7 @@ impl Task {
         }
     }
 
-    fn kind(self, descriptor: u32) -> State {
+    fn kind(&self, descriptor: u32) -> State {
         let target = std::fs::read_link(format!("/proc/{}/fd/{descriptor}", self.thread));
         match target.unwrap_or_default().as_os_str().as_encoded_bytes() {
             name if name.starts_with(b"pipe:") => State::Pipe,

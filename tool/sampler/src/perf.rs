@@ -23,6 +23,8 @@ pub struct Ring {
     event: OwnedFd,
     map: MmapRaw,
     pub period: u64,
+    /// The kernel switches it off after one sample.
+    pub is_single: bool,
 }
 
 pub struct Snapshot {
@@ -61,7 +63,7 @@ impl Snapshot {
 }
 
 impl Ring {
-    pub fn open(thread: u32, period: u64) -> io::Result<Self> {
+    pub fn open(thread: u32, period: u64, is_single: bool) -> io::Result<Self> {
         if *IS_DEADLY {
             return Err(io::Error::from_raw_os_error(libc::EPERM));
         }
@@ -69,7 +71,22 @@ impl Ring {
         let event = open(thread, period, true).or_else(|_| open(thread, period, false))?;
         let map = MmapOptions::new().len(PAGE + RING).map_raw(&event);
         let map = map.map_err(|_| io::ErrorKind::OutOfMemory)?;
-        Ok(Self { event, map, period })
+        // SAFETY: neither request takes a pointer.
+        let status = unsafe {
+            match is_single {
+                true => ioctls::REFRESH(event.as_raw_fd(), 1),
+                false => ioctls::ENABLE(event.as_raw_fd(), 0),
+            }
+        };
+        if status < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self {
+            event,
+            map,
+            period,
+            is_single,
+        })
     }
 
     pub fn descriptor(&self) -> RawFd {
@@ -124,6 +141,7 @@ fn open(thread: u32, period: u64, in_kernel_too: bool) -> io::Result<OwnedFd> {
     event.wakeup_events = 1;
     event.clockid = libc::CLOCK_MONOTONIC;
     event.set_use_clockid(1);
+    event.set_disabled(1);
     event.set_exclude_kernel((!in_kernel_too).into());
     event.set_exclude_hv(1);
     let (any_core, no_group, flags) = (-1, -1, perf::PERF_FLAG_FD_CLOEXEC.into());

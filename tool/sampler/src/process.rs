@@ -61,7 +61,7 @@ impl Process {
         shared.writer.note(Note { pid, text });
     }
 
-    fn load(&mut self, task: Task, now: u64, shared: &mut Shared) {
+    fn load(&mut self, task: &Task, now: u64, shared: &mut Shared) {
         self.loaded = now;
         // The main thread may have ended, and its files are then empty.
         self.code = Code::read(task.thread).unwrap_or_default();
@@ -88,7 +88,7 @@ impl Process {
     /// A thread's frames, innermost first. Python's take the place of the interpreter's own.
     pub fn frames(
         &mut self,
-        task: Task,
+        task: &Task,
         native: Option<(Registers, &[u8])>,
         now: u64,
         shared: &mut Shared,
@@ -118,7 +118,7 @@ impl Process {
 
     fn unwind(
         &mut self,
-        task: Task,
+        task: &Task,
         mut at: Registers,
         copy: &[u8],
         has_script: bool,

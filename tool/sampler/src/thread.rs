@@ -15,6 +15,10 @@ const FRESH_NS: u64 = MS;
 /// After this many intervals of running with no sample, the thread is taken to be in the kernel.
 const SILENT_INTERVALS: i64 = 8;
 
+/// Switching a thread's timer on and off takes up to 3 µs in a virtual machine, at each turn that
+/// the thread has on a core. With more turns a millisecond than this, a ring would slow it down.
+const MOST_TURNS_A_MS: f64 = 1.5;
+
 /// Time that no sample stands for yet. It is negative while an account is behind.
 #[derive(Default)]
 struct Unclaimed {
@@ -41,6 +45,9 @@ pub struct Thread {
     /// The start of the parking in which its children were last listed.
     searched_while: Option<u64>,
     ring: Option<Ring>,
+    /// The recent mean of its turns on a core in a millisecond, and the length of the latest ones.
+    turns_a_ms: f64,
+    turn_ns: u64,
     bytes_moved: u64,
     /// It has had native frames and no Python ones.
     is_native: bool,
@@ -62,14 +69,21 @@ impl Thread {
             parked: None,
             searched_while: None,
             ring: None,
+            turns_a_ms: 0.0,
+            turn_ns: 0,
             bytes_moved: 0,
             is_native: false,
         }
     }
 
-    /// A ring whose samples must be taken as they come, so that Python's frames still match.
+    /// A ring whose samples must be taken as they come, so that Python's frames still match, or so
+    /// that it is closed at once.
     pub fn urgent_ring(&self, process: &Process) -> Option<&Ring> {
-        (self.ring.as_ref()).filter(|_| process.has_python() && !self.is_native)
+        (self.ring.as_ref()).filter(|ring| ring.is_single || self.may_run_python(process))
+    }
+
+    fn may_run_python(&self, process: &Process) -> bool {
+        process.has_python() && !self.is_native
     }
 
     /// False if it has been blocked ever since the call before.
@@ -109,6 +123,11 @@ impl Thread {
                 let earlier = earlier.unwrap_or_default();
                 let running = now.running_ns.saturating_sub(earlier.running_ns);
                 let descheduled = now.descheduled_ns.saturating_sub(earlier.descheduled_ns);
+                let turns = now.turns.saturating_sub(earlier.turns);
+                let weight = (elapsed as f64 / (20 * MS) as f64).min(1.0);
+                let latest = (turns * MS) as f64 / elapsed.max(1) as f64;
+                self.turns_a_ms += weight * (latest - self.turns_a_ms);
+                self.turn_ns = running.checked_div(turns).unwrap_or(self.turn_ns);
                 (running as i64, descheduled as i64)
             }
             (None, _) if doing == Doing::Running => (elapsed, 0),
@@ -132,7 +151,9 @@ impl Thread {
             Doing::Blocked(call) if is_tick => self.blocked(call, process, shared),
             _ => {}
         }
-        self.tend_ring(process, shared);
+        if is_tick {
+            self.tend_ring(process, shared);
+        }
         true
     }
 
@@ -183,10 +204,11 @@ impl Thread {
     }
 
     fn take_ring(&mut self, doing: &Doing, process: &mut Process, shared: &mut Shared) {
-        let is_urgent = self.urgent_ring(process).is_some();
+        let is_python = self.may_run_python(process);
         let Some(ring) = &mut self.ring else { return };
         let (mut snapshots, period) = (ring.take(), ring.period as i64);
-        if is_urgent {
+        let is_spent = ring.is_single && !snapshots.is_empty();
+        if is_python {
             let is_current =
                 |time| *doing == Doing::Running || self.looked.saturating_sub(time) < FRESH_NS;
             snapshots = Vec::from_iter(snapshots.pop().filter(|it| is_current(it.time)));
@@ -196,21 +218,23 @@ impl Thread {
         let ns = period.max(self.unclaimed.running / count.max(1));
         for snapshot in snapshots {
             let native = Some((snapshot.registers, snapshot.stack()));
-            let frames = process.frames(self.task, native, self.looked, shared);
+            let frames = process.frames(&self.task, native, self.looked, shared);
             self.is_native = self.task.thread != self.task.pid
                 && matches!(frames.last(), Some(Frame::Native { .. }));
             self.store_running(snapshot.time, ns, State::Running, &frames, shared);
+        }
+        if is_spent {
+            self.close_ring(shared);
         }
     }
 
     /// Without a ring, or while the thread is in the kernel, only Python's frames can be had.
     fn running_without_sample(&mut self, process: &mut Process, shared: &mut Shared) {
         let (ns, mut state) = (self.unclaimed.running, State::Running);
-        let period = match &self.ring {
-            Some(ring) => ring.period as i64,
-            // It is about to get a ring.
-            None if !shared.is_perf_refused && shared.spare_rings > 0 => shared.interval as i64,
-            None => 0,
+        let has_samples = self.ring.is_some() || !shared.is_perf_refused && shared.spare_rings > 0;
+        let period = match has_samples {
+            true => (shared.interval * if self.switches_often() { 3 } else { 1 }) as i64,
+            false => 0,
         };
         if ns <= 2 * period {
             return;
@@ -221,14 +245,14 @@ impl Thread {
             state = State::File;
         }
         if state == State::File || ns > SILENT_INTERVALS * period || process.has_python() {
-            let frames = process.frames(self.task, None, self.looked, shared);
+            let frames = process.frames(&self.task, None, self.looked, shared);
             self.store_running(self.looked, ns, state, &frames, shared);
         }
     }
 
     fn blocked(&mut self, call: Vec<u64>, process: &mut Process, shared: &mut Shared) {
         let native = blocked::registers(&call).map(|registers| (registers, &[][..]));
-        let frames = process.frames(self.task, native, self.looked, shared);
+        let frames = process.frames(&self.task, native, self.looked, shared);
         let state = self.task.state(&call, &mut process.memory);
         // If it has run meanwhile, the stack may be a mixture of two.
         let has_stayed = match self.accounts {
@@ -248,34 +272,52 @@ impl Thread {
         }
     }
 
+    fn switches_often(&self) -> bool {
+        self.turns_a_ms > MOST_TURNS_A_MS
+    }
+
+    /// A thread that switches often has a ring only for one sample at a time, which comes at a
+    /// random moment within its next few turns.
     fn tend_ring(&mut self, process: &Process, shared: &mut Shared) {
-        let period = shared.interval;
-        if let Some(ring) = &mut self.ring {
-            if ring.period.abs_diff(period) > period / 4 {
+        let is_single = self.switches_often();
+        let (period, worth_ns) = match is_single {
+            true => (
+                20_000 + fastrand::u64(..=(4 * self.turn_ns).min(MS)),
+                2 * shared.interval,
+            ),
+            false => (shared.interval, WORTH_A_RING_NS),
+        };
+        match &mut self.ring {
+            Some(ring) if ring.is_single != is_single => self.close_ring(shared),
+            Some(ring) if !is_single && ring.period.abs_diff(period) > period / 4 => {
                 ring.set_period(period);
             }
-        } else if self.unclaimed.running > WORTH_A_RING_NS as i64
-            && shared.spare_rings > 0
-            && !shared.is_perf_refused
-        {
-            match Ring::open(self.task.thread, period) {
+            _ => {}
+        }
+        let is_wanted = self.ring.is_none() && self.unclaimed.running > worth_ns as i64;
+        if is_wanted && shared.spare_rings > 0 && !shared.is_perf_refused {
+            match Ring::open(self.task.thread, period, is_single) {
                 Ok(ring) => {
                     self.ring = Some(ring);
                     shared.spare_rings -= 1;
                 }
-                Err(error) => refused(&error, self.task, process, shared),
+                Err(error) => refused(&error, &self.task, process, shared),
             }
         }
+    }
+
+    fn close_ring(&mut self, shared: &mut Shared) {
+        shared.spare_rings += usize::from(self.ring.take().is_some());
     }
 
     /// Stores what is pending, and gives the ring back.
     pub fn finish(&mut self, shared: &mut Shared) {
         self.store_parked(self.looked, shared);
-        shared.spare_rings += usize::from(self.ring.is_some());
+        self.close_ring(shared);
     }
 }
 
-fn refused(error: &io::Error, task: Task, process: &Process, shared: &mut Shared) {
+fn refused(error: &io::Error, task: &Task, process: &Process, shared: &mut Shared) {
     if task.letter().is_none() {
         return;
     }
@@ -286,7 +328,7 @@ fn refused(error: &io::Error, task: Task, process: &Process, shared: &mut Shared
         return process.note(text, shared);
     }
     // If we may sample ourselves, the fault lies with this one process, as with one of root's.
-    if Ring::open(0, shared.interval).is_ok() {
+    if Ring::open(0, shared.interval, true).is_ok() {
         return process.note(UNREADABLE, shared);
     }
     shared.is_perf_refused = true;

@@ -10,17 +10,18 @@ use std::io::PipeReader;
 use std::os::fd::AsRawFd;
 
 /// The interval grows from the one to the other within the first seconds.
-const INTERVALS_NS: [u64; 2] = [3 * MS, 10 * MS];
+const INTERVALS_NS: [u64; 2] = [4 * MS, 10 * MS];
 const LONGEST_INTERVAL_NS: u64 = 1000 * MS;
 /// The sampler takes at most one part in this many of the cores' time.
 const CPU_PARTS: u64 = 125;
 /// More cores than this do not raise its allowance.
 const COUNTED_CORES: u64 = 32;
 /// Reading the libraries' tables costs this much at first, and only once.
-const STARTING_NS: u64 = 20 * MS;
+const STARTING_NS: u64 = 10 * MS;
 const FLUSH_NS: u64 = 500 * MS;
 /// These keep us within the limits on descriptors and on locked memory.
 const MAX_PROCESSES: usize = 256;
+const MAX_THREADS_WITH_FILES: usize = 128;
 const MAX_RINGS: usize = 96;
 
 struct Watch {
@@ -73,7 +74,7 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
             tick_cost = (31 * tick_cost + cost) / 32;
         }
         let affordable = tick_cost * CPU_PARTS / cores.min(COUNTED_CORES);
-        let wanted = ((time - started) / 500).clamp(INTERVALS_NS[0], INTERVALS_NS[1]);
+        let wanted = ((time - started) / 300).clamp(INTERVALS_NS[0], INTERVALS_NS[1]);
         let wanted = wanted.max(watch.shared.writer.least_ns() / 2);
         let interval = fixed.unwrap_or(wanted.max(affordable).min(LONGEST_INTERVAL_NS));
         watch.shared.interval = interval.max(1);
@@ -105,6 +106,7 @@ impl Watch {
     /// Finds new threads and children. A process that has been found is kept when its parent ends.
     fn search(&mut self, time: u64) {
         let recent_ns = time - std::mem::replace(&mut self.searched, time);
+        let mut count: usize = self.processes.values().map(|it| it.1.len()).sum();
         let mut pids = Vec::from_iter(self.processes.keys().copied());
         while let Some(pid) = pids.pop() {
             let Ok(entries) = std::fs::read_dir(format!("/proc/{pid}/task")) else {
@@ -116,7 +118,11 @@ impl Watch {
             let (_, threads) = self.processes.entry(pid).or_insert_with(new);
             let mut children = String::new();
             for thread in entries.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok()) {
-                let new = || Thread::new(Task { pid, thread }, time, recent_ns);
+                let new = || {
+                    count += 1;
+                    let task = Task::new(pid, thread, count <= MAX_THREADS_WITH_FILES);
+                    Thread::new(task, time, recent_ns)
+                };
                 if threads.entry(thread).or_insert_with(new).may_have_forked() {
                     let path = format!("/proc/{pid}/task/{thread}/children");
                     children += &std::fs::read_to_string(path).unwrap_or_default();

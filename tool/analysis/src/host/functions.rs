@@ -233,40 +233,46 @@ fn callers(frames: &[Arc<HostFrame>]) -> Vec<Site> {
     path.split_off(path.len().min(1))
 }
 
-/// What the user's frame has called. A stripped binding gives way to the function behind it.
+/// What the user's frame has called. A stripped binding or a private wrapper gives way to the
+/// function behind it.
 fn callee(inner: &[Arc<HostFrame>]) -> Option<&str> {
-    let is_pythons = |it: &HostFrame| {
-        it.module
-            .as_ref()
-            .is_some_and(|it| it.trim_start_matches("lib").starts_with("python"))
-    };
-    let mut callees = inner.iter().rev().filter(|it| !is_pythons(it));
+    let mut callees = inner.iter().rev().filter(|it| !is_in(it, "python"));
     let first = callees.next()?;
-    let is_better = |it: &&Arc<HostFrame>| it.has_name() && it.owner != Owner::Runtime;
-    let callee = (!first.has_name())
-        .then(|| callees.find(is_better))
-        .flatten();
-    Some(&callee.unwrap_or(first).function)
+    let is_public = |frame: &HostFrame| {
+        let is_private = frame.function.starts_with(['_', '<']) && !frame.function.ends_with("__");
+        frame.has_name() && !(is_private && frame.module.is_none())
+    };
+    let is_better = |it: &&Arc<HostFrame>| is_public(it) && it.owner != Owner::Runtime;
+    let callee = (!is_public(first)).then(|| callees.find(is_better));
+    Some(&callee.flatten().unwrap_or(first).function)
 }
 
-/// If the frames are those of an `import`: the package, once its own code has begun to run.
+/// Whether the name of the frame's module begins so, after any `lib`.
+fn is_in(frame: &HostFrame, start: &str) -> bool {
+    let module = frame.module.as_deref();
+    module.is_some_and(|it| it.trim_start_matches("lib").starts_with(start))
+}
+
+/// If the frames are within an `import`: the package, once its own code has begun to run.
 fn imported(inner: &[Arc<HostFrame>]) -> Option<Option<&str>> {
-    let mut scripts = inner.iter().rev().filter(|it| it.module.is_none());
-    let first = scripts.next()?.file.as_ref()?;
-    first.starts_with("<frozen importlib").then_some(())?;
-    let file = scripts
-        .find(|it| it.function == "<module>")
-        .and_then(|it| it.file.as_deref());
-    let file = file.map(|it| it.trim_end_matches("/__init__.py").trim_end_matches(".py"));
-    Some(file.map(crate::sites::file_name))
+    let scripts = inner.iter().rev().filter(|it| it.module.is_none());
+    let mut scripts = scripts.filter_map(|it| Some((it.file.as_deref()?, &it.function)));
+    scripts.find(|(file, _)| file.starts_with("<frozen importlib"))?;
+    let module = scripts.find(|(_, function)| *function == "<module>");
+    Some(module.map(|(file, _)| {
+        let file = file
+            .trim_end_matches("/__init__.py")
+            .trim_end_matches(".py");
+        let installed = file
+            .split_once("-packages/")
+            .and_then(|it| it.1.split('/').next());
+        installed.unwrap_or(crate::sites::file_name(file))
+    }))
 }
 
 /// A name for a stack that has no function of the program's or of a library's.
 fn nobodys(frames: &[Arc<HostFrame>]) -> &'static str {
-    let has_module = |start: &str| {
-        let mut modules = frames.iter().filter_map(|it| it.module.as_deref());
-        modules.any(|it| it.trim_start_matches("lib").starts_with(start))
-    };
+    let has_module = |start| frames.iter().any(|it| is_in(it, start));
     match frames {
         [] => "[no stack]",
         _ if has_module("ld-") => "[dynamic linker]",

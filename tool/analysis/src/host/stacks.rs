@@ -65,7 +65,7 @@ pub struct Stack {
     /// A device's runtime started this thread.
     pub(crate) is_runtimes: bool,
     /// The thread is within a device's runtime.
-    pub(crate) is_in_call: bool,
+    pub is_in_call: bool,
 }
 
 impl Stack {
