@@ -153,7 +153,7 @@ pub struct StackTime {
 }
 
 /// Samples in any order. When there are too many, those of one stack that lie close are merged.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct StackTimes {
     pub all: Vec<StackTime>,
     /// The length up to which they have been merged.

@@ -8,6 +8,8 @@ const SETTLING_MS = 150;
 
 let address = new URLSearchParams(location.hash.slice(1));
 let settling = 0;
+/** What had the focus when each entry of the history was left. @type {Map<number, Element | null>} */
+const departures = new Map();
 /** @type {{ keys: string[], seen: string, act: () => void }[]} */
 const watchers = [];
 
@@ -42,8 +44,9 @@ function changed(changes, before = new URLSearchParams()) {
 /** @param {"pushState" | "replaceState"} how */
 function store(how) {
   clearTimeout(settling);
+  const entry = (how === "replaceState" && history.state) || performance.timeOrigin + performance.now();
   // A page in a notebook's frame has no address of its own.
-  if (location.protocol !== "about:") history[how](null, "", `#${address}`);
+  if (location.protocol !== "about:") history[how](entry, "", `#${address}`);
 }
 
 /** Changes the view in place, as zooming or sorting does. @param {Record<string, string>} changes */
@@ -54,20 +57,21 @@ export function amend(changes) {
   settling = setTimeout(() => store("replaceState"), SETTLING_MS);
 }
 
-/** Moves the focus, and if wanted the window, to where the latest link led. @param {boolean} scrolls */
-export function arrive(scrolls) {
+/** Moves the window and the focus to where the latest link led. */
+export function arrive() {
   const target = document.getElementById(setting("at"));
-  if (scrolls) target?.scrollIntoView();
+  target?.scrollIntoView();
   (target?.querySelector("canvas") ?? target)?.focus({ preventScroll: true });
 }
 
 /** Changes the view so that Back returns to the present one. @param {Record<string, string>} changes */
 export function go(changes) {
   store("replaceState");
+  departures.set(history.state, document.activeElement);
   address = changed(changes, address);
   store("pushState");
   notify();
-  if (changes.at) arrive(true);
+  if (changes.at) arrive();
 }
 
 /** @type {(label: Child, changes: Record<string, string>) => HTMLElement} */
@@ -90,8 +94,10 @@ export const inTable = (table, id) =>
 
 addEventListener("popstate", () => {
   clearTimeout(settling);
-  const before = setting("at");
   address = new URLSearchParams(location.hash.slice(1));
   notify();
-  if (setting("at") !== before) arrive(true);
+  // The browser restores the scroll position of an entry that it has shown before.
+  const left = departures.get(history.state);
+  if (!history.state) arrive();
+  else if (left instanceof HTMLElement) left.focus({ preventScroll: true });
 });

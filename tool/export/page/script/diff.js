@@ -115,8 +115,8 @@ function comparedFindings({ findings: list }) {
     (it.new_gain_ns == null ? ["gone", "good"] : it.old_gain_ns == null ? ["new", "bad"] : ["remains", "soft"]);
   return list.length > 0 && section("Findings", table(list, [
     named("Finding", (it) => `${it.code}: ${it.subject}`),
-    numeric("Old gain", (it) => ({ value: it.old_gain_ns, mark: "~" }), time),
-    numeric("New gain", (it) => ({ value: it.new_gain_ns, mark: "~" }), time),
+    numeric("Old gain", (it) => it.old_gain_ns, time),
+    numeric("New gain", (it) => it.new_gain_ns, time),
     named("Now", (it) => fate(it)[0], (it) => el("span", { class: fate(it)[1] }, fate(it)[0])),
   ], { name: "findings" }));
 }

@@ -79,29 +79,3 @@ export function stack(parts, whole) {
 
 /** @param {number} id */
 export const kernelColour = (id) => `k${id % 6}`;
-
-/** Calls `act` before the next frame, once however often it is asked for. @param {() => void} act */
-export function eachFrame(act) {
-  let isWaiting = false;
-  return () => {
-    if (!isWaiting) requestAnimationFrame(() => { isWaiting = false; act(); });
-    isWaiting = true;
-  };
-}
-
-/** Gives a canvas its size on this screen. @type {(canvas: HTMLCanvasElement, width: number, height: number) => Pen} */
-export function penFor(canvas, width, height) {
-  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-  canvas.style.height = `${height}px`;
-  const pen = /** @type {Pen} */ (canvas.getContext("2d"));
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = `11.5px ${getComputedStyle(canvas).fontFamily}`;
-  pen.textBaseline = "middle";
-  return pen;
-}
-
-/** A canvas must be drawn anew for another size or theme. @type {(node: Element, draw: () => void) => void} */
-export function keepDrawn(node, draw) {
-  new ResizeObserver(draw).observe(node);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-}

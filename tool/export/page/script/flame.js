@@ -1,7 +1,8 @@
 // A flame graph of the host's samples, in the interval that the timeline has selected or shows.
 
 import { amend, go, setting, watch } from "./address.js";
-import { button, colourKey, eachFrame, el, note, refill, section } from "./dom.js";
+import { eachFrame } from "./canvas.js";
+import { button, colourKey, el, note, refill, section } from "./dom.js";
 import { moment, percent, time } from "./format.js";
 
 /** Narrower frames are not drawn until their caller is opened. */
@@ -11,7 +12,7 @@ const FRAME_HEIGHT = 24;
 /** @type {Record<string, [colour: string, meaning: string]>} */
 const STATES = {
   running: ["build", "running"],
-  descheduled: ["failed", "waiting for a core"],
+  descheduled: ["transfer", "waiting for a core"],
   sleep: ["startup", "sleeping"],
   file: ["launch", "reading or writing a file"],
   pipe: ["other_calls", "waiting on a pipe"],
@@ -36,7 +37,8 @@ class FlameGraph {
     this.caption = el("p", { id: "frame" });
     this.summary = el("span", { class: "soft", id: "sampled" });
     this.key = el("div");
-    const toggle = button("Only where it held a device back", () => amend({ idle: setting("idle") ? "" : "1" }));
+    const toggle = button("Only own code that kept a device idle",
+      () => amend({ at: "host", idle: setting("idle") ? "" : "1" }));
     this.element = section("Host", el("div", { class: "tools" }, toggle, this.summary),
       el("div", { class: "frames" }, this.graph), this.caption, this.key,
       note("This follows the timeline's selection, or else its view. Callers are above what they call. " +

@@ -53,7 +53,10 @@ export const valueOf = (figure) => (figure != null && typeof figure === "object"
 /** With the mark and the error that the terminal gives it. @type {(figure: Figure, format: Format) => string} */
 export function marked(figure, format) {
   if (figure == null || typeof figure !== "object" || figure.value == null) return format(valueOf(figure));
-  return `${figure.mark ?? ""}${format(figure.value)}${figure.error_percent ? ` ±${figure.error_percent}%` : ""}`;
+  // "Less than" takes no mark, and says nothing of a lower bound.
+  const text = format(figure.value);
+  if (text.startsWith("<")) return figure.mark === "≥" ? `≥${format(0)}` : text;
+  return `${figure.mark ?? ""}${text}${figure.error_percent ? ` ±${figure.error_percent}%` : ""}`;
 }
 
 /** A share is known no better than its part. @type {(figure: Figure, all: number) => Figure} */

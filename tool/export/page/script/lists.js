@@ -12,12 +12,12 @@ const slicesOf = (name) => link(el("span", { class: "name" }, name), onTimeline(
 /** @param {Cut<FailedCalls>} list */
 function failures(list) {
   const outcome = (/** @type {FailedCalls} */ it) =>
-    [it.note, it.probe && "It asked about something optional.", it.retried && "A retry succeeded."].filter(Boolean);
+    [it.note, it.probe && "it asked about something optional", it.retried && "a retry succeeded"].filter(Boolean);
   return panel("Calls that failed", table(list, [
     named("Function", (it) => it.name,
       (it) => link(el("span", { class: "name" }, it.name), onTimeline(`failure.${list.items.indexOf(it)}`))),
     named("Error", (it) => it.error,
-      (it) => el("div", {}, el("span", { class: "name unbroken" }, it.error), note(outcome(it).join(" ")))),
+      (it) => el("div", {}, el("span", { class: "name unbroken" }, it.error), note(outcome(it).join("; ")))),
     numeric("Calls", (it) => it.count, whole),
     named("In", (it) => place(it.site), (it) => siteWithCallers(it.site)),
   ], { name: "failures", page: 5 }));
@@ -27,6 +27,8 @@ function failures(list) {
 export function calls({ calls: list, failed_calls: failed, timeline }) {
   const usual = timeline.names.items.filter(([, colour]) => !["failed", "unfinished"].includes(colour));
   const colours = new Map(usual.map(([name, colour]) => [name, colour]));
+  const harmful = new Set(failed.items.filter((it) => !it.probe && !it.retried).map((it) => it.name));
+  const hasOthers = list.items.some((it) => it.errors && !failed.items.some(({ name }) => name === it.name));
   return list.of > 0 && section("Calls", table(list, [
     named("Function", (it) => it.name, (it) => (colours.has(it.name) ? slicesOf(it.name) : el("code", {}, it.name))),
     numeric("Calls", (it) => it.count, whole),
@@ -34,8 +36,9 @@ export function calls({ calls: list, failed_calls: failed, timeline }) {
     bars(list.items, (it) => colours.get(it.name) ?? "other_calls", (it) => it.total),
     numeric("Mean", (it) => it.mean, time),
     { title: "Errors", key: (it) => it.errors,
-      cell: (it) => el("span", { class: it.errors ? "bad" : "soft" }, whole(it.errors)) },
-  ], { name: "calls", page: 8 }), failed.of > 0 && failures(failed));
+      cell: (it) => el("span", { class: harmful.has(it.name) ? "bad" : "soft" }, whole(it.errors)) },
+  ], { name: "calls", page: 8 }), failed.of > 0 && failures(failed),
+  hasOthers && note("Some errors have no record of their own, such as a query's about an optional feature."));
 }
 
 /** @type {(list: Cut<Operation>, name: string) => HTMLElement} */

@@ -42,7 +42,7 @@ function main(data) {
       el("p", {}, "~ marks an estimate, ± its error, ≥ and ≤ a bound, and – what was not measured."),
       el("p", {}, "diff" in data ? "" : `${ledger(data)} · `, `wavemeter ${data.version}`))));
   // The timeline has its height once it has been drawn.
-  requestAnimationFrame(() => arrive(true));
+  requestAnimationFrame(arrive);
 }
 
 main(JSON.parse(document.getElementById("report")?.textContent ?? ""));

@@ -1,5 +1,6 @@
 // Draws the visible part of the timeline.
 
+import { palette } from "./canvas.js";
 import { UNKNOWN } from "./dom.js";
 import { moment, quantity } from "./format.js";
 import { AXIS_HEIGHT, LANE_HEIGHT, PERIODS, bisect, gutter, hasSlices, inset, pinnedHeight } from "./rows.js";
@@ -17,31 +18,12 @@ export class Painter {
     this.height = height;
     this.left = gutter(width);
     this.scale = (width - this.left) / (scene.to - scene.from);
-    this.style = getComputedStyle(pen.canvas);
-    /** @type {Record<string, string | CanvasPattern>} */
-    this.fills = {};
+    this.using = palette(pen);
   }
 
   /** Kept to the canvas, since huge coordinates are drawn inexactly. @param {number} ns */
   x(ns) {
     return Math.max(this.left, Math.min(this.width, this.left + (ns - this.scene.from) * this.scale));
-  }
-
-  /** Time that is not known is hatched, so that it never looks idle or busy. @param {string} colour */
-  fillOf(colour) {
-    const plain = this.style.getPropertyValue(`--${colour}`);
-    const tile = UNKNOWN.includes(colour) && new OffscreenCanvas(6, 6).getContext("2d");
-    if (!tile) return plain;
-    tile.fillStyle = plain;
-    for (let x = 0; x < 6; x++) [0, 1].forEach((thick) => tile.fillRect((x + thick) % 6, 5 - x, 1, 1));
-    return this.pen.createPattern(tile.canvas, "repeat") ?? plain;
-  }
-
-  /** @type {(colour: string, alpha?: number) => Pen} */
-  using(colour, alpha = 1) {
-    this.pen.fillStyle = this.pen.strokeStyle = this.fills[colour] ??= this.fillOf(colour);
-    this.pen.globalAlpha = alpha;
-    return this.pen;
   }
 
   /** Cuts `text` to its room. @type {(text: string, x: number, y: number, room: number) => void} */
@@ -51,6 +33,15 @@ export class Painter {
       shown = shown.slice(0, Math.floor(shown.length * 0.92));
     }
     if (shown) this.pen.fillText(shown === text ? text : `${shown}…`, x, y);
+  }
+
+  /** A slice's text. @type {(label: Label, isPale: boolean, between: number[], y: number) => void} */
+  caption({ text, colour }, isPale, [from, to], y) {
+    const isHatched = UNKNOWN.includes(colour);
+    const wide = Math.min(this.pen.measureText(text).width + 4, to - from - 4);
+    if (isHatched) this.using("card", 0.9).fillRect(from + 2, y - 7, wide, 14);
+    this.using(isPale || isHatched ? "text" : "on-colour");
+    this.write(text, from + 4, y, to - from - 8);
   }
 
   /** @param {Row} row */
@@ -151,8 +142,7 @@ export class Painter {
     });
     this.visible(lane, ({ label, count }, from, to) => {
       if (to - from < 60 || count > 1) return;
-      this.using(label.colour === "busy" ? "on-colour" : "text");
-      this.write(label.text, from + 5, top + tall / 2, to - from - 10);
+      this.caption(label, label.colour !== "busy", [from, to], top + tall / 2);
     });
   }
 
@@ -184,9 +174,8 @@ export class Painter {
       const alpha = (0.4 + (0.6 * busy) / length) * emphasis(item);
       this.using(colour, alpha).fillRect(from, top, to - from - (to - from > 4 ? 0.7 : 0), tall);
       if (to - from > 34) {
-        const isPale = item.count > 1 || alpha < 1 || UNKNOWN.includes(colour);
-        this.using(isPale ? "text" : "on-colour", 0.4 + 0.6 * emphasis(item));
-        this.write(item.count > 1 ? `${item.count} merged` : text, from + 4, top + tall / 2 + 0.5, to - from - 8);
+        const label = { colour, text: item.count > 1 ? `${item.count} merged` : text };
+        this.caption(label, item.count > 1 || alpha < 1, [from, to], top + tall / 2 + 0.5);
       }
     });
     flush();
@@ -226,7 +215,10 @@ export class Painter {
       this.using("accent", 0.07).fillRect(left, 0, right - left, this.height);
       for (const x of [left, right]) this.using("accent", 0.6).fillRect(Math.round(x), 0, 1, this.height);
     }
+    this.pen.save();
+    this.pen.clip(new Path2D(`M ${this.left} 0 H ${this.width} V ${this.height} H ${this.left} Z`));
     edges.forEach((edge) => this.arrow(edge));
+    this.pen.restore();
     if (selected && selected.end >= from && selected.start <= to) {
       const [[top, tall], left] = [this.band(selected), this.x(selected.start)];
       this.using("text").lineWidth = 2;
@@ -241,7 +233,9 @@ export class Painter {
   arrow({ first, then, reason }) {
     const times = [reason === "call" ? first.start : first.end, then.row.kind === "calls" ? then.end : then.start];
     if (Math.max(...times) < this.scene.from || Math.min(...times) > this.scene.to) return;
-    const [[x1, x2], [y1, y2]] = [times.map((ns) => this.x(ns)), [first, then].map((it) => this.band(it)[0] + 9)];
+    // An end that is out of view lies beyond the edge, but not so far that the line seems level.
+    const [x1, x2] = times.map((ns) => this.x(ns) + (ns < this.scene.from ? -200 : ns > this.scene.to ? 200 : 0));
+    const [y1, y2] = [first, then].map((it) => this.band(it)[0] + 9);
     const [pen, angle] = [this.using("text"), Math.atan2(y2 - y1, x2 - x1)];
     pen.lineWidth = 1.3;
     pen.setLineDash(reason === "implicit" ? [4, 3] : []);

@@ -1,7 +1,8 @@
 // The ranks of a job: a heat map over time, and a table that names what sets each apart.
 
 import { amend, go, inTable, link, onTimeline, setting, watch } from "./address.js";
-import { button, colourKey, eachFrame, el, keepDrawn, penFor, refill, section, stack } from "./dom.js";
+import { eachFrame, keepDrawn, palette, penFor } from "./canvas.js";
+import { button, colourKey, el, note, refill, section, stack } from "./dom.js";
 import { marked, moment, quantity, shortened, time, valueOf, whole } from "./format.js";
 import { named, numeric, table } from "./table.js";
 
@@ -94,9 +95,7 @@ class HeatMap {
   paint() {
     const { canvas, groups, heat, span } = this;
     const [width, tall] = [this.element.clientWidth, this.rowHeight()];
-    const [pen, style] = [penFor(canvas, width, HEAT_AXIS + groups.length * tall), getComputedStyle(canvas)];
-    const use = (/** @type {string} */ colour, alpha = 1) =>
-      Object.assign(pen, { fillStyle: style.getPropertyValue(`--${colour}`), globalAlpha: alpha });
+    const use = palette(penFor(canvas, width, HEAT_AXIS + groups.length * tall));
     const x = (/** @type {number} */ share) => Math.round(HEAT_LABELS + share * (width - HEAT_LABELS));
     groups.forEach(({ first, last, shown }, row) => {
       const [top, shades] = [HEAT_AXIS + row * tall, heat.rows[shown]];
@@ -130,11 +129,14 @@ export function ranks(report) {
     el("span", {}, "For this rank alone, report again with ", el("code", {}, `--rank ${it.rank}`)));
   const [from, to] = report.timeline.span;
   return section("Ranks",
-    imbalance && el("p", {}, link(`Rank ${imbalance.slowest_rank}`, inTable("ranks", imbalance.slowest_rank)),
+    imbalance && imbalance.percent >= 1 && el("p", {},
+      link(`Rank ${imbalance.slowest_rank}`, inTable("ranks", imbalance.slowest_rank)),
       ` spends ${quantity(imbalance.percent, "%")} longer in kernels than the mean rank.`),
     heat && new HeatMap(heat, [report.time ? to - report.time.wall_ns : from, to]).element,
     heat && colourKey([["busy", "in kernels and copies; paler where it is idle or in a collective"],
       ["sampled", "not timed"]]),
+    heat && heat.rows.length > HEAT_ROWS &&
+      note("Each row shows the rank of its group that is least like the median. Select a row for all of its ranks."),
     table(list, [
       { title: "Rank", key: (it) => it.rank, cell: (it) => String(it.rank) },
       named("Machine", (it) => it.host),

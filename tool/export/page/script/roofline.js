@@ -77,7 +77,7 @@ function chart(points) {
       `${x.at(it)},${y.at(Math.min(flops, it * (bandwidth ?? Infinity)))}`);
     const peaks = [bandwidth && quantity(bandwidth, "B/s"), quantity(flops, "FLOP/s")].filter(Boolean);
     parts.push(svg("polyline", { class: "roof", points: corners.join(" ") }),
-      label(width - 18, y.at(flops) - 7, "end", `peak ${peaks.join(", ")}`, "strong"));
+      label(left + 6, y.at(flops) - 7, "start", `peak ${peaks.join(", ")}`, "strong"));
   }
   /** @type {number[][]} */
   const labelled = [];
@@ -87,10 +87,11 @@ function chart(points) {
     const circle = svg("circle", { cx, cy, r, fill: `var(--${dot.verdict})`, opacity: 0.85 }, svg("title", {}, title));
     circle.addEventListener("click", () => go(inTable("kernels", dot.id)));
     parts.push(circle);
-    if (labelled.length < 8 && labelled.every(([a, b]) => Math.abs(a - cx) > 150 || Math.abs(b - cy) > 16)) {
+    const room = 7 * Math.min(34, Math.max(...dots.slice(0, 8).map((it) => it.label.length)));
+    if (labelled.length < 8 && labelled.every(([a, b]) => Math.abs(a - cx) > room || Math.abs(b - cy) > 16)) {
       labelled.push([cx, cy]);
       const anchor = cx > width - 90 ? "end" : cx < left + 80 ? "start" : "middle";
-      parts.push(label(cx, cy - r - 5, anchor, shortened(dot.label, 34), "strong"));
+      parts.push(label(cx, cy + r + 13, anchor, shortened(dot.label, 34), "strong"));
     }
   }
   const described = { role: "img", "aria-label": "Roofline. The table below has its figures." };

@@ -78,7 +78,7 @@ class Table {
   /** @type {(key: string, value: string) => void} */
   set(key, value) {
     this.own[key] = value;
-    if (this.options.name) amend({ [`${this.options.name}.${key}`]: value });
+    if (this.options.name) amend({ at: this.options.name, [`${this.options.name}.${key}`]: value });
     else this.render();
   }
 

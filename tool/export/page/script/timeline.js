@@ -1,20 +1,26 @@
 // The timeline: its view, subject and selection, all of which it reads from the address.
 
 import { amend, go, link, onTimeline, setting, watch } from "./address.js";
-import { button, colourKey, eachFrame, el, keepDrawn, penFor, refill, section, warning } from "./dom.js";
+import { eachFrame, keepDrawn, penFor } from "./canvas.js";
+import { button, colourKey, el, refill, section, warning } from "./dom.js";
 import { Edges, isCritical } from "./edges.js";
 import { counted, moment, time, whole } from "./format.js";
 import { listen } from "./gestures.js";
 import { Painter } from "./paint.js";
-import { LANE_HEIGHT, arrange, distance, gutter, itemKey, laneAt, nearest, pinnedHeight, unpack } from "./rows.js";
+import { LANE_HEIGHT, PERIODS, arrange, gutter, pinnedHeight, unpack } from "./rows.js";
+import { distance, itemKey, laneAt, nearest } from "./rows.js";
 import { selectionDetails, tooltip, zoomedTo } from "./selection.js";
 import { subjectOf } from "./subject.js";
 
 const SHORTEST_VIEW_NS = 100;
+const HINT = "Select a slice with a click, a tap or the arrow keys; Enter zooms to it. Drag to pan. Ctrl and the " +
+  "wheel, a pinch or a double click zooms; W, A, S and D work too. An idle device has the pale colour of each cause. " +
+  "Of short calls, only those that enqueued a command are drawn.";
 
 /** @type {[string, string][]} */
 const MEANINGS = [
-  ["k0", "kernel"], ["copy", "copy"], ["range", "range"], ["mark", "mark"], ["startup", "start-up"], ["build", "build"],
+  ["busy", "busy; kernels are shades of it"], ["copy", "copy"], ["range", "range"], ["mark", "mark"],
+  ["startup", "start-up"], ["build", "build"],
   ["allocation", "allocation"], ["transfer", "copy call"], ["launch", "launch"], ["wait", "wait"],
   ["other_calls", "other call"], ["communication", "MPI"], ["program", "own code"], ["failed", "failure"],
   ["sampled", "only counted"], ["paused", "paused"], ["overwritten", "overwritten"], ["lost", "lost"],
@@ -30,6 +36,8 @@ export class TimelineView {
     this.path = this.rows.find((row) => row.kind === "critical");
     /** By process, as far as they have been needed. @type {Map<number | undefined, Edges>} */
     this.edges = new Map();
+    /** A pasted address keeps its own view, even if that has left the selection behind. */
+    this.followsSelection = false;
     /** @type {Subject | undefined} */
     this.subject = undefined;
     /** @type {Scene} */
@@ -51,6 +59,7 @@ export class TimelineView {
     watch(["subject", "critical"], () => this.readSubject());
     watch(["subject", "view"], () => this.readView());
     watch(["subject", "select"], () => this.readSelection());
+    this.followsSelection = true;
     listen(this);
     keepDrawn(this.frame, this.redraw);
     this.frame.addEventListener("scroll", this.redraw);
@@ -59,7 +68,11 @@ export class TimelineView {
 
   assemble() {
     const { resolution, records, records_left_out: leftOut, processes_left_out: processes } = this.timeline;
-    const used = new Set(this.rows.flatMap((row) => [...new Set(row.items.map((it) => it.label.colour))]));
+    const used = new Set();
+    for (const { label, parts = [] } of this.rows.flatMap((row) => row.items)) {
+      used.add(label.kernel == null ? label.colour : "busy").add(label.colour);
+      for (const [kind] of parts) used.add(PERIODS[kind].colour);
+    }
     return section("Timeline",
       el("div", { class: "tools" },
         button("+", () => this.zoom(0.5), { "aria-label": "Zoom in" }),
@@ -67,10 +80,7 @@ export class TimelineView {
         button("Reset", () => this.reset()), this.path && this.toggle, this.shown),
       this.banner, this.frame, this.tip, this.details,
       colourKey(MEANINGS.filter(([colour]) => used.has(colour))),
-      el("p", { class: "soft", id: "keys" },
-        "Select a slice with a click, a tap or the arrow keys; Enter zooms to it. " +
-        "Drag to pan. Ctrl and the wheel, a pinch or a double click zooms; W, A, S and D work too. " +
-        "Of short calls, only those that enqueued a command are drawn."),
+      el("p", { class: "soft", id: "keys" }, HINT),
       resolution > 0 && warning(
         `Summarized: of ${whole(records)} records, those shorter than ${time(resolution)} are merged with ` +
         "their neighbours. The tables count every one. For more detail in this view, report again with ", this.flags),
@@ -123,11 +133,9 @@ export class TimelineView {
     refill(this.details, ...item ? selectionDetails(item, { rows, edges: scene.edges, report, critical }) : []);
     this.wanted = item ?? this.wanted;
     this.redraw();
-    if (item && (item.end < scene.from || item.start > scene.to) && this.isPlaced) {
+    if (item && (item.end < scene.from || item.start > scene.to) && this.followsSelection) {
       this.move(item.start - (scene.to - scene.from) / 3, scene.to - scene.from);
     }
-    /** A pasted address has its own view, which may have left the selection behind. */
-    this.isPlaced = true;
   }
 
   /** The selection's interval, or else the view's. @returns {Interval} */
@@ -148,7 +156,7 @@ export class TimelineView {
 
   /** @type {(from: number, length: number) => void} */
   move(from, length) {
-    amend({ view: [from, from + length].map(Math.round).join() });
+    amend({ at: "timeline", view: [from, from + length].map(Math.round).join() });
   }
 
   /** Keeps the selection in its place, if it is in view. @param {number} factor @param {number} [fixed] */
@@ -168,7 +176,7 @@ export class TimelineView {
   }
 
   toggleCritical() {
-    amend({ critical: setting("critical") ? "" : "1" });
+    amend({ at: "timeline", critical: setting("critical") ? "" : "1" });
   }
 
   zoomToSelection() {
@@ -178,7 +186,7 @@ export class TimelineView {
 
   /** @param {Item | undefined} item */
   select(item) {
-    amend({ select: item ? itemKey(item) : this.subject ? "none" : "" });
+    amend({ at: "timeline", select: item ? itemKey(item) : this.subject ? "none" : "" });
   }
 
   /**

@@ -40,7 +40,10 @@ impl Flame {
     }
 
     pub fn finish(self, report: &Report, origin: u64) -> Option<FlameData> {
-        let (all, idle) = (&self.0, &report.course.held_back);
+        // As in JSON's `idle_ns`, the time within a call is not the program's own.
+        let mut idle = report.course.held_back.clone();
+        (idle.all).retain(|it| !report.index.stacks[it.stack.0].is_in_call);
+        let (all, idle) = (&self.0, &idle);
         let mut weights = FxHashMap::<usize, u64>::default();
         for time in all.all.iter().chain(&idle.all) {
             let weight = weights.entry(time.stack.0).or_default();

@@ -34,7 +34,7 @@ macro_rules! scripts {
 
 /// Each after those that it imports. They become one module, so their imports are left out.
 const SCRIPTS: &[&str] = &scripts!(
-    "dom" "format" "address" "sites" "table" "overview" "roofline" "kernels" "lists" "ranks"
+    "dom" "canvas" "format" "address" "sites" "table" "overview" "roofline" "kernels" "lists" "ranks"
     "rows" "edges" "subject" "paint" "selection" "gestures" "timeline" "flame" "diff" "main"
 );
 
