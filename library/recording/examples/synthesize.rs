@@ -5,10 +5,12 @@
 
 use std::error::Error;
 use wavemeter_recording::{
-    Command, Device, DeviceTime, Geometry, HostTime, Kind, NameId, Queue, Recorder, Shape,
+    Api, Call, Class, Command, Device, DeviceTime, Edge, Fact, Function, Geometry, HostTime, Kind,
+    NameId, Queue, Recorder, Shape,
 };
 
 const THREADS: u64 = 4;
+const WAIT_EVERY: u64 = 1000;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -19,6 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         _ => return Err("usage: synthesize FOLDER LAUNCHES [KERNELS] [--live]".into()),
     };
     let recorder = &Recorder::create(folder.as_ref())?;
+    recorder.note(Fact::Edges);
     let device = recorder.device(&Device {
         name: "Simulated device".into(),
         ..Device::default()
@@ -47,7 +50,8 @@ fn launch(
     live: bool,
 ) {
     let queue = recorder.queue(queue);
-    let mut now = if live { HostTime::now().0 } else { 1_000 };
+    let mut now = HostTime::now().0;
+    let finish = recorder.function(&Function::new("clFinish", Api::OpenCl, Class::Wait));
     for launch in 0..launches {
         let command = Command {
             shape: Shape {
@@ -74,5 +78,15 @@ fn launch(
         recorder
             .enqueue(&command, &[])
             .complete(DeviceTime(start), DeviceTime(now));
+        if launch % WAIT_EVERY == WAIT_EVERY - 1 {
+            let call = Call {
+                function: finish,
+                thread: command.thread,
+                start: command.returned,
+                end: HostTime(now),
+                ..Call::default()
+            };
+            recorder.call(&call, &[Edge::Queue(queue)]);
+        }
     }
 }

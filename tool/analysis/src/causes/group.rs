@@ -101,7 +101,7 @@ pub struct Rounds {
     /// The latest of those kernels.
     pub subject: Option<usize>,
     pub is_on_cpu: bool,
-    /// The waits that came after a copy to the host, which the program presumably goes on to read.
+    /// The waits that came after a copy to the host or to another device, which presumably needs it.
     pub for_results: u64,
     /// The program's own code between each wait and the thread's next command.
     pub own_after_ns: u64,

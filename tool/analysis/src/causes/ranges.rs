@@ -53,7 +53,8 @@ impl Ranges {
     }
 
     pub fn finish(&self, report: &mut Report) {
-        let lacks_times = report.untimed + report.impossible_timestamps > 0;
+        let lacks_times = report.ledger.enqueued > report.ledger.recorded + report.ledger.failed
+            || report.untimed + report.impossible_timestamps > 0;
         for range in &mut report.ranges {
             range.is_lower_bound = lacks_times || report.evidence.stretch.is_sampled;
             [range.commands, range.device_ns] = self.names[range.id];

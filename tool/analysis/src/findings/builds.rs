@@ -51,6 +51,14 @@ fn repeated(priced: &Priced) -> Option<Finding> {
 fn slow(priced: &Priced) -> Option<Finding> {
     let all_ns = priced.sum(building_ns);
     let mut message = format!("Compiling and loading kernels took {}", time(all_ns));
+    if priced
+        .report
+        .time
+        .as_ref()
+        .is_some_and(|run| all_ns > run.wall_ns)
+    {
+        message += " on all threads together";
+    }
     let deferred_ns = priced.sum(|it| building_ns(it) * u64::from(it.key.subject.is_some()));
     if deferred_ns > all_ns / 20 {
         message += &format!(", {} of it at first launches", time(deferred_ns));

@@ -118,6 +118,7 @@ pub fn object_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
             "idle-gap",
             "tiny-transfers",
             "wait-per-launch",
+            "no-overlap",
         ];
         Some(finding)
     }))

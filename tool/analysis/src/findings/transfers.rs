@@ -68,7 +68,7 @@ pub fn tiny(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     Vec::from_iter(Proposal::of("tiny-transfers", parts, |priced| {
         let copies = priced.sum(|it| it.count);
         let message = format!(
-            "Copies of {} on average took {} each, nearly all of it overhead.",
+            "Copies of {} on average took {} each from their call to their end, nearly all of it overhead.",
             bytes(priced.sum(|it| it.bytes) / copies),
             time(priced.sum(copying_ns) / copies)
         );

@@ -89,18 +89,21 @@ fn turns(priced: &Priced) -> Option<Finding> {
     let (name, rounds) = (priced.name(wait), wait.rounds);
     let kernel = priced.report.label(rounds.subject?);
     let waited = format!(
-        "{name} waited {} for {} of kernels such as {kernel}",
-        count(rounds.count, "time"),
-        time(rounds.kernel_ns / rounds.count)
+        "{name} waited {} at a time for kernels such as {kernel}",
+        time(wait.call_ns / wait.count)
     );
-    let is_for_results = priced
-        .changed()
-        .any(|it| 2 * it.rounds.for_results > it.count);
+    let is_for_results = 2 * priced.sum(|it| it.rounds.for_results) >= rounds.count;
     let among_devices = priced.changed().any(changes_device);
     let (message, remedy) = if among_devices {
+        let remedy = match is_for_results {
+            true => {
+                "One device uses the other's results. If there are independent batches, start the next while the first moves on."
+            }
+            false => "Enqueue on every device first, and only then wait for them.",
+        };
         (
-            format!("The devices take turns: {waited} before the next device got its work."),
-            "Enqueue on every device first, and only then wait for them.",
+            format!("The devices take turns: {waited}, before the next device got its work."),
+            remedy,
         )
     } else {
         let own = time(priced.sum(|it| it.rounds.own_after_ns) / rounds.count);
@@ -119,7 +122,7 @@ fn turns(priced: &Priced) -> Option<Finding> {
     };
     Some(Finding {
         // A CPU device has no cores to spare for the host, and results may be needed at once.
-        is_upper_bound: !among_devices && (is_for_results || rounds.is_on_cpu),
+        is_upper_bound: is_for_results || rounds.is_on_cpu,
         explains: &["idle-gap", "hot-kernel", "wait-per-launch"],
         ..priced.finding(name, message, remedy)
     })

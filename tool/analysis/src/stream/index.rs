@@ -27,6 +27,8 @@ pub struct Subject {
     pub class: Class,
     pub name: Arc<str>,
     pub symbol: Arc<str>,
+    /// A kernel that communicates between ranks, and spends much of its time waiting for them.
+    pub is_collective: bool,
 }
 
 /// A subject on one device. Kernels of one name from different programs are different variants.
@@ -128,6 +130,7 @@ impl Index {
                 self.subjects.push(Subject {
                     class,
                     name: name.clone(),
+                    is_collective: crate::is_collective(name.as_bytes()),
                     symbol: if symbol == **name {
                         name.clone()
                     } else {

@@ -152,7 +152,9 @@ impl Tally {
         time: u64,
     ) {
         if let Some(rank) = rank.and_then(|rank| self.ranks.get_mut(&rank)) {
-            match index.subjects[command.subject].class {
+            let subject = &index.subjects[command.subject];
+            match subject.class {
+                Class::Kernel if subject.is_collective => rank.kernel_calls += count,
                 Class::Kernel => {
                     rank.kernel_calls += count;
                     rank.kernel_ns = rank.kernel_ns.saturating_add(time);

@@ -191,7 +191,11 @@ impl Page<'_> {
             Column::optional("Bandwidth", 1),
         ]);
         let copies = title == "Copy";
-        if !copies && !self.matters(operations.first().map_or(0, |it| it.timing.weight())) {
+        // A marker's time is that of the commands which it waits for.
+        let mut working = operations
+            .iter()
+            .filter(|it| !matches!(&*it.kind, "Marker" | "Barrier"));
+        if !copies && !self.matters(working.next().map_or(0, |it| it.timing.weight())) {
             return;
         }
         let report = self.report;

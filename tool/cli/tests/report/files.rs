@@ -4,7 +4,6 @@ use crate::{Made, assert_has, csv, succeed};
 use serde_json::json;
 use std::fs;
 use std::process::Command;
-use wavemeter_analysis::Run;
 
 #[test]
 fn a_failed_export_leaves_nothing_and_spares_the_last_one() {

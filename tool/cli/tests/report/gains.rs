@@ -145,6 +145,7 @@ fn the_programs_own_code_in_one_gap_or_in_many() {
 #[test]
 fn a_thread_that_builds_unused_programs_is_not_blamed_for_another_ones_sleep() {
     let program = |it: &mut Executor, fixed| {
+        it.build(7, 0);
         (it.script.thread, it.script.detail.program) = (2, 7);
         times(if fixed { 0 } else { 24 }, |n| it.build(100 + n, 100 * MS));
         (it.script.thread, it.now) = (1, 0);
@@ -173,6 +174,22 @@ fn a_build_holds_back_the_threads_that_are_started_after_it_or_wait_for_it() {
         it.build(7, if fixed { 0 } else { 500 * MS });
         it.script.thread = 1;
         it.compute(50);
+        it.launch("k", 100 * MS);
+    });
+}
+
+#[test]
+fn a_thread_that_compiles_what_another_then_loads_holds_it_back() {
+    assert_gain("slow-build", |it, fixed| {
+        (it.script.thread, it.script.detail.program, it.now) = (2, 7, 10);
+        it.call(
+            "hiprtcCompileProgram",
+            if fixed { 0 } else { 500 * MS },
+            |it| it.subject = 3,
+        );
+        it.script.thread = 1;
+        it.compute(50);
+        it.build(7, MS);
         it.launch("k", 100 * MS);
     });
 }

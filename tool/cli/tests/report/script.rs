@@ -64,7 +64,7 @@ impl Script {
     pub fn function(&self, name: &str) -> FunctionId {
         let class = match name {
             "clCreateContext" => Class::Startup,
-            "clBuildProgram" => Class::Build,
+            "clBuildProgram" | "hiprtcCompileProgram" => Class::Build,
             "clCreateBuffer" | "clReleaseMemObject" => Class::Allocation,
             "clEnqueueWriteBuffer" | "clEnqueueReadBuffer" => Class::Transfer,
             "clEnqueueNDRangeKernel" | "clSetKernelArg" => Class::Launch,

@@ -1,6 +1,6 @@
 //! The steps and groups of calls that have a record.
 
-use super::Collector;
+use super::{Build, Collector};
 use crate::causes::group::{Group, Key, Role};
 use crate::causes::step::{Action, Target};
 use crate::causes::walk::LATE_NS;
@@ -181,7 +181,12 @@ impl Collector {
             let thread = process.thread(call.raw.thread, &mut self.facts);
             thread.rebuilding = (builds > 1).then_some(call.site);
             if builds == 1 && known < MAX_REMEMBERED {
-                thread.built.push((program, end));
+                let function = call.function;
+                thread.built.push(Build {
+                    function,
+                    program,
+                    end,
+                });
             }
             key.is_whole_build = true;
         }
@@ -201,6 +206,9 @@ impl Collector {
             // Objects with the same subject are kernels of the same name and program.
             key.is_remade =
                 process.makers.contains_key(&subject) || process.recycling.contains(&key.site);
+            if key.is_remade && key.cause == Cause::Startup {
+                key.cause = Cause::Allocation;
+            }
             if process.makers.len() < MAX_REMEMBERED {
                 process.makers.insert(subject, key.site);
             }
@@ -211,6 +219,9 @@ impl Collector {
         } else if key.has(Traits::FREES) || key.has(Traits::DESTROYS) {
             key.site = process.makers.remove(&subject).unwrap_or(key.site);
             process.recycling.insert(key.site);
+            if key.cause == Cause::OtherCalls {
+                key.cause = Cause::Allocation;
+            }
         }
     }
 }

@@ -148,7 +148,8 @@ impl Collector {
             call,
             device: command.device,
             bytes: raw.bytes.unwrap_or(0),
-            is_download: raw.shape.kind.direction() == Some(Direction::DeviceToHost)
+            is_download: raw.shape.ends[0] != raw.shape.ends[1]
+                || raw.shape.kind.direction() == Some(Direction::DeviceToHost)
                 || matches!(
                     raw.shape.kind,
                     Kind::MAP_BUFFER | Kind::MAP_IMAGE | Kind::SVM_MAP

@@ -90,14 +90,20 @@ struct Thread {
     /// Its latest command, whose call's record may be the next event.
     pending: Option<Pending>,
     leads_to_commands: bool,
-    /// The programs that it built, each with the end of that call.
-    built: Vec<(u64, u64)>,
+    built: Vec<Build>,
     /// The site of its latest build, if that was a repeat.
     rebuilding: Option<Option<usize>>,
     has_new_memory: bool,
     /// The id of its latest call that waited for commands which it did not name.
     implicit: Option<u64>,
     round: calls::Round,
+}
+
+/// A program's first build.
+struct Build {
+    function: usize,
+    program: u64,
+    end: u64,
 }
 
 impl Collector {
@@ -310,13 +316,20 @@ impl Collector {
     fn end_threads(&mut self, main: u32) {
         let process = &self.process;
         let has_commands = !process.queues.is_empty();
+        let was_launched = |program: u64| process.launched_programs.contains(&program);
+        // What a function such as hiprtcCompileProgram makes is launched under another hash.
+        let builds = process
+            .builds
+            .keys()
+            .filter(|(.., program)| was_launched(*program));
+        let traceable = FxHashSet::from_iter(builds.map(|(function, ..)| *function));
+        let is_used = |it: &&Build| was_launched(it.program) || !traceable.contains(&it.function);
         for (id, thread) in &process.threads {
-            let was_launched = |program: &u64| process.launched_programs.contains(program);
-            let used = Vec::from_iter(thread.built.iter().filter(|it| was_launched(&it.0)));
+            let used = Vec::from_iter(thread.built.iter().filter(is_used));
             let matters =
                 *id == main || thread.leads_to_commands || !used.is_empty() || !has_commands;
             self.facts.threads[thread.number as usize].is_bystander = !matters;
-            let releases = used.iter().map(|(_, end)| (*end, Action::Release));
+            let releases = used.iter().map(|it| (it.end, Action::Release));
             let end = thread.until.filter(|_| *id != main);
             for (time, action) in releases.chain(end.map(|time| (time, Action::End))) {
                 let thread = thread.number;
@@ -391,9 +404,7 @@ impl Collector {
         }
         self.facts.devices = self.devices.iter().map(DeviceSample::usual).collect();
         let subjects = report.index.subjects.iter();
-        self.facts.collectives = subjects
-            .map(|it| crate::is_collective(it.name.as_bytes()))
-            .collect();
+        self.facts.collectives = subjects.map(|it| it.is_collective).collect();
 
         let (facts, groups) = (&self.facts, &self.groups.all[..]);
         let ranges = Ranges::new(report.index.annotations.len());

@@ -183,8 +183,15 @@ impl Walk<'_> {
         if has_blocked {
             awaited.pass(after.length(), 0, changes, |it| it.call);
         } else {
+            // More than a call's usual time was for commands without times, and those still have to run.
             let share = |it: &Change| it.call.max(f64::from(it.drops_wait));
-            node.pass(span.length() - enqueuing_ns, 0, changes, share);
+            node.pass(
+                (span.length() - enqueuing_ns).min(LOOP_NS),
+                0,
+                changes,
+                share,
+            );
+            node.time = span.end;
         }
         node.join(awaited);
         awaited.clear();

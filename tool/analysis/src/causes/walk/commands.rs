@@ -155,10 +155,12 @@ impl Walk<'_> {
 
     fn untimed(&mut self, thread: &Thread, time: u64, queue: u32, coverage: Coverage) {
         let process = self.process_of(thread);
-        let untimed = &mut self.processes[process].untimed;
-        let Some(device) = self.facts.queues[queue as usize].device else {
+        // HIP names a command's queue only when it has run.
+        let any = self.facts.processes[process].devices.first().copied();
+        let Some(device) = self.facts.queues[queue as usize].device.or(any) else {
             return;
         };
+        let untimed = &mut self.processes[process].untimed;
         if untimed.iter().any(|it| it.0 == queue) {
             return;
         }
@@ -170,7 +172,7 @@ impl Walk<'_> {
                 self.devices.add(Work::unknown(device, span, coverage));
             }
         } else {
-            untimed.push((queue, time, coverage));
+            untimed.push((queue, Work::unknown(device, Span::at(time), coverage)));
         }
         if let Some(hold) = thread.at.holds.iter().find(|it| it.device == device) {
             self.devices.offer(hold, thread.at.thread, time, time);

@@ -25,8 +25,8 @@ struct Process {
     /// The thread that made the latest step.
     latest_thread: Option<u32>,
     releases: Releases,
-    /// Commands without times that may still be running: their queue, since when, and why.
-    untimed: Vec<(u32, u64, Coverage)>,
+    /// Commands without times that may still be running: each queue with the first of them.
+    untimed: Vec<(u32, Work)>,
     /// Why a long wait may be for commands that have no record.
     doubt: Option<Coverage>,
     /// By user event: the device and the start of the first command that waits for it.
@@ -307,11 +307,9 @@ impl<'a> Walk<'a> {
         let ended = self.processes[process]
             .untimed
             .extract_if(.., |it| picks(it.0));
-        for (queue, start, coverage) in ended {
-            if let Some(device) = self.facts.queues[queue as usize].device {
-                let span = Span { start, end: time };
-                self.devices.add(Work::unknown(device, span, coverage));
-            }
+        for (_, work) in ended {
+            let end = time.max(work.start);
+            self.devices.add(Work { end, ..work });
         }
     }
 }
