@@ -243,6 +243,16 @@ void pageable_copies() {
   }
 }
 
+void pinned_copies() {
+  char *device = device_array<char>(kMiB), *host = pinned_array<char>(kMiB);
+  hipStream_t stream = new_stream();
+  for (int round = 0; round < 5; round++) {
+    ticks(1, stream);
+    CHECK(hipMemcpyAsync(host, device, kMiB, hipMemcpyDeviceToHost, stream));
+    CHECK(hipStreamSynchronize(stream));
+  }
+}
+
 void expect_bytes(const char* device, size_t count, char value) {
   std::vector<char> host(count);
   CHECK(hipMemcpy(host.data(), device, count, hipMemcpyDeviceToHost));
@@ -300,7 +310,7 @@ void shares() {
 int main(int argc, char** argv) {
 #define SCENARIO(function) {#function, function}
   const std::map<std::string, void (*)()> all = {
-      SCENARIO(branches),
+      SCENARIO(branches),     SCENARIO(pinned_copies),
       SCENARIO(captures),     SCENARIO(chain),           SCENARIO(graphs),  SCENARIO(idles),
       SCENARIO(other_memory), SCENARIO(pageable_copies), SCENARIO(replays), SCENARIO(round_trips),
       SCENARIO(shares),       SCENARIO(two_gpus),        SCENARIO(waits),   SCENARIO(workers),

@@ -315,3 +315,9 @@ assert count.value == 2";
     let run = Run::sim("gfx90a,gfx90a", python()).stack(Stack::Rocm7);
     run.args(["-c", script]).succeed();
 }
+
+#[test]
+fn hip_7_2s_copies_between_a_kernel_and_a_wait_have_times() {
+    let run = facts("gfx90a", Stack::Rocm7, &["pinned_copies"]);
+    assert_complete(&run.traced().succeed().report(), 5 * 2);
+}

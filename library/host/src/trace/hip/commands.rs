@@ -19,6 +19,8 @@ use wavemeter_recording::{BootTime, CallDetail, Command, HostTime, Shape, Traits
 
 /// HIP copies pageable memory up to this size aside and returns. For more, it waits.
 const STAGED_BYTES: u64 = 1 << 20;
+/// HIP has a kernel copy up to this size, and the copy engine anything larger.
+const BY_KERNEL_BYTES: u64 = 16 << 10;
 /// What a copy is taken to manage when a batch is sized: PCIe's speed.
 const BYTES_PER_NS: u64 = 16;
 
@@ -331,6 +333,18 @@ impl HipCall {
                 request.bytes,
             )),
         };
+        // HIP 7.2 puts a barrier between a kernel and the copy engine, and may then give the copy
+        // the barrier's end. After a marker it needs none.
+        let is_within_device = matches!(signature.kind, Kind::FILL_BUFFER | Kind::COPY_BUFFER)
+            && request.direction.is_some()
+            && from == to;
+        if self.layout.mixes_copy_times
+            && matches!(fate, Fate::Timed(_))
+            && !is_within_device
+            && request.bytes.is_none_or(|bytes| bytes > BY_KERNEL_BYTES)
+        {
+            hip.add_marker(stream, self.device);
+        }
         self.follow(Op::Copy, fate, Some(copy))
     }
 

@@ -133,9 +133,20 @@ impl HipTracer {
     #[inline(never)]
     pub fn end_batch(&self, stream: &Stream, asker: Asker) {
         if stream.batch.is_owed() {
-            self.ask(stream, asker, |runtime, handle| runtime.query(handle));
+            self.ask(stream, asker, Runtime::query);
         }
         stream.batch.close();
+    }
+
+    /// For the stream on which the calling thread is about to enqueue. An event always adds a marker,
+    /// and a query only after most kernels. But a handle of 0 may stand for the thread's own stream,
+    /// and an event on the null stream would then make the blocking streams wait for each other.
+    pub fn add_marker(&self, stream: &Stream, device: c_int) {
+        if stream.sort == Sort::Null || stream.device.ordinal != device {
+            self.ask(stream, Asker::Program(device), Runtime::query);
+        } else {
+            call::hidden(|| runtime().inspect(|runtime| runtime.record_event(stream.handle)));
+        }
     }
 
     /// Ends the batch for certain if the stream is idle, and then returns true.

@@ -58,6 +58,9 @@ pub struct Runtime {
     capture_info: CaptureInfo,
     stream_synchronize: StreamCall,
     stream_query: StreamCall,
+    event_create: unsafe extern "C" fn(&mut usize, c_int) -> c_int,
+    event_record: unsafe extern "C" fn(usize, usize) -> c_int,
+    event_destroy: unsafe extern "C" fn(usize) -> c_int,
     pub get_function: unsafe extern "C" fn(*mut c_void, usize, *const c_char) -> c_int,
     pub graphs: Option<GraphApi>,
     demangle: Option<Demangle>,
@@ -140,6 +143,9 @@ impl Runtime {
             pci_bus_id: function!(c"hipDeviceGetPCIBusId"),
             capture_info: function!(c"hipStreamGetCaptureInfo_v2"),
             get_function: function!(c"hipModuleGetFunction"),
+            event_create: function!(c"hipEventCreateWithFlags"),
+            event_record: function!(c"hipEventRecord"),
+            event_destroy: function!(c"hipEventDestroy"),
             graphs: graphs().ok(),
             device_synchronize: function!(c"hipDeviceSynchronize"),
             exchange_capture_mode: function!(c"hipThreadExchangeStreamCaptureMode"),
@@ -259,6 +265,19 @@ impl Runtime {
     pub fn synchronize(&self, stream: usize) -> c_int {
         // SAFETY: it takes a handle.
         unsafe { (self.stream_synchronize)(stream) }
+    }
+
+    /// Records an event that nobody waits for. The stream is of the thread's device.
+    pub fn record_event(&self, stream: usize) {
+        const DISABLE_TIMING: c_int = 2;
+        let mut event = 0;
+        // SAFETY: the event is ours, and HIP keeps its marker for as long as that runs.
+        unsafe {
+            if (self.event_create)(&mut event, DISABLE_TIMING) == SUCCESS {
+                (self.event_record)(event, stream);
+                (self.event_destroy)(event);
+            }
+        }
     }
 
     pub fn synchronize_device(&self) -> c_int {
