@@ -123,6 +123,27 @@ static void images(void) {
     print_numbers(1024);
 }
 
+/* For GPUs: a blur between images of normalized bytes, with its loads on line 5. */
+static void blur(void) {
+    cl_kernel kernel = build(
+        "constant sampler_t EDGE = CLK_ADDRESS_CLAMP_TO_EDGE;\n"
+        "kernel void blur(read_only image2d_t in, write_only image2d_t out) {\n"
+        "  int2 at = (int2)(get_global_id(0), get_global_id(1));\n"
+        "  float4 sum = 0;\n"
+        "  for (int i = 0; i < 20 * get_image_width(in); i++) sum = sum / 2 + read_imagef(in, EDGE, at + i % 9);\n"
+        "  write_imagef(out, at, sum / 2);\n"
+        "}",
+        "", "blur");
+    const cl_image_desc square = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 64, .image_height = 64};
+    cl_mem in = image(CL_MEM_COPY_HOST_PTR, CL_UNORM_INT8, square), out = image(0, CL_UNORM_INT8, square);
+    const size_t origin[3] = {0}, region[] = {64, 64, 1};
+    SET(kernel, 0, in);
+    SET(kernel, 1, out);
+    CHECK(clEnqueueNDRangeKernel(queue, kernel, 2, NULL, region, NULL, 0, NULL, NULL));
+    CHECK(clEnqueueReadImage(queue, out, CL_TRUE, origin, region, 0, 0, numbers, 0, NULL, NULL));
+    print_numbers(N);
+}
+
 static const char *ADD = "kernel void add(global uint *to, global const uint *from) {\n"
                          "  to[get_global_id(0)] += from[get_global_id(0)];\n}";
 
@@ -286,7 +307,8 @@ int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
         SCENARIO(arguments), SCENARIO(images), SCENARIO(svm),        SCENARIO(svm_with_pointers),
         SCENARIO(linked),    SCENARIO(cached), SCENARIO(gated),      SCENARIO(reduction),
-        SCENARIO(search),    SCENARIO(unstable), SCENARIO(arithmetic), {NULL, NULL}};
+        SCENARIO(search),    SCENARIO(unstable), SCENARIO(arithmetic), SCENARIO(blur),
+        {NULL, NULL}};
     for (int i = 0; i < 2 * N; i++) numbers[i] = 3 * i + 1;
     open_context(argc > 2 ? argv[2] : "");
     queue = new_queue(0);

@@ -145,4 +145,5 @@ pub struct RunTotals {
     pub total_ns: u64,
     /// The part of `total_ns` that the run waited for.
     pub critical_ns: u64,
+    pub shortest_ns: Option<u64>,
 }

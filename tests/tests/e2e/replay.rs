@@ -232,14 +232,14 @@ fn the_slowest_kernel_is_chosen_and_only_a_right_variant_is_recommended() {
         "{replayed:#}"
     );
     let number = |value: &Value| value.as_f64().unwrap();
-    let kept = number(&run["critical_ns"]) / number(&best["speedup"]);
-    assert!((number(&best["saves_ns"]) + kept - number(&run["critical_ns"])).abs() < 2.0);
+    let saved = number(&best["saves_ns"]) / number(&run["critical_ns"]);
+    assert!(saved > 0.5 && saved < 1.0, "{replayed:#}");
 
     let flags = ["replay", "--format", "html", "--source", "right"];
     wavemeter(flags).in_folder(&folder).succeed();
     let page = folder.read(format!("{CAPTURE}/replay.html"));
     assert!(page.contains("&lt;/td&gt;&lt;script&gt;") && !page.contains("<script"));
-    assert!(page.contains("Use right: the kernel is"), "{page}");
+    assert!(page.contains("Use right: this launch is"), "{page}");
 }
 
 #[test]

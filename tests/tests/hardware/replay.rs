@@ -65,6 +65,16 @@ fn a_replay_finds_the_slow_line_and_counts_flops() {
             is_found && number(&line["share"]) > 0.9,
             format!("the hottest line: {line}"),
         );
+        let blur = replayed(
+            "blur",
+            &["--kernel", ".", "--launch", "1"],
+            &["--pmc", "Wavefronts"],
+        );
+        let (line, notes) = (&blur["lines"][0], &blur["notes"]);
+        checks.that(
+            line["line"] == 5,
+            format!("the hottest line with images: {line} {notes}"),
+        );
         let flops = number(&arithmetic["counters"]["Flops"]);
         checks.near("FLOPs", flops, 2000.0 * f64::from(1 << 20), 0.0);
     }

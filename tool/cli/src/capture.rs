@@ -354,6 +354,7 @@ impl Launches {
                 .saturating_sub(delay_ns),
             launches: variant.timing.calls,
             total_ns,
+            shortest_ns: variant.timing.durations.quantile(0.0),
             critical_ns: (total_ns as f64 * critical_share) as u64,
         })
     }

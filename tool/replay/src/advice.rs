@@ -186,12 +186,12 @@ fn gain(replay: &Replay, trial: &Trial) -> String {
     let saved = trial.saves_ns.zip(replay.run.as_ref()).map(|(ns, run)| {
         let launches = text::count(run.launches, "launch");
         format!(
-            ", which over {launches} saves about {}",
+            ". Over the kernel's {launches} that saves about {}",
             share_of_run(replay, ns.max(0) as u64)
         )
     });
     format!(
-        "the kernel is {speedup} as fast{}.",
+        "this launch is {speedup} as fast{}.",
         saved.unwrap_or_default()
     )
 }

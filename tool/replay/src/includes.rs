@@ -5,6 +5,7 @@
 
 use crate::store::{MANIFEST, ORIGINAL, plain_name, without_bom};
 use anyhow::{Context, Result, ensure};
+use regex_lite::{Captures, Regex};
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -98,6 +99,38 @@ pub fn numbered(name: &str, text: &[u8]) -> Vec<u8> {
         numbered.push(b'\n');
     }
     numbered
+}
+
+/// Blanks the definitions of all kernels but `kept`. Directives stay, and no line moves. It reads
+/// no more of C than comments and braces, so the result may not build.
+pub fn without_other_kernels(mut source: Vec<u8>, kept: &str) -> Vec<u8> {
+    // The same text in ASCII, with comments and directives blanked.
+    let mut code = String::from_iter(
+        source
+            .iter()
+            .map(|&it| if it.is_ascii() { it as char } else { '?' }),
+    );
+    let regex = |text| Regex::new(text).expect("the expression is valid");
+    let ignored = regex(r"(?m)//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\r?\n)*.*");
+    code = ignored
+        .replace_all(&code, |it: &Captures| " ".repeat(it[0].len()))
+        .into();
+    for found in
+        regex(r"\b(?:__)?kernel\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\{").captures_iter(&code)
+    {
+        let (head, mut depth) = (found.get(0).map_or(0..0, |it| it.range()), 1);
+        let body = code[head.end..].find(|c| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            depth == 0
+        });
+        if let Some(body) = body.filter(|_| &found[1] != kept) {
+            let is_code = |at: &usize| !code.as_bytes()[*at].is_ascii_whitespace();
+            (head.start..=head.end + body)
+                .filter(is_code)
+                .for_each(|at| source[at] = b' ');
+        }
+    }
+    source
 }
 
 pub fn read_source(path: &Path) -> Result<Vec<u8>> {
@@ -206,6 +239,16 @@ mod tests {
             "#include \"a.h\"\n#include \"1-a.h.h\" /* two\nlines */\n"
         );
         assert_eq!([read("1-a.h.h"), read("b.h")], ["int inner;\n", "int b;\n"]);
+    }
+
+    #[test]
+    fn other_kernels_are_blanked_in_place() {
+        let ours = "// kernel void é() {\nkernel void ours(int x) { }\n";
+        let other = "__kernel __attribute__((a(1)))\nvoid other() {\n#if A\n{ /* } */ }\n#endif\n}";
+        let source = without_other_kernels(format!("{ours}{other} int x;").into(), "ours");
+        let source = String::from_utf8(source).unwrap();
+        let rest = Vec::from_iter(source.strip_prefix(ours).unwrap().lines().map(str::trim));
+        assert_eq!(rest, ["", "", "#if A", "/* } */", "#endif", "int x;"]);
     }
 
     #[test]

@@ -52,13 +52,12 @@ pub fn profile(
     ensure!(!hits.is_empty(), "the launch is too short to be sampled");
     let mut profile = summarize(stored, &hits)?;
     if profile.lines.is_empty() {
-        note = Some(match stored.editable() {
-            None => "no lines: the kernel was captured without source".into(),
-            Some(_) => {
-                "no lines: this runtime's code has no table of them; PoCL's has since version 7"
-                    .into()
-            }
-        });
+        let cause = match (stored.editable(), runtime) {
+            (None, _) => "the kernel was captured without source",
+            (_, Runtime::Pocl) => "PoCL gives them from version 7 on",
+            _ => "the compiler fails on this kernel when it is asked for them",
+        };
+        note = Some(format!("no lines: {cause}"));
     }
     profile.note = note;
     Ok(profile)

@@ -1,6 +1,7 @@
 //! How much faster a variant is, from launches that took turns with the unchanged one.
 
 use serde::Serialize;
+use wavemeter_capture::RunTotals;
 
 /// Smaller gains come and go with the placement of code and data.
 const LEAST_GAIN: f64 = 1.03;
@@ -37,6 +38,23 @@ impl Speedup {
         })
     }
 
+    /// What the whole program gains, if the captured launch took `original_ns` there.
+    ///
+    /// Where a kernel's launches differ widely, its shortest shows a cost that any launch has, such
+    /// as that of starting work-items that have nothing to do. Only the rest shrinks in proportion.
+    pub(crate) fn saves_ns(&self, run: &RunTotals, original_ns: Option<u64>) -> i64 {
+        let (total, launches) = (run.total_ns.max(1) as f64, run.launches.max(1) as f64);
+        let before = original_ns.map_or(total / launches, |ns| ns.max(1) as f64);
+        let after = before / self.speedup;
+        let shortest = run
+            .shortest_ns
+            .map(|ns| ns as f64)
+            .filter(|ns| *ns < before / 2.0);
+        let fixed = shortest.map_or(0.0, |ns| ns.min(after));
+        let saved = (total - launches * fixed) * (before - after) / (before - fixed);
+        (saved * run.critical_ns as f64 / total) as i64
+    }
+
     pub fn beats_noise(&self) -> bool {
         self.speedup_range.is_some_and(|[low, _]| low > LEAST_GAIN)
     }
@@ -53,6 +71,29 @@ impl Speedup {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_cost_that_every_launch_has_is_not_saved() {
+        let saves = |times: &[u64], captured, speedup| {
+            let total_ns = times.iter().sum();
+            let run = RunTotals {
+                wall_ns: 2 * total_ns,
+                launches: times.len() as u64,
+                total_ns,
+                critical_ns: total_ns,
+                shortest_ns: times.iter().copied().min(),
+            };
+            Speedup {
+                speedup,
+                speedup_range: None,
+            }
+            .saves_ns(&run, Some(captured))
+        };
+        assert_eq!(saves(&[100, 98, 102], 100, 4.0), 225);
+        // The work of 0, 200, 400 and 600 on top of 100 shrinks to a quarter.
+        assert_eq!(saves(&[100, 300, 500, 700], 500, 2.5), 900);
+        assert_eq!(saves(&[100, 300, 500, 700], 500, 1.0), 0);
+    }
 
     #[test]
     fn a_gain_counts_only_if_nearly_every_pair_shows_it() {

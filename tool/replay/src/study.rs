@@ -356,10 +356,10 @@ impl Study<'_> {
             .run
             .as_ref()
             .filter(|_| self.replay.device == self.replay.captured_on);
-        let saved = run
+        let original = self.replay.original_ns;
+        trial.saves_ns = run
             .zip(trial.speedup)
-            .map(|(run, it)| run.critical_ns as f64 * (1.0 - 1.0 / it.speedup));
-        trial.saves_ns = saved.map(|ns| ns as i64);
+            .map(|(run, it)| it.saves_ns(run, original));
         trial
     }
 

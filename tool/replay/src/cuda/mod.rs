@@ -5,16 +5,18 @@
 
 mod driver;
 mod flops;
+mod images;
 mod ptx;
 mod sampling;
 
+use crate::includes;
 use crate::worker::{Bench, Build};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use driver::{Handle, cu};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
 use wavemeter_capture::objects::{self, create_buffer};
-use wavemeter_capture::{Storage, Value};
+use wavemeter_capture::{Memory, Storage, Value};
 use wavemeter_opencl::next;
 use wavemeter_perfcounters::nvidia::Gpu;
 use wavemeter_perfcounters::nvidia::cupti::{self, Call};
@@ -38,10 +40,20 @@ pub struct Launcher<'a> {
     cubin: Vec<u8>,
     geometry: ptx::Geometry,
     shared_bytes: u32,
-    /// The device's address of each memory.
-    addresses: Vec<u64>,
+    memory: Vec<Allocation>,
     /// The memory that a launch changes.
     changed: Vec<usize>,
+}
+
+struct Allocation {
+    place: Place,
+    size: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Address(u64),
+    Array(images::Array),
 }
 
 /// The kernel, in a module that has been loaded.
@@ -51,41 +63,42 @@ struct Loaded(Handle);
 impl<'a> Launcher<'a> {
     pub fn new(bench: &'a Bench, changed: Vec<usize>) -> Result<Self> {
         let capture = &bench.stored.capture;
-        ensure!(
-            !capture
-                .memory
-                .iter()
-                .any(|it| matches!(it.storage, Storage::Image(_))),
-            "the kernel uses images, which CUDA cannot bind as OpenCL does"
-        );
-        let build = Build::original(&bench.stored).with_options("-nv-line-info");
-        let text = objects::binary(bench.build(&build, "")?.get(), bench.device)?;
+        let text = compile(bench)?;
         let group = capture
             .group
             .clone()
             .map_or_else(|| chosen_group(bench), Ok)?;
         let geometry = ptx::Geometry::new(&capture.global, &capture.offset, &group)?;
-        let text = String::from_utf8_lossy(&text);
-        let (text, shared_bytes) = ptx::adapt(&text, capture, &geometry)?;
 
         let uuid: [u8; 16] = bench.device.info(DEVICE_UUID_KHR)?;
         let gpu = Gpu::all().into_iter().find(|gpu| gpu.uuid == uuid);
         let gpu = gpu.context("the CUDA driver does not offer this GPU")?;
-        let (mut device, mut context, mut addresses) = (0i32, null_mut(), Vec::new());
+        let (mut device, mut context) = (0i32, null_mut());
         // SAFETY: the signatures in cuda.h. CUPTI must start before the context does.
         unsafe {
             cupti::Initialize {}.call()?;
             cu!(cuDeviceGet(&raw mut device, gpu.index))?;
             cu!(cuDevicePrimaryCtxRetain(&raw mut context, device))?;
             cu!(cuCtxSetCurrent(context))?;
-            for input in &bench.inputs {
-                let mut address = 0u64;
-                cu!(cuMemAlloc_v2(&raw mut address, input.len() + 2 * MARGIN))?;
-                address += MARGIN as u64;
-                cu!(cuMemcpyHtoD_v2(address, input.as_ptr(), input.len()))?;
-                addresses.push(address);
-            }
         }
+        let memory = capture
+            .memory
+            .iter()
+            .map(Allocation::new)
+            .collect::<Result<Vec<_>>>()?;
+        for (allocation, input) in memory.iter().zip(&bench.inputs) {
+            allocation.write(input)?;
+        }
+        let mut object = |at: usize, sampling| match memory[at].place {
+            Place::Array(array) => array.object(sampling),
+            Place::Address(_) => bail!("a buffer is used as an image"),
+        };
+        let (text, shared_bytes) = ptx::adapt(
+            &String::from_utf8_lossy(&text),
+            capture,
+            &geometry,
+            &mut object,
+        )?;
         let cubin = assemble(&text)?;
         Ok(Self {
             bench,
@@ -94,7 +107,7 @@ impl<'a> Launcher<'a> {
             cubin,
             geometry,
             shared_bytes,
-            addresses,
+            memory,
             changed,
         })
     }
@@ -120,26 +133,17 @@ impl<'a> Launcher<'a> {
     }
 
     fn restore(&self) -> Result<()> {
-        self.changed.iter().try_for_each(|&at| {
-            let input = &self.bench.inputs[at];
-            // SAFETY: the allocation has the input's size.
-            unsafe {
-                cu!(cuMemcpyHtoD_v2(
-                    self.addresses[at],
-                    input.as_ptr(),
-                    input.len()
-                ))
-            }
-        })
+        (self.changed.iter()).try_for_each(|&at| self.memory[at].write(&self.bench.inputs[at]))
     }
 
     /// Launches, waits, and gives the nanoseconds that the GPU took.
     fn launch(&self, Loaded(function): Loaded) -> Result<u64> {
         let bytes = |value: &Value| match value {
             Value::Bytes { bytes } => bytes.clone(),
-            Value::Memory { memory, offset, .. } => (self.addresses[*memory] + *offset as u64)
-                .to_ne_bytes()
-                .into(),
+            Value::Memory { memory, offset, .. } => match self.memory[*memory].place {
+                Place::Address(address) => (address + *offset as u64).to_ne_bytes().into(),
+                Place::Array(_) => vec![0; 8],
+            },
             Value::Local { .. } | Value::Sampler { .. } => vec![0; 8],
         };
         let arguments = Vec::from_iter(
@@ -182,18 +186,60 @@ impl<'a> Launcher<'a> {
     /// All memory after one launch.
     pub fn outputs(&mut self) -> Result<Vec<Option<Vec<u8>>>> {
         self.launch(self.load()?)?;
-        let read = |(address, input): (&u64, &Vec<u8>)| {
-            let mut bytes = vec![0u8; input.len()];
-            // SAFETY: the allocation has the input's size.
-            unsafe { cu!(cuMemcpyDtoH_v2(bytes.as_mut_ptr(), *address, bytes.len())) }?;
-            Ok(Some(bytes))
-        };
-        self.addresses
-            .iter()
-            .zip(&self.bench.inputs)
-            .map(read)
-            .collect()
+        self.memory.iter().map(|it| it.read().map(Some)).collect()
     }
+}
+
+impl Allocation {
+    fn new(memory: &Memory) -> Result<Self> {
+        let (size, mut address) = (memory.size, 0u64);
+        let place = match memory.storage {
+            Storage::Image(image) => Place::Array(images::Array::new(image)?),
+            Storage::Buffer | Storage::Svm => {
+                // SAFETY: the signature in cuda.h.
+                unsafe { cu!(cuMemAlloc_v2(&raw mut address, size + 2 * MARGIN)) }?;
+                Place::Address(address + MARGIN as u64)
+            }
+        };
+        Ok(Self { place, size })
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        assert_eq!(bytes.len(), self.size);
+        // SAFETY: both sides have that size.
+        unsafe {
+            match self.place {
+                Place::Address(address) => cu!(cuMemcpyHtoD_v2(address, bytes.as_ptr(), self.size)),
+                Place::Array(array) => array.copy(bytes.as_ptr(), true),
+            }
+        }
+    }
+
+    fn read(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0u8; self.size];
+        // SAFETY: both sides have that size.
+        unsafe {
+            match self.place {
+                Place::Address(address) => {
+                    cu!(cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, self.size))
+                }
+                Place::Array(array) => array.copy(bytes.as_mut_ptr(), false),
+            }
+        }?;
+        Ok(bytes)
+    }
+}
+
+/// The kernel's PTX, with line numbers if possible. NVIDIA's compiler fails on some kernels when it
+/// is asked for those, and then on the whole program, so the other kernels are left out next.
+fn compile(bench: &Bench) -> Result<Vec<u8>> {
+    let (plain, kernel) = (Build::original(&bench.stored), &bench.stored.capture.kernel);
+    let numbered = plain.clone().with_options("-nv-line-info");
+    let only_ours = |source| includes::without_other_kernels(source, kernel);
+    let program = (bench.build(&numbered))
+        .or_else(|_| bench.build_edited(&numbered, &only_ours))
+        .or_else(|_| bench.build(&plain))?;
+    Ok(objects::binary(program.get(), bench.device)?)
 }
 
 /// Compiles PTX to machine code with a table of lines.

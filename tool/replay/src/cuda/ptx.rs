@@ -1,5 +1,6 @@
 //! Rewrites the PTX of NVIDIA's OpenCL compiler so that the CUDA driver can launch it.
 
+use super::images::{self, Sampling};
 use anyhow::{Context, Result, ensure};
 use regex_lite::{Captures, Regex};
 use wavemeter_capture::{Capture, Value};
@@ -50,7 +51,13 @@ impl Geometry {
 }
 
 /// Gives the PTX of the captured kernel for this one launch, and its dynamic shared memory.
-pub fn adapt(ptx: &str, capture: &Capture, geometry: &Geometry) -> Result<(String, u32)> {
+/// `object` is as for [`images::bind`].
+pub fn adapt(
+    ptx: &str,
+    capture: &Capture,
+    geometry: &Geometry,
+    object: &mut dyn FnMut(usize, Option<Sampling>) -> Result<u64>,
+) -> Result<(String, u32)> {
     let kernel = regex_lite::escape(&capture.kernel);
     let entry = Regex::new(&format!(r"(?m)^.*\.entry\s+{kernel}\s*\(([^)]*)\)"))?;
     let mut text = without_other_kernels(ptx.trim_end_matches('\0'), &capture.kernel);
@@ -63,11 +70,22 @@ pub fn adapt(ptx: &str, capture: &Capture, geometry: &Geometry) -> Result<(Strin
         &format!(".extern .shared .align {LOCAL_ALIGNMENT} .b8 {LOCAL}[];\n"),
     );
 
+    let names = parameters
+        .split(',')
+        .map(|it| it.split_whitespace().last().unwrap_or_default());
+    let names = Vec::from_iter(names);
+    if [".texref", ".surfref", ".samplerref"]
+        .iter()
+        .any(|it| parameters.contains(it))
+    {
+        text = images::bind(&text, &names, capture, object)?;
+    }
+
     // A local argument becomes a part of CUDA's one dynamic array.
     let mut shared = 0;
-    for (parameter, argument) in parameters.split(',').zip(&capture.arguments) {
+    for ((parameter, name), argument) in parameters.split(',').zip(names).zip(&capture.arguments) {
         if let (true, Value::Local { size }) = (parameter.contains(".shared"), &argument.value) {
-            let name = regex_lite::escape(parameter.split_whitespace().last().unwrap_or_default());
+            let name = regex_lite::escape(name);
             let load = Regex::new(&format!(r"ld\.param\.\w(\d+)\s+(%\w+),\s*\[{name}\]"))?;
             text = load
                 .replace_all(&text, format!("mov.u$1 $2, {LOCAL}+{shared}"))
@@ -164,7 +182,7 @@ mod tests {
             ..Capture::default()
         };
         let geometry = Geometry::new(&[64, 16], &[32, 5], &[8, 4]).unwrap();
-        let (text, shared) = adapt(PTX, &capture, &geometry).unwrap();
+        let (text, shared) = adapt(PTX, &capture, &geometry, &mut |_, _| unreachable!()).unwrap();
         assert_eq!(shared, 384);
         for expected in [
             "mov.u64 %rd1, wavemeter_local+0;",
@@ -179,6 +197,14 @@ mod tests {
         for gone in ["k2", "callseq", ".const", ".ptr .shared"] {
             assert!(!text.contains(gone), "{gone} in {text}");
         }
-        assert!(adapt(&PTX.replace("%envreg6", "%envreg20"), &capture, &geometry).is_err());
+        assert!(
+            adapt(
+                &PTX.replace("%envreg6", "%envreg20"),
+                &capture,
+                &geometry,
+                &mut |_, _| unreachable!()
+            )
+            .is_err()
+        );
     }
 }

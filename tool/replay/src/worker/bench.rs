@@ -267,7 +267,7 @@ impl Bench {
         if let Some(kernel) = self.kernels.get(&key) {
             return Ok(kernel.clone());
         }
-        let kernel = create_kernel(&self.build(build, "")?, &self.stored.capture.kernel)?;
+        let kernel = create_kernel(&self.build(build)?, &self.stored.capture.kernel)?;
         let arguments = self.stored.capture.arguments.clone();
         let (has, had) = (
             info!(u32, clGetKernelInfo(kernel.get(), CL_KERNEL_NUM_ARGS))?,

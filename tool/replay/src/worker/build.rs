@@ -28,9 +28,15 @@ const SCALARS: [(&str, &str); 11] = [
     ("ulong", "<u8"),
 ];
 
+type Edit<'a> = &'a dyn Fn(Vec<u8>) -> Vec<u8>;
+
 impl Bench {
-    /// `appendix` is added to the source of the first unit.
-    pub fn build(&self, build: &Build, appendix: &str) -> Result<Owned<kind::Program>> {
+    pub fn build(&self, build: &Build) -> Result<Owned<kind::Program>> {
+        self.build_edited(build, &|source| source)
+    }
+
+    /// `edit` changes the source of the first unit.
+    pub fn build_edited(&self, build: &Build, edit: Edit<'_>) -> Result<Owned<kind::Program>> {
         // Compilers disagree on how to quote a path, so the headers are found in `.`.
         std::env::set_current_dir(&build.directory)?;
         // Their caches may not notice that a header has changed, or that a line has moved.
@@ -41,7 +47,14 @@ impl Bench {
         let ours = format!("-I . -DWAVEMETER_SOURCES={}", sources.finalize());
         let (device, cl, mut units) = (self.device, next(), Vec::new());
         for unit in &build.program.units {
-            let program = self.create(unit, if units.is_empty() { appendix } else { "" })?;
+            let program = self.create(
+                unit,
+                if units.is_empty() {
+                    edit
+                } else {
+                    &|source| source
+                },
+            )?;
             let ours = if unit.language == Language::Source {
                 &ours
             } else {
@@ -109,10 +122,10 @@ impl Bench {
         Ok(CString::new(Vec::from_iter(kept).join(" ").trim())?)
     }
 
-    fn create(&self, unit: &Unit, appendix: &str) -> Result<Owned<kind::Program>> {
+    fn create(&self, unit: &Unit, edit: Edit<'_>) -> Result<Owned<kind::Program>> {
         let mut bytes = std::fs::read(&unit.file)?;
         if unit.language == Language::Source {
-            bytes = [&includes::numbered(&unit.file, &bytes), appendix.as_bytes()].concat();
+            bytes = edit(includes::numbered(&unit.file, &bytes));
         }
         let (context, cl, data, size) = (
             self.context.get(),
@@ -169,7 +182,7 @@ impl Bench {
 
     pub fn describe(&self, build: Build) -> Result<Vec<Parameter>> {
         let build = build.with_options(ARGUMENT_INFO);
-        let kernel = create_kernel(&self.build(&build, "")?, &self.stored.capture.kernel)?;
+        let kernel = create_kernel(&self.build(&build)?, &self.stored.capture.kernel)?;
         let count = self.stored.capture.arguments.len() as u32;
         let parameters = (0..count).map(|position| parameter(kernel.get(), position));
         let mut parameters = parameters.collect::<Result<Vec<_>>>()?;
@@ -185,7 +198,9 @@ impl Bench {
             .enumerate()
             .map(|(at, it)| type_probe(at, pointee(it)));
         let probes = String::from_iter(probes);
-        if let Some(Ok(program)) = (!probes.is_empty()).then(|| self.build(&build, &probes)) {
+        let append = |source: Vec<u8>| [&source, probes.as_bytes()].concat();
+        if let Some(Ok(program)) = (!probes.is_empty()).then(|| self.build_edited(&build, &append))
+        {
             for (at, parameter) in unknown.into_iter().enumerate() {
                 let probe = create_kernel(&program, &format!("wavemeter_type_{at}"));
                 let size = |probe: Owned<kind::Kernel>| {
