@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::Hasher;
 use std::ops::Range;
 use std::rc::Rc;
-use wavemeter_recording::{ModuleId, Recorder, Site, SiteId};
+use wavemeter_recording::{ModuleId, Recorder, Site, SiteId, with_room};
 
 /// A thread that has seen this many paths forgets them all. Recursion can make any number.
 const MAX_KNOWN: usize = 4096;
@@ -49,10 +49,7 @@ impl KnownSites {
                 paths.swap(found, found / 2);
                 paths[found / 2].clone()
             }
-            None => match os::with_room(|| self.add(recorder, key)) {
-                Some(path) => path,
-                None => return SiteId::default(),
-            },
+            None => with_room(|| self.add(recorder, key)),
         };
         self.latest.insert((script, path)).1.1
     }

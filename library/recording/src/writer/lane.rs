@@ -121,11 +121,13 @@ impl Lane {
         }
         let needed = 1 + span::WORDS + record;
         let wanted = (self.allocated / GROWTH_DIVISOR).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
-        storage.mind_the_disk();
-        let grown = match storage.ring.get() {
-            Some(ring) if self.kind == chunk::EVENTS => ring.next(storage, wanted, needed),
-            _ => storage.grow(self.kind, wanted.max(needed)),
-        };
+        let grown = crate::with_room(|| {
+            storage.mind_the_disk();
+            match storage.ring.get() {
+                Some(ring) if self.kind == chunk::EVENTS => ring.next(storage, wanted, needed),
+                _ => storage.grow(self.kind, wanted.max(needed)),
+            }
+        });
         let chunk = match grown {
             Ok(chunk) => chunk,
             Err(error) => {

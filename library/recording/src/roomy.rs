@@ -1,7 +1,8 @@
-//! Lends a stack to work that would overflow a fibre's. Unwinding alone takes several KiB.
+//! Lends a stack to work that would overflow a fibre's, as unwinding or growing the file would.
 
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, zeroed};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 const NEEDED: usize = 32 << 10;
 const LENT: usize = 96 << 10;
@@ -9,13 +10,18 @@ const LENT: usize = 96 << 10;
 const MAIN_STACK: usize = 128 << 20;
 
 /// Runs `body` on a stack that is known to have room. An unwinder still finds the callers.
-pub fn with_room<R>(body: impl FnOnce() -> R) -> Option<R> {
-    if has_room() {
-        return Some(body());
+pub fn with_room<R>(body: impl FnOnce() -> R) -> R {
+    match has_room() {
+        true => body(),
+        false => on_lent_stack(body),
     }
+}
+
+#[inline(never)]
+fn on_lent_stack<R>(body: impl FnOnce() -> R) -> R {
     let (mut body, mut result) = (Some(body), None);
     let mut run: &mut dyn FnMut() = &mut || {
-        super::guard((), || result = body.take().map(|body| body()));
+        result = body.take().map(|body| catch_unwind(AssertUnwindSafe(body)));
     };
     extern "C" fn enter(run: *mut c_void) {
         // SAFETY: it is `run` above.
@@ -31,7 +37,8 @@ pub fn with_room<R>(body: impl FnOnce() -> R) -> Option<R> {
         call_on((&raw mut run).cast(), enter, stack.as_mut_ptr_range().end);
         libc::pthread_sigmask(libc::SIG_SETMASK, &own, std::ptr::null_mut());
     }
-    result
+    let result = result.expect("the body has run");
+    result.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Whether we are on the thread's own stack, and far from its end.
@@ -42,7 +49,7 @@ fn has_room() -> bool {
     // SAFETY: the attributes are used only after they are filled in.
     unsafe {
         // For the main thread, the C library would read a file to find the bounds.
-        if super::thread_id() == std::process::id() {
+        if libc::gettid() == libc::getpid() {
             return (libc::getauxval(libc::AT_RANDOM) as usize).wrapping_sub(here) < MAIN_STACK;
         }
         if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
