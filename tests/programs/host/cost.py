@@ -41,7 +41,17 @@ def sampler_seconds() -> float:
 
 def measure(workload: str, flags: list[str]) -> list[float]:
     with tempfile.TemporaryDirectory() as directory:
-        run = [sys.argv[1], "run", "-d", directory, *flags, "--", sys.executable, __file__, workload]
+        run = [
+            sys.argv[1],
+            "run",
+            "-d",
+            directory,
+            *flags,
+            "--",
+            sys.executable,
+            __file__,
+            workload,
+        ]
         printed = subprocess.run(run, capture_output=True, text=True, check=True).stdout
     return [float(word) for word in printed.split()]
 
@@ -55,7 +65,13 @@ if sys.argv[1] in WORKLOADS:
 else:
     for name in WORKLOADS:
         rounds = range(int(sys.argv[2]) if sys.argv[2:] else 15)
-        pairs = [(measure(name, []), measure(name, ["--no-host-samples"])) for _ in rounds]
-        cpu, wall = (statistics.median(on[at] / off[at] for on, off in pairs) for at in (0, 1))
+        pairs = [
+            (measure(name, []), measure(name, ["--no-host-samples"])) for _ in rounds
+        ]
+        cpu, wall = (
+            statistics.median(on[at] / off[at] for on, off in pairs) for at in (0, 1)
+        )
         own = statistics.median(on[2] / on[1] for on, _ in pairs)
-        print(f"{name}: CPU time {cpu:.3f}x, wall time {wall:.3f}x; the sampler {own:.1%} of a core")
+        print(
+            f"{name}: CPU time {cpu:.3f}x, wall time {wall:.3f}x; the sampler {own:.1%} of a core"
+        )

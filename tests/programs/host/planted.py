@@ -55,7 +55,17 @@ def work() -> None:
     source = byref(c_char_p(b"kernel void tick() {}"))
     program = make("clCreateProgramWithSource", context, 1, source, None)
     cl.clBuildProgram(program, 1, byref(device), b"", None, None)
-    launch = (queue, make("clCreateKernel", program, b"tick"), 1, None, one, one, 0, None, None)
+    launch = (
+        queue,
+        make("clCreateKernel", program, b"tick"),
+        1,
+        None,
+        one,
+        one,
+        0,
+        None,
+        None,
+    )
     for way in (None, compute, doze, receive, take_lock):
         if way is take_lock:
             os.write(requests[1], b"l")

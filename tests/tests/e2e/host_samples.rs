@@ -155,7 +155,8 @@ fn planted_times_in_a_python_thread_are_found_with_their_lines() {
     for times in measured_and_sampled(&outcome, &report) {
         assert_near(times, &outcome);
     }
-    assert_eq!(sum(&report, "idle_ns", "serve", &["sleep"]), 0.0);
+    // The main thread is to blame only for the start and the end of the run.
+    assert!(sum(&report, "idle_ns", "serve", &["sleep"]) < 100.0 * MS);
     let script = std::fs::read_to_string(&planted_script()[1]).unwrap();
     let line = |comment| 1 + script.lines().position(|it| it.ends_with(comment)).unwrap();
     let mut functions = report.json["host_functions"].as_array().unwrap().iter();
@@ -287,4 +288,26 @@ fn a_damaged_file_of_samples_costs_only_the_samples() {
     let report = outcome.report();
     report.assert_warns("not a file of host samples");
     assert_eq!(report.kernel("tick").calls, 1);
+}
+
+#[test]
+fn ranks_have_their_samples_whether_their_launcher_has_that_rank_or_another() {
+    let rank = |rank| {
+        [
+            format!("OMPI_COMM_WORLD_RANK={rank}"),
+            "OMPI_COMM_WORLD_SIZE=2".into(),
+        ]
+    };
+    let program = [c_program("host/scenes.c"), "sleeps".into()];
+    let within = Run::pocl("env").args(rank(1)).args(&program).traced();
+    let around = Run::pocl("env")
+        .args(rank(0))
+        .args(["OMPI_COMM_WORLD_SIZE=1"]);
+    let around = around
+        .arg(artifact("wavemeter"))
+        .args(["run", "-d", "out", "--"]);
+    for run in [within, around.args(&program)] {
+        let report = run.succeed().report();
+        assert!(sum(&report, "idle_ns", "exposed", &["sleep"]) > 200.0 * MS);
+    }
 }

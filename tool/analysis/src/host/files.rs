@@ -4,9 +4,9 @@ use super::stacks::Resolved;
 use super::{HostSample, State};
 use crate::warnings::Caveats;
 use crate::{Index, Pause, Run, Source};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::PathBuf;
-use wavemeter_recording::HostTime;
+use wavemeter_recording::{HostTime, Process};
 use wavemeter_sampler::{ReadError, Sample, Samples, path_in};
 
 const STARTING_NS: u64 = 5_000_000;
@@ -22,7 +22,7 @@ pub struct SampleFiles {
     path: PathBuf,
     samples: Samples,
     starts: Option<Starts>,
-    said: Vec<String>,
+    said: FxHashSet<String>,
 }
 
 impl SampleFiles {
@@ -36,14 +36,19 @@ impl SampleFiles {
         caveats: &mut Caveats,
     ) -> Vec<HostSample> {
         let process = &source.file.process;
-        self.read(run, source.file.rank(), caveats);
-        if self.samples.machine != process.host {
+        let is_found = launchers(run, process).into_iter().any(|rank| {
+            self.read(path_in(&run.folder.path, rank), caveats);
+            let Samples {
+                machine, samples, ..
+            } = &self.samples;
+            *machine == process.host && samples.iter().any(|it| it.pid == process.pid)
+        });
+        if !is_found {
             return Vec::new();
         }
         for note in &self.samples.notes {
-            if note.pid.is_none_or(|pid| pid == process.pid) && !self.said.contains(&note.text) {
-                self.said.push(note.text.clone());
-                caveats.add(note.text.clone());
+            if note.pid.is_none_or(|pid| pid == process.pid) {
+                say_once(note.text.clone(), &mut self.said, caveats);
             }
         }
         let life = self.life(run, source);
@@ -89,24 +94,22 @@ impl SampleFiles {
         samples
     }
 
-    fn read(&mut self, run: &Run, rank: Option<u32>, caveats: &mut Caveats) {
-        // With `wavemeter run -- mpirun`, one launcher has sampled all the ranks.
-        let own = Some(path_in(&run.folder.path, rank)).filter(|path| path.exists());
-        let path = own.unwrap_or_else(|| path_in(&run.folder.path, None));
+    fn read(&mut self, path: PathBuf, caveats: &mut Caveats) {
         if path == self.path {
             return;
         }
         let shown = path.display();
+        let mut say = |text| say_once(text, &mut self.said, caveats);
         self.samples = Samples::read(&path).unwrap_or_else(|error| {
             if !matches!(&error, ReadError::Io(_) if !path.exists()) {
-                caveats.add(format!(
+                say(format!(
                     "host samples are left out: cannot read {shown}: {error}"
                 ));
             }
             Samples::default()
         });
         if self.samples.is_damaged {
-            caveats.add(format!(
+            say(format!(
                 "some host samples are left out, as {shown} is damaged"
             ));
         }
@@ -138,5 +141,22 @@ impl SampleFiles {
                 .filter(|it| *it > own)
                 .min()
                 .unwrap_or(u64::MAX)
+    }
+}
+
+/// The ranks of the launchers that may have started `process`. One of another rank may have, as
+/// with `wavemeter run -- mpirun` or `srun wavemeter run -- torchrun`.
+fn launchers(run: &Run, process: &Process) -> Vec<Option<u32>> {
+    let all = &run.folder.manifests;
+    let own = all.binary_search_by_key(&process.rank, |it| it.rank).ok();
+    let own = own.filter(|at| all[*at].host == process.host);
+    let candidates = own.map_or(&all[..], |at| &all[at..=at]).iter();
+    let near = candidates.filter(|it| it.host == process.host);
+    near.map(|it| it.rank.map(|rank| rank.rank)).collect()
+}
+
+fn say_once(text: String, said: &mut FxHashSet<String>, caveats: &mut Caveats) {
+    if said.insert(text.clone()) {
+        caveats.add(text);
     }
 }
