@@ -323,7 +323,7 @@ impl Launches {
         let timed = self
             .numbered(pattern)
             .into_iter()
-            .filter_map(|(number, it)| Some((it.duration?, number)));
+            .filter_map(|(number, it)| Some([it.items, it.duration?, number]));
         typical(timed.collect())
     }
 
@@ -385,33 +385,41 @@ fn critical_ns(kernel: &Kernel) -> u64 {
     kernel.critical_ns.unwrap_or(kernel.timing.weight())
 }
 
-/// The number of a typical launch, from the duration and number of each. Half of the kernel's time
-/// goes to launches that are longer, so that many short ones cannot outvote those that matter.
-fn typical(mut launches: Vec<(u64, u64)>) -> Option<u64> {
+/// The number of a typical launch, from the work-items, duration and number of each.
+///
+/// It has the grid that takes the most time, and launches that are longer take half of that time,
+/// so that many short ones cannot outvote those that matter.
+fn typical(mut launches: Vec<[u64; 3]>) -> Option<u64> {
+    let total = |launches: &[[u64; 3]]| launches.iter().map(|[_, ns, _]| ns).sum::<u64>();
     launches.sort_unstable();
-    let mut left = launches
-        .iter()
-        .map(|(duration, _)| duration)
-        .sum::<u64>()
-        .div_ceil(2);
-    let (middle, _) = *launches.iter().find(|(duration, _)| {
-        left = left.saturating_sub(*duration);
+    // The longest tenth may have been cold or interrupted, and can outweigh all the others.
+    let grids = launches.chunk_by(|a, b| a[0] == b[0]);
+    let grids = grids.map(|all| &all[..all.len() - (all.len() + 7) / 10]);
+    let usual = grids.max_by_key(|launches| total(launches))?;
+    let mut left = total(usual).div_ceil(2);
+    let [_, middle, _] = *usual.iter().find(|[_, ns, _]| {
+        left = left.saturating_sub(*ns);
         left == 0
     })?;
     // An early one is the likeliest to come again, but the first runs on cold caches.
-    let alike = launches
+    let alike = usual
         .iter()
-        .filter(|(duration, _)| duration.abs_diff(middle) <= middle / 50);
+        .filter(|[_, ns, _]| ns.abs_diff(middle) <= middle / 50);
     alike
-        .map(|(_, number)| *number)
+        .map(|[.., number]| *number)
         .min_by_key(|number| (*number == 1, *number))
 }
 
 #[test]
 fn a_typical_launch_is_where_the_time_goes() {
-    let of = |durations: &[u64]| typical(durations.iter().copied().zip(1..).collect());
-    assert_eq!(of(&[100, 101, 99, 100]), Some(2));
+    let launches =
+        |times: &[u64]| Vec::from_iter(times.iter().zip(1..).map(|(ns, at)| [64, *ns, at]));
+    let of = |times: &[u64]| typical(launches(times));
+    assert_eq!(of(&[100, 100, 101, 99]), Some(2));
     assert_eq!(of(&[1, 1, 1, 1, 1, 1, 500, 1, 500]), Some(7));
-    assert_eq!(of(&[900, 700, 500, 300, 100]), Some(2));
+    assert_eq!(of(&[900, 700, 500, 300, 100]), Some(3));
+    assert_eq!(of(&[10, 5000, 10, 10, 10]), Some(3));
     assert_eq!((of(&[5]), of(&[])), (Some(1), None));
+    let one_large = [launches(&[1; 99]), vec![[4096, 500, 100]]].concat();
+    assert_eq!(typical(one_large), Some(100));
 }
