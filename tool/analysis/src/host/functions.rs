@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 /// For each row of the summary, and for each kernel.
 const LISTED_FUNCTIONS: usize = 40;
+/// What Python's decorators call the function that they put around another.
+const DECORATORS: &[&str] = &["inner", "wrapper", "wrapped", "decorate_context"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,6 +84,9 @@ impl HostFunction {
 
     pub fn remedy(&self) -> &'static str {
         match self.activity {
+            Activity::Computing | Activity::File if self.blame == Blame::StartingUp => {
+                "Save its result for later runs, do it after the first work is enqueued, or keep one process running for many inputs"
+            }
             Activity::Computing => {
                 "Enqueue the device's next work before computing, or move this code to another thread or into a kernel"
             }
@@ -239,7 +244,8 @@ fn callee(inner: &[Arc<HostFrame>]) -> Option<&str> {
     let mut callees = inner.iter().rev().filter(|it| !is_in(it, "python"));
     let first = callees.next()?;
     let is_public = |frame: &HostFrame| {
-        let is_private = frame.function.starts_with(['_', '<']) && !frame.function.ends_with("__");
+        let is_private = frame.function.starts_with(['_', '<']) && !frame.function.ends_with("__")
+            || DECORATORS.contains(&frame.function.as_str());
         frame.has_name() && !(is_private && frame.module.is_none())
     };
     let is_better = |it: &&Arc<HostFrame>| is_public(it) && it.owner != Owner::Runtime;

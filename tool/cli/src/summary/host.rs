@@ -117,7 +117,7 @@ impl Page<'_> {
             _ => return Vec::new(),
         };
         let (least, most) = match self.brief {
-            true => (run.wall_ns / 33, (self.top + 1).min(FUNCTIONS)),
+            true => (run.wall_ns / 33, (self.top + 2).min(FUNCTIONS)),
             false => (run.wall_ns / 200, self.top),
         };
         functions.retain(|it| it.ns >= least.max(FEW_SAMPLES_NS));
