@@ -6,8 +6,10 @@ use super::course::Course;
 use super::samples::Samples;
 use crate::Span;
 use crate::model::{Cause, Coverage, Parts};
+use crate::sorter::Sorter;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::io;
 
 /// A host that runs further ahead than this has its earliest commands accounted for in advance.
 const MAX_PENDING: usize = 1 << 17;
@@ -107,6 +109,9 @@ pub struct Device {
 pub struct Devices {
     pub all: Vec<Device>,
     pub any_busy: Union,
+    /// With several machines, which come one after another: the latest interval in which any device
+    /// of one was busy, and the earlier intervals' ends by their starts.
+    machines_busy: Option<(Span, Sorter<u64>)>,
     /// Each with its device.
     pub incomplete: Vec<(Coverage, usize, Span)>,
     resolution: u64,
@@ -125,6 +130,7 @@ impl Devices {
         Self {
             all: used.iter().map(device).collect(),
             any_busy: Union::default(),
+            machines_busy: None,
             incomplete: Vec::new(),
             resolution: window.length() / RESOLUTION,
             pending: BinaryHeap::new(),
@@ -206,7 +212,33 @@ impl Devices {
         let unknown = &mut device.unknown_ns[device.latest_unknown.0 as usize];
         *unknown = unknown.saturating_sub(known);
         course.found_busy(known, device.latest_unknown.0);
-        self.any_busy.add(span);
+        match &mut self.machines_busy {
+            None => _ = self.any_busy.add(span),
+            Some((latest, _)) if (latest.start..=latest.end).contains(&start) => {
+                latest.end = latest.end.max(end)
+            }
+            Some((latest, earlier)) => {
+                earlier.add(latest.start, latest.end);
+                *latest = span;
+            }
+        }
+    }
+
+    pub fn expect_machines(&mut self) {
+        self.machines_busy = Some(Default::default());
+    }
+
+    /// Works out [`Self::any_busy`] once all machines have been walked.
+    pub fn join_machines(&mut self) -> io::Result<()> {
+        self.advance(u64::MAX);
+        if let Some((latest, mut all)) = self.machines_busy.take() {
+            all.add(latest.start, latest.end);
+            let mut all = all.finish()?;
+            while let Some((start, end)) = all.take()? {
+                self.any_busy.add(Span { start, end });
+            }
+        }
+        Ok(())
     }
 
     fn note_unknown(&mut self, position: usize, span: Span, coverage: Coverage) {

@@ -16,6 +16,7 @@ pub mod course;
 mod devices;
 mod group;
 mod node;
+mod order;
 mod outcome;
 mod path;
 mod ranges;

@@ -77,6 +77,10 @@ fn machines_are_aligned_by_their_collectives() {
         let [first, second] = ends(&run);
         assert!(run.machines_are_aligned() && run.warnings.is_empty());
         assert_eq!(first, second);
+        // The first machine is busy for 85 ms, and the second for the last 55 of those.
+        let time = &json(folder.path().to_str().unwrap())["time"];
+        let busy = json!([time["any_device_busy_ns"], time["device_busy_ns"]]);
+        assert_eq!(busy, json!([85 * MS, 70 * MS]));
         assert!((run.end().unwrap() - run.start()).abs_diff(100 * MS) < 10 * MS);
     }
 }

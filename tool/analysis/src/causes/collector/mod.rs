@@ -4,12 +4,12 @@ mod calls;
 mod commands;
 
 use super::group::{ENDING, Edit, Group, Groups, Key, LOOP_NS, STARTING};
+use super::order::Steps;
 use super::outcome::Outcome;
 use super::ranges::Ranges;
 use super::step::{Action, DeviceFacts, Facts, ProcessFacts, QueueFacts, Step, ThreadFacts};
 use super::walk::{LATE_NS, Walk};
 use crate::model::{Cause, Coverage, Parts, Report};
-use crate::sorter::Sorter;
 use crate::stats::Durations;
 use crate::{Context, Event, Extent, Run, Source, Span};
 use commands::Pending;
@@ -21,7 +21,7 @@ use wavemeter_recording::{Exit, Fact, QueueId, TimingCost};
 const LONGEST_NS: u64 = 1 << 54;
 
 pub struct Collector {
-    steps: Sorter<Step>,
+    steps: Steps,
     groups: Groups,
     facts: Facts,
     /// What is analysed. Times outside it are moved to its edge.
@@ -111,8 +111,14 @@ impl Collector {
         let (slice, run_start, run_end) = (run.window(), run.start(), run.end());
         let start = run_start.max(slice.start).max(run.kept_from().unwrap_or(0));
         let end = run_end.unwrap_or(u64::MAX).min(slice.end);
+        let has_machines =
+            (run.files.windows(2)).any(|it| it[0].process.host != it[1].process.host);
         Self {
-            steps: Sorter::default(),
+            steps: Steps::new(
+                start,
+                run_end.map(|it| it.saturating_sub(start)),
+                has_machines,
+            ),
             groups: Groups::new(),
             facts: Facts::default(),
             window: Span {
@@ -213,6 +219,7 @@ impl Collector {
 
     fn begin(&mut self, Context { source, index }: Context) {
         let definitions = source.definitions;
+        self.steps.begin_process(&source.file.process.host);
         let (mut calls, mut time) = (Parts::default(), Parts::default());
         for (function, totals) in &definitions.calls {
             let function = definitions.functions.get(function);
@@ -345,7 +352,9 @@ impl Collector {
         let mut starts = Vec::from_iter(self.facts.processes.iter().map(|it| it.life.start));
         starts.sort_unstable();
         let latest = self.facts.processes.iter().map(|it| it.life.end).max();
-        for (facts, ending) in self.facts.processes.iter_mut().zip(&self.endings) {
+        let processes = self.facts.processes.iter_mut().zip(&self.endings);
+        for (process, (facts, ending)) in processes.enumerate() {
+            self.steps.return_to(process);
             let last_heard = facts.life.end.min(end);
             let next = starts.get(starts.partition_point(|it| *it <= last_heard));
             let was_stopped = !(ending.has_finished || ended_well);
@@ -409,10 +418,17 @@ impl Collector {
         let (facts, groups) = (&self.facts, &self.groups.all[..]);
         let ranges = Ranges::new(report.index.annotations.len());
         let mut walk = Walk::new((facts, groups), edits, (self.window, &used), ranges);
-        let mut steps = self.steps.finish()?;
-        while let Some((time, step)) = steps.take()? {
+        if self.steps.has_machines() {
+            walk.devices.expect_machines();
+        }
+        let (mut steps, mut walked) = (self.steps.finish()?, 0);
+        while let Some((machine, time, step)) = steps.take()? {
+            if std::mem::replace(&mut walked, machine) != machine {
+                walk.end_machine();
+            }
             walk.step(time.min(self.window.end), step)?;
         }
+        walk.devices.join_machines()?;
         // Totals cannot be cut to a part of the run.
         let is_whole = self.window.start == self.run_start
             && self.run_end.is_none_or(|it| it <= self.window.end);

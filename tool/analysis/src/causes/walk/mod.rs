@@ -138,6 +138,12 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    /// The steps that follow are another machine's, and begin at the run's start again.
+    pub fn end_machine(&mut self) {
+        self.devices.advance(u64::MAX);
+        self.ended = None;
+    }
+
     /// Returns whether the thread goes on.
     #[inline]
     fn act(&mut self, thread: &mut Thread, time: u64, action: Action) -> io::Result<bool> {
