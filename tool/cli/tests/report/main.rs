@@ -9,6 +9,7 @@ mod gains;
 mod imports;
 mod machines;
 mod merging;
+mod page;
 mod partial;
 mod plausibility;
 mod problems;

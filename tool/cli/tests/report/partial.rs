@@ -76,17 +76,11 @@ fn a_slice_of_a_sampled_run_is_a_marked_estimate() {
         }
         let summary = succeed(&["report", made.path(), "--to", "25ms"]).stdout;
         assert_has(summary, "~250  ~2.50 ms");
-        let page = succeed(&[
-            "report",
-            made.path(),
-            "--to",
-            "25ms",
-            "-f",
-            "html",
-            "-o",
-            "-",
-        ]);
-        assert_has(page.stdout, "\"launches\":250,\"launches_estimated\":true");
+        let page = crate::page::page(&made, &["--to", "25ms"]);
+        assert_eq!(
+            page["totals"]["launches"],
+            json!({"value": 250, "mark": "~"})
+        );
         let by_name = sliced(made.path(), "--kernel k");
         assert_eq!(by_name["kernels"], json(made.path())["kernels"]);
     }

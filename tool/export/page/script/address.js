@@ -44,7 +44,7 @@ function changed(changes, before = new URLSearchParams()) {
 /** @param {"pushState" | "replaceState"} how */
 function store(how) {
   clearTimeout(settling);
-  const entry = (how === "replaceState" && history.state) || performance.timeOrigin + performance.now();
+  const entry = (how === "replaceState" && history.state) || 1 + Math.random();
   // A page in a notebook's frame has no address of its own.
   if (location.protocol !== "about:") history[how](entry, "", `#${address}`);
 }

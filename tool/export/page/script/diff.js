@@ -138,6 +138,12 @@ function comparedKernels(list) {
   ], { name: "kernels", page: 15, search: (it) => `${it.name} ${it.label}`, detail }));
 }
 
+/** @param {Comparison["host_functions"]} list */
+const comparedFunctions = (list) => list.of > 0 && section("Host", table(list, [
+  named("Kept a device idle", (it) => `${it.function}, ${it.activity}`),
+  ...changeColumns((/** @type {typeof list.items[0]} */ it) => it.idle_ns, () => (ns) => `~${time(ns)}`),
+], { name: "host" }));
+
 /** Its heading, and then its sections. @param {Comparison} comparison */
 export function comparisonParts(comparison) {
   const { diff } = comparison;
@@ -147,8 +153,7 @@ export function comparisonParts(comparison) {
     new TimelineView(comparison.timeline).element,
     comparedFindings(diff),
     comparedKernels(comparison.kernels),
-    diff.host_functions.length > 0 && section("Host", changeTable("Held a device back",
-      diff.host_functions.map((it) => [`${it.function}, ${it.activity}`, it.idle_ns, (ns) => `~${time(ns)}`]), "host")),
+    comparedFunctions(comparison.host_functions),
     comparedTotals(diff),
   ];
 }

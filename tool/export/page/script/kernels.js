@@ -89,7 +89,7 @@ function kernelDetails(report, kernel) {
       named("Function", (it) => it.name),
       numeric("Share", (it) => ({ value: it.share, mark: "~" }), percent),
     ], { page: 5 })),
-    kernel.variants.length > 0 && el("div", { class: "whole" }, panel("Different kernels of this name",
+    kernel.variants.of > 1 && el("div", { class: "whole" }, panel("Different kernels of this name",
       table(kernel.variants, [
         named("Device", (it) => `${it.device ?? "–"}: ${report.devices.items[it.device ?? -1] ?? ""}`),
         named("Program", (it) => `${it.program?.slice(0, 6) ?? "–"} ${build(it)?.options ?? ""}`),
@@ -114,12 +114,12 @@ export function kernels(report) {
   const all = report.kernels.items;
   if (!all.length) return null;
   // A mean over different programs would describe none of them.
-  const single = (/** @type {Kernel} */ it) => (new Set(it.variants.map((own) => own.program)).size > 1 ? null : it);
+  const single = (/** @type {Kernel} */ it) => (it.programs > 1 ? null : it);
   const verdict = (/** @type {Kernel} */ it) => it.bound && boundBy(it.bound);
   return section("Kernels", table(report.kernels, [
     named("Kernel", (it) => it.label, (it) => el("span", {}, swatch(kernelColour(it.id)),
       el("span", { class: "name" }, it.label),
-      !single(it) && el("span", { class: "soft" }, ` ${it.variants.length} variants`))),
+      !single(it) && el("span", { class: "soft" }, ` ${it.programs} variants`))),
     numeric("Launches", (it) => it.count, whole),
     numeric("Total", (it) => it.total, time),
     numeric("Share", (it) => shareOf(it.total, valueOf(report.totals.in_kernels) ?? 0), percent),

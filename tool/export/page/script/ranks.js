@@ -134,7 +134,7 @@ export function ranks(report) {
       ` spends ${quantity(imbalance.percent, "%")} longer in kernels than the mean rank.`),
     heat && new HeatMap(heat, [report.time ? to - report.time.wall_ns : from, to]).element,
     heat && colourKey([["busy", "in kernels and copies; paler where it is idle or in a collective"],
-      ["sampled", "not timed"]]),
+      ["sampled", "not timed or not recorded"]]),
     heat && heat.rows.length > HEAT_ROWS &&
       note("Each row shows the rank of its group that is least like the median. Select a row for all of its ranks."),
     table(list, [

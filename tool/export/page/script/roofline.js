@@ -104,10 +104,10 @@ const fromRates = (value, ...rates) => ({ value: value ?? null, mark: rates.some
 /** @param {Profile} report */
 export function roofline(report) {
   const points = report.kernels.items.flatMap((kernel) => {
-    const own = kernel.variants.some((it) => it.bound) ? kernel.variants : [{ ...kernel, program: null }];
-    const programs = new Set(own.map((it) => it.program));
+    const variants = kernel.variants.items;
+    const own = variants.some((it) => it.bound) ? variants : [{ ...kernel, program: null }];
     return own.flatMap(({ bound, total, program }) => {
-      const label = programs.size > 1 ? `${kernel.label} [${program?.slice(0, 6) ?? "?"}]` : kernel.label;
+      const label = program && kernel.programs > 1 ? `${kernel.label} [${program.slice(0, 6)}]` : kernel.label;
       return bound ? [{ id: kernel.id, label, ns: valueOf(total) ?? 0, bound }] : [];
     });
   });

@@ -60,8 +60,9 @@ interface Kernel extends Timing {
   counted_launches: Record<string, number>;
   differs_between_passes: boolean;
   configurations: Configuration[];
-  /** Empty if there is only one. */
-  variants: Variant[];
+  /** It has no items if there is only one. */
+  variants: Cut<Variant>;
+  programs: number;
   sites: { site: Site; count: Figure; total: Figure }[];
   functions: { name: string; share: number }[];
 }
@@ -70,7 +71,7 @@ interface Counter { name: string; unit: string; derived: boolean; split: boolean
 
 interface Copies { site: Site | null; count: Figure; total: Figure; bytes: Figure; bytes_per_second: number | null }
 
-interface Operation extends Copies { kind: string; mean: Figure; sites: Copies[] }
+interface Operation extends Copies { kind: string; mean: Figure; sites: Cut<Copies> }
 
 interface Finding {
   code: string;
@@ -202,12 +203,12 @@ interface Comparison {
     copies: { kind: string; calls: Change | null; bytes: Change | null; total_ns: Change }[];
     memory: { peak_bytes: Change | null; live_at_exit_bytes: Change | null };
     findings: { code: string; subject: string; old_gain_ns: number | null; new_gain_ns: number | null }[];
-    host_functions: { function: string; file: string | null; activity: string; idle_ns: Change }[];
     regressions: string[];
     unknown: string[];
     warnings: string[];
   };
   kernels: Cut<KernelChange>;
+  host_functions: Cut<{ function: string; activity: string; idle_ns: Change }>;
   sides: { run: Run; simulated: boolean; time: Time | null }[];
   timeline: Timeline;
 }

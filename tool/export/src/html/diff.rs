@@ -9,6 +9,7 @@ use wavemeter_analysis::Report;
 use wavemeter_analysis::diff::{Diff, KernelDiff};
 
 const KERNEL_BYTES: usize = 4_000_000;
+const FUNCTION_BYTES: usize = 500_000;
 
 /// `newest` has the old side's report, and then the new side's.
 pub fn write_diff_page(out: Output, diff: &Diff, newest: [&Report; 2]) -> io::Result<()> {
@@ -27,6 +28,9 @@ pub fn write_diff_page(out: Output, diff: &Diff, newest: [&Report; 2]) -> io::Re
     let mut data = Data::default();
     let mut figures = tamed(json!(diff));
     figures["kernels"].take();
+    figures["host_functions"].take();
+    let functions = diff.host_functions.iter().map(|it| json!(it));
+    data.add("host_functions", Cut::first(functions, FUNCTION_BYTES))?;
     data.add("diff", figures)?;
     data.add(
         "kernels",

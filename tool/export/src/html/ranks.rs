@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use wavemeter_analysis::model::Rank;
+use wavemeter_analysis::model::{Coverage, Rank};
 use wavemeter_analysis::{
     Class, Command, Context, Event, Quantity, Report, Span, Status, is_collective,
 };
@@ -95,6 +95,8 @@ struct RankWork {
     buckets: Buckets,
     /// Its longest kernels, by subject.
     kernels: Vec<(usize, u64)>,
+    /// That of its latest command.
+    device: Option<usize>,
 }
 
 #[derive(Default)]
@@ -150,6 +152,7 @@ impl Ranks {
     }
 
     fn command(&mut self, context: Context, rank: u32, command: &Command) {
+        self.all.entry(rank).or_default().device = command.device;
         let Status::Timed { span, duration } = command.status else {
             return;
         };
@@ -248,11 +251,19 @@ impl Ranks {
             start: edge(at),
             end: edge(at + 1),
         };
-        let row = |it: &RankWork| {
-            (0..columns)
-                .map(|at| it.buckets.shade(column(at)))
-                .collect()
+        let mut unknown = FxHashMap::<_, Vec<Span>>::default();
+        for it in (report.incomplete.iter()).filter(|it| it.coverage != Coverage::Sampled) {
+            unknown.entry(Some(it.device)).or_default().push(it.span);
+        }
+        let shade = |rank: &RankWork, column: Span| {
+            let spans = unknown.get(&rank.device).into_iter().flatten();
+            let unknown_ns: u64 = spans.map(|it| it.within(column).length()).sum();
+            match rank.buckets.shade(column) {
+                '0' if unknown_ns > column.length() / 2 => '?',
+                shade => shade,
+            }
         };
+        let row = |it| (0..columns).map(|at| shade(it, column(at))).collect();
         (report.ranks.len() > 1 && columns > 0).then(|| Heat {
             ranks: self.all.keys().copied().collect(),
             rows: self.all.values().map(row).collect(),

@@ -6,6 +6,7 @@ use super::copies::CopySites;
 use super::cut::{Cut, Key, figure, sum, tamed};
 use serde_json::{Value as Json, json};
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use wavemeter_analysis::model::{
     CallTotals, Kernel, MemorySite, Occurrences, Operation, Range, Timing,
 };
@@ -15,6 +16,8 @@ use wavemeter_metrics::Catalogue;
 
 const KERNEL_BYTES: usize = 2_200_000;
 const LIST_BYTES: usize = 120_000;
+/// Of a table within a row.
+const INNER_ROWS: usize = 32;
 const HISTOGRAM_BINS: usize = 32;
 
 pub fn add(
@@ -35,7 +38,7 @@ pub fn add(
     data.add("warnings", list(&report.warnings, |it| json!(it)))?;
     data.add("programs", list(&report.programs, |it| json!(it)))?;
     let devices = report.devices.iter().filter(|it| it.busy_ns.is_some());
-    let names = std::collections::BTreeSet::from_iter(devices.map(|it| &it.name));
+    let names = BTreeSet::from_iter(devices.map(|it| &it.name));
     data.add("device_names", tamed(json!(names)))?;
     data.add("devices", list(&report.devices, |it| json!(it.name)))?;
     let card = |it: &Finding| with(finding(report, it), json!({"span": it.span.map(since)}));
@@ -142,7 +145,7 @@ fn finding(report: &Report, finding: &Finding) -> Json {
 }
 
 fn counters(run: &Run, report: &Report) -> Cut {
-    let mut catalogues = std::collections::BTreeMap::new();
+    let mut catalogues = BTreeMap::new();
     let rows = report.counters.iter().map(|counter| {
         let output = run
             .selection
@@ -189,6 +192,7 @@ fn kernels(report: &Report) -> Cut {
             let launches = Quantity::at_least_if(own.estimated_calls.is_some(), it.calls);
             json!({"site": it.site, "count": figure(launches), "total": of_timed(own, it.total_ns)})
         });
+        let programs = BTreeSet::from_iter(kernel.variants.iter().map(|it| it.program));
         let variants = kernel.variants.iter().filter(|_| kernel.variants.len() > 1);
         let variants = variants.map(|it| {
             let more =
@@ -212,7 +216,8 @@ fn kernels(report: &Report) -> Cut {
             "counted_launches": kernel.values.counted_launches,
             "differs_between_passes": kernel.differs_between_passes,
             "configurations": kernel.configurations,
-            "variants": Vec::from_iter(variants),
+            "variants": {"items": Vec::from_iter(variants.take(INNER_ROWS)), "of": kernel.variants.len()},
+            "programs": programs.len(),
             "sites": Vec::from_iter(sites),
             "functions": report.kernel_functions(&kernel.name),
         });
@@ -248,8 +253,8 @@ fn bytes(operation: &Operation) -> Quantity {
 fn operations(report: &Report, operations: &[Operation], sites: &CopySites) -> Cut {
     list(operations, |operation| {
         let own = &operation.timing;
-        let sites = sites.of(&report.index, &operation.kind).into_iter();
-        let sites = sites.take(16).map(|(site, sums)| {
+        let all = sites.of(&report.index, &operation.kind);
+        let sites = all.iter().take(INNER_ROWS).map(|&(site, sums)| {
             json!({
                 "site": report.index.site(site),
                 "count": of_timed(own, sums.calls),
@@ -263,7 +268,7 @@ fn operations(report: &Report, operations: &[Operation], sites: &CopySites) -> C
             "bytes": figure(bytes(operation)),
             "bytes_per_second": operation.bytes_per_second,
             "site": operation.site,
-            "sites": Vec::from_iter(sites),
+            "sites": {"items": Vec::from_iter(sites), "of": all.len()},
         });
         with(timing(own), more)
     })
