@@ -112,7 +112,7 @@ fn a_recording_that_is_emptied_under_the_program_is_named_as_its_end() {
     let running = scenario("serves").traced().spawn();
     running.wait_for("ready");
     Run::new("sh")
-        .args(["-c", "truncate -s 0 out/*/*/*.wmr"])
+        .args(["-c", "chmod u+w out/*/*/*.wmr; truncate -s 0 out/*/*/*.wmr"])
         .in_folder(running.folder())
         .succeed();
     running.send("1\n");
