@@ -232,9 +232,11 @@ fn sampling_counts_every_launch_and_times_each_kernel() {
     assert_eq!(sampled.stdout, bare.stdout);
     let report = sampled.report();
     assert_eq!(report.ledger, Ledger::complete(20));
-    for (name, calls, timed) in [("tick", 16, 2 + 6), ("tock", 3, 1)] {
-        let kernel = report.kernel(name);
-        assert_eq!(kernel.calls, calls);
-        assert_eq!(kernel.json["timed_calls"], timed);
-    }
+    let timed = [("tick", 16), ("tock", 3)].map(|(name, calls)| {
+        assert_eq!(report.kernel(name).calls, calls);
+        report.kernel(name).json["timed_calls"].as_u64().unwrap()
+    });
+    // The first of each kind on each queue, and one in three of the others, wherever they fall.
+    assert!(timed[0] >= 2 && timed[1] >= 1, "{timed:?}");
+    assert!((7..=12).contains(&(timed[0] + timed[1])), "{timed:?}");
 }
