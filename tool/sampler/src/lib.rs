@@ -24,7 +24,7 @@ mod watch;
 
 pub use store::{Frame, MAX_BYTES, Note, ReadError, Sample, Samples, StackId, State, Writer};
 
-use std::io::{PipeWriter, Write};
+use std::io::{PipeReader, PipeWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
@@ -59,18 +59,30 @@ impl Default for Options {
 }
 
 /// A thread that samples a process and its descendants until it is stopped or dropped.
-pub struct Sampler(Option<(PipeWriter, Receiver<()>)>);
+pub struct Sampler(Option<Control>);
+
+struct Control {
+    stop: PipeWriter,
+    /// Keeps a write to `stop` from raising SIGPIPE if the thread has already given up.
+    _other_end: PipeReader,
+    is_done: Receiver<()>,
+}
 
 impl Sampler {
     /// It cannot fail: at worst there are no samples.
     pub fn start(pid: u32, options: Options) -> Self {
         let start = || {
-            let (stop_signal, stop) = std::io::pipe().ok()?;
+            let (_other_end, stop) = std::io::pipe().ok()?;
+            let stop_signal = _other_end.try_clone().ok()?;
             let (done, is_done) = channel();
             let body = move || watch::run(pid, options, &stop_signal, || _ = done.send(()));
             let thread = std::thread::Builder::new().name("sampler".into());
             with_signals_blocked(|| thread.spawn(body)).ok()?;
-            Some((stop, is_done))
+            Some(Control {
+                stop,
+                _other_end,
+                is_done,
+            })
         };
         Self(start())
     }
@@ -81,7 +93,7 @@ impl Sampler {
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        if let Some((stop, is_done)) = &mut self.0 {
+        if let Some(Control { stop, is_done, .. }) = &mut self.0 {
             // Closing the pipe would not do, since a forked child may hold a copy.
             _ = stop.write(&[0]);
             _ = is_done.recv_timeout(PATIENCE);

@@ -14,6 +14,8 @@ use wavemeter_recording::Module;
 const MIN_BYTES: u64 = 32 << 10;
 /// The last of a disk is left to the program and its recording.
 const DISK_RESERVE: u64 = 64 << 20;
+const DISK_IS_FULL: &str =
+    "host samples end early, as the disk was nearly full; choose another with -d";
 const MAX_NOTES: usize = 64;
 
 pub struct Writer {
@@ -65,6 +67,11 @@ impl Writer {
     pub fn flush(&mut self) -> io::Result<()> {
         let disk = rustix::fs::fstatvfs(&self.file)?;
         if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < DISK_RESERVE {
+            if self.written > 0 {
+                let (pid, text, mut bytes) = (None, DISK_IS_FULL.into(), Vec::new());
+                append(&mut bytes, &Record::Note(Cow::Owned(Note { pid, text })));
+                self.file.write_all_at(&bytes, self.written)?;
+            }
             return Err(io::ErrorKind::StorageFull.into());
         }
         if self.written + self.encoder.bytes.len() as u64 > self.max_bytes {
