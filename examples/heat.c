@@ -15,9 +15,9 @@
 enum { CELLS = 16384, HEATERS = 2048, FRAMES = 20, STEPS = 500 };
 
 static const char *SOURCE =
-    "kernel void spread(global const float *from, global float *to, global const float *heat) {"
-    "  int i = get_global_id(0), mask = get_global_size(0) - 1;"
-    "  to[i] = 0.25f * (from[(i - 1) & mask] + 2 * from[i] + from[(i + 1) & mask]) + heat[i / 8];"
+    "kernel void spread(global const float *from, global float *to, global const float *heat) {\n"
+    "  int i = get_global_id(0), mask = get_global_size(0) - 1;\n"
+    "  to[i] = 0.25f * (from[(i - 1) & mask] + 2 * from[i] + from[(i + 1) & mask]) + heat[i / 8];\n"
     "}";
 
 static cl_int status;
