@@ -222,6 +222,14 @@ impl Storage {
     }
 }
 
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if !self.header.inherited() {
+            self.release();
+        }
+    }
+}
+
 /// A file is private, unless it lies in the directory of another user who has to read it. That
 /// happens when the program runs as root, under `sudo` or in a container.
 fn mode_in(folder: &Path) -> io::Result<u32> {
