@@ -163,7 +163,9 @@ impl<'a> Walk<'a> {
                 return Ok(true);
             }
             Action::Release => {
-                self.reach(thread, time, None);
+                if thread.open.is_none_or(|call| call.until <= time) {
+                    self.reach(thread, time, None);
+                }
                 self.processes[process].releases.add(thread.at.clone(), 0);
             }
             Action::End => {
