@@ -40,6 +40,8 @@ pub fn build_portable() -> Result<PathBuf> {
         format!("-L{sysroot}/usr/lib64"),
         // A function that this glibc lacks must fail now, and not in the user's program.
         "-Wl,-z,defs".into(),
+        // This machine's libgcc_s needs a newer one, but the user's will be loaded in its place.
+        "-Wl,--allow-shlib-undefined".into(),
     ];
     step("Building for glibc 2.28");
     cargo("build --locked --release --package wavemeter --package wavemeter-host --target")
