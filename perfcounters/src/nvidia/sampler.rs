@@ -8,12 +8,13 @@ use super::attribution::WITNESSES;
 use super::chip::Config;
 use super::cupti::{self, Call, Handle};
 use super::{Chip, Gpu, Obstacle, Series};
-use std::time::{Duration, UNIX_EPOCH};
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
 
 /// The hardware's own buffer, which holds the samples of several seconds.
 const BUFFER_BYTES: usize = 128 << 20;
-/// Samples decoded at once. Each takes 25 to 60 KB of the image, which is cleared for each drain.
-const IMAGE_SAMPLES: u32 = 64;
+/// The samples that an image has room for. Each takes 25 to 60 KB, which is cleared for each drain.
+const IMAGE_SAMPLES: RangeInclusive<u32> = 128..=8192;
 /// `CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL`.
 const NANOSECONDS: u32 = 1;
 /// `CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL`.
@@ -58,9 +59,13 @@ pub struct Sampler {
     handle: Handle,
     config: Config,
     interval: Duration,
+    /// What CUPTI decodes samples into, and for how many it has room.
     image: Vec<u8>,
+    room: u32,
     values: Vec<f64>,
     running: bool,
+    /// The samples that ended before this have been handed over.
+    read_until: Instant,
     /// The first sample after a start reaches back to the last stop, or to 1970.
     drops_next: bool,
 }
@@ -79,7 +84,7 @@ impl Sampler {
         if config.passes > 1 {
             return Err(Obstacle::TooManyPasses(config.passes));
         }
-        let (names, count) = (config.names.pointers.as_ptr(), config.names.pointers.len());
+        let count = config.names.pointers.len();
         let enable = cupti::Enable {
             device: gpu.index as usize,
             ..Default::default()
@@ -92,8 +97,10 @@ impl Sampler {
                 config,
                 interval,
                 image: Vec::new(),
+                room: 0,
                 values: vec![0.0; count],
                 running: false,
+                read_until: Instant::now(),
                 drops_next: true,
             };
             let setting = cupti::SetConfig {
@@ -106,15 +113,7 @@ impl Sampler {
                 append_mode: 0,
             };
             setting.call()?;
-            let query = cupti::ImageSize {
-                sampler,
-                names,
-                count,
-                samples: IMAGE_SAMPLES,
-                size: 0,
-            };
-            this.image = vec![0; query.call()?.size];
-            this.clear_image()?;
+            this.fit_image()?;
             this.rehearse().map(|()| this)
         }
     }
@@ -145,7 +144,7 @@ impl Sampler {
                 }
                 .call()
             }?;
-            (self.running, self.drops_next) = (true, true);
+            (self.running, self.drops_next, self.read_until) = (true, true, Instant::now());
             // The sample that is dropped may last for an interval more.
             std::thread::sleep(self.interval + self.interval / 4);
         }
@@ -169,48 +168,59 @@ impl Sampler {
 
     /// Hands over, in order, the samples that ended before this call.
     pub fn drain(&mut self, mut each: impl FnMut(&Sample)) -> Result<(), Obstacle> {
-        let (sampler, size) = (self.handle, self.image.len());
-        // On a busy machine, reading may be slower than the hardware, and would never catch up.
-        let called_ns = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let mut read_until_ns = 0;
-        loop {
-            let image = self.image.as_mut_ptr();
-            // SAFETY: the image has that size, and was cleared for this sampler.
-            let (decoded, info) = unsafe {
-                let decoded = cupti::Decode {
-                    sampler,
-                    image,
-                    size,
-                    ..Default::default()
-                }
-                .call()?;
-                (
-                    decoded,
-                    cupti::ImageInfo {
-                        image,
-                        size,
-                        ..Default::default()
-                    }
-                    .call()?,
-                )
+        self.fit_image()?;
+        let (sampler, image, size) = (self.handle, self.image.as_mut_ptr(), self.image.len());
+        let called = Instant::now();
+        // SAFETY: the image has that size, and was cleared for this sampler.
+        let (decoded, info) = unsafe {
+            let decode = cupti::Decode {
+                sampler,
+                image,
+                size,
+                ..Default::default()
             };
-            if decoded.overflow != 0 {
-                return Err(Obstacle::Overflow);
-            }
-            for index in 0..info.completed {
-                if !std::mem::take(&mut self.drops_next) {
-                    let sample = self.sample(index)?;
-                    read_until_ns = sample.end_ns;
-                    each(&sample);
-                }
-            }
-            if info.populated > 0 {
-                self.clear_image()?;
-            }
-            if decoded.stop_reason != IMAGE_FULL || self.running && read_until_ns > called_ns {
-                return Ok(());
+            let query = cupti::ImageInfo {
+                image,
+                size,
+                ..Default::default()
+            };
+            (decode.call()?, query.call()?)
+        };
+        // What does not fit is lost: CUPTI 13.0 drops it, and 13.5 gives empty samples from then on.
+        if decoded.overflow != 0 || decoded.stop_reason == IMAGE_FULL {
+            return Err(Obstacle::Overflow);
+        }
+        for index in 0..info.completed {
+            self.read_until = called;
+            if !std::mem::take(&mut self.drops_next) {
+                each(&self.sample(index)?);
             }
         }
+        if info.populated > 0 {
+            self.clear_image()?;
+        }
+        Ok(())
+    }
+
+    /// Makes room for at least twice the samples that are due, as this thread may yet be delayed.
+    fn fit_image(&mut self) -> Result<(), Obstacle> {
+        let unread = self.read_until.elapsed().div_duration_f64(self.interval);
+        let due = if self.room == 0 { 0.0 } else { unread };
+        let (least, most) = IMAGE_SAMPLES.into_inner();
+        let samples = ((2.0 * due) as u32).clamp(least, most).next_power_of_two();
+        if (samples..=4 * samples).contains(&self.room) {
+            return Ok(());
+        }
+        let query = cupti::ImageSize {
+            sampler: self.handle,
+            names: self.config.names.pointers.as_ptr(),
+            count: self.values.len(),
+            samples,
+            size: 0,
+        };
+        // SAFETY: the sampler is configured, and there is a value for each name.
+        (self.image, self.room) = (vec![0; unsafe { query.call() }?.size], samples);
+        self.clear_image()
     }
 
     fn sample(&mut self, index: usize) -> Result<Sample<'_>, Obstacle> {

@@ -4,8 +4,8 @@
  *
  * Its sampler sees the whole device, as the real one does. It counts dispatches, busy time, warps,
  * and the bytes of buffer reads; all else is 0. STAND_IN_FAULT is `privilege`, `in-use`, `old`,
- * `old-cupti`, `display` for a steady 20 GB/s of reads, `slow` if samples take longer to read than to
- * make, or `neighbour` for another process that never stops computing. */
+ * `old-cupti`, `display` for a steady 20 GB/s of reads, `slow` if each reading of samples
+ * takes 50 ms, or `neighbour` for another process that never stops computing. */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_ext.h>
@@ -18,7 +18,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { MOST_COMMANDS = 4096, IMAGE_SAMPLES = 64 };
+enum { MOST_COMMANDS = 4096 };
 static const char UUID[16] = "a stand-in GPU.";
 
 static int has_fault(const char *name) {
@@ -144,11 +144,11 @@ struct sample {
 };
 struct image {
     uint64_t count;
-    struct sample samples[IMAGE_SAMPLES];
+    struct sample samples[];
 };
 
 /* On PoCL's clock. As on the hardware, the first sample after a start reaches back to the last stop. */
-static uint64_t interval, sampled_until, started, stopped;
+static uint64_t interval, room, sampled_until, started, stopped;
 static int enabled;
 
 int cuptiProfilerHostInitialize(Call call) { return call[4] = 0, real(__func__, call); }
@@ -161,11 +161,15 @@ int cuptiPmSamplingGetCounterAvailability(Call call) {
 int cuptiPmSamplingEnable(Call call) { return call[3] = 1, enabled++ ? 7 : 0; }
 int cuptiPmSamplingDisable(void) { return enabled = 0; }
 int cuptiPmSamplingSetConfig(Call call) { return interval = call[6], 0; }
-int cuptiPmSamplingGetCounterDataSize(Call call) { return call[6] = sizeof(struct image), 0; }
+int cuptiPmSamplingGetCounterDataSize(Call call) {
+    room = (uint32_t)call[5];
+    return call[6] = sizeof(struct image) + room * sizeof(struct sample), 0;
+}
 int cuptiPmSamplingCounterDataImageInitialize(Call call) { return ((struct image *)call[4])->count = 0; }
 int cuptiPmSamplingStart(void) { return started = now(CLOCK_MONOTONIC_RAW) + interval, stopped = UINT64_MAX, 0; }
 int cuptiPmSamplingStop(void) { return stopped = now(CLOCK_MONOTONIC_RAW), 0; }
 int cuptiPmSamplingGetCounterDataInfo(Call call) {
+    if (has_fault("slow")) nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
     return call[5] = call[6] = ((struct image *)call[2])->count, 0;
 }
 
@@ -178,7 +182,6 @@ static uint64_t time_of(cl_event event, cl_profiling_info name) {
 int cuptiPmSamplingDecodeData(Call call) {
     static uint64_t starts[MOST_COMMANDS], ends[MOST_COMMANDS];
     struct image *image = (struct image *)call[3];
-    if (has_fault("slow")) nanosleep(&(struct timespec){.tv_nsec = (long)interval * (IMAGE_SAMPLES + 8)}, NULL);
     uint64_t until = now(CLOCK_MONOTONIC_RAW);
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < command_count; i++) {
@@ -191,7 +194,8 @@ int cuptiPmSamplingDecodeData(Call call) {
         starts[i] = time_of(event, CL_PROFILING_COMMAND_START);
         ends[i] = time_of(event, CL_PROFILING_COMMAND_END) + 1;
     }
-    for (; image->count < IMAGE_SAMPLES; image->count++) {
+    /* As in CUPTI 13.0, what does not fit is lost. */
+    for (;;) {
         struct sample sample = {.start = sampled_until, .end = sampled_until < started ? started : sampled_until + interval};
         if (sample.end > until || sample.end > stopped) break;
         for (size_t i = 0; i < command_count; i++) {
@@ -202,11 +206,11 @@ int cuptiPmSamplingDecodeData(Call call) {
             sample.warps += begins * commands[i].warps;
             sample.bytes += begins * commands[i].bytes;
         }
-        image->samples[image->count] = sample;
+        if (image->count < room) image->samples[image->count++] = sample;
         sampled_until = sample.end;
     }
     pthread_mutex_unlock(&lock);
-    *(uint32_t *)&call[5] = image->count == IMAGE_SAMPLES;
+    *(uint32_t *)&call[5] = image->count == room;
     return 0;
 }
 
