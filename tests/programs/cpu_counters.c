@@ -76,6 +76,28 @@ static void many_queues(void) {
         CHECK(clFinish(queues[i]));
 }
 
+static void *copy_and_touch(void *queue) {
+    const size_t size = 1024 * page_size;
+    cl_mem from = CHECKED(clCreateBuffer(context, CL_MEM_USE_HOST_PTR, size, fresh_pages(1024), &status));
+    for (int i = 0; i < 8; i++) {
+        CHECK(clEnqueueReadBuffer(queue, from, CL_FALSE, 0, size, fresh_pages(1024), 0, NULL, NULL));
+        CHECK(!clEnqueueReadBuffer(queue, from, CL_FALSE, 0, size, NULL, 0, NULL, NULL));
+        touch(queue, "small", 1024, NULL, NULL);
+    }
+    CHECK(clEnqueueReadBuffer(queue, from, CL_TRUE, 0, sizeof(char), &(char){0}, 0, NULL, NULL));
+    return NULL;
+}
+
+/* Four threads on two queues. Their copies fault too, and some are refused. */
+static void copies(void) {
+    cl_command_queue queues[] = {new_queue(0), new_queue(0)};
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++)
+        CHECK(pthread_create(&threads[i], NULL, copy_and_touch, queues[i % 2]));
+    for (int i = 0; i < 4; i++)
+        CHECK(pthread_join(threads[i], NULL));
+}
+
 /* A launch that is blocked, one that fails and one that is refused hold up no other. */
 static void obstacles(void) {
     cl_command_queue blocked = new_queue(0), doomed = new_queue(0), free_to_run = new_queue(0);
@@ -178,7 +200,8 @@ int main(int argc, char **argv) {
     CHECK(clBuildProgram(program, 1, &device, "", NULL, NULL));
     const struct scenario scenarios[] = {
         SCENARIO(first_touch), SCENARIO(many_queues), SCENARIO(obstacles), SCENARIO(handshake),
-        SCENARIO(window),      SCENARIO(other_queue), SCENARIO(creation),  {NULL, NULL}};
+        SCENARIO(window),      SCENARIO(other_queue), SCENARIO(creation),  SCENARIO(copies),
+        {NULL, NULL}};
     run_scenario(scenarios, argc > 1 ? argv[1] : "");
     return 0;
 }

@@ -67,6 +67,14 @@ fn kernels_of_many_queues_are_told_apart() {
 }
 
 #[test]
+fn copies_stay_out_of_kernels_counts() {
+    let run = scenario("copies").profile(["--pmc", "page-faults"]);
+    let report = run.succeed().report();
+    assert_faults(report.kernel("small").counter("page-faults"), 32 * 1024);
+    assert!(report.warnings.is_empty(), "{report:?}");
+}
+
+#[test]
 fn filtered_kernels_stay_out_of_the_others_counts() {
     let filter = [
         "--kernel-include-regex",
@@ -118,7 +126,7 @@ fn a_window_counts_the_kernels_between_begin_and_end() {
 #[test]
 fn another_queues_kernel_in_a_window_gets_a_warning() {
     let outcome = scenario("other_queue").traced().succeed();
-    outcome.report().assert_warns("another queue's kernels");
+    outcome.report().assert_warns("another queue's commands");
     assert_eq!(outcome.report().ledger, Ledger::complete(1));
 }
 

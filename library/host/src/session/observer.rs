@@ -73,6 +73,8 @@ pub struct Launch<'a> {
     pub offset: *const usize,
     /// The program's, or what an earlier observer has put in its place.
     pub waits: &'a [Event<'a>],
+    /// The call returns only when the command has ended.
+    pub blocking: bool,
     /// 0 if the command is not recorded.
     pub correlation: u64,
     pub paused: bool,

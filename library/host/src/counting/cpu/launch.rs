@@ -7,8 +7,12 @@
 //! A kernel asks for its turn when the first has run and its wait list has completed. So turns go
 //! in the order in which kernels become ready, and one that waits for the program holds up no other
 //! queue. The first command has no wait list: it stays in the queue if the launch is refused.
+//!
+//! Copies run on the same threads, so they take turns too, unless their call blocks. On PoCL such a
+//! call waits for the whole queue, and until it returns nothing tells us that the copy has ended.
 
 use super::group::Group;
+use super::turns::Entering;
 use super::{Cpus, command};
 use crate::counting::log::{CountedLaunch, NOT_ALONE};
 use crate::counting::selection::{Choice, Selection, Tally};
@@ -23,10 +27,11 @@ use wavemeter_opencl::{Event, Owned, Status, kind};
 use wavemeter_perfcounters::{CounterSet, Error, Result};
 use wavemeter_recording::BootTime;
 
-/// A kernel that waits for its turn, or has it.
+/// A kernel or a copy that waits for its turn, or has it.
 pub struct Held {
     cpus: &'static Cpus,
-    tally: &'static Tally,
+    /// `None` for a copy.
+    tally: Option<&'static Tally>,
     gate: Owned<kind::Event>,
     /// What must yet happen before it asks for its turn: the first command, each event of its wait
     /// list, and the end of the program's call.
@@ -46,7 +51,7 @@ pub type Counts = Result<(BootTime, Vec<u64>)>;
 
 impl Named for Arc<Held> {
     fn name(&self) -> Option<&[u8]> {
-        Some(&self.tally.name)
+        Some(&self.tally?.name)
     }
 }
 
@@ -121,18 +126,23 @@ pub fn bracket(
     choice: Choice,
 ) -> Option<Box<dyn Watch>> {
     let selection = cpus.session.part::<Selection>();
+    let tally = match asked.kernel {
+        Some(kernel) => Some(selection.tally(kernel.name(&mut Vec::new()).ok()?.to_bytes())),
+        None => None,
+    };
     let held = Arc::new(Held {
         cpus,
-        tally: selection.tally(asked.kernel?.name(&mut Vec::new()).ok()?.to_bytes()),
+        tally,
         gate: asked.queue.context().ok()?.create_user_event().ok()?,
         awaited: AtomicUsize::new(asked.waits.len() + 2),
         counted: OnceLock::new(),
     });
-    let arriving = held.clone();
+    let (arriving, entering) = (held.clone(), cpus.turns.enter(asked.queue));
     let arrival = command::enqueue(asked.queue, &[], move || arriving.one_less()).ok()?;
     let programs = asked.waits.iter().map(|event| event.retain());
     let waits = programs.chain([arrival, held.gate.clone()]).collect();
     Some(Box::new(Bracket {
+        _entering: entering,
         held,
         groups,
         choice,
@@ -142,6 +152,7 @@ pub fn bracket(
 
 /// A launch whose first command has been enqueued.
 struct Bracket {
+    _entering: Entering,
     held: Arc<Held>,
     groups: &'static [Group],
     choice: Choice,
@@ -151,7 +162,7 @@ struct Bracket {
 
 impl Bracket {
     fn pick(&self, asked: &Launch<'_>) -> Option<Counted> {
-        let tally = Some(self.held.tally).filter(|_| !asked.paused)?;
+        let tally = self.held.tally.filter(|_| !asked.paused)?;
         let pick = tally.choose(self.choice, None, self.groups.len())?;
         Some(Counted {
             group: &self.groups[pick.group],

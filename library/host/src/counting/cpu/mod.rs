@@ -17,6 +17,7 @@ use crate::session::{Launch, LaunchObserver, Part, QueueNames, Session, Watch};
 use group::Group;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
+use wavemeter_activity::Op;
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::Queue;
 use wavemeter_recording::plan::CPU_ARCH;
@@ -96,9 +97,10 @@ pub fn watch(
     asked: &Launch<'_>,
     choice: Choice,
 ) -> Option<Box<dyn Watch>> {
-    asked
-        .kernel
-        .filter(|_| session.settings.interval.is_none())?;
+    let is_work = asked.kernel.is_some() || asked.kind.op() == Some(Op::Copy) && !asked.blocking;
+    if !is_work || session.settings.interval.is_some() {
+        return None;
+    }
     session
         .existing::<Cpus>()
         .inspect(|cpus| cpus.check_window(asked.queue));

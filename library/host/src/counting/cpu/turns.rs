@@ -1,13 +1,17 @@
-//! One kernel at a time, across all queues and CPU devices, since they share the threads.
+//! One kernel or copy at a time, across all queues and CPU devices, since they share the threads.
 
 use super::launch::Held;
 use crate::counting::watchdog::{GRACE, Watchdog};
 use crate::os;
 use crate::session::Session;
 use std::sync::{Arc, Once};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use wavemeter_hsa::{QueueId, Serializer};
 use wavemeter_locks::{Condvar, Mutex, MutexGuard, rank};
+use wavemeter_opencl::Queue;
+
+/// The longest that a call waits for another, which may be running the program's callback.
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Turns {
     session: &'static Session,
@@ -19,6 +23,21 @@ pub struct Turns {
 struct State {
     serializer: Serializer<Arc<Held>>,
     watchdog: Watchdog,
+    /// The queues on which a command of ours is not yet followed by the program's.
+    entering: Vec<usize>,
+}
+
+/// Keeps other threads off a queue. A command that came in between would wait for its turn ahead of
+/// the one that has it.
+pub struct Entering(&'static Turns, usize);
+
+impl Drop for Entering {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        let position = state.entering.iter().position(|&queue| queue == self.1);
+        position.map(|position| state.entering.swap_remove(position));
+        self.0.passed.notify_all();
+    }
 }
 
 /// Each launch is a lane of its own, as an out-of-order queue gives no order to rely on.
@@ -39,6 +58,7 @@ impl Turns {
         let state = State {
             serializer: Serializer::default(),
             watchdog: Watchdog::new(session.settings.patience),
+            entering: Vec::new(),
         };
         Self {
             session,
@@ -46,6 +66,14 @@ impl Turns {
             passed: Condvar::default(),
             watched: Once::new(),
         }
+    }
+
+    pub fn enter(&'static self, queue: Queue<'_>) -> Entering {
+        let mut state = self.state.lock();
+        let is_taken = |state: &mut State| state.entering.contains(&queue.id());
+        self.passed.wait_while(&mut state, LONGEST_DELAY, is_taken);
+        state.entering.push(queue.id());
+        Entering(self, queue.id())
     }
 
     /// Lets a kernel that is ready go, at once or when those before it have finished.
@@ -85,6 +113,7 @@ impl Turns {
                 let State {
                     serializer,
                     watchdog,
+                    ..
                 } = &mut *state;
                 let (warning, period) = (
                     watchdog.check(serializer, Instant::now()),

@@ -17,7 +17,7 @@ impl Cpus {
         let owner = self.window_on.load(Relaxed);
         if owner != 0 && owner != queue.id() && command::cpu_of(queue).is_some() {
             self.session.warn(
-                "a counter window on a CPU device includes another queue's kernels, as all queues \
+                "a counter window on a CPU device includes another queue's commands, as all queues \
                  share its threads. Keep the other queues idle between Begin and End.",
             );
         }

@@ -38,6 +38,7 @@ impl<'a> Observed<'a> {
             dimensions: work.dimensions,
             offset: work.offset,
             waits,
+            blocking: work.blocking,
             correlation,
             paused: tracer.session.paused(),
         };
