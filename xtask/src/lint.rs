@@ -34,8 +34,16 @@ pub fn run() -> Result {
     step("Linting the HTML report's script");
     setup::npm("run --silent lint")?.run()?;
 
+    step("Checking the dependencies");
+    let checks = ["--locked", "check", "bans", "licenses", "sources"];
+    command(setup::cargo_deny()?).args(checks).run()?;
+
     step("Linting Rust");
     cargo("clippy --locked --workspace --all-targets -- --deny warnings").run()?;
+    // Libraries only: the command has the same name as the injected library.
+    cargo("doc --locked --workspace --lib --no-deps")
+        .env("RUSTDOCFLAGS", "--deny warnings")
+        .run()?;
     cargo(
         "clippy --locked --manifest-path tests/fuzz/Cargo.toml --no-default-features -- --deny warnings",
     )
