@@ -91,11 +91,9 @@ fn a_damaged_file_costs_only_its_own_records() {
     made.process(1, 1, None).launch("whole", 64, [1; 10]);
     let mut cut = made.process(1, 2, None);
     cut.launch("cut", 64, [1; 100]);
-    let file = std::fs::File::options()
-        .write(true)
-        .open(cut.recorder.path())
-        .unwrap();
+    let path = cut.recorder.path().to_owned();
     drop(cut);
+    let file = std::fs::File::options().write(true).open(path).unwrap();
     // Header, definitions, the chunk's first word and its span, and five launches and a half.
     file.set_len(128 + 4096 + 8 + 24 + 264).unwrap();
     std::fs::write(made.run.pass(1).unwrap().join("empty.wmr"), "").unwrap();
