@@ -26,7 +26,7 @@ impl Error {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
         let message = message.to_string().replace(char::is_control, "\u{fffd}");
         let words = Vec::from_iter(message.split(' ').map(|word| shortened(word, 100)));
-        Self(shortened(&words.join(" "), 1000))
+        Self(shortened(&words.join(" "), 4000))
     }
 
     /// Several errors, each on a line under `heading`. One alone needs no heading.

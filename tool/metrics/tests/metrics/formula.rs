@@ -38,7 +38,7 @@ fn errors_say_what_was_expected_and_where() {
         ),
         (
             "2*sqrt(a)",
-            "`sqrt` is not reduce, select or accumulate at character 3",
+            "`sqrt` is not reduce, select, accumulate or min at character 3",
         ),
         ("1e999", "expected a number at character 1"),
         (
