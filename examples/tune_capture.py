@@ -19,7 +19,9 @@ answer: list[Any] = []
 for argument in capture["arguments"]:
     if argument["kind"] == "bytes":
         raw = bytes(argument["bytes"])
-        kind = {"float": "f", "double": "f", "int": "i", "long": "i"}.get(argument["type"], "u")
+        kind = {"float": "f", "double": "f", "int": "i", "long": "i"}.get(
+            argument["type"], "u"
+        )
         arguments.append(np.frombuffer(raw, f"{kind}{len(raw)}")[0])
         answer.append(None)
     else:
@@ -28,7 +30,9 @@ for argument in capture["arguments"]:
         answer.append(memory["after"] and np.load(directory / memory["after"]))
 
 sizes = capture["group"] or [1] * len(capture["global"])
-parameters = {f"block_size_{axis}": [size] for axis, size in zip("xyz", sizes, strict=False)}
+parameters = {
+    f"block_size_{axis}": [size] for axis, size in zip("xyz", sizes, strict=False)
+}
 for name, values in (word.split("=") for word in sys.argv[2:]):
     parameters[name] = [int(value) for value in values.split(",")]
 

@@ -292,7 +292,7 @@ static void arithmetic(void) {
     const cl_float x = 0.5f;
     SET(kernel, 0, out);
     SET(kernel, 1, x);
-    for (int i = 0; i < 3; i++) run(kernel, 1 << 20, 0);
+    for (int i = 0; i < 30; i++) run(kernel, 1 << 20, 0);
     print(out, N);
 }
 

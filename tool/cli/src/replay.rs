@@ -189,18 +189,29 @@ fn hot_spots(out: &mut String, replay: &Replay, screen: Screen) {
         .max()
         .unwrap_or(0);
     let room = screen.width.saturating_sub(stall_width + 28).max(24);
-    let rows = lines.iter().map(|line| {
-        let words = Vec::from_iter(line.text.split_whitespace()).join(" ");
-        let source = text::cut(&screen.plain(&words), room, screen.glyph("…", "..."));
-        Row {
-            name: format!("{}:{}", line.file, line.line),
+    let source = |line: &str| {
+        let words = Vec::from_iter(line.split_whitespace()).join(" ");
+        text::cut(&screen.plain(&words), room, screen.glyph("…", "..."))
+    };
+    let mut rows = Vec::from_iter(lines.iter().map(|line| Row {
+        name: format!("{}:{}", line.file, line.line),
+        cells: vec![
+            share(line.share),
+            explain_stall(&line.stall).to_owned().into(),
+            source(&line.text).into(),
+        ],
+    }));
+    if let Some(hottest) = lines.first() {
+        let body = hottest.body.iter().map(|line| Row {
+            name: String::new(),
             cells: vec![
-                share(line.share),
-                explain_stall(&line.stall).to_owned().into(),
-                source.into(),
+                Cell::default(),
+                Cell::default(),
+                Cell::new(DIM, format!("  {}", source(line))),
             ],
-        }
-    });
+        });
+        rows.splice(1..1, body);
+    }
     let functions = replay
         .functions
         .iter()
@@ -217,7 +228,7 @@ fn hot_spots(out: &mut String, replay: &Replay, screen: Screen) {
             Column::new("Stall").left(),
             Column::new("Source").left(),
         ];
-        screen.table(out, &columns, &Vec::from_iter(rows));
+        screen.table(out, &columns, &rows);
     } else if !replay.functions.is_empty() {
         screen.table(
             out,

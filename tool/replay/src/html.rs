@@ -126,6 +126,7 @@ pub fn page(stored: &Stored, replay: &Replay) -> Result<String> {
              text,
              share,
              stall,
+             ..
          }| {
             let link = format!("<a href=\"#{0}:{line}\">{0}:{line}</a>", escape(file));
             vec![

@@ -101,8 +101,8 @@ pub fn numbered(name: &str, text: &[u8]) -> Vec<u8> {
     numbered
 }
 
-/// Blanks the definitions of all kernels but `kept`. Directives stay, and no line moves. It reads
-/// no more of C than comments and braces, so the result may not build.
+/// Blanks the definitions of all kernels but `kept`. Directives but `#pragma` stay, and no line
+/// moves. It reads no more of C than comments and braces, so the result may not build.
 pub fn without_other_kernels(mut source: Vec<u8>, kept: &str) -> Vec<u8> {
     // The same text in ASCII, with comments and directives blanked.
     let mut code = String::from_iter(
@@ -113,7 +113,12 @@ pub fn without_other_kernels(mut source: Vec<u8>, kept: &str) -> Vec<u8> {
     let regex = |text| Regex::new(text).expect("the expression is valid");
     let ignored = regex(r"(?m)//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\r?\n)*.*");
     code = ignored
-        .replace_all(&code, |it: &Captures| " ".repeat(it[0].len()))
+        .replace_all(&code, |it: &Captures| {
+            match it[0].trim_start().starts_with("#pragma") {
+                true => it[0].to_owned(),
+                false => " ".repeat(it[0].len()),
+            }
+        })
         .into();
     for found in
         regex(r"\b(?:__)?kernel\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\{").captures_iter(&code)
@@ -244,11 +249,11 @@ mod tests {
     #[test]
     fn other_kernels_are_blanked_in_place() {
         let ours = "// kernel void é() {\nkernel void ours(int x) { }\n";
-        let other = "__kernel __attribute__((a(1)))\nvoid other() {\n#if A\n{ /* } */ }\n#endif\n}";
+        let other = "__kernel __attribute__((a(1)))\nvoid other() {\n#if A\n{ /* } */ }\n#endif\n #pragma unroll\n}";
         let source = without_other_kernels(format!("{ours}{other} int x;").into(), "ours");
         let source = String::from_utf8(source).unwrap();
         let rest = Vec::from_iter(source.strip_prefix(ours).unwrap().lines().map(str::trim));
-        assert_eq!(rest, ["", "", "#if A", "/* } */", "#endif", "int x;"]);
+        assert_eq!(rest, ["", "", "#if A", "/* } */", "#endif", "", "int x;"]);
     }
 
     #[test]

@@ -136,6 +136,17 @@ pub fn source_texts(stored: &Stored) -> Result<Vec<(&str, Vec<String>)>> {
     names.map(|name| Ok((name.as_str(), read(name)?))).collect()
 }
 
+/// The first lines `below` the `head` of a loop that are indented further.
+fn loop_body(head: &str, below: &[String]) -> Vec<String> {
+    const SHOWN: usize = 3;
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let keyword = head.trim_start().split([' ', '(']).next();
+    let is_loop = matches!(keyword, Some("for" | "while"));
+    let lines = below.iter().filter(|line| !matches!(line.trim(), "" | "{"));
+    let body = lines.take_while(|line| is_loop && indent(line) > indent(head));
+    body.take(SHOWN).map(|line| line.trim().into()).collect()
+}
+
 fn summarize(stored: &Stored, hits: &[Hit]) -> Result<Profile> {
     let (sources, total) = (
         source_texts(stored)?,
@@ -147,7 +158,8 @@ fn summarize(stored: &Stored, hits: &[Hit]) -> Result<Profile> {
         *functions.entry(&hit.function).or_default() += hit.samples;
         let place = hit.place.as_ref().and_then(|(path, line)| {
             let (file, texts) = sources.iter().find(|(file, _)| is_file(path, file))?;
-            Some((*file, *line, texts.get((*line as usize).checked_sub(1)?)?))
+            let rest = texts.get((*line as usize).checked_sub(1)?..)?;
+            Some((*file, *line, rest.split_first()?))
         });
         if let Some(place) = place {
             let stalls: &mut BTreeMap<_, u64> = lines.entry(place).or_default();
@@ -156,10 +168,11 @@ fn summarize(stored: &Stored, hits: &[Hit]) -> Result<Profile> {
     }
     let lines = lines
         .into_iter()
-        .map(|((file, line, text), stalls)| HotLine {
+        .map(|((file, line, (text, below)), stalls)| HotLine {
             file: file.into(),
             line,
             text: text.trim().into(),
+            body: loop_body(text, below),
             share: share(stalls.values().sum()),
             stall: stalls
                 .iter()
@@ -179,4 +192,11 @@ fn summarize(stored: &Stored, hits: &[Hit]) -> Result<Profile> {
         functions,
         note: None,
     })
+}
+
+#[test]
+fn a_loop_s_head_comes_with_its_body() {
+    let below = ["  {", "    a();", "", "    b();", "  }", "    c();"].map(String::from);
+    assert_eq!(loop_body("  for(;;)", &below), ["a();", "b();"]);
+    assert_eq!(loop_body("  format(x)", &below), [""; 0]);
 }

@@ -49,6 +49,9 @@ pub struct HotLine {
     pub share: f64,
     /// The most frequent reason for which its warps waited. It is empty on a CPU.
     pub stall: String,
+    /// If it begins a loop, the first lines of that loop, whose time often falls on this one.
+    #[serde(skip)]
+    pub body: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]

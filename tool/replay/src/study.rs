@@ -19,6 +19,9 @@ use wavemeter_recording::secrets;
 /// No further group size is begun after this.
 const SEARCH_TIME: Duration = Duration::from_secs(20);
 
+/// So many of the fastest sizes get a thorough trial, until one of them beats the noise.
+const FINALISTS: usize = 3;
+
 /// Every combination of a source, options and a group is a variant.
 #[derive(Default)]
 pub struct Options {
@@ -422,7 +425,7 @@ impl Study<'_> {
         let mut is_settled = false;
         for (rank, at) in order.into_iter().enumerate() {
             let looks_faster = trials[at].speedup.is_some_and(|it| it.beats_noise());
-            if !is_settled && (rank == 0 || looks_faster) {
+            if !is_settled && (rank < FINALISTS || looks_faster) {
                 trials[at] = self.try_one(&variants[at], true);
                 is_settled = trials[at].speedup.is_some_and(|it| it.beats_noise());
             }

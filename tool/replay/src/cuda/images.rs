@@ -222,6 +222,8 @@ pub fn bind(
 
     let access = Regex::new(r"^(.*\b(?:tex|suld|sust)\.[^\[]*)\[(\S+),(?: ([^\s{]+),)?(.*)$")?;
     let query = Regex::new(r"\b(?:txq|suq)\.(\w+)\.b32\s+(%\w+),\s*\[(\S+)\];")?;
+    let integer_read =
+        Regex::new(r"^(.*tex\.2d\.v4\.\w+)\.s32\s+(\{.*\}), \[image, \{(\S+), (\S+)\}\];")?;
     let image_of = |name: &str| {
         images
             .get(name)
@@ -242,9 +244,17 @@ pub fn bind(
             .copied()
             .map_or_else(|| object(memory, sampling), Ok)?;
         handles.insert(key, handle);
-        let (before, after) = (&found[1], &found[4]);
+        let mut instruction = format!("{}[image,{}", &found[1], &found[4]);
+        // CUDA applies the address mode only to coordinates that are floats.
+        if let Some(found) = integer_read.captures(&instruction) {
+            let (_, [before, results, x, y]) = found.extract();
+            instruction = format!(
+                ".reg .f32 x, y; cvt.rn.f32.s32 x, {x}; cvt.rn.f32.s32 y, {y}; \
+                 {before}.f32 {results}, [image, {{x, y}}];"
+            );
+        }
         Ok(format!(
-            "{{ .reg .b64 image; mov.b64 image, {handle}; {before}[image,{after}\n}}"
+            "{{ .reg .b64 image; mov.b64 image, {handle}; {instruction}\n}}"
         ))
     };
     let queried = |found: Captures| {
@@ -308,7 +318,8 @@ mod tests {
             .map(|(mode, both)| Some(Sampling::new(mode, both, both)));
         assert_eq!(made, [(0, given), (0, declared), (3, None)]);
         for expected in [
-            "image, 1; \t@%p1 tex.2d.v4.s32.s32 \t{%r0, %r1, %r2, %r3}, [image, {%r9, %r8}];",
+            "image, 1; .reg .f32 x, y; cvt.rn.f32.s32 x, %r9; cvt.rn.f32.s32 y, %r8; ",
+            "@%p1 tex.2d.v4.s32.f32 {%r0, %r1, %r2, %r3}, [image, {x, y}];",
             "image, 3; \tsust.p.2d.v4.b32.trap \t[image, {%r1, %r2}], {%r0",
             "mov.b32 %r7, 16;",
         ] {
