@@ -176,7 +176,7 @@ pub fn python() -> Result<PathBuf> {
     Ok(python)
 }
 
-/// A command of npm for the HTML report's script, once its linters are installed.
+/// A command of npm for the HTML report's script, once its linters and axe-core are installed.
 pub fn npm(arguments: &str) -> Result<std::process::Command> {
     let page = root().join("tool/export/page");
     let npm = |arguments: &str| {

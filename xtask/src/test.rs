@@ -12,6 +12,7 @@ const MISSING: &str = "no Debian suite has the stack";
 pub fn prepare<'a>(stacks: &[&'a str]) -> Result<Vec<&'a str>> {
     setup::packages("test")?;
     setup::python()?;
+    setup::npm("ls axe-core")?.read()?;
     setup::piglit()?;
     setup::rusticl()?;
     step("Building the product and its tests");

@@ -1,7 +1,8 @@
-//! `synthesize_job DIRECTORY RANKS LAUNCHES` writes a made-up job, to measure how reports scale.
+//! `synthesize_job DIRECTORY RANKS LAUNCHES [LATE]` writes a made-up job, to measure how reports scale.
 //!
 //! Each rank has a GPU of its own, eight to a machine. It makes `LAUNCHES` launches, in steps that
-//! end with a collective and a wait.
+//! end with a collective and a wait. In the second half of the run, `kernel_7` takes rank `LATE` ten
+//! times as long, and the others wait for it in the collective.
 
 use std::error::Error;
 use wavemeter_recording::folder::NewRun;
@@ -14,9 +15,10 @@ const CALL_NS: u64 = 4_000;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
-    let [directory, ranks, launches] = &arguments[..] else {
-        return Err("usage: synthesize_job DIRECTORY RANKS LAUNCHES".into());
+    let [directory, ranks, launches, late @ ..] = &arguments[..] else {
+        return Err("usage: synthesize_job DIRECTORY RANKS LAUNCHES [LATE]".into());
     };
+    let late: Option<u32> = late.first().map(|it| it.parse()).transpose()?;
     let (size, launches) = (ranks.parse()?, launches.parse()?);
     let (started, started_unix_ns) = (HostTime::now(), unix_ns());
     for rank in (0..size).map(|rank| Rank { rank, size }) {
@@ -33,7 +35,14 @@ fn main() -> Result<(), Box<dyn Error>> {
             ..Process::default()
         };
         let recorder = Recorder::create_for(&run.pass(1)?, &process)?;
-        let ended = record(&recorder, rank.rank % GPUS_PER_MACHINE, started.0, launches);
+        let delayed = late.map(|late| if late == rank.rank { 7 } else { 0 });
+        let ended = record(
+            &recorder,
+            rank.rank % GPUS_PER_MACHINE,
+            started.0,
+            launches,
+            delayed,
+        );
         recorder.finish();
         run.write_manifest(&Manifest {
             command: vec!["synthesized".into()],
@@ -53,8 +62,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Gives the time at which the last wait returns.
-fn record(recorder: &Recorder, gpu: u32, mut now: u64, launches: u64) -> u64 {
+/// Gives the time at which the last wait returns. `delayed` is the place in each step of the launch
+/// that takes longer.
+fn record(recorder: &Recorder, gpu: u32, mut now: u64, launches: u64, delayed: Option<u64>) -> u64 {
     recorder.note(Fact::Edges);
     let device = recorder.device(&Device {
         name: "Simulated device".into(),
@@ -92,6 +102,9 @@ fn record(recorder: &Recorder, gpu: u32, mut now: u64, launches: u64) -> u64 {
         now += CALL_NS;
         let start = idle_from.max(now);
         idle_from = start + KERNEL_NS + launch * 7_919 % 9_973;
+        if launch > launches / 2 && Some(launch % STEP) == delayed {
+            idle_from += 9 * KERNEL_NS;
+        }
         recorder.completed(&command, &[], DeviceTime(start), DeviceTime(idle_from));
         if launch % STEP == 0 || launch == launches {
             let (start, end) = (HostTime(now), HostTime(idle_from + CALL_NS));

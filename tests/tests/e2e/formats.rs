@@ -12,7 +12,7 @@ const MEBIBYTE: u64 = 1 << 20;
 /// `formats.c` on PoCL, with all its calls, exported as `out/x_*`.
 fn exported() -> Folder {
     static RUN: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let flags = "--api-trace -o x -f csv html pftrace rocpd".split(' ');
+        let flags = "--api-trace -o x -f csv pftrace rocpd".split(' ');
         let folder = Run::pocl(c_program("formats.c"))
             .profile(flags)
             .succeed()
@@ -245,41 +245,6 @@ fn perfettos_engine_imports_everything() {
     let printed = script("query_perfetto.py", &folder).args(words).succeed();
     let answers: Vec<Value> = serde_json::from_str(&printed.stdout).unwrap();
     assert_eq!(answers, checks.map(|(.., expected)| expected));
-}
-
-#[test]
-fn the_page_works_in_a_browser() {
-    let folder = exported();
-    let counted = Run::sim("gfx90a", client("basic::launch")).arg("3");
-    let counted = counted
-        .profile(["--pmc", "speed-of-light"])
-        .succeed()
-        .folder;
-    export(
-        &folder,
-        counted.join("out").to_str().unwrap(),
-        "html",
-        "counters.html",
-    );
-    export(&folder, &released("ranks"), "html", "ranks.html");
-    let synthesize = Run::new(artifact("examples/synthesize"));
-    synthesize
-        .args(["large", "120000"])
-        .in_folder(&folder)
-        .succeed();
-    export(&folder, "large", "html", "large.html");
-    let sampled = Run::pocl(c_program("diff_workload.c")).arg("1");
-    let sampled = sampled.profile(["--sample", "7"]).succeed().folder;
-    let slice = wavemeter(["report", "--from", "1ns", "-f", "html", "-o", "slice.html"]);
-    slice.arg(sampled.join("out")).in_folder(&folder).succeed();
-    let pages = [
-        "out/x_results.html",
-        "counters.html",
-        "ranks.html",
-        "large.html",
-        "slice.html",
-    ];
-    script("use_page.py", &folder).args(pages).succeed();
 }
 
 #[test]

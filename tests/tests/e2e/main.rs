@@ -38,6 +38,7 @@ mod opencl_edges;
 mod opencl_lifecycle;
 mod over_time;
 mod overhead;
+mod page;
 mod phases;
 mod plugins;
 mod privacy;

@@ -95,9 +95,9 @@ function sliceFacts(item, edges) {
 function mentions(report, item) {
   const { kernel, colour } = item.label;
   const rank = report.timeline.processes[item.row.process ?? -1]?.rank;
-  const isAbout = (/** @type {Finding} */ it) => concerns(it)(item) ||
-    (colour === "program" && it.code === "idle-gap" && it.span != null && it.span[0] < item.end &&
-      it.span[1] > item.start);
+  const isGap = item.row.kind === "device" && colour !== "busy";
+  const isAbout = (/** @type {Finding} */ it) =>
+    (isGap ? it.span != null && it.span[0] < item.end && it.span[1] > item.start : concerns(it)(item));
   return [
     report.kernels.items.some((it) => it.id === kernel) && link("Its kernel", inTable("kernels", kernel ?? 0)),
     rank != null && report.ranks.of > 1 && link(`Rank ${rank}`, inTable("ranks", rank)),

@@ -19,10 +19,10 @@ const HINT = "Select a slice with a click, a tap or the arrow keys; Enter zooms 
 
 /** @type {[string, string][]} */
 const MEANINGS = [
-  ["busy", "busy; kernels are shades of it"], ["copy", "copy"], ["range", "range"], ["mark", "mark"],
-  ["startup", "start-up"], ["build", "build"],
-  ["allocation", "allocation"], ["transfer", "copy call"], ["launch", "launch"], ["wait", "wait"],
-  ["other_calls", "other call"], ["communication", "MPI"], ["program", "own code"], ["failed", "failure"],
+  ["busy", "busy, or a kernel"], ["copy", "copy"], ["range", "range"], ["mark", "mark"],
+  ["startup", "start-up"], ["build", "build"], ["allocation", "allocation"], ["transfer", "copy call"],
+  ["launch", "launch"], ["wait", "wait"], ["other_calls", "other call"], ["communication", "MPI"],
+  ["program", "own code"], ["failed", "failure"],
   ["sampled", "only counted"], ["paused", "paused"], ["overwritten", "overwritten"], ["lost", "lost"],
   ["unfinished", "unfinished"], ["untimed", "no times"],
 ];
@@ -83,7 +83,8 @@ export class TimelineView {
       el("p", { class: "soft", id: "keys" }, HINT),
       resolution > 0 && warning(
         `Summarized: of ${whole(records)} records, those shorter than ${time(resolution)} are merged with ` +
-        "their neighbours. The tables count every one. For more detail in this view, report again with ", this.flags),
+        "their neighbours, and their calls are not drawn. The tables count every one. For more detail in this view, " +
+        "report again with ", this.flags),
       processes > 0 && warning(`This page has no rows for ${counted(processes, "process", "processes")} with less ` +
         "to do than these. For one of them, report again with --rank or --pid."),
       leftOut > 0 && warning(

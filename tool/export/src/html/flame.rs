@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 use std::cmp::Reverse;
 use wavemeter_analysis::course::{StackTime, StackTimes};
+use wavemeter_analysis::host::HostFrame;
 use wavemeter_analysis::{Context, HostSample, Report};
 
 /// The stacks that come after so many nodes keep only the outer frames that they share with others.
@@ -24,6 +25,11 @@ pub struct FlameData {
     all: Vec<u64>,
     idle: Vec<u64>,
     resolution: u64,
+}
+
+/// Python's tracebacks leave these frames out too. There are five for each nested import.
+fn is_import_machinery(frame: &HostFrame) -> bool {
+    (frame.file.as_ref()).is_some_and(|file| file.starts_with("<frozen importlib"))
 }
 
 impl Flame {
@@ -57,7 +63,8 @@ impl Flame {
         let mut children = FxHashMap::default();
         let mut leaf = |stack: usize| {
             let mut node = 0;
-            for frame in report.index.stacks[stack].frames.iter().rev() {
+            let frames = report.index.stacks[stack].frames.iter().rev();
+            for frame in frames.filter(|it| !is_import_machinery(it)) {
                 let key = (node, frame);
                 if nodes.len() == 2 * NODES && !children.contains_key(&key) {
                     break;
