@@ -1,8 +1,9 @@
-// launch_cost LAUNCHES [empty | roctracer LIBRARY | roctracer-api LIBRARY]
+// launch_cost LAUNCHES [back-to-back | empty | roctracer LIBRARY | roctracer-api LIBRARY]
 //
 // Run under `valgrind --tool=callgrind --instr-atstart=no`, it counts the instructions of LAUNCHES
 // launches and of delivering their records. It sleeps instead of waiting, so that the runtime finds
 // the GPU idle and never spins. With a tracer of its own it checks that records came.
+// `back-to-back` does not sleep, for launches that are not timed and so have no records.
 
 #include <hip/hip_runtime_api.h>
 
@@ -79,6 +80,16 @@ int main(int argc, char** argv) {
   if (tracer == "empty") hipRegisterTracerCallback(empty_callback);
   if (roctracer) start_roctracer(roctracer, tracer == "roctracer-api");
 
+  if (tracer == "back-to-back") {
+    // Valgrind translates the code anew once it counts, which makes the next launches slow ones.
+    for (int round = 0; round < 4; round++) {
+      if (round == 2) CALLGRIND_START_INSTRUMENTATION;
+      CALLGRIND_ZERO_STATS;
+      for (int i = 0; i < launches; i++) tick<<<4, 64>>>(nullptr);
+    }
+    CALLGRIND_STOP_INSTRUMENTATION;
+    return hipDeviceSynchronize();
+  }
   launch(kBatch);
   CALLGRIND_START_INSTRUMENTATION;
   launch(launches);

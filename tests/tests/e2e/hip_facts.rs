@@ -147,11 +147,11 @@ fn a_graphs_commands_have_the_sizes_and_lines_that_they_were_captured_with() {
 #[test]
 fn a_sampled_run_counts_the_kernels_of_the_graphs_that_it_does_not_time() {
     let run = facts("gfx90a", Stack::Rocm7, &["replays"]);
-    let report = run.profile(["--overhead", "0.1"]).succeed().report();
+    let report = run.profile(["--sample", "8"]).succeed().report();
     assert_complete(&report, 200 * 20);
     let timed = report.kernel("tick").json["timed_calls"].as_u64().unwrap();
     assert!(
-        timed.is_multiple_of(20) && (2000..4000).contains(&timed),
+        timed.is_multiple_of(20) && (20..3000).contains(&timed),
         "{timed}"
     );
 }

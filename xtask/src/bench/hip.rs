@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 const LAUNCHES: u32 = 1000;
+const BACK_TO_BACK: &str = "back-to-back";
 /// Left out: what the runtime's own allocations cost depends on the state of the heap, and varies
 /// by more than a tracer adds.
 const ALLOCATOR: [&str; 4] = ["malloc", "free", "calloc", "_mid_memalign*"];
@@ -24,12 +25,18 @@ pub fn instructions(bench: &Bench) -> Result {
         flags,
         arguments,
     };
+    let back_to_back = || vec![BACK_TO_BACK.into()];
     let mut variants = vec![
+        variant("untraced", None, back_to_back()),
+        variant(
+            "not timed",
+            Some(&["--sample", "65536"][..]),
+            back_to_back(),
+        ),
         variant("untraced", None, vec![]),
         variant("empty callback", None, vec!["empty".into()]),
-        variant("wavemeter", Some(&[][..]), vec![]),
+        variant("timed", Some(&["--overhead", "100"]), vec![]),
         variant("--api-trace", Some(&["--api-trace"]), vec![]),
-        variant("--overhead 0.01", Some(&["--overhead", "0.01"]), vec![]),
     ];
     if let Some(library) = &bench.roctracer {
         let arguments = |mode: &str| vec![mode.into(), library.into()];
@@ -42,12 +49,12 @@ pub fn instructions(bench: &Bench) -> Result {
     let least = |row: &Vec<f64>| row.iter().copied().fold(f64::INFINITY, f64::min);
     let counts = Vec::from_iter(rows.iter().map(least));
 
-    let (untraced, empty) = (counts[0], counts[1]);
+    let (untraced, empty) = (counts[2], counts[3]);
     println!(
         "{:20}{:>12}{:>8}{:>12}{:>14}",
         bench.stack, "per launch", "added", "over empty", "added / empty"
     );
-    for (variant, count) in variants.iter().zip(counts) {
+    for (variant, count) in variants.iter().zip(&counts).skip(2) {
         let (added, own) = (count - untraced, (count - empty).max(0.0));
         let ratio = added / (empty - untraced);
         println!(
@@ -55,6 +62,8 @@ pub fn instructions(bench: &Bench) -> Result {
             variant.name
         );
     }
+    let (name, count) = (variants[1].name, counts[1]);
+    println!("{name:20}{count:12.0}{:8.0}", count - counts[0]);
     Ok(())
 }
 
@@ -109,7 +118,12 @@ fn measure(bench: &Bench, program: &Path, variant: &Variant) -> Result<f64> {
     for file in folder.read_dir()? {
         let file = file?;
         // One file for each thread. Those that play the GPU poll, and are no part of the cost.
-        if file.file_name().to_string_lossy().starts_with("profile-") {
+        // Launches that are not timed add work only to their own thread.
+        let threads = match variant.arguments == [BACK_TO_BACK] {
+            true => "profile-01",
+            false => "profile-",
+        };
+        if file.file_name().to_string_lossy().starts_with(threads) {
             let profile = std::fs::read_to_string(file.path())?;
             let is_gpu =
                 profile.contains("libwavemeter_sim") && !profile.contains("libhsa-runtime64");

@@ -5,6 +5,7 @@ use super::arguments::Arguments;
 use super::other_tool::OTHER_TOOL;
 use super::pending::Key;
 use super::runtime::{Layout, Runtime};
+use super::short::ShortLaunch;
 use super::streams::{PER_THREAD, Stream};
 use super::waits::Front;
 use super::{ACCEPT, DECLINE, HipTracer, runtime};
@@ -19,7 +20,7 @@ use wavemeter_activity::correlation::Outer;
 use wavemeter_activity::{DOMAIN_HIP_API, DOMAIN_HIP_OPS, Kind, Op};
 use wavemeter_recording::SiteId;
 
-type Hook = Option<unsafe extern "C" fn(api: u32, trace_data: *mut c_void)>;
+pub type Hook = Option<unsafe extern "C" fn(api: u32, trace_data: *mut c_void)>;
 
 pub struct HipCall {
     pub hip: &'static HipTracer,
@@ -32,6 +33,8 @@ pub struct HipCall {
     pub timed: Option<InCall>,
     /// The id and hooks of the other tool, if it accepted the call too.
     pub other_tool: Option<(u64, [Hook; 2])>,
+    /// While this is set, only `api` and `arguments` are of this call.
+    pub short: Option<ShortLaunch>,
     pub made: Made,
     /// How long the commands that it has timed may take.
     pub timed_ns: Option<u64>,
@@ -77,6 +80,7 @@ impl HipCall {
             arguments,
             timed: None,
             other_tool: None,
+            short: None,
             made: Made::Nothing,
             timed_ns: None,
             counted: None,
@@ -88,6 +92,31 @@ impl HipCall {
             front: Front::default(),
             outer: None,
         }
+    }
+
+    #[inline(always)]
+    pub fn begin_full(
+        &mut self,
+        timed: Option<InCall>,
+        correlation: u64,
+        other_tool: Option<(u64, [Hook; 2])>,
+    ) {
+        (self.timed, self.other_tool) = (timed, other_tool);
+        (self.made, self.site) = (Made::Nothing, SiteId::default());
+        self.outer = Some(correlation::enter(correlation));
+        if let Some(timed) = &mut self.timed {
+            timed.correlation = correlation;
+        }
+        let key = Key::new(
+            correlation,
+            other_tool.map(|(id, _)| id),
+            self.timed.is_none(),
+        );
+        self.key = match self.api.role {
+            Role::Launch(_) | Role::Copy(_) | Role::Fill(_) => key.announced(),
+            Role::LaunchGraph | Role::LaunchOnDevices => key.of_graph(),
+            _ => key,
+        };
     }
 }
 
@@ -242,6 +271,33 @@ pub fn is_followed(api: u32) -> bool {
     !runtime::is_generated(api) || OTHER_TOOL.is_present()
 }
 
+/// Accepts the call if it can take the short way.
+///
+/// # Safety
+/// As for [`begin`].
+#[inline(always)]
+pub unsafe fn begin_short(api: u32, trace_data: *mut c_void) -> Option<()> {
+    with_thread(|thread| {
+        if thread.busy.get() || OTHER_TOOL.is_present() {
+            return None;
+        }
+        let mut place = thread.call.try_borrow_mut().ok()?;
+        let call = place.as_mut()?;
+        let layout = call.layout;
+        // SAFETY: the enter hook has them filled in. The id and the hooks lie within the trace data.
+        unsafe {
+            let correlation = call.begin_short(layout.api(api), Arguments::new(trace_data))?;
+            let key = Key::new(correlation, None, false).announced();
+            trace_data.cast::<u64>().write(key.0);
+            let hooks = trace_data.byte_add(layout.hooks_offset).cast::<[Hook; 2]>();
+            hooks.write([Some(do_nothing), Some(on_short_exit)]);
+        }
+        thread.busy.set(true);
+        thread.expect([true; 3]);
+        Some(())
+    })
+}
+
 /// # Safety
 /// `trace_data` is the runtime's, for a call of `api` that is beginning.
 #[inline(always)]
@@ -275,32 +331,18 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
         // The fields are set one by one, which spares copying the whole.
         let call = place.get_or_insert_with(|| HipCall::first(hip, layout, arguments));
         (call.hip, call.api, call.arguments) = (hip, api, arguments);
-        (call.other_tool, call.made) = (other_tool, Made::Nothing);
-        call.outer = Some(correlation::enter(correlation));
-        call.timed = match api.role {
+        let timed = match api.role {
             Role::Generated => None,
             _ => session.enter(&api.function),
         };
-        call.site = SiteId::default();
-        if let Some(timed) = &mut call.timed {
-            timed.correlation = correlation;
+        if timed.is_some() {
             thread.expect(api.creates);
         }
-        call.key = Key::new(
-            correlation,
-            other_tool.map(|(id, _)| id),
-            call.timed.is_none(),
-        );
-        match api.role {
-            Role::Launch(_) => {
-                call.key = call.key.announced();
-                if let Some(timed) = call.timed.as_ref().filter(|it| !it.caller.is_skipping()) {
-                    call.site = timed.caller.site();
-                }
-            }
-            Role::Copy(_) | Role::Fill(_) => call.key = call.key.announced(),
-            Role::LaunchGraph | Role::LaunchOnDevices => call.key = call.key.of_graph(),
-            _ => {}
+        call.begin_full(timed, correlation, other_tool);
+        if let (Role::Launch(_), Some(timed)) = (api.role, &call.timed)
+            && !timed.caller.is_skipping()
+        {
+            call.site = timed.caller.site();
         }
         let enter: Hook = match other_tool {
             None if !api.prepares && api.reads_arguments => Some(do_nothing),
@@ -334,11 +376,28 @@ unsafe extern "C" fn on_enter(api: u32, trace_data: *mut c_void) {
     }
 }
 
+unsafe extern "C" fn on_short_exit(api: u32, trace_data: *mut c_void) {
+    let leave = |thread: &Thread| {
+        thread.call.borrow_mut().as_mut()?.leave_short()?;
+        thread.expect([false; 3]);
+        thread.busy.set(false);
+        Some(())
+    };
+    if with_thread(|thread| guard(None, || leave(thread))).is_none() {
+        // SAFETY: the runtime's own arguments.
+        unsafe { on_exit(api, trace_data) };
+    }
+}
+
+#[inline(never)]
 unsafe extern "C" fn on_exit(api: u32, trace_data: *mut c_void) {
     let finish = |thread: &Thread| {
         thread.expect([false; 3]);
         let mut place = thread.call.borrow_mut();
         let call = place.as_mut()?;
+        if call.short.is_some() {
+            call.lengthen(true);
+        }
         correlation::leave(call.outer.take()?);
         call.finish();
         call.other_tool?.1[1]
@@ -385,8 +444,24 @@ extern "C" fn announce(thread: &Thread, op: Op) -> c_int {
     if op == Op::Dispatch {
         // Later questions about dispatches cannot be told from those of completions.
         thread.expected[0].set(false);
+        if guard(None, || thread.call.borrow_mut().as_mut()?.count_short()).is_some() {
+            return DECLINE;
+        }
     }
-    let is_timed = guard(None, || thread.call.borrow_mut().as_mut()?.announce(op));
+    announce_in_full(thread, op)
+}
+
+#[inline(never)]
+#[allow(improper_ctypes_definitions, reason = "as for `announce`")]
+extern "C" fn announce_in_full(thread: &Thread, op: Op) -> c_int {
+    let is_timed = guard(None, || {
+        let mut place = thread.call.borrow_mut();
+        let call = place.as_mut()?;
+        if call.short.is_some() {
+            call.lengthen(false);
+        }
+        call.announce(op)
+    });
     match is_timed == Some(false) && !OTHER_TOOL.wants(op as u32) {
         true => DECLINE,
         false => ACCEPT,

@@ -34,6 +34,24 @@ impl HipTracer {
         })
     }
 
+    #[inline(always)]
+    pub fn launch_signature(
+        &self,
+        stream: &Stream,
+        arguments: Arguments,
+        form: Launch,
+    ) -> Signature {
+        let (geometry, dynamic_lds_bytes) = arguments.sizes(form);
+        Signature {
+            handles: [stream.serial, arguments.function(form).addr()],
+            version: self.ledger.ids.version.load(Relaxed),
+            kind: Kind::KERNEL,
+            geometry,
+            dynamic_lds_bytes,
+            bytes: None,
+        }
+    }
+
     /// The copy that `arguments` ask for, and whether its host memory is pageable.
     pub fn copy_request(
         &self,
@@ -117,16 +135,8 @@ impl HipCall {
         let (hip, arguments) = (self.hip, self.arguments);
         self.choose_stream(arguments.stream(form));
         let ((_, stream), call) = (self.stream.as_ref()?, self.timed.as_mut()?);
-        let (geometry, dynamic_lds_bytes) = arguments.sizes(form);
+        let signature = hip.launch_signature(stream, arguments, form);
         let function = arguments.function(form);
-        let signature = Signature {
-            handles: [stream.serial, function.addr()],
-            version: hip.ledger.ids.version.load(Relaxed),
-            kind: Kind::KERNEL,
-            geometry,
-            dynamic_lds_bytes,
-            bytes: None,
-        };
         let name = self.api.name;
         let describe = |detail: &mut CallDetail| {
             let kernel = hip.kernel(function, form.takes_stub());
@@ -139,9 +149,9 @@ impl HipCall {
                 name: kernel
                     .map_or_else(|| hip.ledger.ids.name(name), |it| it.name)
                     .id,
-                geometry,
+                geometry: signature.geometry,
                 program: kernel.map_or(0, |kernel| kernel.program),
-                dynamic_lds_bytes,
+                dynamic_lds_bytes: signature.dynamic_lds_bytes,
                 ..Shape::default()
             };
             Some(hip.describe(shape, stream, kernel))

@@ -29,6 +29,7 @@ mod programs;
 mod reports;
 mod round_trips;
 mod runtime;
+mod short;
 mod status;
 mod streams;
 mod waits;
@@ -195,6 +196,17 @@ unsafe extern "C" fn tracer(domain: u32, op: u32, data: *mut c_void) -> c_int {
 
 #[inline(never)]
 unsafe extern "C" fn on_call(domain: u32, op: u32, data: *mut c_void) -> c_int {
+    // SAFETY: the runtime's trace data.
+    unsafe {
+        match guard(None, || call::begin_short(op, data)) {
+            Some(()) => ACCEPT,
+            None => on_full_call(domain, op, data),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn on_full_call(domain: u32, op: u32, data: *mut c_void) -> c_int {
     // SAFETY: the runtime's trace data.
     guard(DECLINE, || unsafe {
         match HipTracer::current() {
