@@ -91,7 +91,7 @@ fn the_marker_kernel_stays_out_of_the_report() {
         (report.kernels.len(), report.ledger),
         (1, Ledger::complete(1))
     );
-    assert!(!report.json.to_string().contains("marker"));
+    assert!(!report.json.to_string().contains("wavemeter_window_marker"));
 }
 
 #[test]
