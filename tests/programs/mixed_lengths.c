@@ -4,6 +4,7 @@
  * `phases` 20 times (short in the first half of the run, then long) and `lasting` once.
  *
  * MIXED_RARE=STEPS: one launch of `brief` in the last round takes that many steps, not a thousand.
+ * MIXED_LASTING=STEPS: `lasting` takes that many, not a million.
  * MIXED_TRUTH=1: the program times every launch itself, and prints each kernel's total.
  */
 #include "opencl_common.h"
@@ -33,6 +34,7 @@ static cl_ulong time_of(cl_event event, cl_profiling_info stage) {
 int main(int argc, char **argv) {
     int rounds = argc > 1 ? atoi(argv[1]) : 1;
     cl_uint rare = getenv("MIXED_RARE") ? (cl_uint)atol(getenv("MIXED_RARE")) : 1000;
+    cl_uint lasting = getenv("MIXED_LASTING") ? (cl_uint)atol(getenv("MIXED_LASTING")) : 1000000;
     wants_truth = getenv("MIXED_TRUTH") != NULL;
     open_device(argc > 2 ? argv[2] : "");
     const char *source = "#define SPIN(name) kernel void name(global uint *n, uint steps) {"
@@ -52,7 +54,7 @@ int main(int argc, char **argv) {
             if (i % 20 == 0)
                 spin(PHASES, round < rounds / 2 ? 1000 : 50000);
         }
-        spin(LASTING, 1000000);
+        spin(LASTING, lasting);
         CHECK(clFinish(queue));
         for (int i = 0; wants_truth && i < count; i++) {
             cl_event event = launched[i].event;

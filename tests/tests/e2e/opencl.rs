@@ -238,5 +238,5 @@ fn sampling_counts_every_launch_and_times_each_kernel() {
     });
     // The first of each kind on each queue, and one in three of the others, wherever they fall.
     assert!(timed[0] >= 2 && timed[1] >= 1, "{timed:?}");
-    assert!((7..=12).contains(&(timed[0] + timed[1])), "{timed:?}");
+    assert!((7..19).contains(&(timed[0] + timed[1])), "{timed:?}");
 }

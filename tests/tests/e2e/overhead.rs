@@ -5,6 +5,8 @@ use wavemeter_tests::{Ledger, Report, Run, c_program, wavemeter};
 #[test]
 fn long_kernels_are_all_timed_and_short_ones_are_estimated() {
     let program = Run::pocl(c_program("mixed_lengths.c")).arg("20");
+    // Long enough to pay for what timing costs in a debug build.
+    let program = program.env("MIXED_LASTING", "30000000");
     let report = program.profile(["--overhead", "0.5"]).succeed().report();
     assert_eq!(report.ledger, Ledger::complete(20 * 501));
     assert_eq!(report.kernel("lasting").json["timed_calls"], 20);
@@ -16,6 +18,10 @@ fn long_kernels_are_all_timed_and_short_ones_are_estimated() {
     };
     assert_eq!(brief.calls, 8000);
     assert!((16..8000).contains(&figure("timed_calls")));
+    let mut calls = report.json["calls"].as_array().unwrap().iter();
+    let set = calls.find(|it| it["name"] == "clSetKernelArg").unwrap();
+    assert_eq!(set["calls"], 20 * 501 + 5);
+    assert_eq!(set["estimated"], true);
     assert!(figure("estimated_total_ns") > brief.total_ns && figure("estimated_error_ns") > 0);
 }
 

@@ -268,6 +268,8 @@ pub fn mixed(bench: &Bench) -> Result {
             of(&["estimated_total_ns", "total_ns"]),
             of(&["estimated_error_ns"]),
         );
+        // A total from a single timed launch states no error.
+        let stated = (0..truth.len()).filter(|run| errors[*run] > 0.0);
         let is_inside = |run: &usize| (totals[*run] - truth[*run]).abs() <= errors[*run];
         println!(
             "| {name} | {:.1} | {:.1}% | {} | {:.1}% | {} of {} |",
@@ -275,8 +277,8 @@ pub fn mixed(bench: &Bench) -> Result {
             100.0 * median(&of(&["timed_calls"])) / calls,
             ratio(&totals, truth),
             100.0 * median(&errors) / median(truth),
-            (0..truth.len()).filter(is_inside).count(),
-            truth.len(),
+            stated.clone().filter(is_inside).count(),
+            stated.count(),
         );
     }
     Ok(())

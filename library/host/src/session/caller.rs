@@ -32,6 +32,8 @@ pub struct Caller {
     pub(super) commands: RefCell<Commands>,
     pub(super) intervals: Intervals,
     pub(super) clock: QuickClock,
+    /// The calls that are clocked in part, since the last that was.
+    pub(super) unclocked: Cell<u32>,
     /// Of the calls that the thread is in, the innermost last: their commands, and their edges.
     pub(super) call_ends: RefCell<Vec<CallEnd>>,
     pub(super) edges: RefCell<Vec<Edge>>,
@@ -123,6 +125,7 @@ impl Caller {
             commands: RefCell::default(),
             intervals: Intervals::default(),
             clock: QuickClock::default(),
+            unclocked: Cell::default(),
             call_ends: RefCell::default(),
             edges: RefCell::default(),
             untallied: Cell::default(),

@@ -8,6 +8,12 @@ use super::commands::{Counted, Signature};
 use super::{ApiFunction, Caller, InCall, Session};
 use wavemeter_recording::{CallTally, Class, FunctionId, HostTime, SiteId};
 
+/// Of calls that are clocked in part, one in this many is, and stands for the others. It is a prime,
+/// which a kernel's number of arguments is unlikely to share.
+const CLOCKED: u32 = 31;
+/// One that takes longer has lost its core, and stands only for itself.
+const TYPICAL_NS: u64 = 10_000;
+
 /// How a call may be dealt with.
 pub enum Way {
     Full,
@@ -23,6 +29,8 @@ pub struct ShortCall {
     function: &'static ApiFunction,
     recorded_as: (FunctionId, CallTally),
     start: HostTime,
+    /// How many calls its time stands for. 0 if it is not clocked.
+    weight: u32,
     counted: Option<Counted>,
 }
 
@@ -30,6 +38,12 @@ impl Session {
     /// Nothing has happened yet to a short call, so it may still take the full way.
     #[inline(always)]
     pub fn way(&'static self, function: &'static ApiFunction) -> Way {
+        self.way_clocked(function, false)
+    }
+
+    /// Setting an argument costs less than clocking it and cannot hang, so that is clocked `in_part`.
+    #[inline(always)]
+    pub fn way_clocked(&'static self, function: &'static ApiFunction, in_part: bool) -> Way {
         if self.settings.switch.has_changed() || self.launches_are_observed() {
             return Way::Full;
         }
@@ -42,13 +56,24 @@ impl Session {
         if !caller.intervals.admits_short_calls() || caller.is_in_call() {
             return Way::Full;
         }
-        let start = caller.clock.now();
+        let mut weight = 1;
+        if in_part {
+            let turn = caller.unclocked.get() + 1;
+            caller.unclocked.set(if turn == CLOCKED { 0 } else { turn });
+            weight = if turn == CLOCKED { CLOCKED } else { 0 };
+        }
+        let start = if weight == 0 {
+            HostTime(0)
+        } else {
+            caller.clock.now()
+        };
         match caller.tally_of(function) {
             Some(recorded_as) if caller.intervals.reaches(start) => Way::Short(ShortCall {
                 caller,
                 function,
                 recorded_as,
                 start,
+                weight,
                 counted: None,
             }),
             _ => Way::Full,
@@ -66,6 +91,9 @@ impl ShortCall {
 
     #[inline(always)]
     pub fn enter(&self) {
+        if self.weight == 0 {
+            return;
+        }
         self.caller.stand_at(Position {
             function: self.recorded_as.0,
             start: self.start,
@@ -82,6 +110,9 @@ impl ShortCall {
     /// Call it as soon as the runtime has returned. `Err` if the call took too long to stay short.
     #[inline(always)]
     pub fn end(&self) -> Result<HostTime, HostTime> {
+        if self.weight == 0 {
+            return Ok(self.start);
+        }
         let end = self.caller.clock.now().max(self.start);
         match end.0 - self.start.0 < SLOW_NS && self.caller.intervals.reaches(self.start) {
             true => Ok(end),
@@ -93,6 +124,14 @@ impl ShortCall {
     #[inline(always)]
     pub fn leave(self, end: HostTime) {
         let (caller, class, ns) = (self.caller, self.function.class, end.0 - self.start.0);
+        if self.weight == 0 {
+            return self.recorded_as.1.add(0, false, false);
+        }
+        let ns = if ns < TYPICAL_NS {
+            ns * u64::from(self.weight)
+        } else {
+            ns
+        };
         caller.stand_at(Position::default());
         if class != Class::Other {
             caller.polls.forget();
@@ -104,7 +143,10 @@ impl ShortCall {
 
     /// For a call that needs more after all. Its command is taken back if it `failed`.
     #[inline(always)]
-    pub fn into_full(self, failed: bool) -> InCall {
+    pub fn into_full(mut self, failed: bool) -> InCall {
+        if self.weight == 0 {
+            self.start = HostTime::now();
+        }
         let (recorded_as, outer) = (Some(self.recorded_as), Position::default());
         let mut call = InCall::new(self.caller, self.function, recorded_as, self.start, outer);
         call.counted = u32::from(self.counted.is_some());

@@ -306,3 +306,26 @@ fn a_command_may_turn_out_to_be_another_when_it_completes() {
     found.sort_by_key(|(command, _)| command.correlation);
     assert_eq!(found, expected);
 }
+
+/// The scenario `waits` of `tests/programs/opencl_edges.c`, on PoCL.
+#[test]
+fn a_version_2_recording_still_opens() {
+    let run = Run::open(&fixture().with_file_name("version-2")).unwrap();
+    let contents = read(&run.passes[0][0]);
+    assert_eq!(contents.damage, Damage::default());
+    assert!(contents.header.has(Fact::Edges) && contents.header.enqueued == Some(5));
+    let has_times = |(command, outcome): &(Command, Outcome)| {
+        command.returned > command.enqueued && matches!(outcome, Outcome::Ran { .. })
+    };
+    assert_eq!(
+        contents.commands.iter().filter(|it| has_times(it)).count(),
+        5
+    );
+    let tock = Edge::Command(contents.commands[1].0.correlation);
+    let waits = [tock, Edge::Queue(QueueId(1))].map(|edge| format!("[{edge:?}])"));
+    assert!(
+        waits
+            .iter()
+            .all(|wait| contents.others.iter().any(|it| it.ends_with(wait)))
+    );
+}

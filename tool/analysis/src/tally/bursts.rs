@@ -9,6 +9,8 @@ use wavemeter_recording::{Class, Traits};
 /// more.
 const MARGIN: f64 = 1.5;
 const NOISE_NS: f64 = 1e6;
+/// An enqueue call waits if its queue is full. A shorter one may just have lost its core.
+const FULL_QUEUE_NS: u64 = 20_000_000;
 
 /// Commands that had the same chance of being timed.
 #[derive(Clone, Copy, Default)]
@@ -47,9 +49,15 @@ impl Stratum {
         let residuals = (times - 2.0 * mean * mixed + mean * mean * counts).max(0.0);
         // Totals of overwritten records add to the count, and have no bursts.
         let variance = residuals * (freedom + 1.0) / freedom / (count as f64).powi(2);
-        let student = 2.0 + 2.4 / freedom + 8.3 / freedom.powi(3);
-        Some(variance * (student / 2.0).powi(2))
+        Some(variance * widening(self.bursts))
     }
+}
+
+/// What a variance from so few `samples` is multiplied by, for two standard errors to be a 95% interval.
+pub fn widening(samples: u64) -> f64 {
+    let freedom = samples.max(2) as f64 - 1.0;
+    let student = 2.0 + 2.4 / freedom + 8.3 / freedom.powi(3);
+    (student / 2.0).powi(2)
 }
 
 /// Numbers the bursts of a process, and finds waiting that its untimed commands cannot explain if
@@ -59,8 +67,20 @@ pub struct Bursts {
     threads: FxHashMap<u32, Thread>,
     launched: FxHashSet<usize>,
     numbered: u64,
-    /// How much longer the untimed commands may have run than is estimated.
-    pub unexplained_ns: u64,
+    /// Of the waits that were too long.
+    excess_ns: u64,
+    /// Of all waits: the untimed commands before them, and the time that those had to run in.
+    awaited: u64,
+    room_ns: u64,
+}
+
+/// What one wait says of the untimed commands before it.
+struct Waited {
+    commands: u64,
+    room_ns: u64,
+    /// The most that they can have taken beyond their estimate; 0 if the wait was not too long.
+    excess_ns: u64,
+    end: u64,
 }
 
 #[derive(Default)]
@@ -79,6 +99,14 @@ struct Thread {
 }
 
 impl Bursts {
+    /// How much longer the untimed commands may have run than is estimated. One wait may be too long
+    /// just because known long ones fell before it, so all together are held against the estimate,
+    /// by which `commands` took at least `least_ns`.
+    pub fn unexplained_ns(&self, commands: u64, least_ns: f64) -> u64 {
+        let awaited = (self.awaited as f64 / commands.max(1) as f64).min(1.0);
+        (self.excess_ns).min(self.room_ns.saturating_sub((least_ns * awaited) as u64))
+    }
+
     /// Commands with one number were timed in a row.
     pub fn number(&mut self, command: &Command, is_in_bursts: bool) -> u64 {
         let thread = self.threads.get(&command.raw.thread);
@@ -93,7 +121,7 @@ impl Bursts {
 
     /// Takes the events of a sampled process. Waiting counts only in `window`.
     pub fn event(&mut self, event: Event, window: Span) {
-        let unexplained = match event {
+        let waited = match event {
             Event::Skipped(skipped) => {
                 let thread = self.threads.entry(skipped.thread).or_default();
                 self.numbered += 1;
@@ -116,14 +144,14 @@ impl Bursts {
             }
             _ => None,
         };
-        if let Some((ns, _)) =
-            unexplained.filter(|(_, end)| (window.start..window.end).contains(end))
-        {
-            self.unexplained_ns = self.unexplained_ns.saturating_add(ns);
+        if let Some(waited) = waited.filter(|it| (window.start..window.end).contains(&it.end)) {
+            self.excess_ns = self.excess_ns.saturating_add(waited.excess_ns);
+            self.room_ns = self.room_ns.saturating_add(waited.room_ns);
+            self.awaited = self.awaited.saturating_add(waited.commands);
         }
     }
 
-    fn command(&mut self, command: &Command) -> Option<(u64, u64)> {
+    fn command(&mut self, command: &Command) -> Option<Waited> {
         let (Status::Timed { span, duration }, Some(enqueued)) = (command.status, command.enqueued)
         else {
             return None;
@@ -139,7 +167,7 @@ impl Bursts {
             start,
             end: span.start,
         };
-        let unexplained = is_plain.then(|| thread.waited(held)).flatten();
+        let waited = is_plain.then(|| thread.waited(held)).flatten();
         let is_drawn = command.raw.shape.period > 0;
         if is_drawn && !std::mem::replace(&mut thread.has_drawn, true) {
             thread.durations = Moments::default();
@@ -148,25 +176,38 @@ impl Bursts {
             thread.durations.add(duration as f64);
         }
         thread.busy_until = thread.busy_until.max(span.end);
-        unexplained
+        waited
     }
 }
 
 fn may_wait(call: &Call) -> bool {
-    matches!(call.class, Class::Wait | Class::Launch | Class::Transfer)
-        && !call.has(Traits::FIRST_LAUNCH)
+    match call.class {
+        Class::Wait => true,
+        Class::Launch | Class::Transfer if !call.has(Traits::FIRST_LAUNCH) => {
+            call.has(Traits::BLOCKING) || call.span.length() >= FULL_QUEUE_NS
+        }
+        _ => false,
+    }
 }
 
 impl Thread {
-    /// The thread, or a command of its, waited over `span`. If that is too long, returns the most
-    /// that the untimed commands before it can have taken beyond their estimate, and when.
-    fn waited(&mut self, span: Span) -> Option<(u64, u64)> {
+    /// The thread, or a command of its, waited over `span`.
+    fn waited(&mut self, span: Span) -> Option<Waited> {
         let untimed = Some(std::mem::take(&mut self.untimed) as f64).filter(|it| *it > 0.0)?;
         let waited = span.end.saturating_sub(span.start.max(self.busy_until)) as f64;
         let expected = untimed * (self.durations.mean + self.gaps.mean);
         let room = span.end.saturating_sub(self.since.max(self.busy_until)) as f64;
         let most = (room - untimed * self.durations.mean).min(2.0 * waited);
-        (waited > MARGIN * expected + NOISE_NS).then_some((most as u64, span.end))
+        Some(Waited {
+            commands: untimed as u64,
+            room_ns: room as u64,
+            excess_ns: if waited > MARGIN * expected + NOISE_NS {
+                most as u64
+            } else {
+                0
+            },
+            end: span.end,
+        })
     }
 }
 

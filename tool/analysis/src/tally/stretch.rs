@@ -220,11 +220,8 @@ impl Tally {
         // Unless it is cut to a stretch of time, a table has what was written over too.
         let is_cut = run.window().length() < u64::MAX;
         let tables = room(if is_cut { stretch.length } else { whole_run });
-        let unexplained_ns = self.bursts.unexplained_ns;
         for (variant, totals) in index.variants.iter().zip(&mut self.variants) {
-            let by_rank = totals
-                .iter_mut()
-                .flat_map(|it| it.estimate(tables, unexplained_ns));
+            let by_rank = totals.iter_mut().flat_map(|it| it.estimate(tables));
             for (rank, ns) in by_rank {
                 let total = self.ranks.get_mut(&rank).and_then(|rank| {
                     match index.subjects[variant.subject].class {
@@ -238,9 +235,16 @@ impl Tally {
                     .for_each(|total| *total = total.saturating_add(ns));
             }
         }
+        let (mut untimed, mut least_ns) = (0, 0.0);
+        for sums in self.variants.iter().flatten().map(|totals| &totals.sums) {
+            untimed = sums.untimed.saturating_add(untimed);
+            least_ns += (sums.estimate.0 - 2.0 * sums.estimate.1.sqrt()).max(0.0);
+        }
+        let unexplained_ns =
+            (self.bursts).unexplained_ns(untimed, least_ns / stretch.lanes.max(1) as f64);
+        (self.variants.iter_mut().flatten()).for_each(|totals| totals.sums.doubt(unexplained_ns));
         let own = room(stretch.length);
-        (stretch.totals.iter_mut().flatten().flatten())
-            .for_each(|totals| _ = totals.estimate(own, 0));
+        (stretch.totals.iter_mut().flatten().flatten()).for_each(|totals| _ = totals.estimate(own));
 
         self.report.kept_from_ns = run.kept_from().map(|time| time.saturating_sub(run.start()));
         let evidence = &mut self.report.evidence.stretch;

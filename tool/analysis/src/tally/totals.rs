@@ -1,6 +1,6 @@
 //! What is added up for one variant of a kernel or kind of command.
 
-use super::bursts::Stratum;
+use super::bursts::{Stratum, widening};
 use super::counters::Counters;
 use crate::model::{Operation, Timing};
 use crate::stats::{Durations, Moments};
@@ -239,7 +239,7 @@ impl Totals {
     /// Gives each untimed command the mean of the timed ones like it, since short ones are sampled
     /// more thinly than long ones. All together cannot have taken more than `room`. Returns the
     /// estimate for each rank.
-    pub fn estimate(&mut self, room: u64, unexplained_ns: u64) -> BTreeMap<u32, u64> {
+    pub fn estimate(&mut self, room: u64) -> BTreeMap<u32, u64> {
         let (all, mut ranks) = (self.sums.durations.moments, BTreeMap::<u32, f64>::new());
         let mut rest = self.sums.untimed + self.sums.likely;
         let (all_timed, estimate) = (self.sums.total_ns(), &mut self.sums.estimate);
@@ -264,7 +264,9 @@ impl Totals {
             } else {
                 wider
             };
-            let doubt = stratum.variance_of_mean().unwrap_or(wider.variance());
+            let doubt = stratum
+                .variance_of_mean()
+                .unwrap_or(wider.variance() * widening(wider.count));
             let ns = add(stratum.untimed, sample, wider, doubt);
             rest -= stratum.untimed;
             rank.inspect(|rank| *ranks.entry(*rank).or_default() += ns);
@@ -274,9 +276,6 @@ impl Totals {
         let (left, whole) = (room.saturating_sub(all_timed) as f64, estimate.0);
         if whole > left {
             *estimate = (left, (left / 2.0).powi(2));
-        }
-        if self.sums.untimed + self.sums.likely > 0 {
-            self.sums.unexplained_ns = unexplained_ns.min((left - estimate.0) as u64);
         }
         let scale = (left / whole.max(1.0)).min(1.0);
         let ranks = ranks
@@ -292,6 +291,15 @@ impl Totals {
 }
 
 impl Sums {
+    /// Any of the untimed commands may be one that `ns` of waiting was for.
+    pub fn doubt(&mut self, ns: u64) {
+        self.unexplained_ns = if self.untimed + self.likely > 0 {
+            ns
+        } else {
+            0
+        };
+    }
+
     #[inline]
     pub fn add(&mut self, calls: u64, bytes: Option<u64>, time: Option<u64>) {
         self.calls += calls;

@@ -89,6 +89,12 @@ pub enum Reach<'a> {
     All,
 }
 
+#[derive(Clone, Copy)]
+pub struct Collected {
+    pub device: &'static KnownDevice,
+    pub commands: u64,
+}
+
 /// What one look at a queue came to.
 #[derive(Default)]
 struct Round {
@@ -108,21 +114,19 @@ impl KnownQueue {
         self.intake.lock().leave(command);
     }
 
-    /// Records the commands that have finished. The cost depends on this queue alone. Returns whether
-    /// there were any.
+    /// Records the commands that have finished. The cost depends on this queue alone.
     #[inline]
-    pub fn collect(&self, reach: Reach<'_>) -> bool {
-        self.followed.load(Acquire) > 0 && self.collect_now(reach)
-    }
-
-    fn collect_now(&self, reach: Reach<'_>) -> bool {
-        let start = HostTime::now();
-        let round = self.collect_with(reach, start, || Some(self.backlog.commands.lock()));
-        if let Some(device) = round.device {
-            (device.meter).collected(round.collected, HostTime::now().0 - start.0);
+    pub fn collect(&self, reach: Reach<'_>) -> Option<Collected> {
+        if self.followed.load(Acquire) == 0 {
+            return None;
         }
+        let lock = || Some(self.backlog.commands.lock());
+        let round = self.collect_with(reach, HostTime::now(), lock);
         self.await_deliveries();
-        round.collected > 0
+        Some(Collected {
+            device: round.device?,
+            commands: round.collected,
+        })
     }
 
     /// Like [`Self::collect`], unless another thread is at it. Returns how many commands had to be

@@ -251,10 +251,8 @@ impl<'a> Enqueuing<'a> {
         } else {
             None
         };
-        if let Some((known, reach)) = waited.filter(|_| self.blocking)
-            && known.collect(reach)
-        {
-            tracer.probe_when_due(known, || queue.context());
+        if let Some((known, reach)) = waited.filter(|_| self.blocking) {
+            around.collect(known, reach, || queue.context());
         }
     }
 }

@@ -22,9 +22,7 @@ hook!(clFinish => {
             let all_is_well = outcome.output.is_ok() && !around.tracer.failures.load(Relaxed);
             let start = around.record.as_ref().map(|record| record.start).filter(|_| all_is_well);
             around.waited_for_queue(queue);
-            if queue.collect(start.map_or(Reach::All, Reach::CompleteBy)) {
-                around.tracer.probe_when_due(queue, || call.queue.context());
-            }
+            around.collect(queue, start.map_or(Reach::All, Reach::CompleteBy), || call.queue.context());
         }
     },
 });
@@ -53,7 +51,7 @@ hook!(clWaitForEvents => {
             // SAFETY: the runtime has accepted the list.
             let events = unsafe { list(call.num_events, call.event_list) }.unwrap_or_default();
             around.waited_for_events(events);
-            around.tracer.collect_waited(events);
+            around.collect_waited(events);
         }
     },
 });
@@ -74,7 +72,19 @@ hook!(clGetEventInfo => {
             {
                 around.waited_for_events(&[call.event]);
             }
-            let shown = around.tracer.event_info(call.event, call.name, real);
+            // To a program that polls, this was the end of a wait.
+            if call.name == CL_EVENT_COMMAND_EXECUTION_STATUS
+                && real as i32 <= CL_COMPLETE
+                && let Some(queue) = around.tracer.queues.of_event(call.event)
+                && queue.followed.load(Relaxed) > 0
+            {
+                queue.try_collect(Reach::Events(&[call.event]));
+                let identity = queue.intake.lock().identity;
+                if let Some(identity) = identity {
+                    around.probe_when_due(queue, identity.device, || call.event.context());
+                }
+            }
+            let shown = around.tracer.event_info(call.event, call.name);
             *answer = shown.unwrap_or(real).to_ne_bytes();
         }
     },
@@ -112,30 +122,29 @@ impl Around<'_> {
             record.waited_for(edges.as_slice().iter().copied());
         }
     }
-}
 
-impl Tracer {
-    fn collect_waited(&self, events: &[Event<'_>]) {
+    fn collect_waited(&mut self, events: &[Event<'_>]) {
         // A long list mostly names a few queues over and over.
         let mut recent: [Option<&KnownQueue>; 8] = [None; 8];
-        let with_queue = |event| Some((event, self.queues.of_event(event)?));
+        let queues = &self.tracer.queues;
+        let with_queue = |event| Some((event, queues.of_event(event)?));
         for (event, queue) in events.iter().copied().filter_map(with_queue) {
             if !recent
                 .iter()
                 .flatten()
                 .any(|other| std::ptr::eq(*other, queue))
             {
-                if queue.collect(Reach::Events(events)) {
-                    self.probe_when_due(queue, || event.context());
-                }
+                self.collect(queue, Reach::Events(events), || event.context());
                 recent.rotate_right(1);
                 recent[0] = Some(queue);
             }
         }
     }
+}
 
-    /// What the program is to get in place of the runtime's answer `real`, if anything.
-    fn event_info(&self, event: Event<'_>, name: u32, real: u32) -> Option<u32> {
+impl Tracer {
+    /// What the program is to get in place of the runtime's answer, if anything.
+    fn event_info(&self, event: Event<'_>, name: u32) -> Option<u32> {
         let command_type = || {
             let mut observers = Session::OBSERVERS.iter();
             observers.find_map(|observer| observer.command_type(self.session, event))
@@ -145,15 +154,6 @@ impl Tracer {
             CL_EVENT_REFERENCE_COUNT => {
                 let count = self.queues.of_event(event)?.others_references(event)?;
                 Some(count - u32::from(command_type().is_some()))
-            }
-            // To a program that polls, this was the end of a wait.
-            _ if real as i32 <= CL_COMPLETE => {
-                let queue = self.queues.of_event(event)?;
-                if queue.followed.load(Relaxed) > 0 {
-                    queue.try_collect(Reach::Events(&[event]));
-                    self.probe_when_due(queue, || event.context());
-                }
-                None
             }
             _ => None,
         }

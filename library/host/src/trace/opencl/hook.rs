@@ -1,11 +1,12 @@
 //! The shape of every intercepted call: our work before it, the real call, our work after it.
 
 use super::Tracer;
+use super::backlog::Collected;
 use super::startup::include_loader_start;
 use crate::os::guard;
 use crate::session::short::{ShortCall, Way};
 use crate::session::{self, ApiFunction, InCall};
-use wavemeter_opencl::calls::{Call, Outcome};
+use wavemeter_opencl::calls::{Call, Outcome, clSetKernelArg};
 use wavemeter_opencl::{Dispatch, Status};
 use wavemeter_recording::{Api, Class, HostTime, NameId, Traits};
 
@@ -74,6 +75,8 @@ pub struct Around<'a> {
     pub(super) record: Option<InCall>,
     /// When the runtime returned, if there is a record.
     pub(super) end: HostTime,
+    /// What it has collected since. All our time from then on is what those commands cost.
+    pub(super) collected: Option<Collected>,
 }
 
 impl<'a> Around<'a> {
@@ -85,6 +88,7 @@ impl<'a> Around<'a> {
             real,
             record: tracer.session.enter(function),
             end: HostTime(0),
+            collected: None,
         });
         if function.class == Class::Startup {
             around.record.iter_mut().for_each(include_loader_start);
@@ -114,6 +118,9 @@ impl<'a> Around<'a> {
                 describe_failure(self.tracer, record, status);
             }
             record.leave_at(self.end);
+            if let Some(Collected { device, commands }) = self.collected {
+                (device.meter).collected(commands, HostTime::now().0.saturating_sub(self.end.0));
+            }
         }
     }
 }
@@ -172,6 +179,7 @@ pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output
                 }
                 Ok(end) | Err(end) => {
                     let record = short.map(|short| short.into_full(!outcome.status().is_ok()));
+                    let end = record.as_ref().map_or(end, |record| end.max(record.start));
                     end_in_full(
                         asked,
                         Around {
@@ -179,6 +187,7 @@ pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output
                             real,
                             record,
                             end,
+                            collected: None,
                         },
                         &mut outcome,
                     );
@@ -197,7 +206,8 @@ unsafe fn begin_short<C: Hook>(asked: C) -> Option<(&'static Tracer, Option<Shor
     let tracer = session.existing::<Tracer>()?;
     // SAFETY: the caller's promise.
     unsafe {
-        match session.way(C::RECORDED_AS) {
+        let sets_argument = const { C::FUNCTION.slot == clSetKernelArg::FUNCTION.slot };
+        match session.way_clocked(C::RECORDED_AS, sets_argument) {
             Way::Full => None,
             Way::Paused => asked.begin_short(tracer, None).then_some((tracer, None)),
             Way::Short(mut short) => {

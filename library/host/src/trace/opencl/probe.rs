@@ -4,8 +4,9 @@
 //! It happens once for each device, when one of the program's waits has returned, and takes about
 //! 2 ms. The queues and the buffer are ours, and nothing here waits without a limit.
 
-use super::Tracer;
+use super::backlog::{Collected, Reach};
 use super::device::{KnownDevice, Vendor};
+use super::hook::Around;
 use super::queue::KnownQueue;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +16,7 @@ use wavemeter_opencl::{Context, Device, Event, Memory, Owned, Queue, Result, Sta
 use wavemeter_recording::HostTime;
 
 /// A process that times fewer commands loses less to that than it would to the probe.
-pub const AFTER_COMMANDS: u64 = 500;
+const AFTER_COMMANDS: u64 = 500;
 const ROUNDS: usize = 3;
 const FILLS: usize = 16;
 /// If our commands take longer, the device is busy with the program's.
@@ -45,22 +46,38 @@ struct Side {
     has_events: bool,
 }
 
-impl Tracer {
-    /// `context` is that of `queue`, on which a wait has just returned.
+impl Around<'_> {
+    /// The call has waited on `queue`, of that `context`. Records what has finished, and probes the
+    /// device if it is time to.
     #[inline]
-    pub(super) fn probe_when_due<'a>(
-        &self,
+    pub(super) fn collect<'a>(
+        &mut self,
         queue: &KnownQueue,
+        reach: Reach<'_>,
         context: impl FnOnce() -> Result<Context<'a>>,
     ) {
-        let Some(device) = queue.intake.lock().identity.map(|it| it.device) else {
+        let Some(Collected { device, commands }) = queue.collect(reach) else {
             return;
         };
+        let earlier = self.collected.map_or(0, |it| it.commands);
+        let commands = earlier + commands;
+        self.collected = Some(Collected { device, commands });
+        self.probe_when_due(queue, device, context);
+    }
+
+    #[inline]
+    pub(super) fn probe_when_due<'a>(
+        &mut self,
+        queue: &KnownQueue,
+        device: &KnownDevice,
+        context: impl FnOnce() -> Result<Context<'a>>,
+    ) {
+        let session = self.tracer.session;
         // Counters would take our commands for the program's.
-        if device.collected.load(Relaxed) >= AFTER_COMMANDS
-            && !device.is_probed.load(Relaxed)
-            && !self.session.launches_are_observed()
-            && self.session.recorder().is_some()
+        if !device.is_probed.load(Relaxed)
+            && device.collected.load(Relaxed) >= AFTER_COMMANDS
+            && !session.launches_are_observed()
+            && session.recorder().is_some()
             && !device.is_probed.swap(true, Relaxed)
         {
             let _uncancelled = wavemeter_locks::Uncancelled::begin();
@@ -70,6 +87,7 @@ impl Tracer {
             {
                 device.meter.probed(call_ns, device_ns);
             }
+            self.collected = None;
         }
     }
 }
