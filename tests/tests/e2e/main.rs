@@ -25,6 +25,7 @@ mod install;
 mod jobs;
 mod kernel_replay;
 mod launcher;
+mod layers;
 mod long_runs;
 mod lookups;
 mod nvidia;

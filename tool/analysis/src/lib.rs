@@ -25,15 +25,17 @@
 pub mod aside;
 mod causes;
 pub mod diff;
+mod events;
+mod filter;
 mod findings;
 pub mod host;
 mod labels;
-pub mod model;
 mod parallel;
+pub mod report;
 mod run;
 mod sites;
-mod slice;
 mod sorter;
+mod span;
 pub mod stats;
 mod stream;
 mod studies;
@@ -41,14 +43,13 @@ mod tally;
 pub mod text;
 mod warnings;
 
-pub use causes::course;
-pub use host::HostSample;
-pub use model::{Finding, Quantity, Report};
-pub use run::{Error, Run, RunFile, is_collective};
+pub use events::{
+    Annotation, Call, Change, Class, Command, Context, CounterRow, Event, Extent, HostSample,
+};
+pub use events::{
+    Index, KnownDevice, Launch, Memory, Pause, Sample, Skipped, Source, Status, Subject, Variant,
+};
+pub use report::{Bound, Finding, Point, Quantity, Rate, Report, Series, Verdict, course};
+pub use run::{Error, Moment, Run, RunFile, Slice, is_collective};
 pub use sites::{Site, Sites};
-pub use slice::{Moment, Slice};
-pub use stream::event::*;
-pub use stream::index::{Class, Index, KnownDevice, Subject, Variant};
-pub use stream::source::Source;
-pub use studies::limits::{Bound, Rate, Verdict};
-pub use studies::series::{Point, Series};
+pub use span::Span;

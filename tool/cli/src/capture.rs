@@ -9,7 +9,7 @@ use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use wavemeter_analysis::model::Kernel;
+use wavemeter_analysis::report::Kernel;
 use wavemeter_analysis::{Class, Event, Report, Run, text};
 use wavemeter_capture::staging::{self, Answer, Request};
 use wavemeter_capture::{Language, RunTotals};

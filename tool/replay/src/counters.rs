@@ -4,7 +4,7 @@ use crate::worker::Setup;
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
-use wavemeter_analysis::model::Number;
+use wavemeter_analysis::report::Number;
 use wavemeter_analysis::{Bound, Run};
 
 /// The first launch compiles and warms up, and is not counted.

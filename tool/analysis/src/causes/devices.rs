@@ -2,10 +2,10 @@
 //!
 //! Commands arrive in the order of their calls, and are held here until time reaches their start.
 
-use super::course::Course;
 use super::samples::Samples;
 use crate::Span;
-use crate::model::{Cause, Coverage, Parts};
+use crate::report::course::Course;
+use crate::report::{Cause, Coverage, Parts};
 use crate::sorter::Sorter;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -1,7 +1,7 @@
 //! Calls and commands that are alike, and the ways in which a what-if can change them.
 
 use crate::Span;
-use crate::model::Cause;
+use crate::report::Cause;
 use rustc_hash::FxHashMap;
 use wavemeter_recording::Traits;
 

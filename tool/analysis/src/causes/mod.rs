@@ -12,7 +12,6 @@
 //! The findings choose the what-ifs, as [`Edit`]s of the [`Group`]s that the collector found.
 
 mod collector;
-pub mod course;
 mod devices;
 mod group;
 mod node;

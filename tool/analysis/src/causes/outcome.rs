@@ -1,12 +1,12 @@
 //! What the walk found, and its place in the report.
 
-use super::course::{Additive, CriticalTime};
 use super::devices::{Device, Devices};
 use super::ranges::Ranges;
 use super::step::Facts;
 use super::walk::Walk;
 use crate::Span;
-use crate::model::{Cause, Communication, Coverage, Idle, Incomplete, Parts, Report, Time};
+use crate::report::course::{Additive, CriticalTime};
+use crate::report::{Cause, Communication, Coverage, Idle, Incomplete, Parts, Report, Time};
 use rustc_hash::FxHashMap;
 use std::io;
 

@@ -56,7 +56,7 @@ impl Ranges {
         let lacks_times = report.ledger.enqueued > report.ledger.recorded + report.ledger.failed
             || report.untimed + report.impossible_timestamps > 0;
         for range in &mut report.ranges {
-            range.is_lower_bound = lacks_times || report.evidence.stretch.is_sampled;
+            range.is_lower_bound = lacks_times || report.evidence.analysed.is_sampled;
             [range.commands, range.device_ns] = self.names[range.id];
         }
     }

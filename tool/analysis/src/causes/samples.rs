@@ -1,7 +1,7 @@
 //! Gives the host's samples the blame for the gaps that their threads caused.
 
-use super::course::{StackTime, StackTimes};
 use crate::host::{Blame, HeldBack};
+use crate::report::course::{StackTime, StackTimes};
 use crate::{HostSample, Span};
 use std::collections::VecDeque;
 

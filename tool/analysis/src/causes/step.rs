@@ -1,7 +1,7 @@
 //! What the collector hands to the walk: steps that are sorted by time, and facts that hold
 //! throughout. Threads, queues and processes are numbered across the run.
 
-use crate::model::Coverage;
+use crate::report::Coverage;
 use crate::{HostSample, Span};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};

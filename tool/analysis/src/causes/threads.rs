@@ -7,7 +7,7 @@ use super::devices::{Devices, Hold};
 use super::node::Node;
 use super::step::Target;
 use crate::Span;
-use crate::model::Cause;
+use crate::report::Cause;
 use std::collections::VecDeque;
 
 /// A thread was waiting for a release if it had been silent so many times longer before than after.

@@ -2,7 +2,7 @@
 
 use super::change::{Change, Confidence};
 use super::{Measured, Verdict};
-use crate::model::Kernel;
+use crate::report::Kernel;
 use crate::stats::Durations;
 use crate::{Command, Event, Index};
 use rustc_hash::FxHashMap;

@@ -10,7 +10,7 @@ pub use functions::HostFunctionDiff;
 pub use kernels::KernelDiff;
 pub use versions::keep_newest_version;
 
-use crate::model::Timing;
+use crate::report::Timing;
 use crate::stats::Durations;
 use crate::text::some_of;
 use crate::{Class, Error, Event, Report, Run, Slice};

@@ -3,7 +3,7 @@
 
 use super::Measured;
 use super::change::{Change, Confidence};
-use crate::model::Timing;
+use crate::report::Timing;
 use crate::text::count;
 use std::collections::BTreeSet;
 use std::ops::Range;

@@ -2,7 +2,7 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group};
-use crate::model::{Cause, Finding, Report};
+use crate::report::{Cause, Finding, Report};
 use crate::text::{count, time};
 
 /// Every program builds something. Less than this is not worth a cache.

@@ -1,6 +1,6 @@
 //! `failed-call`.
 
-use crate::model::{FailedCalls, Finding, FindingSite, Report};
+use crate::report::{FailedCalls, Finding, FindingSite, Report};
 use crate::text::count;
 
 /// More than this many different failures say nothing new.

@@ -3,7 +3,7 @@
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group, STARTING};
 use crate::host::Blame;
-use crate::model::{Finding, FindingSite, Report};
+use crate::report::{Finding, FindingSite, Report};
 use crate::text::{count, time};
 
 /// A busy machine holds a thread up for some milliseconds now and then, but not for this long in all.

@@ -2,7 +2,7 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group, RankTime, Role};
-use crate::model::{Finding, FindingSite, Kernel, Report};
+use crate::report::{Finding, FindingSite, Kernel, Report};
 use crate::text::{count, time};
 use std::collections::BTreeMap;
 

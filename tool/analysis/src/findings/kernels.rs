@@ -4,7 +4,7 @@ use super::launches::is_short;
 use super::pricing::{Part, Priced, Proposal, select};
 use super::shapes::{self, SizedLaunch, Waste};
 use crate::causes::{Change, Group, Role};
-use crate::model::{Finding, FindingSite, Kernel, Report, Time};
+use crate::report::{Finding, FindingSite, Kernel, Report, Time};
 use crate::stats::percent;
 use crate::text::{self, count, dimensions, time};
 use wavemeter_recording::Api;

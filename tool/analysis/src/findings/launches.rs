@@ -2,7 +2,7 @@
 
 use super::pricing::{Proposal, select};
 use crate::causes::{Change, Group, Role};
-use crate::model::Report;
+use crate::report::Report;
 use crate::text::time;
 
 /// With sampling, a group has only its timed launches.

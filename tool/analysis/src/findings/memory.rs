@@ -3,7 +3,7 @@
 use super::pricing::{Part, Priced, Proposal, select};
 use crate::Site;
 use crate::causes::{Change, Group};
-use crate::model::{Finding, FindingSite, MemorySite, Report, SkippedRule};
+use crate::report::{Finding, FindingSite, MemorySite, Report, SkippedRule};
 use crate::text::{bytes, count, time};
 use rustc_hash::FxHashMap;
 use wavemeter_recording::Traits;

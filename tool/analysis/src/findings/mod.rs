@@ -16,9 +16,9 @@ mod transfers;
 mod waits;
 
 use crate::causes::{Collector, Group};
-use crate::host::study::HostSamples;
-use crate::model::{Finding, Report, SkippedRule, Time};
+use crate::report::{Finding, Report, SkippedRule, Time};
 use crate::studies::Study;
+use crate::studies::host::HostSamples;
 use crate::{Context, Event, Run, sorter};
 use pricing::{Proposal, WhatIfs};
 
@@ -79,7 +79,7 @@ impl Findings {
 
     /// Why the recording does not meet `need`, if it does not.
     fn lack(&self, need: Need, report: &Report, groups: &[Group]) -> Option<&'static str> {
-        let (collector, is_sampled) = (&self.collector, report.evidence.stretch.is_sampled);
+        let (collector, is_sampled) = (&self.collector, report.evidence.analysed.is_sampled);
         let (lacks, cause) = match need {
             Need::Times => (
                 groups.iter().all(|it| it.device_ns == 0),
@@ -151,7 +151,7 @@ impl Study for Findings {
                 return report.warnings.push(warning);
             }
         };
-        let stretch = &report.evidence.stretch;
+        let stretch = &report.evidence.analysed;
         let (untimed_ns, is_sampled) = (stretch.untimed_ns, stretch.is_sampled);
         outcome.add_to(report, untimed_ns, is_sampled);
         Box::new(self.host).finish(report);

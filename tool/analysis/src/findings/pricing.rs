@@ -2,7 +2,7 @@
 
 use super::WORTHWHILE;
 use crate::causes::{Change, Edit, Group, Outcome};
-use crate::model::{Finding, FindingSite, Report};
+use crate::report::{Finding, FindingSite, Report};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

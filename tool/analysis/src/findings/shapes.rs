@@ -1,6 +1,6 @@
 //! `small-grid`, `group-size`, `low-occupancy` and `spills`: a launch cannot fill its device.
 
-use crate::model::Configuration;
+use crate::report::Configuration;
 use crate::text::{bytes, count, dimensions};
 use wavemeter_recording::Device;
 use wavemeter_recording::plan::CPU_ARCH;

@@ -2,7 +2,7 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group, Role};
-use crate::model::{Finding, Report};
+use crate::report::{Finding, Report};
 use crate::text::{bytes, count, time};
 use wavemeter_recording::Traits;
 

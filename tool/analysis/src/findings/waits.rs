@@ -2,7 +2,7 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group, LOOP_NS, Role};
-use crate::model::{Finding, Report};
+use crate::report::{Finding, Report};
 use crate::text::{count, time};
 
 /// So many waits at one site are in a loop.

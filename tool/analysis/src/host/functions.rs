@@ -1,8 +1,8 @@
 //! Groups stacks by the user's function, and words what it was doing.
 
-use super::stacks::pocl_kernel;
 use super::{Blame, HostFrame, Stack, State};
 use crate::Site;
+use crate::events::stacks::pocl_kernel;
 use crate::sites::owners::Owner;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -146,7 +146,7 @@ struct Group<'a> {
     largest: (u64, &'a [Arc<HostFrame>]),
 }
 
-pub(super) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunction> {
+pub(crate) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunction> {
     let mut groups = BTreeMap::<_, Group>::new();
     for &(stack, state, blame, ns) in blamed {
         let frames = &stack.frames[..];
@@ -299,7 +299,7 @@ pub struct KernelFunction {
 }
 
 /// A built-in function counts with all that it calls, since the kernel's source names only it.
-pub(super) fn of_kernel(stacks: &[(&Stack, u64)]) -> Vec<KernelFunction> {
+pub(crate) fn of_kernel(stacks: &[(&Stack, u64)]) -> Vec<KernelFunction> {
     let mut sums = Sums::default();
     for &(stack, ns) in stacks {
         let kernel = stack.kernel.as_deref().unwrap_or_default();

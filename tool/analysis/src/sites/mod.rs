@@ -2,7 +2,6 @@
 
 mod homes;
 pub(crate) mod owners;
-pub(crate) mod programs;
 pub(crate) mod symbols;
 pub(crate) mod wrappers;
 

@@ -1,8 +1,9 @@
 //! Hands each event to the tables, the studies and the caller, as far as the slice keeps it.
 
 use super::Visitor;
-use crate::slice::Filter;
-use crate::studies::{self, Study};
+use crate::filter::Filter;
+use crate::findings::Findings;
+use crate::studies::{Study, calls, limits, memory, plausibility, programs, series};
 use crate::tally::Tally;
 use crate::{Context, Event, Index, Run, Source};
 use std::io;
@@ -30,7 +31,7 @@ impl<E> From<io::Error> for Stop<E> {
 
 impl<'a, E> Audience<'a, E> {
     pub fn new(run: &'a Run, visitor: Option<Visitor<'a, E>>) -> Self {
-        let studies = studies::all(run).into_iter();
+        let studies = studies(run).into_iter();
         Self {
             filter: Filter::of(run),
             tally: Tally::new(run),
@@ -65,4 +66,17 @@ impl<'a, E> Audience<'a, E> {
             None => Ok(()),
         }
     }
+}
+
+/// The studies in the order in which they finish. The findings read what the others have found.
+fn studies(run: &Run) -> [Box<dyn Study>; 7] {
+    [
+        Box::new(calls::Calls::new(run)),
+        Box::new(memory::DeviceMemory::new(run)),
+        Box::<programs::Programs>::default(),
+        Box::<limits::Limits>::default(),
+        Box::<series::OverTime>::default(),
+        Box::<plausibility::Plausibility>::default(),
+        Box::new(Findings::new(run)),
+    ]
 }

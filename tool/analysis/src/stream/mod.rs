@@ -2,14 +2,12 @@
 
 mod allocations;
 mod audience;
-pub mod event;
-pub mod index;
-mod join;
 mod passes;
-mod renaming;
-pub mod source;
+mod samples;
+mod survey;
 
-use crate::host::files::SampleFiles;
+use crate::events::join::{Join, WaitingRow};
+use crate::events::renaming::{NOT_RENAMED, Renaming};
 use crate::sorter;
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
@@ -17,10 +15,9 @@ use crate::{Run, RunFile, Source, text};
 use crate::{Sample, Span};
 use allocations::Allocations;
 use audience::{Audience, Stop};
-use join::{Join, WaitingRow};
 use passes::{FirstLaunches, Passes};
-use renaming::{NOT_RENAMED, Renaming};
 use rustc_hash::FxHashMap;
+use samples::SampleFiles;
 use std::fs::File;
 use wavemeter_metrics::{Column, Evaluator};
 use wavemeter_recording::Interval;
@@ -57,10 +54,22 @@ struct Pending {
     pauses: Vec<crate::Pause>,
 }
 
-pub fn read<'a, E: From<Error>>(
-    run: &'a Run,
-    visitor: Option<Visitor<'a, E>>,
-) -> Result<Report, E> {
+impl Run {
+    /// Reads the run for its report alone.
+    pub fn report(&self) -> Result<Report, Error> {
+        read(self, None)
+    }
+
+    /// Shows each event to `visit`, and then gives the report. An error of `visit` ends the reading.
+    pub fn read<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(Context, Event) -> Result<(), E>,
+    ) -> Result<Report, E> {
+        read(self, Some(&mut visit))
+    }
+}
+
+fn read<'a, E: From<Error>>(run: &'a Run, visitor: Option<Visitor<'a, E>>) -> Result<Report, E> {
     let passes = run.folder.passes.len();
     let mut stream = Stream {
         run,
@@ -286,7 +295,7 @@ impl<E> Stream<'_, E> {
             };
             let command = source.command(raw, Outcome::Untimed, &[], &mut self.index);
             let [untimed, timed] =
-                [untimed, discarded.map_or(0, |it| it.timed)].map(|it| it.min(crate::tally::MOST));
+                [untimed, discarded.map_or(0, |it| it.timed)].map(|it| it.min(crate::events::MOST));
             if shape.kind.is_kernel() {
                 self.passes.add(source.file, &command, untimed + timed);
                 if untimed + timed > 0 && source.renaming.as_ref().is_some_and(Renaming::has_ranges)

@@ -1,7 +1,7 @@
 //! Values from several passes belong together only if the program launched the same kernels in each.
 
 use crate::text::{count, some_of};
-use crate::{Command, CounterRow, Index, Launch, Report, RunFile, Source, Status, slice};
+use crate::{Command, CounterRow, Index, Launch, Report, RunFile, Source, Status, filter};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -150,7 +150,7 @@ impl FirstLaunches {
                 _ => None,
             },
         };
-        let enqueued = command.enqueued.unwrap_or(slice::begins(command));
+        let enqueued = command.enqueued.unwrap_or(filter::begins(command));
         self.commands
             .entry(key)
             .or_default()

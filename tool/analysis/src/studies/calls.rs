@@ -1,7 +1,7 @@
 //! The program's calls: their totals, their failures, and those that never returned.
 
 use super::Study;
-use crate::model::{CallTotals, FailedCalls, OpenCall};
+use crate::report::{CallTotals, FailedCalls, OpenCall};
 use crate::{Call, Context, Event, Report, Run, Span};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;

@@ -1,24 +1,14 @@
 //! Device memory: its peak on each device, and what each call site allocated and left.
 
 use super::Study;
-use crate::model::{self, MemorySite};
+use crate::report::evidence::Left;
+use crate::report::{self, MemorySite};
 use crate::sorter::{self, Sorter};
 use crate::{Change, Class, Context, Event, Memory, Report, Run, Source, Span};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use wavemeter_recording::Fact;
-
-/// The most allocations of one site that any process left at its exit.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Left {
-    /// Of those made among its launches, if it went on making them past the middle of these.
-    pub while_working: u64,
-    /// Of all, if it hardly launched kernels.
-    pub without_work: u64,
-}
-
-pub type Evidence = BTreeMap<Option<usize>, Left>;
 
 /// Fewer launches than this are no main loop.
 const FEW_LAUNCHES: u64 = 10;
@@ -267,7 +257,7 @@ impl Study for DeviceMemory {
         }
         sites.sort_by_key(|site| Reverse(site.peak_bytes));
         let left = sites.iter().filter_map(|site| site.live_at_exit_bytes);
-        report.memory = Some(model::Memory {
+        report.memory = Some(report::Memory {
             incomplete: self.incomplete,
             peak_bytes: Some(peak_bytes).filter(|bytes| is_known || *bytes > 0),
             live_at_exit_bytes: if_known(left.reduce(u64::saturating_add)),

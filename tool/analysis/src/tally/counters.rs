@@ -1,6 +1,6 @@
 //! The counter values of some launches, added up.
 
-use crate::model::{Number, Values};
+use crate::report::{Number, Values};
 use crate::stats::Moments;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};

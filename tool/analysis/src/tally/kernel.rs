@@ -2,8 +2,8 @@
 
 use super::counters::Counters;
 use super::totals::{Local, MAX_CONFIGURATIONS, Setup, Sums, Totals};
-use crate::model::{self, Configuration, Imbalance, Kernel, KernelOnDevice, KernelSite};
-use crate::model::{Occupancy, Resources};
+use crate::report::{self, Configuration, Imbalance, Kernel, KernelOnDevice, KernelSite};
+use crate::report::{Occupancy, Resources};
 use crate::{Index, Variant};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -29,7 +29,7 @@ pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
         let Variant {
             device, program, ..
         } = index.variants[part.0];
-        model::Variant {
+        report::Variant {
             id: part.0,
             device,
             program,
@@ -79,7 +79,7 @@ pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
     }
 }
 
-pub fn merged<'a>(parts: impl IntoIterator<Item = &'a Part>) -> (Sums, Arc<model::Values>) {
+pub fn merged<'a>(parts: impl IntoIterator<Item = &'a Part>) -> (Sums, Arc<report::Values>) {
     let (mut sums, mut counters) = (Sums::default(), Counters::default());
     for (_, totals) in parts {
         sums.merge(&totals.sums);

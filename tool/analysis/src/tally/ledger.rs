@@ -1,11 +1,9 @@
 //! Holds a process's records against the count that its threads kept apart from them.
 
 use crate::Source;
-use crate::model::Ledger;
+use crate::events::MOST;
+use crate::report::Ledger;
 use wavemeter_recording::{Fact, is_being_written};
-
-/// A damaged count must not make sums overflow.
-pub const MOST: u64 = 1 << 40;
 
 /// `ledger` has what the records say, with `enqueued` as their sum.
 pub fn settle(ledger: &mut Ledger, source: &Source) {

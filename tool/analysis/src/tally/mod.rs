@@ -9,9 +9,8 @@ pub mod stretch;
 mod tables;
 mod totals;
 
-pub use ledger::MOST;
-
-use crate::model::{self, Ledger, Report};
+use crate::events::MOST;
+use crate::report::{self, Ledger, Report};
 use crate::stats::Durations;
 use crate::{Annotation, Call, Class, Command, Context, CounterRow, Event, Extent, Index, Run};
 use crate::{Slice, Source, Status};
@@ -30,7 +29,7 @@ pub struct Tally {
     /// Boxed, so that each gives its memory back as its part of the report is made.
     variants: Vec<Option<Box<Totals>>>,
     uploads: Sums,
-    ranks: BTreeMap<u32, model::Rank>,
+    ranks: BTreeMap<u32, report::Rank>,
     /// By name: how many marks, how many ranges, and the times of those.
     annotations: BTreeMap<usize, (u64, u64, Durations)>,
 }
@@ -68,10 +67,10 @@ impl Tally {
         let process = &source.file.process;
         let rank = source.file.rank();
         if let Some(rank) = rank {
-            self.ranks.entry(rank).or_insert_with(|| model::Rank {
+            self.ranks.entry(rank).or_insert_with(|| report::Rank {
                 rank,
                 host: process.host.clone(),
-                ..model::Rank::default()
+                ..report::Rank::default()
             });
         }
         self.report.paused |= source.header.has(Fact::Paused);
@@ -79,7 +78,7 @@ impl Tally {
             .runtime_files
             .extend(source.definitions.runtime_files.iter().cloned());
         let dropped = source.header.dropped_commands.min(MOST);
-        self.report.processes.push(model::Process {
+        self.report.processes.push(report::Process {
             pid: process.pid,
             parent: process.parent,
             host: process.host.clone(),
@@ -183,7 +182,7 @@ impl Tally {
                 .find(|known| known.name == output.name)
             {
                 Some(known) => known.split |= output.split,
-                None => self.report.counters.push(model::Counter {
+                None => self.report.counters.push(report::Counter {
                     name: output.name.clone(),
                     unit: output.unit.clone(),
                     derived: output.is_metric(),

@@ -3,39 +3,9 @@
 
 use super::totals::Totals;
 use super::{Tally, totals_of};
+use crate::report::evidence::ANY_GRID;
 use crate::{Class, Command, Context, Event, Run, Source, Span};
 use rustc_hash::FxHashMap;
-
-/// What the timeline and the findings need to know of the stretch, whatever the tables hold.
-#[derive(Debug, Default)]
-pub struct Evidence {
-    /// Some launches in it were not timed, or may not have been.
-    pub is_sampled: bool,
-    /// Some of the run's launches were only counted.
-    pub has_unrecorded: bool,
-    /// The estimated time of those in it.
-    pub untimed_ns: u64,
-    /// How much longer they may have run, going by waiting that nothing else explains.
-    pub unexplained_ns: u64,
-    /// About how many in it were only counted, if it is not the whole run.
-    pub unrecorded: u64,
-    /// The commands that ran in it.
-    pub commands: u64,
-    /// Whether the tables have exactly the commands of this interval.
-    pub is_that_of_tables: bool,
-    /// If records were written over: its time by variant and grid.
-    kept_ns: Option<FxHashMap<(usize, [u64; 3]), u64>>,
-}
-
-impl Evidence {
-    /// The part of a variant's `ns` that lies in the stretch: at one grid, or at all.
-    pub fn kept(&self, ns: u64, variant: usize, grid: Option<[u64; 3]>) -> u64 {
-        let key = (variant, grid.unwrap_or(ANY_GRID));
-        (self.kept_ns.as_ref()).map_or(ns, |kept| ns.min(*kept.get(&key).unwrap_or(&0)))
-    }
-}
-
-const ANY_GRID: [u64; 3] = [u64::MAX; 3];
 
 #[derive(Default)]
 pub struct Stretch {
@@ -94,7 +64,7 @@ impl Stretch {
 
     #[inline]
     fn command(&mut self, command: &Command, selected: bool, burst: u64) {
-        let start = crate::slice::begins(command);
+        let start = crate::filter::begins(command);
         let in_window = (self.window.start..self.window.end).contains(&start);
         if let Some(totals) = self.totals.as_mut().filter(|_| in_window)
             && command.status.ran()
@@ -155,7 +125,7 @@ impl Tally {
                 .push((command.without_edges(), count)),
             Event::Discarded(command, totals) if stretch.shares_out => {
                 let stratum = stretch.stratum(command);
-                stratum.timed += totals.timed.min(super::MOST);
+                stratum.timed += totals.timed.min(crate::events::MOST);
                 // The event before this one was of untimed launches that precede the window.
                 stratum.untimed.pop_if(|_| totals.untimed > 0);
             }
@@ -168,7 +138,8 @@ impl Tally {
         let stretch = &mut self.stretch;
         let is_whole = stretch.window.length() == u64::MAX;
         let skipped = std::mem::take(&mut stretch.skips);
-        let has_counts = (self.slice.as_ref()).is_none_or(|it| it.holds_unrecorded(source));
+        let has_counts = (self.slice.as_ref())
+            .is_none_or(|it| it.holds_unrecorded(source.header.kept_from.is_some()));
         // A size of which no launch was timed goes the way of its kernel's others.
         let mut kernels = FxHashMap::<usize, [u64; 3]>::default();
         for ((variant, ..), it) in &stretch.strata {
@@ -194,7 +165,7 @@ impl Tally {
                 } else {
                     part(*count, in_window)
                 };
-                self.report.evidence.stretch.unrecorded += its;
+                self.report.evidence.analysed.unrecorded += its;
                 if let Some(totals) = &mut stretch.totals {
                     totals_of(totals, variant).add(command, its, None, 0);
                 }
@@ -247,7 +218,7 @@ impl Tally {
         (stretch.totals.iter_mut().flatten().flatten()).for_each(|totals| _ = totals.estimate(own));
 
         self.report.kept_from_ns = run.kept_from().map(|time| time.saturating_sub(run.start()));
-        let evidence = &mut self.report.evidence.stretch;
+        let evidence = &mut self.report.evidence.analysed;
         (evidence.has_unrecorded, evidence.is_sampled) =
             (stretch.has_unrecorded, stretch.has_unrecorded);
         evidence.unexplained_ns = unexplained_ns;

@@ -2,7 +2,7 @@
 
 use super::Tally;
 use super::kernel::{self, Part, imbalance};
-use crate::model::{self, Ledger, Occurrences, Operation, Report, RunSummary, Timing};
+use crate::report::{self, Ledger, Occurrences, Operation, Report, RunSummary, Timing};
 use crate::stats::Durations;
 use crate::{Class, Index, Run, Site, labels};
 use std::cmp::Reverse;
@@ -131,7 +131,7 @@ fn add_annotations(
             count: marks,
             error: None,
         }));
-        report.ranges.extend((ranges > 0).then(|| model::Range {
+        report.ranges.extend((ranges > 0).then(|| report::Range {
             id,
             name: name.clone(),
             timing: Timing::new(ranges, durations),
@@ -168,7 +168,7 @@ fn summarize_run(run: &Run) -> RunSummary {
 fn add_devices(report: &mut Report, index: &Index) {
     for known in &index.devices {
         report.simulated |= known.device.name.starts_with("Simulated");
-        report.devices.push(model::Device {
+        report.devices.push(report::Device {
             name: known.title(),
             arch: known.device.arch.clone(),
             host: known.machine.clone(),

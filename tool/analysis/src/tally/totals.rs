@@ -2,7 +2,7 @@
 
 use super::bursts::{Stratum, widening};
 use super::counters::Counters;
-use crate::model::{Operation, Timing};
+use crate::report::{Operation, Timing};
 use crate::stats::{Durations, Moments};
 use crate::{Command, CounterRow, Status};
 use std::collections::BTreeMap;

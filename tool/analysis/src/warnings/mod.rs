@@ -2,7 +2,7 @@
 
 mod uncounted;
 
-use crate::model::{Occurrences, Report};
+use crate::report::{Occurrences, Report};
 use crate::text::{bytes, count, describe, some_of, time};
 use crate::{Run, Slice, Source};
 use rustc_hash::FxHashSet;
@@ -225,7 +225,7 @@ fn about_open_calls(report: &Report) -> Vec<String> {
             .push(call);
     }
     let describe =
-        |((name, site), calls): ((_, &Option<crate::Site>), Vec<&crate::model::OpenCall>)| {
+        |((name, site), calls): ((_, &Option<crate::Site>), Vec<&crate::report::OpenCall>)| {
             let threads = some_of(calls.iter().map(|call| {
                 let label = call.thread_name.as_ref().map(|name| format!(" ({name})"));
                 let rank = call.rank.map(|rank| format!(" of rank {rank}"));
@@ -257,7 +257,7 @@ fn about_the_sample(run: &Run, report: &Report) -> Option<String> {
     let holds_all = |slice: &Slice| {
         slice.is_by_name() && (slice.skip_launches == 0 || report.kept_from_ns.is_none())
     };
-    let how = if report.evidence.stretch.has_unrecorded && !run.slice().is_none_or(holds_all) {
+    let how = if report.evidence.analysed.has_unrecorded && !run.slice().is_none_or(holds_all) {
         "the run was sampled, and untimed launches have no place in it: figures marked ~ are \
          estimated from the slice's timed ones"
             .into()
@@ -267,7 +267,7 @@ fn about_the_sample(run: &Run, report: &Report) -> Option<String> {
     } else {
         return None;
     };
-    let doubt = match report.evidence.stretch.unexplained_ns {
+    let doubt = match report.evidence.analysed.unexplained_ns {
         0 => String::new(),
         ns => format!(
             ". Their errors include {} of waiting that the timed ones do not explain, perhaps for a \

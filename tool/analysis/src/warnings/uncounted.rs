@@ -1,6 +1,6 @@
 //! Why a pass that was to count has no values.
 
-use crate::model::Kernel;
+use crate::report::Kernel;
 use crate::text::{count, some_of};
 use crate::{Report, Run};
 use regex_lite::Regex;

@@ -4,7 +4,7 @@ use super::lines::Line;
 use super::{Page, row};
 use crate::screen::{self, BOLD, Cell, Column, DIM};
 use std::collections::BTreeMap;
-use wavemeter_analysis::model::Counter;
+use wavemeter_analysis::report::Counter;
 use wavemeter_analysis::{Bound, Rate, Verdict};
 
 impl Page<'_> {

@@ -5,7 +5,7 @@ use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, DIM, PLAIN};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use wavemeter_analysis::host::{Blame, HostFunction};
-use wavemeter_analysis::model::{FindingSite, SkippedRule, Time, TimePart};
+use wavemeter_analysis::report::{FindingSite, SkippedRule, Time, TimePart};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count};
 use wavemeter_analysis::{Finding, Quantity, Site};

@@ -4,7 +4,7 @@ use super::lines::Line;
 use super::{Page, row, time, timing_cells, timing_columns};
 use crate::screen::{self, Cell, Column, DIM};
 use unicode_width::UnicodeWidthStr;
-use wavemeter_analysis::model::{Counter, Number};
+use wavemeter_analysis::report::{Counter, Number};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, dimensions};
 

@@ -3,7 +3,7 @@
 
 use crate::screen::Screen;
 use std::cmp::Reverse;
-use wavemeter_analysis::model::{Configuration, Kernel, Report, Timing, Values, Variant};
+use wavemeter_analysis::report::{Configuration, Kernel, Report, Timing, Values, Variant};
 use wavemeter_analysis::{Bound, text};
 
 /// What the columns that every table must show can take.

@@ -8,7 +8,7 @@ mod series;
 
 use crate::screen::{self, ACCENT, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
 use lines::Line;
-use wavemeter_analysis::model::{Operation, Quantity, Report, Timing};
+use wavemeter_analysis::report::{Operation, Quantity, Report, Timing};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count, describe};
 use wavemeter_recording::Exit;

@@ -4,7 +4,7 @@ use super::set::{Set, Trace};
 use super::sheet::Row;
 use crate::rocprof::{self, Allocation, Names, Transfer};
 use std::io;
-use wavemeter_analysis::model::Resources;
+use wavemeter_analysis::report::Resources;
 use wavemeter_analysis::{
     Annotation, Call, Class, Command, Context, CounterRow, Event, Extent, Sample, Span,
 };

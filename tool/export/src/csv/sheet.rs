@@ -4,7 +4,7 @@ use crate::output::{Draft, with_suffix};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use wavemeter_analysis::aside::Aside;
-use wavemeter_analysis::model::Resources;
+use wavemeter_analysis::report::Resources;
 use wavemeter_analysis::text;
 
 const LDS_GRANULE: u64 = 512;

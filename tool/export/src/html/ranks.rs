@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use wavemeter_analysis::model::{Coverage, Rank};
+use wavemeter_analysis::report::{Coverage, Rank};
 use wavemeter_analysis::{
     Class, Command, Context, Event, Quantity, Report, Span, Status, is_collective,
 };

@@ -7,7 +7,7 @@ use super::cut::{Cut, Key, figure, sum, tamed};
 use serde_json::{Value as Json, json};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use wavemeter_analysis::model::{
+use wavemeter_analysis::report::{
     CallTotals, Kernel, MemorySite, Occurrences, Operation, Range, Timing,
 };
 use wavemeter_analysis::stats::Durations;

@@ -4,7 +4,7 @@ use super::{Build, Collector};
 use crate::causes::group::{Group, Key, Role};
 use crate::causes::step::{Action, Target};
 use crate::causes::walk::LATE_NS;
-use crate::model::Cause;
+use crate::report::Cause;
 use crate::{Call, Source};
 use wavemeter_recording::{Edge, Traits};
 

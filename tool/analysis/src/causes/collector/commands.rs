@@ -4,7 +4,7 @@ use super::Collector;
 use crate::causes::group::{Key, LOOP_NS, Role, TINY_COPY};
 use crate::causes::step::{Action, Enqueue, Step, Target};
 use crate::causes::walk::LATE_NS;
-use crate::model::{Cause, Coverage};
+use crate::report::{Cause, Coverage};
 use crate::{Call, Class, Command, Context, Source, Span, Status};
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;

@@ -9,7 +9,7 @@ use super::outcome::Outcome;
 use super::ranges::Ranges;
 use super::step::{Action, DeviceFacts, Facts, ProcessFacts, QueueFacts, Step, ThreadFacts};
 use super::walk::{LATE_NS, Walk};
-use crate::model::{Cause, Coverage, Parts, Report};
+use crate::report::{Cause, Coverage, Parts, Report};
 use crate::stats::Durations;
 use crate::{Context, Event, Extent, Run, Source, Span};
 use commands::Pending;

@@ -9,7 +9,7 @@ use crate::causes::group::{Change, LOOP_NS, STARTING};
 use crate::causes::node::Node;
 use crate::causes::step::{DeviceFacts, overlap};
 use crate::causes::threads::{OpenCall, Position, Thread};
-use crate::model::{Cause, Coverage};
+use crate::report::{Cause, Coverage};
 
 /// Every program prepares its input and uses its result. Only more than this is worth changing.
 const LONG_EDGE_NS: u64 = 500_000_000;

@@ -7,7 +7,7 @@ use crate::causes::group::Role;
 use crate::causes::node::Node;
 use crate::causes::step::{DeviceFacts, Enqueue, Target, overlap};
 use crate::causes::threads::{OpenCall, Thread};
-use crate::model::{Cause, Coverage};
+use crate::report::{Cause, Coverage};
 use std::io;
 
 /// A first launch that starts this much later than it could have was being compiled or loaded.

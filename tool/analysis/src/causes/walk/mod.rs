@@ -14,7 +14,7 @@ use super::ranges::Ranges;
 use super::step::{Action, Facts, Step};
 use super::threads::{Position, Releases, Thread};
 use crate::host::Blame;
-use crate::model::{Cause, Coverage};
+use crate::report::{Cause, Coverage};
 use crate::{HostSample, Span};
 use commands::{Queue, Recent};
 use rustc_hash::FxHashMap;

@@ -5,10 +5,8 @@
 mod bound;
 mod waste;
 
-pub use bound::{Bound, Rate, Verdict};
-
 use super::Study;
-use crate::{Context, Event, Report};
+use crate::{Bound, Context, Event, Report};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -98,7 +96,7 @@ impl Study for Limits {
                 variant.bound = Bound::of(measured, variant.device).map(Arc::new);
                 if std::mem::take(&mut is_longest) {
                     kernel.bound.clone_from(&variant.bound);
-                    let stretch = &report.evidence.stretch;
+                    let stretch = &report.evidence.analysed;
                     let ns = stretch.kept(variant.timing.weight(), variant.id, None) as f64;
                     report
                         .findings

@@ -4,7 +4,7 @@ use crate::screen::{self, BAD, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Scre
 use crate::summary::row;
 use anstyle::Style;
 use wavemeter_analysis::diff::{Change, Diff, KernelDiff, Verdict};
-use wavemeter_analysis::model::Coverage;
+use wavemeter_analysis::report::Coverage;
 use wavemeter_analysis::text::{count, describe, some_of};
 use wavemeter_recording::Exit;
 

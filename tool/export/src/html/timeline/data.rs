@@ -10,7 +10,7 @@ use serde_json::{Number, Value as Json, json};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use wavemeter_analysis::course::{DeviceTime, Piece};
-use wavemeter_analysis::model::{Cause, Coverage};
+use wavemeter_analysis::report::{Cause, Coverage};
 use wavemeter_analysis::{Class, Report, Span, text};
 use wavemeter_recording::Edge;
 

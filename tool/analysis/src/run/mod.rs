@@ -2,12 +2,14 @@
 
 mod extent;
 mod machines;
+mod slice;
+
+pub(crate) use slice::{Bounds, Order};
+pub use slice::{Moment, Slice};
 
 pub use machines::is_collective;
 
 use crate::parallel;
-use crate::slice::Bounds;
-use crate::{Context, Event, Report, stream};
 use extent::RunExtent;
 use machines::Machines;
 use rustc_hash::FxHashMap;
@@ -162,19 +164,6 @@ impl Run {
         let first = hosts.clone().next();
         hosts.clone().all(|host| Some(host) == first)
             || hosts.all(|host| self.machines.is_aligned(host))
-    }
-
-    /// Reads the run for its report alone.
-    pub fn report(&self) -> Result<Report, Error> {
-        stream::read(self, None)
-    }
-
-    /// Shows each event to `visit`, and then gives the report. An error of `visit` ends the reading.
-    pub fn read<E: From<Error>>(
-        &self,
-        mut visit: impl FnMut(Context, Event) -> Result<(), E>,
-    ) -> Result<Report, E> {
-        stream::read(self, Some(&mut visit))
     }
 
     /// `tell` gets the bytes read so far and the bytes in all. They are equal only at the end.

@@ -1,21 +1,28 @@
 //! The finished report. `--format json` is this, serialized: keys may be added, never renamed.
 
+mod bound;
+mod calls;
+pub mod course;
+pub(crate) mod evidence;
 mod finding;
-mod host;
 mod kernel;
 mod quantity;
+mod series;
 mod time;
 mod timing;
 
-pub use crate::sites::programs::ProgramBuild;
+pub use bound::{Bound, Rate, Verdict};
+pub use calls::*;
 pub use finding::*;
-pub use host::*;
 pub use kernel::*;
 pub use quantity::Quantity;
+pub use series::{Point, Series};
 pub use time::*;
 pub use timing::Timing;
 
-use crate::{Bound, Index, Site};
+use crate::host::{Blame, HostFunction, KernelFunction};
+use crate::{Index, Site};
+use evidence::Evidence;
 use serde::Serialize;
 use wavemeter_recording::Exit;
 
@@ -62,7 +69,7 @@ pub struct Report {
     /// What the keys of each kernel's `counters` are, in the order they were asked for.
     pub counters: Vec<Counter>,
     /// Counters over time.
-    pub series: Vec<crate::Series>,
+    pub series: Vec<Series>,
     pub programs: Vec<ProgramBuild>,
     pub devices: Vec<Device>,
     pub processes: Vec<Process>,
@@ -77,21 +84,26 @@ pub struct Report {
     #[serde(skip)]
     pub index: Index,
     #[serde(skip)]
-    pub course: crate::course::Course,
+    pub course: course::Course,
     #[serde(skip)]
     pub(crate) evidence: Evidence,
 }
 
-/// What the studies gather for the rules alone.
-#[derive(Debug, Default)]
-pub(crate) struct Evidence {
-    pub stretch: crate::tally::stretch::Evidence,
-    pub memory: crate::studies::memory::Evidence,
-    /// Some records were dropped, or could not be read.
-    pub has_holes: bool,
-}
-
 impl Report {
+    /// The functions that held an idle device back under one row of the summary, largest first.
+    pub fn host_functions(&self, blame: Blame) -> Vec<&HostFunction> {
+        self.host
+            .functions
+            .iter()
+            .filter(|it| it.blame == blame)
+            .collect()
+    }
+
+    /// Where a kernel of a CPU device spends its time, largest first.
+    pub fn kernel_functions(&self, kernel: &str) -> &[KernelFunction] {
+        self.host.kernel_functions.get(kernel).map_or(&[], |it| it)
+    }
+
     pub fn kernel(&self, name: &str) -> Option<&Kernel> {
         self.kernels.iter().find(|kernel| &*kernel.name == name)
     }

@@ -1,9 +1,23 @@
 //! What a run is made of. Times are nanoseconds of the first machine's `CLOCK_MONOTONIC`.
 
-use crate::{Index, Source};
+mod host_sample;
+pub(crate) mod index;
+pub(crate) mod join;
+pub(crate) mod renaming;
+mod source;
+pub(crate) mod stacks;
+
+pub use host_sample::HostSample;
+pub use index::{Class, Index, KnownDevice, Subject, Variant};
+pub use source::Source;
+
+use crate::Span;
 use std::borrow::Cow;
 use wavemeter_metrics::{Output, Value};
 use wavemeter_recording::{Class as CallClass, Dispatch, Edge, Traits};
+
+/// A damaged count must not make sums overflow.
+pub(crate) const MOST: u64 = 1 << 40;
 
 /// One thing that happened. Only counter rows come from passes after the first, so replaying a
 /// program does not multiply its calls.
@@ -25,7 +39,7 @@ pub enum Event<'a> {
     Counters(&'a CounterRow<'a>),
     Sample(&'a Sample<'a>),
     /// These follow their process's records, in order of time.
-    HostSample(&'a crate::HostSample),
+    HostSample(&'a HostSample),
     Annotation(&'a Annotation<'a>),
     Pause(Pause),
     /// A command or call that reaches into a slice by time, or a change in memory before it. It is
@@ -46,39 +60,6 @@ impl<'a> Context<'a> {
     /// The demangled name of a kernel, or the name of a kind of command.
     pub fn name(&self, subject: usize) -> &'a str {
         &self.index.subjects[subject].name
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
-    pub start: u64,
-    pub end: u64,
-}
-
-impl Span {
-    pub fn length(self) -> u64 {
-        self.end.saturating_sub(self.start)
-    }
-
-    pub fn at(time: u64) -> Self {
-        Self::lasting(time, 0)
-    }
-
-    pub fn lasting(start: u64, ns: u64) -> Self {
-        let end = start.saturating_add(ns);
-        Self { start, end }
-    }
-
-    /// The same span, made longer if it ends before `time`.
-    pub fn reaching(self, time: u64) -> Self {
-        let end = self.end.max(time);
-        Self { end, ..self }
-    }
-
-    /// Its part in `bounds`. If there is none, the nearer end of `bounds`.
-    pub fn within(self, bounds: Self) -> Self {
-        let [start, end] = [self.start, self.end].map(|it| it.min(bounds.end).max(bounds.start));
-        Self { start, end }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Finds each process's samples in the file of the launcher that started it.
 
-use super::stacks::Resolved;
-use super::{HostSample, State};
+use crate::HostSample;
+use crate::events::stacks::Resolved;
+use crate::host::State;
 use crate::warnings::Caveats;
 use crate::{Index, Pause, Run, Source};
 use rustc_hash::{FxHashMap, FxHashSet};

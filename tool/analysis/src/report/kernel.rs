@@ -146,6 +146,19 @@ pub struct Resources {
     pub wave_size: u32,
 }
 
+impl From<wavemeter_metrics::Resources> for Resources {
+    fn from(code: wavemeter_metrics::Resources) -> Self {
+        Self {
+            vgprs: code.vgprs,
+            accum_vgprs: code.accum_vgprs,
+            sgprs: code.sgprs,
+            lds_bytes: code.lds_bytes,
+            scratch_bytes: code.scratch_bytes,
+            wave_size: code.wave_size,
+        }
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct Occupancy {
     pub percent: f64,
@@ -160,4 +173,14 @@ pub struct Occupancy {
 impl Occupancy {
     /// `limited_by` when the launch has too few waves to take the slots that it could.
     pub const GRID: &str = "grid";
+}
+
+/// The first successful build of a program that kernels were launched from.
+#[derive(Debug, Serialize)]
+pub struct ProgramBuild {
+    /// As in a kernel's variants.
+    #[serde(serialize_with = "hexadecimal")]
+    pub program: u64,
+    pub site: Option<Site>,
+    pub options: String,
 }

@@ -2,9 +2,9 @@
 //! host's stacks that held a device back. A small run is kept exactly. In a larger one, short
 //! neighbours are merged, so that the memory stays bounded and the sums stay right.
 
+use super::{Coverage, Parts};
 use crate::Span;
 use crate::host::State;
-use crate::model::{Coverage, Parts};
 
 /// For all devices together, and for the critical path.
 const PIECES: usize = 16_000;
@@ -22,7 +22,7 @@ pub struct Course {
 }
 
 impl Course {
-    pub(super) fn new(used: &[bool], window: Span) -> Self {
+    pub(crate) fn new(used: &[bool], window: Span) -> Self {
         let room = PIECES / used.iter().filter(|it| **it).count().max(1);
         let device = |_| Pieces::new(room.max(FEWEST_PIECES), window);
         Self {
@@ -103,7 +103,7 @@ impl<T: Additive> Pieces<T> {
 
     /// The amount that `span` adds to. Spans come in order of time, forwards or backwards.
     #[inline]
-    pub(super) fn at(&mut self, span: Span) -> &mut T {
+    pub(crate) fn at(&mut self, span: Span) -> &mut T {
         if !self.is_merging && self.all.len() >= self.room {
             self.begin_merging();
         }
@@ -135,7 +135,7 @@ impl<T: Additive> Pieces<T> {
 
 impl Pieces<DeviceTime> {
     /// A command with times ran for `ns` in the latest interval, which had been taken as unknown.
-    pub(super) fn found_busy(&mut self, ns: u64, was: Coverage) {
+    pub(crate) fn found_busy(&mut self, ns: u64, was: Coverage) {
         if let Some(Piece { time, .. }) = self.all.last_mut() {
             let moved = ns.min(time.working[was as usize]);
             time.working[was as usize] -= moved;

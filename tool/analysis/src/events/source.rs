@@ -3,7 +3,6 @@
 use super::join::WaitingRow;
 use super::renaming::Renaming;
 use crate::Variant;
-use crate::model::Resources;
 use crate::{
     Annotation, Call, Command, Extent, Index, Pause, RunFile, Skipped, Span, Status, text,
 };
@@ -47,12 +46,12 @@ pub struct Source<'a> {
     /// The correlation and the site of the latest command, for the call whose record follows it.
     latest_command: (u64, SiteId),
     /// With `--kernel-rename`.
-    pub(super) renaming: Option<Renaming>,
+    pub(crate) renaming: Option<Renaming>,
     timelines: FxHashMap<Clock, Timeline>,
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         file: &'a RunFile,
         header: Header,
         definitions: &'a Definitions,
@@ -128,7 +127,7 @@ impl<'a> Source<'a> {
     }
 
     /// The reverse of [`Self::time`].
-    pub(super) fn own_time(&self, time: u64) -> HostTime {
+    pub(crate) fn own_time(&self, time: u64) -> HostTime {
         HostTime(time.saturating_sub_signed(self.shift))
     }
 
@@ -138,7 +137,7 @@ impl<'a> Source<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn command<'e>(
+    pub(crate) fn command<'e>(
         &mut self,
         raw: wavemeter_recording::Command,
         outcome: Outcome,
@@ -251,7 +250,7 @@ impl<'a> Source<'a> {
     }
 
     /// The variant of a counter row whose command is not known.
-    pub(super) fn guess_variant(&self, row: &WaitingRow, index: &mut Index) -> usize {
+    pub(crate) fn guess_variant(&self, row: &WaitingRow, index: &mut Index) -> usize {
         let key = (
             row.subject,
             row.device,
@@ -263,7 +262,7 @@ impl<'a> Source<'a> {
     }
 
     /// `None` if its function's definition was lost.
-    pub(super) fn call<'e>(
+    pub(crate) fn call<'e>(
         &mut self,
         raw: wavemeter_recording::Call,
         edges: &'e [Edge],
@@ -310,7 +309,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    pub(super) fn row(&mut self, dispatch: Dispatch, index: &mut Index) -> WaitingRow {
+    pub(crate) fn row(&mut self, dispatch: Dispatch, index: &mut Index) -> WaitingRow {
         let [start, end] = [dispatch.start, dispatch.end].map(|time| DeviceTime(time.0));
         WaitingRow {
             subject: index.subject(Kind::KERNEL, self.definitions.name(dispatch.name)),
@@ -323,7 +322,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub(super) fn annotation<'t>(
+    pub(crate) fn annotation<'t>(
         &mut self,
         raw: reader::Annotation<'t>,
         index: &mut Index,
@@ -348,21 +347,21 @@ impl<'a> Source<'a> {
         annotation
     }
 
-    pub(super) fn skipped(&self, raw: wavemeter_recording::Skipped) -> Skipped {
+    pub(crate) fn skipped(&self, raw: wavemeter_recording::Skipped) -> Skipped {
         let start = self.time(raw.start);
         let end = (self.time(raw.end)).clamp(start, start.saturating_add(LONGEST_COMMAND_NS));
         let call_ns = raw.call_ns.min(end - start);
         Skipped {
             thread: raw.thread,
             span: Span { start, end },
-            commands: raw.commands.min(crate::tally::MOST),
+            commands: raw.commands.min(crate::events::MOST),
             call_ns,
-            waits: raw.waits.min(crate::tally::MOST),
+            waits: raw.waits.min(crate::events::MOST),
             wait_ns: raw.wait_ns.min(call_ns),
         }
     }
 
-    pub(super) fn pause(&self, raw: wavemeter_recording::Pause) -> Pause {
+    pub(crate) fn pause(&self, raw: wavemeter_recording::Pause) -> Pause {
         Pause {
             paused: raw.paused,
             thread: raw.thread,
@@ -373,7 +372,7 @@ impl<'a> Source<'a> {
     /// `None` if the times are impossible. A device clock with no pair is anchored so that its
     /// first command starts when it was `enqueued`.
     #[inline]
-    pub(super) fn span(
+    pub(crate) fn span(
         &mut self,
         clock: Clock,
         start: DeviceTime,
@@ -402,7 +401,7 @@ impl<'a> Source<'a> {
     }
 
     /// What the kernel's descriptor says that it needs.
-    pub(super) fn code(
+    pub(crate) fn code(
         &self,
         name: NameId,
         device: DeviceId,
@@ -419,18 +418,5 @@ impl<'a> Source<'a> {
         };
         let arch = &self.definitions.devices.get(&device)?.arch;
         wavemeter_metrics::Resources::decode(arch, &descriptor)
-    }
-}
-
-impl From<wavemeter_metrics::Resources> for Resources {
-    fn from(code: wavemeter_metrics::Resources) -> Self {
-        Self {
-            vgprs: code.vgprs,
-            accum_vgprs: code.accum_vgprs,
-            sgprs: code.sgprs,
-            lds_bytes: code.lds_bytes,
-            scratch_bytes: code.scratch_bytes,
-            wave_size: code.wave_size,
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Each file numbers names and devices for itself. This numbers them for the whole run.
 
-use crate::host::stacks;
+use super::stacks;
 use crate::sites::owners::Owners;
 use crate::{Site, Sites, text};
 use rustc_hash::FxHashMap;
@@ -66,7 +66,7 @@ pub struct Index {
     pub functions: Vec<Function>,
     pub sites: Vec<Arc<Site>>,
     /// Those of the host samples.
-    pub stacks: Vec<crate::host::Stack>,
+    pub stacks: Vec<stacks::Stack>,
     /// The names of ranges and marks.
     pub annotations: Vec<String>,
     lookup: Lookup,

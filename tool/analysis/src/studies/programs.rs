@@ -1,20 +1,10 @@
 //! Where each program was built, and with which options.
 
-use crate::studies::Study;
-use crate::{Context, Event, Report, Site};
+use super::Study;
+use crate::report::ProgramBuild;
+use crate::{Context, Event, Report};
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 use wavemeter_recording::Class;
-
-/// The first successful build of a program that kernels were launched from.
-#[derive(Debug, Serialize)]
-pub struct ProgramBuild {
-    /// As in a kernel's variants.
-    #[serde(serialize_with = "crate::model::hexadecimal")]
-    pub program: u64,
-    pub site: Option<Site>,
-    pub options: String,
-}
 
 /// The site and the options, by program.
 #[derive(Default)]

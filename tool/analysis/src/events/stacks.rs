@@ -292,7 +292,7 @@ impl<'a> Resolved<'a> {
 }
 
 /// PoCL compiles a kernel into a function that runs one work-group.
-pub(super) fn pocl_kernel(symbol: &str) -> Option<&str> {
+pub(crate) fn pocl_kernel(symbol: &str) -> Option<&str> {
     let name = symbol.strip_prefix("_pocl_kernel_")?;
     Some(name.strip_suffix("_workgroup").unwrap_or(name))
 }

@@ -1,75 +1,17 @@
 //! Adds the samples up by stack, and puts the result into the report.
 
-use super::functions::{self, HostFunction, KernelFunction};
-use super::ranks::RankFunctions;
-use super::{Blame, HeldBack, HostFrame, Stack, State};
-use crate::model::Time;
-use crate::studies::Study;
+use super::Study;
+use crate::host::functions;
+use crate::host::ranks::RankFunctions;
+use crate::host::{Blame, HostStack, Stack, State};
+use crate::report::Time;
 use crate::{Context, Event, Report, Run, Span};
 use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
-
-/// JSON has so many stacks that held a device back, and as many others.
-const LISTED_STACKS: usize = 200;
 
 /// Some tens of samples.
 const ENOUGH_NS: f64 = 100e6;
-
-#[derive(Debug, Default, Serialize)]
-pub struct Host {
-    /// The longest `idle_ns` first, and then the longest `busy_ns`.
-    #[serde(rename = "host_stacks", serialize_with = "largest")]
-    pub stacks: Vec<HostStack>,
-    /// The largest first.
-    #[serde(rename = "host_functions")]
-    pub functions: Vec<HostFunction>,
-    /// Where the kernels of a CPU device spend their time, by the kernel's name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub kernel_functions: BTreeMap<String, Vec<KernelFunction>>,
-    /// How long the threads that held a device back, and a CPU device's, waited for a core. It is
-    /// the mean over the CPU device's threads.
-    pub descheduled_ns: u64,
-    #[serde(skip)]
-    pub(crate) ranks: RankFunctions,
-    /// The dependency model leaves this for [`HostSamples`].
-    #[serde(skip)]
-    pub(crate) held_back: HeldBack,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct HostStack {
-    pub frames: Arc<[Arc<HostFrame>]>,
-    pub state: State,
-    /// The time for which it held an idle device back.
-    pub idle_ns: u64,
-    /// The rest of its time.
-    pub busy_ns: u64,
-}
-
-/// The stacks that are left out count as one without frames, for each state.
-fn largest<S: Serializer>(stacks: &[HostStack], serializer: S) -> Result<S::Ok, S::Error> {
-    let idle = stacks
-        .partition_point(|it| it.idle_ns > 0)
-        .min(LISTED_STACKS);
-    let (first, mut rest) = (&stacks[..idle], stacks[idle..].to_vec());
-    rest.sort_by_key(|it| Reverse(it.busy_ns));
-    let mut others = BTreeMap::<State, HostStack>::new();
-    for stack in rest.split_off(rest.len().min(LISTED_STACKS)) {
-        let add = |sum: &mut HostStack| {
-            sum.idle_ns = sum.idle_ns.saturating_add(stack.idle_ns);
-            sum.busy_ns = sum.busy_ns.saturating_add(stack.busy_ns);
-        };
-        let frames = Arc::default();
-        others
-            .entry(stack.state)
-            .and_modify(add)
-            .or_insert(HostStack { frames, ..stack });
-    }
-    serializer.collect_seq(first.iter().chain(&rest).chain(others.values()))
-}
 
 pub struct HostSamples {
     window: Span,
@@ -187,21 +129,5 @@ fn fit(blamed: &mut [(&Stack, State, Blame, u64)], time: &Time) {
             its.into_iter()
                 .for_each(|ns| *ns = (*ns as f64 * row_ns as f64 / sampled_ns) as u64);
         }
-    }
-}
-
-impl Report {
-    /// The functions that held an idle device back under one row of the summary, largest first.
-    pub fn host_functions(&self, blame: Blame) -> Vec<&HostFunction> {
-        self.host
-            .functions
-            .iter()
-            .filter(|it| it.blame == blame)
-            .collect()
-    }
-
-    /// Where a kernel of a CPU device spends its time, largest first.
-    pub fn kernel_functions(&self, kernel: &str) -> &[KernelFunction] {
-        self.host.kernel_functions.get(kernel).map_or(&[], |it| it)
     }
 }
