@@ -23,7 +23,7 @@ pub struct Slice {
     pub pid: Option<u32>,
     /// If `pid` is a process of another run: its [`RunFile::role`] there, which is kept here.
     pub role: Option<usize>,
-    /// A position in [`crate::Index::devices`], as it is with the same `rank` and `pid`.
+    /// A position in the report's `devices`, as it is with the same `rank` and `pid`.
     pub device: Option<usize>,
 }
 
