@@ -1,7 +1,7 @@
 // launch_cost LAUNCHES [back-to-back | empty | roctracer LIBRARY | roctracer-api LIBRARY]
 //
 // Run under `valgrind --tool=callgrind --instr-atstart=no`, it counts the instructions of LAUNCHES
-// launches and of delivering their records. It sleeps instead of waiting, so that the runtime finds
+// launches. It sleeps instead of waiting, so that the runtime finds
 // the GPU idle and never spins. With a tracer of its own it checks that records came.
 // `back-to-back` does not sleep, for launches that are not timed and so have no records.
 

@@ -7,7 +7,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 const LAUNCHES: u32 = 1000;
-const BACK_TO_BACK: &str = "back-to-back";
 /// Left out: what the runtime's own allocations cost depends on the state of the heap, and varies
 /// by more than a tracer adds.
 const ALLOCATOR: [&str; 4] = ["malloc", "free", "calloc", "_mid_memalign*"];
@@ -25,7 +24,7 @@ pub fn instructions(bench: &Bench) -> Result {
         flags,
         arguments,
     };
-    let back_to_back = || vec![BACK_TO_BACK.into()];
+    let back_to_back = || vec!["back-to-back".into()];
     let mut variants = vec![
         variant("untraced", None, back_to_back()),
         variant(
@@ -45,7 +44,7 @@ pub fn instructions(bench: &Bench) -> Result {
     }
     let program = build(bench)?;
     let rows = bench.interleave(&variants, |v| measure(bench, &program, v))?;
-    // In some runs ROCr's event thread spins for a time slice, which can only add.
+    // A launch that loses its core takes the long way through the tracer, which can only add.
     let least = |row: &Vec<f64>| row.iter().copied().fold(f64::INFINITY, f64::min);
     let counts = Vec::from_iter(rows.iter().map(least));
 
@@ -114,25 +113,7 @@ fn measure(bench: &Bench, program: &Path, variant: &Variant) -> Result<f64> {
     .args(&variant.arguments);
     quietly(&mut run)?;
 
-    let mut total = 0.0;
-    for file in folder.read_dir()? {
-        let file = file?;
-        // One file for each thread. Those that play the GPU poll, and are no part of the cost.
-        // Launches that are not timed add work only to their own thread.
-        let threads = match variant.arguments == [BACK_TO_BACK] {
-            true => "profile-01",
-            false => "profile-",
-        };
-        if file.file_name().to_string_lossy().starts_with(threads) {
-            let profile = std::fs::read_to_string(file.path())?;
-            let is_gpu =
-                profile.contains("libwavemeter_sim") && !profile.contains("libhsa-runtime64");
-            total += if is_gpu {
-                0.0
-            } else {
-                figure(&profile, "totals")?
-            };
-        }
-    }
-    Ok(total / f64::from(LAUNCHES))
+    // The launching thread's. ROCr's event thread spins after each batch, for as long as Valgrind lets it.
+    let profile = std::fs::read_to_string(folder.join("profile-01"))?;
+    Ok(figure(&profile, "totals")? / f64::from(LAUNCHES))
 }
