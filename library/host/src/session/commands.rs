@@ -105,8 +105,12 @@ impl Key {
 
     #[inline(always)]
     fn is(&self, other: &Self) -> bool {
-        let words = self.0.iter().zip(other.0);
-        words.fold(0, |differ, (its, others)| differ | its ^ others) == 0
+        // An iterator's `fold` is not inlined here, and costs three times as much.
+        let mut differ = 0;
+        for at in 0..self.0.len() {
+            differ |= self.0[at] ^ other.0[at];
+        }
+        differ == 0
     }
 
     #[inline(always)]
