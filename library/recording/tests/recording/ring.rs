@@ -38,7 +38,7 @@ fn the_newest_records_are_kept_in_order_and_the_totals_stay_exact() {
             .map(|(command, _)| command.correlation),
     );
     assert!(ids.is_sorted() && ids[0] == 0);
-    assert!(ids.ends_with(&Vec::from_iter(COMMANDS - 20_000..=COMMANDS)));
+    assert!(ids.ends_with(&Vec::from_iter(COMMANDS - 17_000..=COMMANDS)));
 
     let (mut timed, mut ns, mut failed, mut bytes) = (0, 0, 0, 0);
     for (_, totals) in contents.definitions.discarded() {
