@@ -233,7 +233,8 @@ impl Thread {
         let (ns, mut state) = (self.unclaimed.running, State::Running);
         let has_samples = self.ring.is_some() || !shared.is_perf_refused && shared.spare_rings > 0;
         let period = match has_samples {
-            true => (shared.interval * if self.switches_often() { 3 } else { 1 }) as i64,
+            true if self.switches_often() => (self.single_ns(shared) + shared.interval) as i64,
+            true => shared.interval as i64,
             false => 0,
         };
         if ns <= 2 * period {
@@ -276,6 +277,11 @@ impl Thread {
         self.turns_a_ms > MOST_TURNS_A_MS
     }
 
+    /// How long it runs for each single sample. Until the ring is closed, each turn costs a little.
+    fn single_ns(&self, shared: &Shared) -> u64 {
+        (2 * shared.interval).max((self.turns_a_ms.min(200.0) * MS as f64) as u64)
+    }
+
     /// A thread that switches often has a ring only for one sample at a time, which comes at a
     /// random moment within its next few turns.
     fn tend_ring(&mut self, process: &Process, shared: &mut Shared) {
@@ -283,7 +289,7 @@ impl Thread {
         let (period, worth_ns) = match is_single {
             true => (
                 20_000 + fastrand::u64(..=(4 * self.turn_ns).min(MS)),
-                2 * shared.interval,
+                self.single_ns(shared),
             ),
             false => (shared.interval, WORTH_A_RING_NS),
         };
