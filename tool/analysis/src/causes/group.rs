@@ -98,6 +98,8 @@ pub struct Rounds {
     pub count: u64,
     pub launches: u64,
     pub kernel_ns: u64,
+    /// The waits that came within a few of a launch. The others are in a loop of copies.
+    pub near_launches: u64,
     /// The latest of those kernels.
     pub subject: Option<usize>,
     pub is_on_cpu: bool,

@@ -65,6 +65,15 @@ pub struct Pace {
     pub device: Node,
 }
 
+impl Pace {
+    /// What a what-if saves of `ns` of skipped launches, going by the host's or the device's sums.
+    pub fn saving(&self, sums: &Node, what_if: usize, ns: u64) -> f64 {
+        let untraced = (self.host.time as f64 - self.host.saved[0]).max(1.0);
+        let left = (sums.time as f64 - sums.saved[what_if]) / untraced;
+        ns as f64 * (1.0 - left.clamp(0.0, 1.0))
+    }
+}
+
 impl Thread {
     pub fn new(at: Position, began: u64, has_skips: bool) -> Self {
         let what_ifs = at.node.saved.len();

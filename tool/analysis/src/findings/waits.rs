@@ -5,7 +5,7 @@ use crate::causes::{Change, Group, LOOP_NS, Role};
 use crate::report::{Finding, Report};
 use crate::text::{count, time};
 
-/// So many waits at one site are in a loop.
+/// So many waits at one site, among launches, are in a loop.
 const LEAST_ROUNDS: u64 = 8;
 
 const LATER: Change = Change {
@@ -14,7 +14,9 @@ const LATER: Change = Change {
 };
 
 fn is_in_loop(group: &Group) -> bool {
-    group.key.waits() && group.count >= LEAST_ROUNDS
+    group.key.waits()
+        && group.count >= LEAST_ROUNDS
+        && 2 * group.rounds.near_launches >= group.count
 }
 
 fn changes_device(group: &Group) -> bool {

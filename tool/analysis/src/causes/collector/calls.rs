@@ -10,6 +10,8 @@ use wavemeter_recording::{Edge, Traits};
 
 /// A process's tables of builds, objects and user events stop growing here.
 const MAX_REMEMBERED: usize = 1 << 16;
+/// A loop around a launch has at most so many waits and blocking copies in one turn.
+const WAITS_IN_A_ROUND: u64 = 8;
 /// The traits that tell groups apart.
 const TELLING: Traits = Traits(
     Traits::ALLOCATES.0
@@ -30,6 +32,7 @@ pub struct Round {
     kernel_ns: u64,
     subject: Option<usize>,
     is_on_cpu: bool,
+    waits_since_launch: Option<u64>,
     pub has_download: bool,
     device: Option<usize>,
     /// Until the next command: the first wait's group, and the program's own time since then.
@@ -49,7 +52,7 @@ impl Round {
         }
         if key.role == Role::Kernel {
             (self.launches, self.subject) = (self.launches + 1, key.subject);
-            self.is_on_cpu = key.is_on_cpu;
+            (self.is_on_cpu, self.waits_since_launch) = (key.is_on_cpu, Some(0));
             self.kernel_ns = self.kernel_ns.saturating_add(ns);
         }
     }
@@ -58,12 +61,17 @@ impl Round {
         let rounds = &mut groups[group as usize].rounds;
         rounds.count += u64::from(self.launches > 0);
         rounds.launches += self.launches;
+        rounds.near_launches += u64::from(
+            self.waits_since_launch
+                .is_some_and(|it| it < WAITS_IN_A_ROUND),
+        );
         rounds.kernel_ns = rounds.kernel_ns.saturating_add(self.kernel_ns);
         rounds.subject = self.subject.or(rounds.subject);
         rounds.is_on_cpu |= self.is_on_cpu;
         rounds.for_results += u64::from(self.has_download);
         *self = Self {
             device: self.device,
+            waits_since_launch: self.waits_since_launch.map(|it| it + 1),
             own_ns: if self.after.is_some() { self.own_ns } else { 0 },
             after: self.after.or(Some(group)),
             ..Self::default()

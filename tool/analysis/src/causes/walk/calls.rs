@@ -13,6 +13,8 @@ use crate::report::{Cause, Coverage};
 
 /// Every program prepares its input and uses its result. Only more than this is worth changing.
 const LONG_EDGE_NS: u64 = 500_000_000;
+/// A thread that loses its core is held up for less than this. A longer delay was for a command.
+const RARE_LAUNCH_NS: u64 = 20_000_000;
 
 impl Walk<'_> {
     /// Moves the thread on to `time`, where it makes a call of `group`.
@@ -201,6 +203,10 @@ impl Walk<'_> {
         let doubt = self.processes[process].doubt.take();
         let doubt = doubt.or(facts.has_dropped.then_some(Coverage::Lost));
         if let Some(coverage) = doubt.filter(|_| after.length() >= LATE_NS) {
+            let coverage = Self::coverage_of(coverage, after);
+            if coverage == Coverage::Sampled {
+                Self::extrapolate(thread, after.length());
+            }
             self.offer_all(thread, after.start);
             for device in &facts.devices {
                 self.devices.add(Work::unknown(*device, after, coverage));
@@ -257,7 +263,24 @@ impl Walk<'_> {
         pace.mark.set(node);
     }
 
-    /// Each what-if saves the share of skipped launches that it saved of the timed ones before them.
+    /// What a delay is put down to, when commands without a record may have caused it. After a
+    /// skipped interval it is more of the same, unless it is too long for that.
+    pub(super) fn coverage_of(doubt: Coverage, delay: Span) -> Coverage {
+        match doubt {
+            Coverage::Sampled if delay.length() >= RARE_LAUNCH_NS => Coverage::Untimed,
+            doubt => doubt,
+        }
+    }
+
+    /// Each what-if saves the share of `ns` that it saved of the thread's latest bursts.
+    fn extrapolate(thread: &mut Thread, ns: u64) {
+        if let Some(pace) = thread.pace.as_ref().filter(|it| it.host.time > 0) {
+            for (what_if, saved) in thread.at.node.saved.iter_mut().enumerate() {
+                *saved += pace.saving(&pace.host, what_if, ns);
+            }
+        }
+    }
+
     pub(super) fn skip(&mut self, thread: &mut Thread, time: u64, ns: u64) {
         if thread
             .open
@@ -278,28 +301,22 @@ impl Walk<'_> {
             let work = Work::unknown(*device, Span::lasting(time, ns), Coverage::Sampled);
             self.devices.add(work);
         }
-        self.processes[process].doubt = Some(Coverage::Untimed);
+        self.processes[process].doubt = Some(Coverage::Sampled);
 
         let node = &mut thread.at.node;
         let pace = thread.pace.as_mut().expect("its process has skips");
-        let untraced = (pace.host.time as f64 - pace.host.saved[0]).max(1.0);
-        let saving = |of: &Node, what_if: usize| {
-            let left = (of.time as f64 - of.saved[what_if]) / untraced;
-            ns as f64 * (1.0 - left.clamp(0.0, 1.0))
-        };
         if let Some(tail) = queue.and_then(|it| self.queues[it].tail.as_mut()) {
             tail.join(node);
             let behind = tail.time - node.time;
             for (what_if, saved) in tail.saved.iter_mut().enumerate() {
-                *saved += saving(&pace.device, what_if) - behind.min(ns) as f64;
+                *saved += pace.saving(&pace.device, what_if, ns) - behind.min(ns) as f64;
             }
             tail.time = tail.time.max(node.time.saturating_add(ns));
         }
-        if pace.host.time > 0 {
-            for (what_if, saved) in node.saved.iter_mut().enumerate() {
-                *saved += saving(&pace.host, what_if);
-            }
-        }
+        Self::extrapolate(thread, ns);
+        let (node, Some(pace)) = (&mut thread.at.node, &mut thread.pace) else {
+            return;
+        };
         node.time = node.time.saturating_add(ns);
         pace.mark.set(node);
         // The next burst weighs as much as all earlier ones, so the pace follows the program's phases.

@@ -277,7 +277,11 @@ impl Walk<'_> {
             }
             let doubt = doubt.filter(|_| late.length() >= LATE_NS);
             if let Some(coverage) = doubt {
-                self.devices.add(Work::unknown(device, late, coverage));
+                self.devices.add(Work::unknown(
+                    device,
+                    late,
+                    Self::coverage_of(coverage, late),
+                ));
             }
             if let Some(hold) = thread.at.holds.iter().find(|it| it.device == device) {
                 let start = doubt.map_or(span.start, |_| late.start);
