@@ -12,6 +12,8 @@ use std::collections::VecDeque;
 
 /// A thread was waiting for a release if it had been silent so many times longer before than after.
 const PROMPTNESS: u64 = 10;
+/// The pace is that of about so many timed commands: several bursts, as one may be of another phase.
+const PACE_COMMANDS: f64 = 512.0;
 const MAX_RELEASES: usize = 256;
 
 /// A call whose time has not been accounted for yet.
@@ -63,9 +65,22 @@ pub struct Pace {
     /// The time of the bursts, on the host and on the device, with what each what-if saves of it.
     pub host: Node,
     pub device: Node,
+    /// The commands that were timed since the sums were last aged.
+    pub commands: u64,
 }
 
 impl Pace {
+    /// Lets earlier bursts count for less, so that the pace follows the program's phases.
+    pub fn age(&mut self) {
+        let weight = (-(std::mem::take(&mut self.commands) as f64) / PACE_COMMANDS).exp();
+        // A first burst is long, and must not leave nothing to go by.
+        let weight = weight.max(0.5);
+        for sums in [&mut self.host, &mut self.device] {
+            sums.time = (sums.time as f64 * weight) as u64;
+            sums.saved.iter_mut().for_each(|it| *it *= weight);
+        }
+    }
+
     /// What a what-if saves of `ns` of skipped launches, going by the host's or the device's sums.
     pub fn saving(&self, sums: &Node, what_if: usize, ns: u64) -> f64 {
         let untraced = (self.host.time as f64 - self.host.saved[0]).max(1.0);
@@ -81,6 +96,7 @@ impl Thread {
             mark: at.node.clone(),
             host: Node::at(0, what_ifs),
             device: Node::at(0, what_ifs),
+            commands: 0,
         };
         Self {
             pace: has_skips.then(|| Box::new(pace())),

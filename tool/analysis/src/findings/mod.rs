@@ -142,7 +142,7 @@ impl Study for Findings {
         }
         report.rules_skipped = skipped;
 
-        let what_ifs = WhatIfs::choose(&proposals, &groups, self.collector.window().length());
+        let what_ifs = WhatIfs::choose(&proposals, &groups, self.collector.grouped_ns());
         let mut outcome = match self.collector.walk(report, what_ifs.edits()) {
             Ok(outcome) => outcome,
             Err(error) => {

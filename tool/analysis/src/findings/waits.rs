@@ -153,7 +153,10 @@ fn round_trips(priced: &Priced) -> Option<Finding> {
         false => "Enqueue many launches and wait once; a queue keeps them in order.",
     };
     Some(Finding {
-        explains: &["launch-bound", "tiny-transfers"],
+        explains: match priced.changed().any(|it| it.key.is_tiny) {
+            true => &["launch-bound", "tiny-transfers"],
+            false => &["launch-bound"],
+        },
         ..priced.finding(&report.index.subjects[kernel].name, message, remedy)
     })
 }

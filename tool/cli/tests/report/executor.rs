@@ -12,6 +12,7 @@ const CALL: u64 = 4;
 const LATENCY: u64 = 9;
 const GAP: u64 = 1;
 const WAKE_UP: u64 = 6;
+const BURST: u64 = 64;
 
 pub struct Executor {
     pub script: Script,
@@ -25,6 +26,9 @@ pub struct Executor {
     ends: Vec<u64>,
     /// For the next command.
     pub edges: Vec<Edge>,
+    /// Times one burst in so many after the first few, and only counts the others.
+    pub period: u64,
+    skipped: Option<OpenSkip>,
 }
 
 impl Executor {
@@ -39,6 +43,8 @@ impl Executor {
             queue: 0,
             ends: vec![0],
             edges: Vec::new(),
+            period: 1,
+            skipped: None,
         }
     }
 
@@ -78,6 +84,14 @@ impl Executor {
         edges: &[Edge],
         fill: impl FnOnce(&mut CallDetail),
     ) {
+        // A long call ends a skipped interval, and has its record.
+        match self.skipped.as_ref().filter(|_| end - self.now < 500) {
+            Some(skipped) => {
+                skipped.extend(HostTime(at(end)), 1000 * (end - self.now), 0, true);
+                return self.now = end;
+            }
+            None => self.skipped = None,
+        }
         let mut call = Call {
             function: self.script.function(name),
             thread: self.script.thread,
@@ -138,7 +152,21 @@ impl Executor {
             bytes,
         };
         let times = [start, start + us].map(|it| DeviceTime(at(it)));
-        (self.script.writer.recorder).completed(&command, &edges, times[0], times[1]);
+        let (recorder, burst) = (&self.script.writer.recorder, command.correlation / BURST);
+        if burst < 4 || fastrand::Rng::with_seed(burst).u64(..self.period) == 0 {
+            self.skipped = None;
+            recorder.completed(&command, &edges, times[0], times[1]);
+        } else {
+            let skipped = (self.skipped)
+                .get_or_insert_with(|| recorder.skip(command.thread, command.enqueued));
+            skipped.extend(
+                HostTime(at(if blocks { self.now } else { returned })),
+                0,
+                1,
+                false,
+            );
+            recorder.untimed_tally(&command.shape, None).unwrap().add(1);
+        }
         self.queues[self.queue].2 = start + us;
         self.ends.push(start + us);
         (command.correlation, returned)
@@ -183,6 +211,7 @@ pub fn report(program: impl FnOnce(&mut Executor)) -> Value {
     let made = Made::plain();
     let mut machine = Executor::new(made.script(0, None));
     program(&mut machine);
+    machine.skipped = None;
     for queue in 0..machine.queues.len() {
         machine.queue = queue;
         machine.line(999).finish();

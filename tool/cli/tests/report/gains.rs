@@ -445,3 +445,45 @@ fn the_gpu_that_a_process_waits_for_is_named() {
         "for 400 ms, most of all k, and the median device for 100 ms",
     );
 }
+
+#[test]
+fn a_sampled_run_has_the_gains_and_the_breakdown_of_one_that_is_timed_whole() {
+    let program = |it: &mut Executor| {
+        times(20, |_| {
+            it.line(1).build(1, 2 * MS);
+            times(1000, |_| {
+                it.line(2).copy(Kind::WRITE_BUFFER, 4, 1, Traits::default())
+            });
+            times(500, |_| {
+                it.line(3).launch("k", 10);
+                it.line(4).finish();
+            });
+        })
+    };
+    let [whole, sampled] = [1, 5].map(|period| {
+        report(|it| {
+            it.period = period;
+            program(it)
+        })
+    });
+    assert_eq!(
+        codes(&whole),
+        ["tiny-transfers", "wait-per-launch", "repeated-build"]
+    );
+    assert_eq!(codes(&sampled), codes(&whole));
+    assert_eq!(sampled["incomplete"][0]["coverage"], "sampled");
+    let figures = [
+        "/findings/0/gain_ns",
+        "/findings/1/gain_ns",
+        "/time/device_busy_ns",
+        "/time/idle_ns/transfer",
+    ];
+    for figure in figures {
+        let [truth, estimate] =
+            [&whole, &sampled].map(|it| it.pointer(figure).unwrap().as_f64().unwrap());
+        assert!(
+            (estimate / truth - 1.0).abs() < 0.2,
+            "{figure} is {estimate}, not {truth}"
+        );
+    }
+}

@@ -32,6 +32,7 @@ pub struct Collector {
     /// The time of calls that have only a total, and so look like the program's own code.
     short_calls: Parts,
     endings: Vec<Ending>,
+    skipped_commands: u64,
     lacks_edges: bool,
     has_calls: bool,
     process: Process,
@@ -130,6 +131,7 @@ impl Collector {
             devices: Vec::new(),
             short_calls: Parts::default(),
             endings: Vec::new(),
+            skipped_commands: 0,
             lacks_edges: false,
             has_calls: false,
             process: Process::default(),
@@ -146,6 +148,13 @@ impl Collector {
         groups
     }
 
+    /// About how much of the run's time the groups hold: they lack the commands that were only counted.
+    pub fn grouped_ns(&self) -> u64 {
+        let commands = self.groups.all.iter().filter(|it| it.key.subject.is_some());
+        let timed = commands.map(|it| it.count as f64).sum::<f64>().max(1.0);
+        (self.window().length() as f64 * timed / (timed + self.skipped_commands as f64)) as u64
+    }
+
     /// Some process was recorded without what its calls and commands waited for.
     pub fn lacks_edges(&self) -> bool {
         self.lacks_edges
@@ -156,7 +165,7 @@ impl Collector {
     }
 
     /// The analysed interval, as far as it is known.
-    pub fn window(&self) -> Span {
+    fn window(&self) -> Span {
         let latest = self.facts.processes.iter().map(|it| it.life.end).max();
         let end = self.run_end.or(latest).unwrap_or(0);
         Span::at(self.window.start).reaching(end.min(self.window.end))
@@ -171,6 +180,7 @@ impl Collector {
                 let span = skipped.span.within(self.window);
                 self.flush(skipped.thread);
                 self.process.facts.has_skips = true;
+                self.skipped_commands = self.skipped_commands.saturating_add(skipped.commands);
                 self.process.thread(skipped.thread, &mut self.facts).until = Some(span.end);
                 self.process.facts.life = self.process.facts.life.reaching(span.end);
                 self.add(span.start, skipped.thread, Action::Skip(span.length()));

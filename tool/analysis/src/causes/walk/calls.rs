@@ -319,10 +319,6 @@ impl Walk<'_> {
         };
         node.time = node.time.saturating_add(ns);
         pace.mark.set(node);
-        // The next burst weighs as much as all earlier ones, so the pace follows the program's phases.
-        for sums in [&mut pace.host, &mut pace.device] {
-            sums.time /= 2;
-            sums.saved.iter_mut().for_each(|it| *it /= 2.0);
-        }
+        pace.age();
     }
 }

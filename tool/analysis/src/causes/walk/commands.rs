@@ -266,6 +266,7 @@ impl Walk<'_> {
         end.time = span.end;
         if let Some(pace) = thread.pace.as_mut().filter(|_| it.ns < LATE_NS) {
             (pace.device).pass(usual.gap_ns, outside_ns, changes, |it| it.delay);
+            pace.commands += 1;
             pace.device.pass(it.ns, inside_ns, changes, |it| it.device);
         }
         thread.uncollected += 1;
