@@ -1,7 +1,7 @@
 //! One perf event, summed over a set of this process's threads.
 
 use super::PerfEvent;
-use super::descriptor::{Descriptor, Totals};
+use super::descriptor::{Descriptor, Readings};
 use std::{fs, io};
 use wavemeter_locks::{Mutex, rank};
 
@@ -69,7 +69,7 @@ pub struct Reading {
 impl Reading {
     /// Adds one thread, which has a descriptor for each kind of core. Together they should have had
     /// a register for all the time that the first was enabled.
-    fn add(&mut self, kinds: &[Totals]) {
+    fn add(&mut self, kinds: &[Readings]) {
         let running_ns = kinds.iter().map(|kind| kind.running_ns).sum();
         let enabled_ns = kinds.first().map_or(0, |kind| kind.enabled_ns);
         self.count += kinds.iter().map(|kind| kind.count).sum::<u64>();
@@ -106,7 +106,7 @@ impl Files {
             ..Reading::default()
         };
         for thread in &self.descriptors {
-            let mut kinds = [Totals::default(); CORE_KINDS.len()];
+            let mut kinds = [Readings::default(); CORE_KINDS.len()];
             for (totals, descriptor) in kinds.iter_mut().zip(thread) {
                 *totals = descriptor.read()?;
             }
@@ -226,7 +226,7 @@ mod tests {
     }
 
     fn reading(kinds: &[[u64; 3]]) -> Reading {
-        let totals = |&[count, enabled_ns, running_ns]: &[u64; 3]| Totals {
+        let totals = |&[count, enabled_ns, running_ns]: &[u64; 3]| Readings {
             count,
             enabled_ns,
             running_ns,

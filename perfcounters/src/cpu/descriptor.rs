@@ -18,7 +18,7 @@ pub(super) struct Descriptor {
 
 /// An event's totals on one thread.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Totals {
+pub(super) struct Readings {
     pub count: u64,
     /// For how long the thread has run, and for how much of that the event had a register.
     pub enabled_ns: u64,
@@ -71,7 +71,7 @@ impl Descriptor {
     }
 
     /// `None` if the program has closed the descriptor.
-    pub fn read(&self) -> Option<Totals> {
+    pub fn read(&self) -> Option<Readings> {
         let mut words = [0u64; 3];
         let bytes = size_of_val(&words);
         // SAFETY: the buffer has that many bytes.
@@ -79,7 +79,7 @@ impl Descriptor {
             .is_ours()
             .then(|| unsafe { libc::read(self.number, words.as_mut_ptr().cast(), bytes) });
         let [count, enabled_ns, running_ns] = words;
-        (read == Some(bytes as isize)).then_some(Totals {
+        (read == Some(bytes as isize)).then_some(Readings {
             count,
             enabled_ns,
             running_ns,

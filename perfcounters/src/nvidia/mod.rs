@@ -7,7 +7,7 @@
 //! - [`Chip`] knows names, and what fits one pass. It needs CUPTI, but no GPU.
 //! - [`Gpu`] is a GPU of this machine, and [`Sampler`] its stream of [`Sample`]s.
 //! - A [`Series`] is a metric with the way in which its samples add up.
-//! - Over a sampler, [`Meter`] counts launches, [`NvidiaBackend`] windows, and [`Timeline`] time.
+//! - Over a sampler, [`Meter`] counts launches, [`NvidiaBackend`] windows, and [`SampleStream`] time.
 
 mod attribution;
 mod chip;
@@ -29,7 +29,7 @@ pub use gpu::Gpu;
 pub use meter::Meter;
 pub use sampler::{Sample, Sampler};
 pub use series::{Scale, Series, Sums, split_name};
-pub use timeline::{SHORTEST_INTERVAL, Timeline};
+pub use timeline::{SHORTEST_INTERVAL, SampleStream};
 pub use windows::NvidiaBackend;
 
 /// The block index of every NVIDIA counter, for `clCreatePerfCounterAMD`.

@@ -9,7 +9,7 @@ pub const SHORTEST_INTERVAL: Duration = Duration::from_micros(100);
 /// The hardware's counters are narrow, so a longer interval is made of several samples.
 const LONGEST_SAMPLE: Duration = Duration::from_millis(1);
 
-pub struct Timeline {
+pub struct SampleStream {
     sampler: Sampler,
     merger: Merger,
 }
@@ -22,7 +22,7 @@ struct Merger {
     sums: Sums,
 }
 
-impl Timeline {
+impl SampleStream {
     /// It is stopped at first. An interval below [`SHORTEST_INTERVAL`] is raised to that.
     pub fn open(
         gpu: &Gpu,

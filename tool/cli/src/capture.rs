@@ -233,10 +233,10 @@ fn announce(stored: &Stored, output: &Path) {
 struct Launches {
     report: Report,
     /// In order of process, and then of their enqueue calls.
-    all: Vec<Launch>,
+    all: Vec<SeenLaunch>,
 }
 
-struct Launch {
+struct SeenLaunch {
     process: u32,
     enqueued: u64,
     /// A position in the report's `variants`.
@@ -252,7 +252,7 @@ impl Launches {
             match event {
                 Event::Begin => process += 1,
                 Event::Command(it) if context.index.subjects[it.subject].class == Class::Kernel => {
-                    all.push(Launch {
+                    all.push(SeenLaunch {
                         process,
                         enqueued: it.enqueued.unwrap_or(0),
                         variant: it.variant as u32,
@@ -306,7 +306,7 @@ impl Launches {
     }
 
     /// The launches that `pattern` matches, each with its number in its process.
-    fn numbered(&self, pattern: &Regex) -> Vec<(u64, &Launch)> {
+    fn numbered(&self, pattern: &Regex) -> Vec<(u64, &SeenLaunch)> {
         let index = &self.report.index;
         let matches = index
             .variants
@@ -327,7 +327,7 @@ impl Launches {
         typical(timed.collect())
     }
 
-    fn find(&self, request: &Request) -> Option<&Launch> {
+    fn find(&self, request: &Request) -> Option<&SeenLaunch> {
         let mut numbered = self
             .numbered(&Regex::new(&request.kernel).ok()?)
             .into_iter();
@@ -335,7 +335,7 @@ impl Launches {
     }
 
     /// What the build of the kernel that made `launch` meant to the run.
-    fn totals(&self, launch: &Launch, delay_ns: u64) -> Option<RunTotals> {
+    fn totals(&self, launch: &SeenLaunch, delay_ns: u64) -> Option<RunTotals> {
         let id = launch.variant as usize;
         let (kernel, variant) = self.report.kernels.iter().find_map(|kernel| {
             Some((

@@ -21,7 +21,7 @@ const PIPE_WIDTH: usize = 160;
 const GAP: usize = 2;
 /// A column this dispensable goes before names get shorter than [`NAME_COMFORT`]; the other
 /// optional ones only before names get shorter than [`NAME_NEED`].
-const LUXURY: u8 = 5;
+const DROPPED_EARLY: u8 = 5;
 const NAME_COMFORT: usize = 40;
 const NAME_NEED: usize = 20;
 const NAME_LEAST: usize = 8;
@@ -168,7 +168,7 @@ impl Screen {
             let wanted = |at: usize| match shown[at].1.dispensable {
                 0 => 0,
                 _ if columns[0].whole => longest,
-                LUXURY.. => NAME_COMFORT,
+                DROPPED_EARLY.. => NAME_COMFORT,
                 _ => NAME_NEED.min(self.width / 4),
             };
             match spare.filter(|at| room < longest.min(wanted(*at))) {

@@ -1,6 +1,6 @@
 //! Writes the records of commands.
 
-use super::lane::Place;
+use super::lane::RecordPlace;
 use super::slot::{Open, Slot};
 use super::{Recorder, ThreadLane};
 use crate::format::{self, Head, MAX_EDGES, command, header, state, tag};
@@ -107,7 +107,7 @@ impl Recorder {
         edges: &[Edge],
         state: u8,
         [start, end]: [u64; 2],
-        written: impl FnOnce(Place<'_>) -> T,
+        written: impl FnOnce(RecordPlace<'_>) -> T,
     ) -> Option<T> {
         let mut lane = self.lane()?;
         let shape = &command.shape;

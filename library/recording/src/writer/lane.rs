@@ -27,7 +27,7 @@ pub struct Lane {
 }
 
 /// Where a record lies.
-pub struct Place<'a> {
+pub struct RecordPlace<'a> {
     pub chunk: &'a Arc<Mapping>,
     pub at: usize,
 }
@@ -54,7 +54,7 @@ impl Lane {
         head: Head,
         fixed: &[u64],
         bytes: &[u8],
-    ) -> Option<Place<'_>> {
+    ) -> Option<RecordPlace<'_>> {
         self.append_with_edges(storage, head, fixed, &[], bytes)
     }
 
@@ -67,7 +67,7 @@ impl Lane {
         fixed: &[u64],
         edges: &[Edge],
         bytes: &[u8],
-    ) -> Option<Place<'_>> {
+    ) -> Option<RecordPlace<'_>> {
         let words = 1 + fixed.len() + edges.len() + bytes.len().div_ceil(WORD);
         head.words = u16::try_from(words).ok()?;
         if words > self.free {
@@ -88,7 +88,7 @@ impl Lane {
         }
         store_bytes(byte_part, bytes);
         first.store(head.pack(), Ordering::Release);
-        Some(Place { chunk, at })
+        Some(RecordPlace { chunk, at })
     }
 
     /// Appends `value` in postcard's encoding. Returns whether there was room.

@@ -1,7 +1,7 @@
 //! Records that are written when something begins and finished in place, from any thread.
 
 use super::file::Mapping;
-use super::lane::Place;
+use super::lane::RecordPlace;
 use crate::format::{self, Head, annotation, command, skipped, state};
 use crate::{DeviceTime, HostTime};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub(super) struct Open {
 
 impl Open {
     #[inline]
-    pub fn new(place: Place<'_>) -> Self {
+    pub fn new(place: RecordPlace<'_>) -> Self {
         Self {
             chunk: Arc::clone(place.chunk),
             at: place.at,

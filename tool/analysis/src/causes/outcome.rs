@@ -12,7 +12,7 @@ use std::io;
 
 /// The time for which the program's own code before a group's calls left a device idle.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Held {
+pub struct OwnGaps {
     pub ns: u64,
     pub gaps: u64,
     pub longest: Span,
@@ -20,7 +20,7 @@ pub struct Held {
     pub before: Option<usize>,
 }
 
-impl Held {
+impl OwnGaps {
     pub(super) fn add(&mut self, gap: Span, before: Option<usize>) {
         (self.ns, self.gaps) = (self.ns + gap.length(), self.gaps + 1);
         if gap.length() > self.longest.length() {
@@ -45,7 +45,7 @@ pub struct Outcome {
     /// For each edit: how much sooner the run would end, without wavemeter in both cases.
     pub gains: Vec<u64>,
     /// By group.
-    pub held: Vec<Held>,
+    pub held: Vec<OwnGaps>,
     /// By device: how many commands ran at a time while it was busy.
     pub concurrency: Vec<f64>,
     pub ranks: Vec<RankTime>,

@@ -9,7 +9,7 @@ use crate::{Context, Event, Index, Run, Source};
 use std::io;
 
 /// All who see the events.
-pub struct Audience<'a, E> {
+pub struct Listeners<'a, E> {
     filter: Option<Filter<'a>>,
     pub tally: Tally,
     /// Each with whether it wants commands.
@@ -29,7 +29,7 @@ impl<E> From<io::Error> for Stop<E> {
     }
 }
 
-impl<'a, E> Audience<'a, E> {
+impl<'a, E> Listeners<'a, E> {
     pub fn new(run: &'a Run, visitor: Option<Visitor<'a, E>>) -> Self {
         let studies = studies(run).into_iter();
         Self {

@@ -14,7 +14,7 @@ use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Re
 use crate::{Run, RunFile, Source, text};
 use crate::{Sample, Span};
 use allocations::Allocations;
-use audience::{Audience, Stop};
+use audience::{Listeners, Stop};
 use passes::{FirstLaunches, Passes};
 use rustc_hash::FxHashMap;
 use samples::SampleFiles;
@@ -43,7 +43,7 @@ struct Stream<'a, E> {
     launches: u64,
     host_samples: SampleFiles,
     caveats: Caveats,
-    audience: Audience<'a, E>,
+    audience: Listeners<'a, E>,
 }
 
 /// What waits for later records of the same file.
@@ -81,7 +81,7 @@ fn read<'a, E: From<Error>>(run: &'a Run, visitor: Option<Visitor<'a, E>>) -> Re
         launches: 0,
         host_samples: SampleFiles::default(),
         caveats: Caveats::default(),
-        audience: Audience::new(run, visitor),
+        audience: Listeners::new(run, visitor),
     };
     let total = run.files.iter().map(|file| file.bytes).sum();
     let mut done = 0;

@@ -4,7 +4,7 @@ use super::placeholders;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use wavemeter_analysis::{Run, RunFile};
-use wavemeter_export::csv::{Place, Topic};
+use wavemeter_export::csv::{Destination, Topic};
 use wavemeter_export::{Csv, Names, Share};
 
 /// One execution that rocprofv3 would have made. We may have served several with one.
@@ -103,9 +103,14 @@ impl LayoutArgs {
 
     /// Where the files of `file`'s process go. rocprofv3 runs inside each process, so its
     /// placeholders are that process's own.
-    pub fn places(&self, folder: &Path, template: &str, file: &RunFile) -> Result<Vec<Place>> {
+    pub fn places(
+        &self,
+        folder: &Path,
+        template: &str,
+        file: &RunFile,
+    ) -> Result<Vec<Destination>> {
         let name = PathBuf::from(placeholders::expand_for(template, &file.process)?);
-        let place = |job: Option<&Job>| Place {
+        let place = |job: Option<&Job>| Destination {
             prefix: folder.join(job.map_or("", |job| &job.folder)).join(&name),
             counters: (job.filter(|_| self.jobs.len() > 1)).map(|job| job.counters.clone()),
         };

@@ -34,7 +34,7 @@ pub fn embed(out: impl Write, data: &impl Serialize) -> io::Result<()> {
 
 fn if_it_fits(item: Json, room: &mut usize) -> Option<Box<RawValue>> {
     let mut written = Vec::new();
-    embed(&mut written, &tamed(item)).ok()?;
+    embed(&mut written, &bounded(item)).ok()?;
     *room = room.checked_sub(written.len() + 1)?;
     serde_json::from_slice(&written).ok()
 }
@@ -104,11 +104,11 @@ pub fn sum(parts: impl Iterator<Item = Quantity>) -> Quantity {
 }
 
 /// With its texts made safe to show, and no text or list of any great length.
-pub fn tamed(value: Json) -> Json {
+pub fn bounded(value: Json) -> Json {
     match value {
         Json::String(text) => short(&text, LONGEST_TEXT).into(),
-        Json::Array(items) => (items.into_iter().take(LONGEST_INNER_LIST).map(tamed)).collect(),
-        Json::Object(fields) => (fields.into_iter().map(|(key, it)| (key, tamed(it)))).collect(),
+        Json::Array(items) => (items.into_iter().take(LONGEST_INNER_LIST).map(bounded)).collect(),
+        Json::Object(fields) => (fields.into_iter().map(|(key, it)| (key, bounded(it)))).collect(),
         other => other,
     }
 }

@@ -1,6 +1,6 @@
 //! A comparison as a page: its figures, and the newest run of each side next to each other.
 
-use super::cut::{Cut, Key, tamed};
+use super::cut::{Cut, Key, bounded};
 use super::{Data, tables, timeline};
 use crate::Output;
 use serde_json::json;
@@ -26,7 +26,7 @@ pub fn write_diff_page(out: Output, diff: &Diff, newest: [&Report; 2]) -> io::Re
     ];
     let sides = newest.map(|report| json!({"run": report.run, "simulated": report.simulated, "time": tables::time(report)}));
     let mut data = Data::default();
-    let mut figures = tamed(json!(diff));
+    let mut figures = bounded(json!(diff));
     figures["kernels"].take();
     figures["host_functions"].take();
     let functions = diff.host_functions.iter().map(|it| json!(it));
@@ -36,7 +36,7 @@ pub fn write_diff_page(out: Output, diff: &Diff, newest: [&Report; 2]) -> io::Re
         "kernels",
         Cut::top(&diff.kernels, KERNEL_BYTES, &keys, |_, it| json!(it)),
     )?;
-    data.add("sides", tamed(json!(sides)))?;
+    data.add("sides", bounded(json!(sides)))?;
     data.add("timeline", timeline::side_by_side(newest))?;
     data.write(out)
 }

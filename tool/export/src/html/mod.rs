@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use timeline::Timeline;
+use timeline::PageTimeline;
 use wavemeter_analysis::{Context, Event, Report, Run};
 
 /// With the style and the script, this stays under 10 MB.
@@ -72,7 +72,7 @@ impl Data {
 
 pub struct Html {
     out: Output,
-    timeline: Timeline,
+    timeline: PageTimeline,
     ranks: Ranks,
     flame: Flame,
     copy_sites: CopySites,
@@ -82,7 +82,7 @@ impl Html {
     pub fn new(out: Output) -> Self {
         Self {
             out,
-            timeline: Timeline::default(),
+            timeline: PageTimeline::default(),
             ranks: Ranks::default(),
             flame: Flame::default(),
             copy_sites: CopySites::default(),

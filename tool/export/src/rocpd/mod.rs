@@ -30,7 +30,7 @@ pub struct Rocpd {
 }
 
 /// A launch, as its command or its counters describe it.
-struct Launch {
+struct DispatchRow {
     id: u64,
     variant: usize,
     thread: u32,
@@ -83,7 +83,7 @@ impl Rocpd {
     }
 
     /// Gives its event. A launch that is there already stays as it is.
-    fn launch(&mut self, context: Context, launch: &Launch) -> io::Result<i64> {
+    fn launch(&mut self, context: Context, launch: &DispatchRow) -> io::Result<i64> {
         let event = self.add_event(
             Some(launch.id),
             "KERNEL_DISPATCH",
@@ -129,7 +129,7 @@ impl Rocpd {
         };
         match context.index.subjects[command.subject].class {
             Class::Kernel => {
-                let launch = Launch {
+                let launch = DispatchRow {
                     id: command.id,
                     variant: command.variant,
                     thread: raw.thread,
@@ -176,7 +176,7 @@ impl Rocpd {
         if (self.counters.as_mut()).is_some_and(|share| !share.has_launch(context, row)) {
             return Ok(());
         }
-        let launch = Launch {
+        let launch = DispatchRow {
             id: row.launch.id,
             variant: row.variant,
             thread: row.launch.thread,

@@ -46,12 +46,12 @@ pub struct Launcher<'a> {
 }
 
 struct Allocation {
-    place: Place,
+    place: Backing,
     size: usize,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum Backing {
     Address(u64),
     Array(images::Array),
 }
@@ -90,8 +90,8 @@ impl<'a> Launcher<'a> {
             allocation.write(input)?;
         }
         let mut object = |at: usize, sampling| match memory[at].place {
-            Place::Array(array) => array.object(sampling),
-            Place::Address(_) => bail!("a buffer is used as an image"),
+            Backing::Array(array) => array.object(sampling),
+            Backing::Address(_) => bail!("a buffer is used as an image"),
         };
         let (text, shared_bytes) = ptx::adapt(
             &String::from_utf8_lossy(&text),
@@ -141,8 +141,8 @@ impl<'a> Launcher<'a> {
         let bytes = |value: &Value| match value {
             Value::Bytes { bytes } => bytes.clone(),
             Value::Memory { memory, offset, .. } => match self.memory[*memory].place {
-                Place::Address(address) => (address + *offset as u64).to_ne_bytes().into(),
-                Place::Array(_) => vec![0; 8],
+                Backing::Address(address) => (address + *offset as u64).to_ne_bytes().into(),
+                Backing::Array(_) => vec![0; 8],
             },
             Value::Local { .. } | Value::Sampler { .. } => vec![0; 8],
         };
@@ -194,11 +194,11 @@ impl Allocation {
     fn new(memory: &Memory) -> Result<Self> {
         let (size, mut address) = (memory.size, 0u64);
         let place = match memory.storage {
-            Storage::Image(image) => Place::Array(images::Array::new(image)?),
+            Storage::Image(image) => Backing::Array(images::Array::new(image)?),
             Storage::Buffer | Storage::Svm => {
                 // SAFETY: the signature in cuda.h.
                 unsafe { cu!(cuMemAlloc_v2(&raw mut address, size + 2 * MARGIN)) }?;
-                Place::Address(address + MARGIN as u64)
+                Backing::Address(address + MARGIN as u64)
             }
         };
         Ok(Self { place, size })
@@ -209,8 +209,10 @@ impl Allocation {
         // SAFETY: both sides have that size.
         unsafe {
             match self.place {
-                Place::Address(address) => cu!(cuMemcpyHtoD_v2(address, bytes.as_ptr(), self.size)),
-                Place::Array(array) => array.copy(bytes.as_ptr(), true),
+                Backing::Address(address) => {
+                    cu!(cuMemcpyHtoD_v2(address, bytes.as_ptr(), self.size))
+                }
+                Backing::Array(array) => array.copy(bytes.as_ptr(), true),
             }
         }
     }
@@ -220,10 +222,10 @@ impl Allocation {
         // SAFETY: both sides have that size.
         unsafe {
             match self.place {
-                Place::Address(address) => {
+                Backing::Address(address) => {
                     cu!(cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, self.size))
                 }
-                Place::Array(array) => array.copy(bytes.as_mut_ptr(), false),
+                Backing::Array(array) => array.copy(bytes.as_mut_ptr(), false),
             }
         }?;
         Ok(bytes)

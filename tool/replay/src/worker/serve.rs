@@ -63,7 +63,7 @@ fn send(mut replies: &File, reply: Reply) -> Result<()> {
     Ok(replies.write_all((serde_json::to_string(&reply)? + "\n").as_bytes())?)
 }
 
-struct Launch {
+struct Prepared {
     kernel: Owned<kind::Kernel>,
     group: Option<Vec<usize>>,
 }
@@ -124,8 +124,8 @@ impl Server {
         })
     }
 
-    fn unchanged(&mut self) -> Result<(Launch, Rc<Results>)> {
-        let launch = Launch {
+    fn unchanged(&mut self) -> Result<(Prepared, Rc<Results>)> {
+        let launch = Prepared {
             kernel: self.bench.kernel(&Build::original(&self.bench.stored))?,
             group: self.bench.stored.capture.group.clone(),
         };
@@ -152,7 +152,7 @@ impl Server {
         Ok(event.end_ns()?.saturating_sub(event.start_ns()?))
     }
 
-    fn timed(&self, launch: &Launch) -> Result<u64> {
+    fn timed(&self, launch: &Prepared) -> Result<u64> {
         self.restore()?;
         self.finish(
             &self
@@ -162,7 +162,12 @@ impl Server {
     }
 
     /// Launches with the `cleared` memory set to zero, and reads everything back.
-    fn checked(&mut self, launch: &Launch, cleared: &[usize], limit: Duration) -> Result<Results> {
+    fn checked(
+        &mut self,
+        launch: &Prepared,
+        cleared: &[usize],
+        limit: Duration,
+    ) -> Result<Results> {
         self.allow(LONG_LIMIT)?;
         self.restore()?;
         for &at in cleared {
@@ -314,7 +319,7 @@ impl Server {
         let local_bytes = kernel
             .get()
             .on_device(self.bench.device, CL_KERNEL_LOCAL_MEM_SIZE)?;
-        let (variant, limit) = (Launch { kernel, group }, reference.limit());
+        let (variant, limit) = (Prepared { kernel, group }, reference.limit());
 
         let results = self.checked(&variant, &[], limit)?;
         let mut outputs = self.judge(&reference, &results)?;

@@ -28,7 +28,7 @@ use wavemeter_perfcounters::{CounterSet, Error, Result};
 use wavemeter_recording::BootTime;
 
 /// A kernel or a copy that waits for its turn, or has it.
-pub struct Held {
+pub struct HeldCommand {
     cpus: &'static Cpus,
     /// `None` for a copy.
     tally: Option<&'static Tally>,
@@ -49,13 +49,13 @@ struct Counted {
 /// A launch's counts, and when they began.
 pub type Counts = Result<(BootTime, Vec<u64>)>;
 
-impl Named for Arc<Held> {
+impl Named for Arc<HeldCommand> {
     fn name(&self) -> Option<&[u8]> {
         Some(&self.tally?.name)
     }
 }
 
-impl Held {
+impl HeldCommand {
     fn one_less(self: &Arc<Self>) {
         if self.awaited.fetch_sub(1, AcqRel) == 1 {
             self.cpus.turns.ask(self.clone());
@@ -130,7 +130,7 @@ pub fn bracket(
         Some(kernel) => Some(selection.tally(kernel.name(&mut Vec::new()).ok()?.to_bytes())),
         None => None,
     };
-    let held = Arc::new(Held {
+    let held = Arc::new(HeldCommand {
         cpus,
         tally,
         gate: asked.queue.context().ok()?.create_user_event().ok()?,
@@ -153,7 +153,7 @@ pub fn bracket(
 /// A launch whose first command has been enqueued.
 struct Bracket {
     _entering: Entering,
-    held: Arc<Held>,
+    held: Arc<HeldCommand>,
     groups: &'static [Group],
     choice: Choice,
     /// The program's, that command, and the gate.
@@ -218,7 +218,7 @@ impl Watch for Bracket {
 
 /// PoCL compiles a kernel on a worker at its first launch, and only then calls it running, so
 /// counting from here leaves the compiler out. A callback on any other thread may come late.
-fn on_running(held: &Held) {
+fn on_running(held: &HeldCommand) {
     let on_worker = |counted: &&Counted| counted.group.threads.contains(&os::thread_id());
     held.counted
         .get()

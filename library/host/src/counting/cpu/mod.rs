@@ -27,7 +27,7 @@ pub struct Cpus {
     session: &'static Session,
     /// By the device's handle.
     uses: Mutex<rank::CountedDevices, BTreeMap<usize, &'static Use>>,
-    turns: turns::Turns,
+    turns: turns::CpuTurns,
     /// The queue whose Begin has been enqueued but not its End, or 0.
     window_on: AtomicUsize,
 }
@@ -44,7 +44,7 @@ impl Part for Cpus {
         Self {
             session,
             uses: Mutex::default(),
-            turns: turns::Turns::new(session),
+            turns: turns::CpuTurns::new(session),
             window_on: AtomicUsize::new(0),
         }
     }

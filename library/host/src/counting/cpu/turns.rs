@@ -1,6 +1,6 @@
 //! One kernel or copy at a time, across all queues and CPU devices, since they share the threads.
 
-use super::launch::Held;
+use super::launch::HeldCommand;
 use crate::counting::watchdog::{GRACE, Watchdog};
 use crate::os;
 use crate::session::Session;
@@ -13,7 +13,7 @@ use wavemeter_opencl::Queue;
 /// The longest that a call waits for another, which may be running the program's callback.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
-pub struct Turns {
+pub struct CpuTurns {
     session: &'static Session,
     state: Mutex<rank::Turns, State>,
     passed: Condvar,
@@ -21,7 +21,7 @@ pub struct Turns {
 }
 
 struct State {
-    serializer: Serializer<Arc<Held>>,
+    serializer: Serializer<Arc<HeldCommand>>,
     watchdog: Watchdog,
     /// The queues on which a command of ours is not yet followed by the program's.
     entering: Vec<usize>,
@@ -29,7 +29,7 @@ struct State {
 
 /// Keeps other threads off a queue. A command that came in between would wait for its turn ahead of
 /// the one that has it.
-pub struct Entering(&'static Turns, usize);
+pub struct Entering(&'static CpuTurns, usize);
 
 impl Drop for Entering {
     fn drop(&mut self) {
@@ -41,7 +41,7 @@ impl Drop for Entering {
 }
 
 /// Each launch is a lane of its own, as an out-of-order queue gives no order to rely on.
-fn lane(held: &Arc<Held>) -> QueueId {
+fn lane(held: &Arc<HeldCommand>) -> QueueId {
     QueueId(Arc::as_ptr(held) as u64)
 }
 
@@ -53,7 +53,7 @@ fn grant(mut state: MutexGuard<rank::Turns, State>) {
     }
 }
 
-impl Turns {
+impl CpuTurns {
     pub fn new(session: &'static Session) -> Self {
         let state = State {
             serializer: Serializer::default(),
@@ -77,7 +77,7 @@ impl Turns {
     }
 
     /// Lets a kernel that is ready go, at once or when those before it have finished.
-    pub fn ask(&'static self, held: Arc<Held>) {
+    pub fn ask(&'static self, held: Arc<HeldCommand>) {
         let (lane, mut state) = (lane(&held), self.state.lock());
         let has_to_wait = !state.serializer.is_idle();
         state.serializer.submit(lane, held, true);
@@ -89,7 +89,7 @@ impl Turns {
     }
 
     /// Reads the counters of a kernel that has finished, and lets the next one go.
-    pub fn pass(&self, held: &Arc<Held>) {
+    pub fn pass(&self, held: &Arc<HeldCommand>) {
         let counts = held.read();
         let mut state = self.state.lock();
         let finished = state.serializer.progress(lane(held));

@@ -15,7 +15,7 @@ use super::selection::Choice;
 use crate::session::{Launch, LaunchObserver, Part, QueueNames, Session, Watch};
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use turns::Turns;
+use turns::GpuTurns;
 use wavemeter_activity::Op;
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::{Device, Queue};
@@ -33,7 +33,7 @@ pub struct NvidiaGpus {
 
 enum Use {
     EachLaunch {
-        turns: &'static Turns,
+        turns: &'static GpuTurns,
         index: u32,
         groups: usize,
     },

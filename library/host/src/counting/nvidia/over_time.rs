@@ -6,7 +6,7 @@ use crate::session::{self, Session};
 use std::ops::Range;
 use std::time::Duration;
 use wavemeter_perfcounters::Extent;
-use wavemeter_perfcounters::nvidia::{Gpu, Timeline};
+use wavemeter_perfcounters::nvidia::{Gpu, SampleStream};
 use wavemeter_recording::plan::Counter;
 use wavemeter_recording::{DeviceId, HostTime, unix_ns};
 
@@ -14,7 +14,7 @@ use wavemeter_recording::{DeviceId, HostTime, unix_ns};
 const PERIOD: Duration = Duration::from_millis(50);
 
 struct Collector {
-    timeline: Timeline,
+    timeline: SampleStream,
     log: GroupLog,
     /// The wall clock minus the host's, taken once, as CUPTI takes its own.
     offset: u64,
@@ -27,7 +27,7 @@ pub fn start(
     counters: &[Counter],
     interval: Duration,
 ) -> Result<Sampler, Box<dyn std::error::Error>> {
-    let mut timeline = Timeline::open(gpu, &gpu.chip()?, &super::series(counters), interval)?;
+    let mut timeline = SampleStream::open(gpu, &gpu.chip()?, &super::series(counters), interval)?;
     session::exit_before_runtimes();
     timeline.start()?;
     let log = GroupLog::new(

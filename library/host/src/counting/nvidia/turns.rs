@@ -44,7 +44,7 @@ pub enum Message {
 }
 
 #[derive(Default)]
-pub struct Turns {
+pub struct GpuTurns {
     state: Mutex<rank::NvidiaTurns, State>,
     changed: Condvar,
 }
@@ -64,7 +64,7 @@ struct State {
 
 /// A command between its marker and the return of its call.
 pub struct Entry {
-    turns: &'static Turns,
+    turns: &'static GpuTurns,
     id: u64,
     queue: usize,
     /// The program's wait list, and the gate.
@@ -72,7 +72,7 @@ pub struct Entry {
     outcome: (Option<Owned<kind::Event>>, Work),
 }
 
-impl Turns {
+impl GpuTurns {
     /// `None` if the command is not held: the worker has ended, or the runtime refuses our marker.
     pub fn enter(
         &'static self,

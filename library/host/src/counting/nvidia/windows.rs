@@ -1,6 +1,6 @@
 //! The `cl_amd` functions on an NVIDIA GPU: Begin and End are tiny writes, held while the worker acts.
 
-use super::turns::Turns;
+use super::turns::GpuTurns;
 use super::worker::{self, Hardware, Work};
 use super::{NvidiaGpus, Use, gpu_of};
 use crate::counting::cl_amd::{Commands, Failure, Opened, Provider, Ticket};
@@ -15,7 +15,7 @@ inventory::submit!(Provider { open });
 
 pub struct Windows {
     counters: Arc<Device>,
-    pub turns: &'static Turns,
+    pub turns: &'static GpuTurns,
     /// The queue whose Begin has been enqueued but not its End, or 0.
     open_on: AtomicUsize,
 }

@@ -4,7 +4,7 @@
 //! It polls events: a callback would come on a thread of the runtime's, at a time of its choosing.
 
 use super::launches::Launches;
-use super::turns::{Gate, Message, Turns};
+use super::turns::{Gate, GpuTurns, Message};
 use crate::counting::cl_amd::Ticket;
 use crate::counting::log::{CountedLaunch, NOT_ALONE};
 use crate::counting::watchdog::GRACE;
@@ -39,7 +39,7 @@ pub enum Hardware {
     Windows(NvidiaBackend),
 }
 
-struct Command {
+struct GatedCommand {
     awaited: Vec<Owned<kind::Event>>,
     /// Whether none of those that have ended has failed.
     is_sound: bool,
@@ -55,7 +55,7 @@ fn has_ended(event: &Owned<kind::Event>) -> bool {
     !event.get().status().is_ok_and(|status| status > 0)
 }
 
-impl Command {
+impl GatedCommand {
     /// How long it has been ready to start, if it is and has not been let go.
     fn waited(&mut self) -> Option<Duration> {
         self.gate.as_ref()?;
@@ -73,18 +73,18 @@ impl Command {
 
 struct Worker {
     session: &'static Session,
-    turns: &'static Turns,
+    turns: &'static GpuTurns,
     hardware: Hardware,
     /// In the order of their calls.
-    commands: BTreeMap<u64, Command>,
+    commands: BTreeMap<u64, GatedCommand>,
     /// When a command was last let go, or seen to end.
     progressed: Instant,
     closed_since: Option<Instant>,
 }
 
 /// Starts the worker for the turns that it returns.
-pub fn start(session: &'static Session, hardware: Hardware) -> Result<&'static Turns, String> {
-    struct Ending(&'static Turns);
+pub fn start(session: &'static Session, hardware: Hardware) -> Result<&'static GpuTurns, String> {
+    struct Ending(&'static GpuTurns);
     impl Drop for Ending {
         fn drop(&mut self) {
             self.0.end();
@@ -135,7 +135,7 @@ impl Worker {
                 sampled = Instant::now();
             }
             let stalled = self.progressed.elapsed() > STALL
-                && !self.commands.values().any(Command::is_running);
+                && !self.commands.values().any(GatedCommand::is_running);
             let limit = match (changed, self.commands.is_empty(), is_sampling) {
                 (true, ..) => Duration::ZERO,
                 (_, false, _) => poll_time(last_change),
@@ -186,7 +186,7 @@ impl Worker {
                     gate,
                     may_block,
                 } => {
-                    let command = Command {
+                    let command = GatedCommand {
                         awaited,
                         is_sound: true,
                         ready_since: None,
@@ -212,12 +212,12 @@ impl Worker {
     /// Lets go what may go, in order. Returns whether anything happened.
     fn step(&mut self) -> bool {
         let (before, patience) = (self.commands.len(), self.session.settings.patience);
-        let is_over = |command: &Command| {
+        let is_over = |command: &GatedCommand| {
             command.is_running() && command.event.as_ref().is_some_and(has_ended)
         };
         self.commands.retain(|_, command| !is_over(command));
         let mut changed = self.commands.len() < before;
-        let mut is_busy = self.commands.values().any(Command::is_running);
+        let mut is_busy = self.commands.values().any(GatedCommand::is_running);
         for (&id, command) in &mut self.commands {
             let Some(waited) = command.waited() else {
                 continue;
@@ -267,7 +267,7 @@ impl Worker {
         while !has_ended(event) {
             self.take_in(false, poll_time(started));
             let is_overdue =
-                |other: &mut Command| other.waited().is_some_and(|waited| waited > patience);
+                |other: &mut GatedCommand| other.waited().is_some_and(|waited| waited > patience);
             if started.elapsed() > patience && self.commands.values_mut().any(is_overdue) {
                 self.hardware.give_up(self.session, launch);
                 self.commands.insert(id, command);

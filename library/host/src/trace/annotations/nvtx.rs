@@ -27,13 +27,13 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
         ($($id:literal $function:expr,)*) => { [$(($id, $function as *const ())),*] };
     }
     let core = by_id![
-        1 mark::<Event>, 2 mark::<Narrow>, 3 mark::<Wide>,
-        4 start::<Event>, 5 start::<Narrow>, 6 start::<Wide>, 7 end,
-        8 push::<Event>, 9 push::<Narrow>, 10 push::<Wide>, 11 pop,
+        1 mark::<EventAttributes>, 2 mark::<Narrow>, 3 mark::<Wide>,
+        4 start::<EventAttributes>, 5 start::<Narrow>, 6 start::<Wide>, 7 end,
+        8 push::<EventAttributes>, 9 push::<Narrow>, 10 push::<Wide>, 11 pop,
         14 name_thread::<Narrow>, 15 name_thread::<Wide>,
     ];
     let with_domains = by_id![
-        1 mark_in::<Event>, 2 start_in::<Event>, 3 end_in, 4 push_in::<Event>, 5 pop_in,
+        1 mark_in::<EventAttributes>, 2 start_in::<EventAttributes>, 3 end_in, 4 push_in::<EventAttributes>, 5 pop_in,
         10 register::<Narrow>, 11 register::<Wide>,
         12 create_domain::<Narrow>, 13 create_domain::<Wide>,
     ];
@@ -71,7 +71,7 @@ struct Wide(*const libc::wchar_t);
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-struct Event(*const Attributes);
+struct EventAttributes(*const Attributes);
 
 #[repr(C)]
 struct Attributes {
@@ -100,7 +100,7 @@ impl Message for Wide {
     }
 }
 
-impl Message for Event {
+impl Message for EventAttributes {
     fn text<'a>(self) -> Cow<'a, [u8]> {
         const ASCII: i32 = 1;
         const UNICODE: i32 = 2;

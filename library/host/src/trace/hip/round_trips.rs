@@ -22,14 +22,14 @@ pub struct RoundTrips(Mutex<rank::HipRoundTrips, Table>);
 #[derive(Default)]
 struct Table {
     /// By the address on the device and the size.
-    places: FxHashMap<(usize, usize), Place>,
+    places: FxHashMap<(usize, usize), ReadRegion>,
     /// The id of the latest copy that came here, and the number of times that other work followed one.
     latest: u64,
     epoch: u64,
 }
 
 #[derive(Default)]
-struct Place {
+struct ReadRegion {
     /// When it was read, with the sample's hash and perhaps that of all.
     read: Option<(u64, u64, Option<u64>)>,
     suspects: u32,

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_millis(70);
 /// asks about them all. So the thread's share of a core does not grow with them.
 const TICK_PER_COMMAND: Duration = Duration::from_micros(1);
 /// How often the thread asks whether it is the last one, and so must end.
-const VIGIL: Duration = Duration::from_millis(250);
+const LAST_THREAD_CHECK: Duration = Duration::from_millis(250);
 /// How long commands that are still running at exit get to finish.
 const GRACE: Duration = Duration::from_millis(50);
 /// How long exit waits for the thread. It is stuck if a signal handler called `exit` in the middle
@@ -85,7 +85,7 @@ impl Tracer {
         let Poller { awake, exiting, .. } = &self.poller;
         let (mut tick, mut looked) = (TICK, Instant::now());
         let mut is_over = || {
-            let is_due = looked.elapsed() >= VIGIL;
+            let is_due = looked.elapsed() >= LAST_THREAD_CHECK;
             if is_due {
                 looked = Instant::now();
             }
@@ -104,7 +104,7 @@ impl Tracer {
             if self.sweep(PATIENCE).is_none() {
                 while !awake.load(Relaxed) && !exiting.load(Relaxed) && !os::outlived_the_program()
                 {
-                    thread::park_timeout(VIGIL);
+                    thread::park_timeout(LAST_THREAD_CHECK);
                 }
             }
             awake.store(true, Relaxed);

@@ -40,13 +40,13 @@ pub struct Uploads(Mutex<rank::Uploads, Table>);
 #[derive(Default)]
 struct Table {
     /// By buffer.
-    places: FxHashMap<usize, Vec<Place>>,
+    places: FxHashMap<usize, Vec<UploadTarget>>,
     /// Host memory that reads have been asked to fill at some later time.
     filled_later: Vec<Range<usize>>,
 }
 
 #[derive(Default)]
-struct Place {
+struct UploadTarget {
     range: Range<usize>,
     /// What the host last sent there or got from there, if that is known.
     fingerprint: Option<u64>,
@@ -144,15 +144,15 @@ impl Transfer<'_> {
 }
 
 impl Table {
-    fn place(&mut self, transfer: &Transfer<'_>) -> Option<&mut Place> {
+    fn place(&mut self, transfer: &Transfer<'_>) -> Option<&mut UploadTarget> {
         let range = transfer.offset..transfer.offset.checked_add(transfer.size)?;
         let places = self.places.entry(transfer.buffer.id()).or_default();
         let known = places.iter().position(|place| place.range == range);
         let at = known.unwrap_or(places.len());
         if at == places.len() && at < MAX_PLACES {
-            places.push(Place {
+            places.push(UploadTarget {
                 range,
-                ..Place::default()
+                ..UploadTarget::default()
             });
         }
         places.get_mut(at)

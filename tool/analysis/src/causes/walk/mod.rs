@@ -8,7 +8,7 @@ pub use commands::LATE_NS;
 use super::devices::{Devices, Hold, Work};
 use super::group::{Change, ENDING, Edit, Group};
 use super::node::Node;
-use super::outcome::Held;
+use super::outcome::OwnGaps;
 use super::path::Path;
 use super::ranges::Ranges;
 use super::step::{Action, Facts, Step};
@@ -69,7 +69,7 @@ pub struct Walk<'a> {
     pub path: Path,
     pub ranges: Ranges,
     /// By group: the idle time in the program's own code before its calls.
-    pub held: Vec<Held>,
+    pub held: Vec<OwnGaps>,
     /// By process.
     pub spent: Vec<Spent>,
 }
@@ -105,7 +105,7 @@ impl<'a> Walk<'a> {
             devices: Devices::new(used, window),
             path: Path::default(),
             ranges,
-            held: vec![Held::default(); groups.len()],
+            held: vec![OwnGaps::default(); groups.len()],
             spent: vec![Spent::default(); facts.processes.len()],
         }
     }

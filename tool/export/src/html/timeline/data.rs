@@ -1,7 +1,7 @@
-//! Writes `Timeline` of `page/script/types.d.ts`.
+//! Writes `PageTimeline` of `page/script/types.d.ts`.
 
 use super::track::{Item, Name, Record, Topic, Track};
-use super::{FOREVER, ProcessTracks, Timeline};
+use super::{FOREVER, PageTimeline, ProcessTracks};
 use crate::html::cut::{Cut, Numbering, short};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -71,7 +71,7 @@ fn since(origin: u64, time: u64) -> u64 {
     time.saturating_sub(origin).min(FOREVER)
 }
 
-impl Timeline {
+impl PageTimeline {
     /// Times count from `origin`. Items are merged further until they fit `room` bytes.
     pub fn finish(
         mut self,

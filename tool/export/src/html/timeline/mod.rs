@@ -40,7 +40,7 @@ struct ProcessTracks {
 }
 
 #[derive(Default)]
-pub struct Timeline {
+pub struct PageTimeline {
     processes: Vec<ProcessTracks>,
     /// The process whose events are coming, unless it is left out.
     present: Option<usize>,
@@ -53,7 +53,7 @@ pub struct Timeline {
     processes_left_out: u64,
 }
 
-impl Timeline {
+impl PageTimeline {
     #[inline]
     pub fn event(&mut self, context: Context, event: Event) {
         match event {
