@@ -1,5 +1,5 @@
 /* Heat spreads along a rod that is warmed at some points. It has three common faults, and
- * -DMENDED=1, 2 or 3 mends so many of them: see docs/guide.md.
+ * -DFIXED=1, 2 or 3 fixes that many of them: see docs/guide.md.
  *
  *   cc -O1 -g heat.c -o heat -lOpenCL
  */
@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#ifndef MENDED
-#define MENDED 0
+#ifndef FIXED
+#define FIXED 0
 #endif
 
 enum { CELLS = 16384, HEATERS = 2048, FRAMES = 20, STEPS = 500 };
@@ -40,7 +40,7 @@ static cl_kernel build(cl_context context) {
 static void set_heaters(cl_command_queue queue, cl_mem heat, int frame) {
     static float power[HEATERS];
     for (int i = 0; i < HEATERS; i++) power[i] = (i + frame) % 7 * 0.001f;
-#if MENDED < 2
+#if FIXED < 1
     for (int i = 0; i < HEATERS; i++)
         check(clEnqueueWriteBuffer(queue, heat, CL_TRUE, 4 * i, 4, &power[i], 0, NULL, NULL));
 #else
@@ -54,7 +54,7 @@ static void advance(cl_command_queue queue, cl_kernel spread, cl_mem rod[2], cl_
         cl_mem arguments[] = {rod[step % 2], rod[1 - step % 2], heat};
         for (int i = 0; i < 3; i++) check(clSetKernelArg(spread, i, sizeof(cl_mem), &arguments[i]));
         check(clEnqueueNDRangeKernel(queue, spread, 1, NULL, &cells, &group, 0, NULL, NULL));
-#if MENDED < 3
+#if FIXED < 2
         check(clFinish(queue));
 #endif
     }
@@ -74,8 +74,8 @@ int main(void) {
 
     cl_kernel spread = NULL;
     for (int frame = 0; frame < FRAMES; frame++) {
-        if (MENDED < 1 && spread) check(clReleaseKernel(spread));
-        if (MENDED < 1 || !spread) spread = build(context);
+        if (FIXED < 3 && spread) check(clReleaseKernel(spread));
+        if (FIXED < 3 || !spread) spread = build(context);
         set_heaters(queue, heat, frame);
         advance(queue, spread, rod, heat);
     }

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 use std::sync::LazyLock;
 use wavemeter_tests::{
-    Folder, Run, artifact, c_program, client, hip_scenario, python, repository, stacks, tool,
-    wavemeter,
+    Folder, Run, c_program, client, hip_scenario, python, repository, stacks, tool, wavemeter,
 };
 
 const MEBIBYTE: u64 = 1 << 20;
@@ -261,13 +260,9 @@ fn an_export_that_fails_costs_neither_the_summary_nor_the_others() {
 /// The measurement that the manual gives, at a token size.
 #[test]
 fn the_rates_of_diff_can_be_measured() {
-    let folder = Folder::new();
-    for work in ["100", "100", "120"] {
-        let run = wavemeter(["run", "-d", work, "--"]).arg(c_program("diff_workload.c"));
-        run.arg(work).in_folder(&folder).succeed();
-    }
-    let built = artifact("wavemeter").with_file_name("");
-    let rates = script("diff_rates.py", &folder).env("PATH", built);
-    let printed = rates.args(["100", "120", "2", "1"]).succeed();
+    let (bash, folder) = (Run::pocl("bash"), crate::docs::workplace());
+    let smaller = [("seq 40", "seq 2"), ("500 1 3 5", "2 1")];
+    let printed =
+        crate::docs::run_block("the_rates_of_diff_can_be_measured", bash, &folder, &smaller);
     printed.assert_stdout("% false alarms");
 }

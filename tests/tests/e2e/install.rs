@@ -1,8 +1,9 @@
 //! The ways to install, each used from outside the checkout.
 
+use crate::docs::run_block;
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -42,11 +43,16 @@ fn package(ending: &str) -> &'static str {
     PRINTED.lines().find(|line| line.ends_with(ending)).unwrap()
 }
 
-/// The Python of a new virtual environment, into which pip has installed `what`.
-fn install_with_pip(what: &[&str], home: &Folder) -> PathBuf {
+/// The Python of a new virtual environment.
+fn new_environment(home: &Folder) -> PathBuf {
     let make = Run::new("python3").args(["-m", "venv", "--without-pip", "venv"]);
     make.in_folder(home).succeed();
-    let own = home.join("venv/bin/python");
+    home.join("venv/bin/python")
+}
+
+/// The Python of a new virtual environment, into which pip has installed `what`.
+fn install_with_pip(what: &[&str], home: &Folder) -> PathBuf {
+    let own = new_environment(home);
     let pip = Run::new(python()).args(["-m", "pip", "--python"]).arg(&own);
     let pip = pip
         .args(["install", "--no-index", "--no-cache-dir"])
@@ -67,7 +73,11 @@ fn assert_module_reads(python: Run, home: &Folder) {
 #[test]
 fn pip_installs_the_wheel() {
     let home = Folder::new();
-    let own = install_with_pip(&[package(".whl")], &home);
+    let (own, wheel) = (new_environment(&home), Path::new(package(".whl")));
+    symlink(wheel, home.join(wheel.file_name().unwrap())).unwrap();
+    let bash = Run::new("bash").env("PIP_PYTHON", &own);
+    let bash = bash.env("PIP_NO_INDEX", "1").env("PIP_NO_CACHE_DIR", "1");
+    run_block("pip_installs_the_wheel", bash, &home, &[]);
     let preloaded = do_the_main_job(&home.join("venv/bin/wavemeter"), &home);
     assert_eq!(preloaded, home.join("venv/lib/libwavemeter.so"));
     assert_module_reads(Run::new(own), &home);
@@ -140,6 +150,20 @@ fn the_tarball_works_wherever_it_is_unpacked() {
         .args(["--cflags", "--libs", "wavemeter"])
         .env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
     flags.succeed().assert_stdout(prefix.to_str().unwrap());
+
+    symlink(
+        prefix.join("share/doc/wavemeter/examples"),
+        home.join("examples"),
+    )
+    .unwrap();
+    let bash = Run::new("bash").env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"));
+    let embedded = run_block(
+        "the_tarball_works_wherever_it_is_unpacked",
+        bash,
+        &home,
+        &[],
+    );
+    embedded.assert_stdout("CopyDeviceToHost of 4096 bytes in call 7");
 
     // What docs/embedding.md does with the tarball, short of building AMD's runtime.
     let check = "cmake -G Ninja -S prefix/share/wavemeter/ocltst -B build-ocltst

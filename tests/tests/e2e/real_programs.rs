@@ -1,5 +1,6 @@
 //! Programs that others wrote give the same results as alone, and counts that match their own.
 
+use crate::docs::{run_block, workplace};
 use std::fs;
 use wavemeter_tests::{
     Compile, Ledger, Outcome, Report, Run, Stack, piglit, python, repository, sysroot, tool,
@@ -82,8 +83,13 @@ fn a_pyopencl_reduction_is_counted_with_amds_aqlprofile() {
 
 #[test]
 fn the_python_example_counts_its_own_waves() {
-    let example = Run::sim("gfx90a", python()).arg(repository("examples/count_waves.py"));
-    let outcome = example.args(["14", "4"]).traced().succeed();
+    let (bash, folder) = (Run::sim("gfx90a", "bash"), workplace());
+    let outcome = run_block(
+        "the_python_example_counts_its_own_waves",
+        bash,
+        &folder,
+        &[],
+    );
     outcome.assert_stdout("4096 work-items ran as 64 waves\n");
 }
 

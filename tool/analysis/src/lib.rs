@@ -3,8 +3,8 @@
 //! ```
 //! use wavemeter_analysis::{Error, Event, Run};
 //!
-//! # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../library/recording/tests/fixtures/version-1");
-//! let report = Run::open(folder)?.read(|context, event| {
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../library/recording/tests/fixtures/version-1");
+//! let report = Run::open(path)?.read(|context, event| {
 //!     if let Event::Command(command) = event {
 //!         println!("{}: {:?}", context.name(command.subject), command.status);
 //!     }
