@@ -172,7 +172,7 @@ fn mpirun_gives_one_run_one_summary_and_one_trace() {
         .args(unequal_ranks("OMPI_COMM_WORLD_RANK"))
         .succeed();
     assert_eq!(out.stderr.matches("ledger:").count(), 1, "{out}");
-    out.assert_stderr("4 ranks").assert_stderr("imbalance:");
+    out.assert_stderr("4 ranks").assert_stderr("Of slowest");
     let entries = |folder| std::fs::read_dir(out.folder.join(folder)).unwrap().count();
     assert_eq!((entries("out"), entries("out/run-0001/pass-1")), (1, 4));
 

@@ -208,7 +208,8 @@ fn perfettos_engine_imports_everything() {
     let arrows = "SELECT a.name, b.name, count(*) FROM flow JOIN slice a ON a.id = slice_out \
                   JOIN slice b ON b.id = slice_in GROUP BY 1, 2 ORDER BY 2";
     let nested = "SELECT DISTINCT parent.name, parent.depth FROM slice it \
-                  JOIN slice parent ON parent.id = it.parent_id WHERE it.name = 'clFinish'";
+                  JOIN slice parent ON parent.id = it.parent_id \
+                  WHERE it.name = 'clFinish' AND it.category IS NOT 'host sample'";
     let memory = "SELECT CAST(value AS INT) FROM counter JOIN counter_track t ON t.id = track_id \
                   WHERE name = 'Memory in use' ORDER BY ts";
     let findings = "SELECT extract_arg(arg_set_id, 'debug.site') GLOB 'main (formats.c:*' \
