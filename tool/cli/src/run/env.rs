@@ -36,6 +36,7 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
         args.flags.window.periods().is_empty(),
         "--delay, --duration and -P need `wavemeter run`; here, use `wavemeter pause` and `wavemeter resume`"
     );
+    args.flags.cost.wants_trace |= !input.output_formats.is_empty();
     let mut variables = args.flags.variables()?;
     if passes > 0 || args.output_directory.is_some() || input.output_directory.is_some() {
         let folder = output_folder(args.output_directory.as_deref(), &input, &[])?;

@@ -114,7 +114,10 @@ impl Translation {
                 if let Some(other) = outcome.command {
                     return Ok(Step::Instead(other));
                 }
-                let flags = outcome.flags.iter().filter(|flag| concerns(command, flag));
+                let flags = outcome
+                    .flags
+                    .iter()
+                    .filter_map(|flag| adapted(command, flag));
                 self.arguments.extend(flags.map(OsString::from));
                 let notice = outcome.notice.filter(|new| !self.notices.contains(new));
                 self.notices.extend(notice);
@@ -124,14 +127,19 @@ impl Translation {
     }
 }
 
-/// `env` writes no files, so it lacks the flags that shape them.
-fn concerns(command: &Command, flag: &str) -> bool {
+/// `env` writes no files, so it lacks the flags that shape them. Those that ask for a trace
+/// still have every launch timed.
+fn adapted<'a>(command: &Command, flag: &'a str) -> Option<&'a str> {
     let has_it = || {
         command
             .get_arguments()
             .any(|arg| is_named(arg, name_of(flag)))
     };
-    command.get_name() == "run" || has_it()
+    if command.get_name() == "run" || has_it() {
+        return Some(flag);
+    }
+    let wants_trace = flag.starts_with(options::FILES) || name_of(flag) == "--output-format";
+    wants_trace.then_some("--wants-trace")
 }
 
 fn name_of(flag: &str) -> &str {
@@ -156,11 +164,10 @@ pub fn with_flags<A: clap::FromArgMatches>(from_file: &[String]) -> Result<A> {
     let command = wavemeter.find_subcommand(&arguments[0]);
     let typed = arguments.iter().take_while(|word| *word != "--");
     let typed = Vec::from_iter(typed.filter_map(|word| word.to_str().map(name_of)));
-    let is_added = |flag: &&String| {
-        let is_open = flag.starts_with(options::FILES) || !typed.contains(&name_of(flag));
-        is_open && command.is_some_and(|command| concerns(command, flag))
-    };
-    let added = Vec::from_iter(from_file.iter().filter(is_added));
+    let is_open =
+        |flag: &&String| flag.starts_with(options::FILES) || !typed.contains(&name_of(flag));
+    let added = from_file.iter().filter(is_open);
+    let added = Vec::from_iter(added.filter_map(|flag| adapted(command?, flag)));
     arguments.splice(1..1, added.into_iter().map(OsString::from));
     let matches = wavemeter
         .no_binary_name(true)
@@ -246,7 +253,7 @@ mod tests {
                 "run --output-format=csv --plugin a.so app",
                 0,
             ),
-            ("env -r -T", "env --api-trace", 0),
+            ("env -r -T", "env --api-trace --wants-trace", 0),
             ("run --delay -1 app", "run --delay=-1 app", 0),
             ("run -L", "list", 0),
             ("report -L", "report -L", 0),
@@ -265,6 +272,7 @@ mod tests {
             let value = match (option, options::takes(option)) {
                 ("-P" | "--collection-period", _) => "0:1:1",
                 ("--collection-period-unit", _) => "sec",
+                ("--replay-mode", _) => "kernel",
                 (_, Some(Takes::Switch)) => "on",
                 _ => "1",
             };

@@ -17,7 +17,7 @@ pub struct Args {
     overhead: Option<f64>,
 
     /// Another flag needs every launch. The library knows that of those which reach it.
-    #[arg(skip)]
+    #[arg(long, hide = true)]
     pub wants_trace: bool,
 }
 
