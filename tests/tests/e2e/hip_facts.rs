@@ -157,6 +157,15 @@ fn a_sampled_run_counts_the_kernels_of_the_graphs_that_it_does_not_time() {
 }
 
 #[test]
+fn copies_that_are_only_counted_have_their_bytes() {
+    let run = facts("gfx90a", Stack::Rocm7, &["workers"]);
+    let report = run.profile(["--sample", "8"]).succeed().report();
+    let reads = report.copy("CopyDeviceToHost");
+    assert_eq!([reads.calls, reads.bytes], [100, 400]);
+    assert!(report.json["copies"][0]["timed_calls"].as_u64() < Some(100));
+}
+
+#[test]
 fn commands_and_waits_name_what_they_waited_for() {
     use Edge::{Command as For, Implicit};
     for stack in stacks() {

@@ -26,6 +26,15 @@ fn long_kernels_are_all_timed_and_short_ones_are_estimated() {
 }
 
 #[test]
+fn copies_that_are_only_counted_have_their_bytes() {
+    let program = Run::pocl(c_program("../../examples/heat.c"));
+    let report = program.profile(["--sample", "16"]).succeed().report();
+    let writes = report.copy("CopyHostToDevice");
+    assert_eq!([writes.calls, writes.bytes], [40_960, 4 * 40_960]);
+    assert!(report.json["untimed"].as_u64() > Some(40_000));
+}
+
+#[test]
 fn every_launch_is_counted_after_a_kill() {
     let program = Run::pocl(c_program("opencl_calls.c")).arg("killed_in_storm");
     let report = program.profile(["--overhead", "0.1"]).finish().report();
@@ -73,6 +82,21 @@ fn a_long_run_is_sampled_by_default_unless_a_flag_asks_for_a_trace() {
     for flags in ["-f json", "--kernel-trace", "--kernel-rename"] {
         let program = Run::pocl("printenv").arg("WAVEMETER_OVERHEAD");
         assert_eq!(program.profile(flags.split(' ')).succeed().stdout, "100\n");
+    }
+}
+
+#[test]
+fn env_has_every_launch_timed_if_a_flag_asks_for_a_trace() {
+    for (flags, is_asked) in [
+        ("env", false),
+        ("env --kernel-trace", true),
+        ("env --memory-copy-trace --kernel-trace --stats", true),
+        ("env --plugin perfetto", true),
+        ("env --kernel-trace --overhead 2", false),
+    ] {
+        let printed = wavemeter(flags.split(' ')).succeed().stdout;
+        let times_all = printed.contains("WAVEMETER_OVERHEAD='100'");
+        assert_eq!(times_all, is_asked, "{flags}");
     }
 }
 

@@ -95,7 +95,7 @@ pub struct Transfer<'a> {
     pub bytes: Option<u64>,
 }
 
-fn route(
+pub fn route(
     direction: Option<Direction>,
     device: Option<usize>,
 ) -> (&'static str, [Option<usize>; 2]) {

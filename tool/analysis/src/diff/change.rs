@@ -24,6 +24,9 @@ pub struct Change {
     /// Null when there is too little evidence to tell, and for a change from zero.
     pub noise_percent: Option<f64>,
     pub significant: bool,
+    /// A run on either side was sampled, so that its figure is an estimate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 /// How sure a test between runs must be, in standard deviations of a normal distribution.
@@ -84,7 +87,12 @@ impl Change {
             },
             noise_percent: noise.and_then(relative),
             significant: noise.is_some_and(|noise| (new - old).abs() > noise),
+            estimated: false,
         }
+    }
+
+    pub(super) fn estimated_if(self, estimated: bool) -> Self {
+        Self { estimated, ..self }
     }
 
     /// Yuen's test, on one value from each run. One disturbed run in five does not blunt it.

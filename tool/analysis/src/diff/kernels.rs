@@ -196,7 +196,9 @@ fn one(name: &str, sides: &[Side; 2], tests: usize) -> KernelDiff {
     } else {
         let between_runs = across(&|kernel, _| Some(kernel.timing.weight() as f64));
         let [old, new] = [old, new].map(|it| [super::summand(&it.timing)]);
-        diff.time = super::known(between_runs).or(Some(Change::of_sums(&old, &new)));
+        let total = super::known(between_runs).unwrap_or(Change::of_sums(&old, &new));
+        let mut timings = sides.iter().flatten().map(|(kernel, _)| &kernel.timing);
+        diff.time = Some(total.estimated_if(timings.any(|it| it.estimated_total_ns.is_some())));
         (diff.verdict, diff.statistic) = (Verdict::Resized, "total");
     }
     for (counter, before) in &old.values.per_launch {

@@ -204,20 +204,34 @@ impl<'a> Sides<'a> {
 
     fn counted(&self, figure: impl Fn(&Report) -> Option<u64>) -> Option<Change> {
         let change = self.measured(figure);
-        known(change).or(change.map(Change::exact))
+        // Only a slice of a sampled run lacks exact counts.
+        let is_estimated = self.any(|report| {
+            let kernels = report.kernels.iter().map(|it| &*it.timing);
+            let mut all = kernels.chain(report.copies.iter().map(|it| &it.timing));
+            all.any(|it| it.estimated_calls.is_some())
+        });
+        let change = known(change).or(change.map(Change::exact));
+        change.map(|it| it.estimated_if(is_estimated))
+    }
+
+    fn any(&self, holds: impl Fn(&Report) -> bool) -> bool {
+        self.runs.into_iter().flatten().any(|it| holds(&it.report))
     }
 
     fn summed(&self, parts: impl Fn(&Report) -> Vec<&Timing>) -> Change {
         let total = |report: &Report| Some(sum(parts(report).iter().map(|it| it.weight())));
-        known(self.measured(total)).unwrap_or_else(|| {
+        let change = known(self.measured(total)).unwrap_or_else(|| {
             let [old, new] = self
                 .newest()
                 .map(|report| Vec::from_iter(parts(report).iter().map(|it| summand(it))));
             Change::of_sums(&old, &new)
-        })
+        });
+        let is_estimated = |it: &&Timing| it.estimated_total_ns.is_some();
+        change.estimated_if(self.any(|report| parts(report).iter().any(is_estimated)))
     }
 
     fn time(&self) -> Time {
+        let is_estimated = self.any(|report| report.time.as_ref().is_some_and(|it| it.estimated));
         let causes = self.newest()[1].time.as_ref().and_then(|it| it.parts());
         let causes = causes
             .into_iter()
@@ -225,7 +239,7 @@ impl<'a> Sides<'a> {
             .map(|it| (it.key, it.label, it.ns));
         let idle = causes.enumerate().filter_map(|(at, (cause, ..))| {
             let part = |report: &Report| report.time.as_ref()?.parts()?[at].ns.value();
-            Some((cause, self.measured(part)?))
+            Some((cause, self.measured(part)?.estimated_if(is_estimated)))
         });
         // A run that was not started by us, or a slice of one, has no wall time but this.
         let wall = |report: &Report| match &report.time {
@@ -234,7 +248,9 @@ impl<'a> Sides<'a> {
         };
         Time {
             wall_ns: self.measured(wall),
-            device_busy_ns: self.measured(|it| Some(it.time.as_ref()?.device_busy_ns)),
+            device_busy_ns: self
+                .measured(|it| Some(it.time.as_ref()?.device_busy_ns))
+                .map(|it| it.estimated_if(is_estimated)),
             idle_ns: idle.collect(),
         }
     }
@@ -251,7 +267,8 @@ impl<'a> Sides<'a> {
             kernel_ns: self.summed(|report| kernels(report).collect()),
             copy_ns: self.summed(|report| copies(report).collect()),
             launches: self.counted(|report| Some(sum(kernels(report).map(Timing::all_calls)))),
-            copied_bytes: self.counted(|it| Some(sum(it.copies.iter().filter_map(|it| it.bytes)))),
+            copied_bytes: self
+                .counted(|it| Some(sum(it.copies.iter().filter_map(|it| it.size()?.value())))),
         }
     }
 
@@ -264,7 +281,8 @@ impl<'a> Sides<'a> {
                 kind: kind.clone(),
                 calls: self
                     .counted(|it| Some(at(it).map_or(0, |at| it.copies[at].timing.all_calls()))),
-                bytes: self.counted(|it| at(it).map_or(Some(0), |at| it.copies[at].bytes)),
+                bytes: self
+                    .counted(|it| at(it).map_or(Some(0), |at| it.copies[at].size()?.value())),
                 total_ns: self.summed(|it| Vec::from_iter(at(it).map(|at| &it.copies[at].timing))),
             }
         };

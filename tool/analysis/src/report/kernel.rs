@@ -78,6 +78,9 @@ pub struct KernelSite {
     pub site: Arc<Site>,
     pub calls: u64,
     pub total_ns: u64,
+    /// Launches that were only counted have no site, so those two are lower bounds.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_lower_bound: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -105,7 +108,10 @@ pub struct KernelOnDevice {
     /// A position in the report's `devices`.
     pub device: usize,
     pub calls: u64,
+    /// Of the timed calls, as in [`Timing`].
     pub total_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_total_ns: Option<u64>,
     #[serde(flatten)]
     pub values: Arc<Values>,
 }
@@ -117,6 +123,9 @@ pub struct Configuration {
     pub variant: usize,
     pub launches: u64,
     pub total_ns: u64,
+    /// Only some were timed, so `total_ns` is an estimate. In a slice, so is `launches`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
     pub grid: Option<[u64; 3]>,
     pub workgroup: Option<[u32; 3]>,
     /// Known for AMD GPUs.

@@ -170,6 +170,9 @@ pub struct Operation {
     pub device: Option<usize>,
     /// Null if no call's size is known.
     pub bytes: Option<u64>,
+    /// In a slice of a sampled run, those of [`Timing::estimated_calls`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_bytes: Option<u64>,
     pub calls_of_unknown_size: u64,
     /// Over the calls whose size and time are both known.
     pub bytes_per_second: Option<f64>,
@@ -180,6 +183,15 @@ pub struct Operation {
     /// The same for each device, if there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub variants: Vec<Operation>,
+}
+
+impl Operation {
+    /// The bytes of all its calls. `None` if no call's size is known.
+    pub fn size(&self) -> Option<Quantity> {
+        let is_partial = self.calls_of_unknown_size > 0;
+        let known = self.bytes.map(|it| Quantity::at_least_if(is_partial, it));
+        self.estimated_bytes.map(Quantity::estimate).or(known)
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -1,16 +1,13 @@
-//! What a sample in bursts says about the commands that were only counted, and what it cannot say.
+//! What a sample in bursts says about the commands that were only counted.
 
 use crate::stats::Moments;
-use crate::{Call, Command, Event, Span, Status};
-use rustc_hash::{FxHashMap, FxHashSet};
-use wavemeter_recording::{Class, Traits};
+use crate::{Command, Event};
+use rustc_hash::FxHashMap;
 
-/// A wait is unexplained if it lasts this many times as long as its commands should, and this much
-/// more.
-const MARGIN: f64 = 1.5;
-const NOISE_NS: f64 = 1e6;
-/// An enqueue call waits if its queue is full. A shorter one may just have lost its core.
-const FULL_QUEUE_NS: u64 = 20_000_000;
+/// Commands that were sure to be timed are cut into bursts as long as the random ones.
+const BURST: u64 = 64;
+/// So many bursts tell how much one more may differ.
+const ENOUGH_BURSTS: u64 = 8;
 
 /// Commands that had the same chance of being timed.
 #[derive(Clone, Copy, Default)]
@@ -51,6 +48,14 @@ impl Stratum {
         let variance = residuals * (freedom + 1.0) / freedom / (count as f64).powi(2);
         Some(variance * widening(self.bursts))
     }
+
+    /// The variance of the mean of `sample`, a lone burst, going by all these bursts and by how far it
+    /// lies from them. `None` if they are too few.
+    pub fn variance_of_burst(self, sample: Moments) -> Option<f64> {
+        let variance = (self.variance_of_mean()).filter(|_| self.bursts >= ENOUGH_BURSTS)?;
+        let share = self.times.count as f64 / sample.count.clamp(1, BURST) as f64;
+        Some(variance * share + (sample.mean - self.times.mean).powi(2))
+    }
 }
 
 /// What a variance from so few `samples` is multiplied by, for two standard errors to be a 95% interval.
@@ -60,154 +65,44 @@ pub fn widening(samples: u64) -> f64 {
     (student / 2.0).powi(2)
 }
 
-/// Numbers the bursts of a process, and finds waiting that its untimed commands cannot explain if
-/// they were like the timed ones. One of them was then a rare long one, which the sample missed.
+/// Numbers the bursts of a process.
 #[derive(Default)]
 pub struct Bursts {
-    threads: FxHashMap<u32, Thread>,
-    launched: FxHashSet<usize>,
+    /// The number of each thread's latest.
+    threads: FxHashMap<u32, u64>,
     numbered: u64,
-    /// Of the waits that were too long.
-    excess_ns: u64,
-    /// Of all waits: the untimed commands before them, and the time that those had to run in.
-    awaited: u64,
-    room_ns: u64,
-}
-
-/// What one wait says of the untimed commands before it.
-struct Waited {
-    commands: u64,
-    room_ns: u64,
-    /// The most that they can have taken beyond their estimate; 0 if the wait was not too long.
-    excess_ns: u64,
-    end: u64,
-}
-
-#[derive(Default)]
-struct Thread {
-    burst: u64,
-    /// The commands that were counted since the thread was last seen to wait, and when they began.
-    untimed: u64,
-    since: u64,
-    /// The end of its latest timed command.
-    busy_until: u64,
-    /// Of the commands in random bursts, or of all until there are such.
-    durations: Moments,
-    has_drawn: bool,
-    /// From the end of a command to the start of one that was queued behind it.
-    gaps: Moments,
+    /// The commands that were sure to be timed.
+    certain: u64,
 }
 
 impl Bursts {
-    /// How much longer the untimed commands may have run than is estimated. One wait may be too long
-    /// just because known long ones fell before it, so all together are held against the estimate,
-    /// by which `commands` took at least `least_ns`.
-    pub fn unexplained_ns(&self, commands: u64, least_ns: f64) -> u64 {
-        let awaited = (self.awaited as f64 / commands.max(1) as f64).min(1.0);
-        (self.excess_ns).min(self.room_ns.saturating_sub((least_ns * awaited) as u64))
-    }
-
     /// Commands with one number were timed in a row.
     pub fn number(&mut self, command: &Command, is_in_bursts: bool) -> u64 {
-        let thread = self.threads.get(&command.raw.thread);
-        let burst = thread
-            .map(|it| it.burst)
-            .filter(|it| is_in_bursts && *it != 0);
-        burst.unwrap_or_else(|| {
+        let mut next = || {
             self.numbered += 1;
             self.numbered
-        })
+        };
+        match is_in_bursts {
+            true => *self.threads.entry(command.raw.thread).or_insert_with(next),
+            false => next(),
+        }
     }
 
-    /// Takes the events of a sampled process. Waiting counts only in `window`.
-    pub fn event(&mut self, event: Event, window: Span) {
-        let waited = match event {
+    /// The same for a command that was sure to be timed. No random burst has its number.
+    pub fn number_certain(&mut self) -> u64 {
+        self.certain += 1;
+        u64::MAX - self.certain / BURST
+    }
+
+    pub fn event(&mut self, event: Event) {
+        match event {
             Event::Skipped(skipped) => {
-                let thread = self.threads.entry(skipped.thread).or_default();
                 self.numbered += 1;
-                thread.burst = self.numbered;
-                if thread.untimed == 0 {
-                    thread.since = skipped.span.start;
-                }
-                thread.untimed = thread.untimed.saturating_add(skipped.commands);
-                None
+                self.threads.insert(skipped.thread, self.numbered);
             }
-            Event::Command(command) => self.command(command),
-            Event::Call(call) if may_wait(call) => {
-                let thread = self.threads.get_mut(&call.raw.thread);
-                thread.and_then(|thread| thread.waited(call.span))
-            }
-            Event::End => {
-                self.threads.clear();
-                self.launched.clear();
-                None
-            }
-            _ => None,
-        };
-        if let Some(waited) = waited.filter(|it| (window.start..window.end).contains(&it.end)) {
-            self.excess_ns = self.excess_ns.saturating_add(waited.excess_ns);
-            self.room_ns = self.room_ns.saturating_add(waited.room_ns);
-            self.awaited = self.awaited.saturating_add(waited.commands);
+            Event::End => self.threads.clear(),
+            _ => {}
         }
-    }
-
-    fn command(&mut self, command: &Command) -> Option<Waited> {
-        let (Status::Timed { span, duration }, Some(enqueued)) = (command.status, command.enqueued)
-        else {
-            return None;
-        };
-        let thread = self.threads.entry(command.raw.thread).or_default();
-        // A first launch may wait for a compiler, and any command for its edges.
-        let is_plain = !self.launched.insert(command.variant) && command.edges.is_empty();
-        let start = enqueued.max(thread.busy_until);
-        if is_plain && thread.untimed == 0 && enqueued < thread.busy_until {
-            thread.gaps.add(span.start.saturating_sub(start) as f64);
-        }
-        let held = Span {
-            start,
-            end: span.start,
-        };
-        let waited = is_plain.then(|| thread.waited(held)).flatten();
-        let is_drawn = command.raw.shape.period > 0;
-        if is_drawn && !std::mem::replace(&mut thread.has_drawn, true) {
-            thread.durations = Moments::default();
-        }
-        if is_drawn == thread.has_drawn {
-            thread.durations.add(duration as f64);
-        }
-        thread.busy_until = thread.busy_until.max(span.end);
-        waited
-    }
-}
-
-fn may_wait(call: &Call) -> bool {
-    match call.class {
-        Class::Wait => true,
-        Class::Launch | Class::Transfer if !call.has(Traits::FIRST_LAUNCH) => {
-            call.has(Traits::BLOCKING) || call.span.length() >= FULL_QUEUE_NS
-        }
-        _ => false,
-    }
-}
-
-impl Thread {
-    /// The thread, or a command of its, waited over `span`.
-    fn waited(&mut self, span: Span) -> Option<Waited> {
-        let untimed = Some(std::mem::take(&mut self.untimed) as f64).filter(|it| *it > 0.0)?;
-        let waited = span.end.saturating_sub(span.start.max(self.busy_until)) as f64;
-        let expected = untimed * (self.durations.mean + self.gaps.mean);
-        let room = span.end.saturating_sub(self.since.max(self.busy_until)) as f64;
-        let most = (room - untimed * self.durations.mean).min(2.0 * waited);
-        Some(Waited {
-            commands: untimed as u64,
-            room_ns: room as u64,
-            excess_ns: if waited > MARGIN * expected + NOISE_NS {
-                most as u64
-            } else {
-                0
-            },
-            end: span.end,
-        })
     }
 }
 

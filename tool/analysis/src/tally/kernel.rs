@@ -59,6 +59,7 @@ pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
             device,
             calls: sums.calls,
             total_ns: sums.total_ns(),
+            estimated_total_ns: sums.estimated_total_ns(),
             values,
         }
     }));
@@ -101,6 +102,7 @@ pub fn sites(parts: &[Part], index: &Index) -> Vec<KernelSite> {
     paths.sort_by_key(|(_, (calls, total_ns))| Reverse((*total_ns, *calls)));
     // A place is listed once, with the callers of the path that has the most time.
     let mut places = BTreeMap::new();
+    let is_lower_bound = parts.iter().any(|(_, totals)| totals.sums.is_sampled());
     for (site, (calls, total_ns)) in paths {
         let site = &index.sites[site];
         let place = places.entry((&site.function, &site.file, site.line, &site.address));
@@ -108,6 +110,7 @@ pub fn sites(parts: &[Part], index: &Index) -> Vec<KernelSite> {
             site: site.clone(),
             calls: 0,
             total_ns: 0,
+            is_lower_bound,
         });
         place.calls += calls;
         place.total_ns = place.total_ns.saturating_add(total_ns);
@@ -127,7 +130,7 @@ fn configurations(parts: &[Part], index: &Index) -> Vec<Configuration> {
         all.extend(
             setups
                 .iter()
-                .filter_map(|it| configuration(it, *variant, index)),
+                .filter_map(|it| configuration(it, &totals.sums, *variant, index)),
         );
     }
     all.sort_by_key(|configuration| Reverse(configuration.launches));
@@ -138,7 +141,12 @@ fn configurations(parts: &[Part], index: &Index) -> Vec<Configuration> {
     all
 }
 
-fn configuration(setup: &Setup, variant: usize, index: &Index) -> Option<Configuration> {
+fn configuration(
+    setup: &Setup,
+    sums: &Sums,
+    variant: usize,
+    index: &Index,
+) -> Option<Configuration> {
     let Variant { device, code, .. } = &index.variants[variant];
     let (device, code) = ((*device)?, code.as_deref());
     let Geometry { grid, workgroup } = setup.geometry;
@@ -152,11 +160,17 @@ fn configuration(setup: &Setup, variant: usize, index: &Index) -> Option<Configu
         }
         resources
     });
+    let estimated = sums.is_sampled() && setup.times.count < setup.launches;
+    let mean_ns = match setup.times.count {
+        0 if estimated => sums.mean_ns(),
+        _ => setup.times.mean,
+    };
     let mut configuration = Configuration {
         device,
         variant,
         launches: setup.launches,
-        total_ns: (setup.times.mean * setup.launches as f64).round() as u64,
+        total_ns: (mean_ns * setup.launches as f64).round() as u64,
+        estimated,
         grid: Some(grid).filter(|sizes| !sizes.contains(&0)),
         workgroup: Some(workgroup).filter(|sizes| !sizes.contains(&0)),
         resources,

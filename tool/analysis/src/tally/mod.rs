@@ -8,6 +8,7 @@ mod ledger;
 pub mod stretch;
 mod tables;
 mod totals;
+mod waiting;
 
 use crate::events::MOST;
 use crate::report::{self, Ledger, Report};
@@ -24,7 +25,8 @@ pub struct Tally {
     slice: Option<Slice>,
     stretch: stretch::Stretch,
     bursts: bursts::Bursts,
-    /// The number of the burst that the latest command was timed in.
+    waiting: waiting::Waiting,
+    /// The number of the burst that the latest command was timed in. 0 outside sampled processes.
     burst: u64,
     /// Boxed, so that each gives its memory back as its part of the report is made.
     variants: Vec<Option<Box<Totals>>>,

@@ -98,12 +98,15 @@ impl Tally {
             return;
         }
         if stretch.is_in_bursts {
-            self.bursts.event(event, stretch.window);
+            self.bursts.event(event);
+            self.waiting.event(event, stretch.window);
         }
-        if let Event::Command(command) = event
-            && command.raw.shape.period > 0
-        {
-            self.burst = self.bursts.number(command, stretch.is_in_bursts);
+        if let Event::Command(command) = event {
+            self.burst = match command.raw.shape.period {
+                0 if stretch.is_in_bursts => self.bursts.number_certain(),
+                0 => 0,
+                _ => self.bursts.number(command, stretch.is_in_bursts),
+            };
         }
         match event {
             Event::Begin => {
@@ -211,9 +214,14 @@ impl Tally {
             untimed = sums.untimed.saturating_add(untimed);
             least_ns += (sums.estimate.0 - 2.0 * sums.estimate.1.sqrt()).max(0.0);
         }
-        let unexplained_ns =
-            (self.bursts).unexplained_ns(untimed, least_ns / stretch.lanes.max(1) as f64);
-        (self.variants.iter_mut().flatten()).for_each(|totals| totals.sums.doubt(unexplained_ns));
+        least_ns /= stretch.lanes.max(1) as f64;
+        let mut unexplained_ns = 0;
+        for (variant, totals) in self.variants.iter_mut().enumerate() {
+            if let Some(totals) = totals {
+                let ns = self.waiting.unexplained_ns(variant, untimed, least_ns);
+                unexplained_ns = unexplained_ns.max(totals.sums.doubt(ns));
+            }
+        }
         let own = room(stretch.length);
         (stretch.totals.iter_mut().flatten().flatten()).for_each(|totals| _ = totals.estimate(own));
 

@@ -31,6 +31,8 @@ pub struct Rare {
     pub counters: Counters,
     /// In a sampled run: by size, chance of being timed and rank.
     strata: BTreeMap<(Option<usize>, u32, Option<u32>), Stratum>,
+    /// In a sampled run: by size, the commands that were sure to be timed.
+    certain: BTreeMap<Option<usize>, Stratum>,
     /// Sizes as the GPU got them. They are complete, but there only when counters are collected.
     pub dispatched: Vec<Setup>,
 }
@@ -56,14 +58,17 @@ pub struct Sums {
 struct Sizes {
     calls: u64,
     bytes: u64,
+    /// Of the untimed ones that are taken to lie in the slice.
+    likely_bytes: u64,
     /// Bytes and time of those that were timed.
     transfer: (f64, f64),
 }
 
 impl Sizes {
     fn merge(&mut self, other: &Self) {
-        self.calls += other.calls;
+        self.calls = self.calls.saturating_add(other.calls);
         self.bytes = self.bytes.saturating_add(other.bytes);
+        self.likely_bytes = self.likely_bytes.saturating_add(other.likely_bytes);
         self.transfer.0 += other.transfer.0;
         self.transfer.1 += other.transfer.1;
     }
@@ -129,6 +134,13 @@ impl Totals {
         if let Some(stratum) = self.stratum(command, rank) {
             stratum.untimed += untimed;
             time.inspect(|time| stratum.add(*time, burst));
+        } else if let Some(time) = time.filter(|_| burst != 0) {
+            let size = self.size_of(command);
+            self.rare()
+                .certain
+                .entry(size)
+                .or_default()
+                .add(time, burst);
         }
         self.add_to_site_and_rank(command, calls, time.unwrap_or(0), rank);
     }
@@ -136,6 +148,12 @@ impl Totals {
     /// Adds untimed launches whose number is an estimate.
     pub fn add_likely(&mut self, command: &Command, launches: u64) {
         self.sums.likely += launches;
+        if let Some(bytes) = command.raw.bytes {
+            self.sums.sizes.get_or_insert_default().merge(&Sizes {
+                likely_bytes: bytes.saturating_mul(launches),
+                ..Sizes::default()
+            });
+        }
         self.add_to_size(command, launches, launches, |_| {});
         if let Some(stratum) = self.stratum(command, None) {
             stratum.untimed += launches;
@@ -159,11 +177,16 @@ impl Totals {
         }
     }
 
+    #[inline]
+    fn size_of(&self, command: &Command) -> Option<usize> {
+        (self.enqueued.iter()).position(|it| it.geometry == command.raw.shape.geometry)
+    }
+
     /// `None` for a command that was sure to be timed.
     #[inline]
     fn stratum(&mut self, command: &Command, rank: Option<u32>) -> Option<&mut Stratum> {
         let shape = Some(&command.raw.shape).filter(|shape| shape.period > 0)?;
-        let size = (self.enqueued.iter()).position(|it| it.geometry == shape.geometry);
+        let size = self.size_of(command);
         Some((self.rare().strata.entry((size, shape.period, rank))).or_default())
     }
 
@@ -208,9 +231,11 @@ impl Totals {
             durations,
             sizes: bytes.map(|bytes| {
                 Box::new(Sizes {
-                    calls: calls.saturating_sub(discarded.of_unknown_size),
+                    // The bytes are those of the untimed ones too.
+                    calls: ran - discarded.of_unknown_size,
                     bytes,
-                    transfer: (bytes as f64, time as f64),
+                    likely_bytes: 0,
+                    transfer: (bytes as f64 * calls as f64 / ran as f64, time as f64),
                 })
             }),
             ..Sums::default()
@@ -264,9 +289,13 @@ impl Totals {
             } else {
                 wider
             };
-            let doubt = stratum
-                .variance_of_mean()
-                .unwrap_or(wider.variance() * widening(wider.count));
+            let doubt = stratum.variance_of_mean().unwrap_or_else(|| {
+                // At worst a lone burst differs from the others as much as single commands do.
+                let most = wider.variance() * widening(wider.count);
+                let certain = self.rare.as_ref().and_then(|rare| rare.certain.get(size));
+                let known = certain.and_then(|it| it.variance_of_burst(sample));
+                known.map_or(most, |variance| variance.min(most))
+            });
             let ns = add(stratum.untimed, sample, wider, doubt);
             rest -= stratum.untimed;
             rank.inspect(|rank| *ranks.entry(*rank).or_default() += ns);
@@ -291,15 +320,28 @@ impl Totals {
 }
 
 impl Sums {
-    /// Any of the untimed commands may be one that `ns` of waiting was for.
-    pub fn doubt(&mut self, ns: u64) {
-        self.unexplained_ns = if self.untimed + self.likely > 0 {
-            ns
-        } else {
-            0
-        };
+    /// Any of the untimed commands may be one that `ns` of waiting was for. Returns what that adds to
+    /// the error.
+    pub fn doubt(&mut self, ns: u64) -> u64 {
+        self.unexplained_ns = if self.is_sampled() { ns } else { 0 };
+        self.unexplained_ns
     }
 
+    pub fn is_sampled(&self) -> bool {
+        self.untimed + self.likely > 0
+    }
+
+    /// `None` if all were timed, or none.
+    pub fn estimated_total_ns(&self) -> Option<u64> {
+        (self.is_sampled() && self.durations.count() > 0)
+            .then(|| (self.total_ns()).saturating_add(self.estimate.0.round() as u64))
+    }
+
+    pub fn mean_ns(&self) -> f64 {
+        self.durations.moments.mean
+    }
+
+    /// `bytes` is the size of each call.
     #[inline]
     pub fn add(&mut self, calls: u64, bytes: Option<u64>, time: Option<u64>) {
         self.calls += calls;
@@ -307,7 +349,8 @@ impl Sums {
         if let Some(bytes) = bytes {
             self.sizes.get_or_insert_default().merge(&Sizes {
                 calls,
-                bytes,
+                bytes: bytes.saturating_mul(calls),
+                likely_bytes: 0,
                 transfer: time.map_or((0.0, 0.0), |time| (bytes as f64, time as f64)),
             });
         }
@@ -338,11 +381,12 @@ impl Sums {
     }
 
     pub fn into_timing(self) -> Timing {
+        let estimated_total_ns = self.estimated_total_ns();
         let mut timing = Timing::new(self.calls, self.durations);
         timing.estimated_calls = (self.likely > 0).then_some(self.calls + self.likely);
-        if self.untimed + self.likely > 0 && timing.durations.count() > 0 {
-            let (time, variance) = self.estimate;
-            timing.estimated_total_ns = Some(timing.total_ns().saturating_add(time.round() as u64));
+        timing.estimated_total_ns = estimated_total_ns;
+        if estimated_total_ns.is_some() {
+            let (_, variance) = self.estimate;
             timing.estimated_error_ns = (timing.durations.count() > 1)
                 .then(|| ((2.0 * variance.sqrt()) as u64).saturating_add(self.unexplained_ns));
         }
@@ -360,7 +404,9 @@ impl Sums {
             kind: kind.into(),
             device,
             bytes: sizes.map(|it| it.bytes),
-            calls_of_unknown_size: self.calls - calls,
+            estimated_bytes: (sizes.filter(|_| self.likely > 0))
+                .map(|it| it.bytes.saturating_add(it.likely_bytes)),
+            calls_of_unknown_size: self.calls.saturating_sub(calls),
             bytes_per_second: (ns > 0.0).then(|| bytes * 1e9 / ns),
             timing: self.into_timing(),
             site: None,

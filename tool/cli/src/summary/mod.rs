@@ -207,10 +207,7 @@ impl Page<'_> {
         }));
         let rows = operations.iter().map(|operation| {
             let mut cells = timing_cells(screen, &operation.timing);
-            let is_partial = operation.calls_of_unknown_size > 0;
-            let bytes = operation
-                .bytes
-                .map(|it| size(screen, Quantity::at_least_if(is_partial, it)));
+            let bytes = operation.size().map(|it| size(screen, it));
             // A map may move no data at all, so its rate would mean nothing.
             cells.extend(match copies {
                 true => [

@@ -115,8 +115,8 @@ fn csv_has_the_columns_of_rocprofv3_and_then_ours() {
         ),
         (
             "kernel_stats",
-            "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev",
-            format!("{name},2,10000,5000.000000,90.909091,4000,6000,1414.213562"),
+            "Name,Calls,TotalDurationNs,AverageNs,Percentage,MinNs,MaxNs,StdDev,Estimated_Calls",
+            format!("{name},2,10000,5000.000000,83.333333,4000,6000,1414.213562,0"),
         ),
         ("memory_copy_stats", "Name,", "\"MEMORY_COPY_DEVICE_TO_HOST\",1,2000,2000.000000,64.516129,2000,2000,0.00000000e+00".into()),
         ("marker_api_stats", "Name,", "\"straddles\",1,38000,".into()),

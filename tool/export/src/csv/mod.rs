@@ -6,6 +6,7 @@ mod rows;
 mod set;
 mod sheet;
 mod stats;
+mod untimed;
 
 pub use results::RocprofResults;
 
@@ -34,14 +35,14 @@ pub enum Topic {
 
 /// Where the rows of one process go.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct Destination {
     /// The start of the files' names. Processes with the same one share their files.
     pub prefix: PathBuf,
     /// The counter values that belong there, if not all do.
     pub counters: Option<Share>,
 }
 
-type Places = dyn Fn(&RunFile) -> Vec<Place>;
+type Places = dyn Fn(&RunFile) -> Vec<Destination>;
 
 pub struct Csv {
     places: Box<Places>,
@@ -58,7 +59,7 @@ pub struct Csv {
 impl Csv {
     /// One set of files for all processes.
     pub fn new(prefix: &Path, names: Names) -> Self {
-        let place = Place {
+        let place = Destination {
             prefix: prefix.into(),
             counters: None,
         };
@@ -71,7 +72,7 @@ impl Csv {
 
     /// Only rocprofv3's columns, only the files of `topics`, and none without a row.
     pub fn as_rocprofv3(
-        places: impl Fn(&RunFile) -> Vec<Place> + 'static,
+        places: impl Fn(&RunFile) -> Vec<Destination> + 'static,
         topics: Vec<Topic>,
         names: Names,
     ) -> Self {
@@ -86,7 +87,7 @@ impl Csv {
         }
     }
 
-    fn set(&mut self, place: Place) -> usize {
+    fn set(&mut self, place: Destination) -> usize {
         let known = self.by_prefix.entry(place.prefix.clone());
         *known.or_insert_with(|| {
             self.sets.push(Set::new(place, self.topics.clone()));

@@ -39,6 +39,7 @@ impl Rows {
 
     #[inline]
     pub fn add(&mut self, set: &mut Set, context: Context, event: Event) -> io::Result<()> {
+        set.untimed.event(context, event);
         if let Some(transfer) = Transfer::of(context, event) {
             copy(set, context, &transfer)?;
         }

@@ -2,7 +2,8 @@
 
 use super::sheet::{Form, Sheet};
 use super::stats::{self, Stats};
-use super::{Place, Topic, agents};
+use super::untimed::Untimed;
+use super::{Destination, Topic, agents};
 use crate::Names;
 use crate::output::Draft;
 use rustc_hash::FxHashMap;
@@ -140,7 +141,7 @@ const TRACES: [About; 8] = [
 ];
 
 pub struct Set {
-    pub place: Place,
+    pub place: Destination,
     topics: Option<Vec<Topic>>,
     sheets: [Option<Sheet>; TRACES.len()],
     /// By subject. Boxed, as a table of 100,000 has a third of its places empty and grows by copying.
@@ -148,10 +149,11 @@ pub struct Set {
     named: [FxHashMap<String, Stats>; TRACES.len()],
     /// Calls that were only added up. They have no times, so they are in no slice.
     unrecorded: Vec<(Trace, String, Stats)>,
+    pub untimed: Untimed,
 }
 
 impl Set {
-    pub fn new(place: Place, topics: Option<Vec<Topic>>) -> Self {
+    pub fn new(place: Destination, topics: Option<Vec<Topic>>) -> Self {
         let sheets = TRACES.each_ref().map(|about| {
             let wanted = topics.as_ref().is_none_or(|it| it.contains(&about.topic));
             wanted.then(|| Sheet::new(&place.prefix, &about.form, topics.is_none()))
@@ -163,6 +165,7 @@ impl Set {
             kernels: FxHashMap::default(),
             named: Default::default(),
             unrecorded: Vec::new(),
+            untimed: Untimed::default(),
         }
     }
 
@@ -204,10 +207,17 @@ impl Set {
         for (trace, name, stats) in unrecorded.filter(|_| report.run.slice.is_none()) {
             self.stats(trace, &name).merge(&stats);
         }
+        let estimates = std::mem::take(&mut self.untimed).estimates(report);
+        for (subject, direction, stats) in &estimates {
+            match direction {
+                Some(direction) => self.stats(Trace::Copies, direction).merge(stats),
+                None => self.kernels.entry(*subject).or_default().merge(stats),
+            }
+        }
         let (prefix, ours) = (&self.place.prefix, self.topics.is_none());
         let with_stats = self.topics.is_none_or(|it| it.contains(&Topic::Stats));
         let stats_sheet = |kind| {
-            let (columns, ours) = (STATS, "");
+            let (columns, ours) = (STATS, ",Estimated_Calls");
             Sheet::new(
                 prefix,
                 &Form {
@@ -215,7 +225,8 @@ impl Set {
                     columns,
                     ours,
                 },
-                false,
+                // Estimates need their mark, in any layout.
+                !estimates.is_empty(),
             )
         };
         let (mut files, mut domains) = (Vec::new(), Vec::new());

@@ -1,4 +1,5 @@
-//! The `*_stats` files. They describe the rows beside them, which may be one process's alone.
+//! The `*_stats` files. They describe the rows beside them, which may be one process's alone, and
+//! what was only counted.
 
 use super::sheet::Sheet;
 use std::io;
@@ -8,6 +9,8 @@ use wavemeter_analysis::stats::percent;
 #[derive(Clone, Copy, Default)]
 pub struct Stats {
     calls: u64,
+    /// Those of them whose time is an estimate.
+    estimated: u64,
     total: u64,
     squares: u128,
     /// Unknown if some calls were only added up.
@@ -23,10 +26,18 @@ impl Stats {
         }
     }
 
+    pub fn estimated(calls: u64, total: u64) -> Self {
+        Self {
+            estimated: calls,
+            ..Self::added_up(calls, total)
+        }
+    }
+
     #[inline]
     pub fn add(&mut self, ns: u64) {
         self.merge(&Self {
             calls: 1,
+            estimated: 0,
             total: ns,
             squares: u128::from(ns).pow(2),
             extremes: Some((ns, ns)),
@@ -45,6 +56,7 @@ impl Stats {
             _ => (self.extremes.zip(other.extremes)).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))),
         };
         self.calls = self.calls.saturating_add(other.calls);
+        self.estimated = self.estimated.saturating_add(other.estimated);
         self.total = self.total.saturating_add(other.total);
         self.squares = self.squares.saturating_add(other.squares);
     }
@@ -84,7 +96,7 @@ pub fn write<'a, N: AsRef<str> + Ord>(
                     None => row.known(min),
                 }
             },
-            |row| row,
+            |row| row.number(stats.estimated),
         )?;
     }
     Ok(all)

@@ -3,7 +3,7 @@
 
 use super::Data;
 use super::copies::CopySites;
-use super::cut::{Cut, Key, figure, sum, tamed};
+use super::cut::{Cut, Key, bounded, figure, sum};
 use serde_json::{Value as Json, json};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,7 +28,7 @@ pub fn add(
     copy_sites: &CopySites,
 ) -> serde_json::Result<()> {
     let since = |span: Span| [span.start, span.end].map(|time| time.saturating_sub(origin));
-    data.add("run", tamed(json!(report.run)))?;
+    data.add("run", bounded(json!(report.run)))?;
     data.add("simulated", report.simulated)?;
     data.add("ledger", report.ledger)?;
     data.add("time", time(report))?;
@@ -39,7 +39,7 @@ pub fn add(
     data.add("programs", list(&report.programs, |it| json!(it)))?;
     let devices = report.devices.iter().filter(|it| it.busy_ns.is_some());
     let names = BTreeSet::from_iter(devices.map(|it| &it.name));
-    data.add("device_names", tamed(json!(names)))?;
+    data.add("device_names", bounded(json!(names)))?;
     data.add("devices", list(&report.devices, |it| json!(it.name)))?;
     let card = |it: &Finding| with(finding(report, it), json!({"span": it.span.map(since)}));
     data.add("findings", list(&report.findings, card))?;
@@ -189,7 +189,7 @@ fn kernels(report: &Report) -> Cut {
         let own = &kernel.timing;
         let estimate = |ns| figure(Quantity::estimated_if(own.estimated_total_ns.is_some(), ns));
         let sites = kernel.sites.iter().map(|it| {
-            let launches = Quantity::at_least_if(own.estimated_calls.is_some(), it.calls);
+            let launches = Quantity::at_least_if(it.is_lower_bound, it.calls);
             json!({"site": it.site, "count": figure(launches), "total": of_timed(own, it.total_ns)})
         });
         let programs = BTreeSet::from_iter(kernel.variants.iter().map(|it| it.program));
@@ -244,10 +244,7 @@ fn histogram(durations: &Durations) -> Vec<u64> {
 }
 
 fn bytes(operation: &Operation) -> Quantity {
-    match operation.bytes {
-        Some(bytes) => Quantity::at_least_if(operation.calls_of_unknown_size > 0, bytes),
-        None => Quantity::Unknown("the runtime gives no size"),
-    }
+    (operation.size()).unwrap_or(Quantity::Unknown("the runtime gives no size"))
 }
 
 fn operations(report: &Report, operations: &[Operation], sites: &CopySites) -> Cut {

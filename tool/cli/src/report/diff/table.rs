@@ -90,9 +90,10 @@ impl Page<'_> {
             None => String::new(),
         };
         let style = if change.significant { BOLD } else { DIM };
+        let mark = if change.estimated { "~" } else { "" };
         vec![
-            show(change.old).into(),
-            show(change.new).into(),
+            format!("{mark}{}", show(change.old)).into(),
+            format!("{mark}{}", show(change.new)).into(),
             Cell::new(style, percent.unwrap_or("from 0".into())),
             Cell::new(DIM, noise),
         ]
