@@ -96,9 +96,12 @@ fn cells(csv: &str, width: usize) -> Vec<Vec<&str>> {
     let mut rows: Vec<Vec<&str>> = lines.map(Iterator::collect).collect();
     let (header, body) = rows.split_first_mut().unwrap();
     for row in body.iter_mut() {
-        let named = row.iter_mut().zip(&*header);
-        let free = named.filter(|(_, name)| FREE_COLUMNS.contains(name));
-        free.for_each(|(cell, _)| *cell = "");
+        for (cell, name) in row.iter_mut().zip(&*header) {
+            // A CPU's register counts were empty, and AMD's converter needs them to be 0.
+            if FREE_COLUMNS.contains(name) || name.ends_with("GPR_Count\"") && *cell == "0" {
+                *cell = "";
+            }
+        }
     }
     body.sort();
     rows
