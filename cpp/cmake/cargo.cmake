@@ -1,7 +1,7 @@
 # Runs cargo from the build. Defines WAVEMETER_ARTIFACT_DIR and WAVEMETER_CXXBRIDGE_DIR.
 
 set(WAVEMETER_ARTIFACTS "" CACHE PATH
-    "A folder such as target/release to take cargo's artifacts from; if empty, cargo is run")
+    "A directory such as target/release to take cargo's artifacts from; if empty, cargo is run")
 
 if(WAVEMETER_ARTIFACTS)
     set(WAVEMETER_ARTIFACT_DIR ${WAVEMETER_ARTIFACTS})

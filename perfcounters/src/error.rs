@@ -62,7 +62,8 @@ pub enum Error {
 
     #[error(
         "cannot count without libhsa-amd-aqlprofile64.so (version 2), which is not in \
-         {searched}; install ROCm's hsa-amd-aqlprofile package, or add its folder to LD_LIBRARY_PATH"
+         {searched}; install ROCm's hsa-amd-aqlprofile package, or add its directory to \
+         LD_LIBRARY_PATH"
     )]
     NoAqlprofile { searched: String },
     #[error("cannot count on {arch}: {reason}")]

@@ -81,7 +81,7 @@ struct Options {
     /// Do without a mount namespace, as happens anyway where none is permitted
     #[arg(long)]
     no_namespace: bool,
-    /// Only prepare the stack, and print the folder that it is unpacked in
+    /// Only prepare the stack, and print the directory that it is unpacked in
     #[arg(long, conflicts_with = "program")]
     print_sysroot: bool,
     /// The program and its arguments
@@ -145,7 +145,7 @@ fn simulate(options: &Options) -> Result<ExitStatus> {
     }
 
     let folder = tempfile::Builder::new().prefix("wavemeter-sim-").tempdir();
-    let folder = folder.context("cannot make a temporary folder; set TMPDIR")?;
+    let folder = folder.context("cannot make a temporary directory; set TMPDIR")?;
     let state = fs::canonicalize(folder.path())?;
     let fits_lists = !state.to_string_lossy().contains([' ', ':']);
     ensure!(

@@ -55,7 +55,7 @@ impl Sysroot {
             download(stack, &cache, &path).with_context(|| {
                 format!(
                     "cannot prepare the stack {stack} in {} (WAVEMETER_SIM_CACHE chooses the \
-                     folder, WAVEMETER_DEBIAN_MIRROR the mirror)",
+                     directory, WAVEMETER_DEBIAN_MIRROR the mirror)",
                     cache.display()
                 )
             })?;
@@ -108,7 +108,7 @@ fn cache_folder() -> Result<PathBuf> {
         .map(PathBuf::from)
         .or_else(|| Some(Path::new(&variable("XDG_CACHE_HOME")?).join("wavemeter")))
         .or_else(|| Some(env::home_dir()?.join(".cache/wavemeter")))
-        .context("there is no home folder; set WAVEMETER_SIM_CACHE")?;
+        .context("there is no home directory; set WAVEMETER_SIM_CACHE")?;
     Ok(std::path::absolute(folder)?)
 }
 

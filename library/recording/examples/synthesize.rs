@@ -1,4 +1,4 @@
-//! `synthesize FOLDER LAUNCHES [KERNELS] [--live]` writes a made-up recording, to measure how
+//! `synthesize DIR LAUNCHES [KERNELS] [--live]` writes a made-up recording, to measure how
 //! reports scale.
 //!
 //! With `--live` it takes as long as its launches would, which a slice by time relies on.
@@ -18,7 +18,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (folder, launches, kernels): (_, u64, u64) = match &arguments[..] {
         [folder, launches] => (folder, launches.parse()?, 50),
         [folder, launches, kernels] => (folder, launches.parse()?, kernels.parse()?),
-        _ => return Err("usage: synthesize FOLDER LAUNCHES [KERNELS] [--live]".into()),
+        _ => return Err("usage: synthesize DIR LAUNCHES [KERNELS] [--live]".into()),
     };
     let recorder = &Recorder::create(folder.as_ref())?;
     recorder.note(Fact::Edges);

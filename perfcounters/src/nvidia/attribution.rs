@@ -30,7 +30,8 @@ pub enum Unclear {
     #[error("the GPU began other kernels in its time: another process's, CUDA's or the driver's")]
     SeveralKernels,
     #[error(
-        "a copy by the driver or by another process, or a display, moved memory right beside it"
+        "a copy by the driver or by another process, or a display, moved memory just \
+         before or after it"
     )]
     Traffic,
     #[error("no sample shows a kernel in its time")]

@@ -7,7 +7,7 @@ pub enum Obstacle {
     #[error(
         "CUPTI 12.9 or later was not found{0}; install the CUDA toolkit, or run `pip install \
          nvidia-cuda-cupti` (`-U nvidia-cuda-cupti-cu12` for a driver before 580), or set \
-         {CUPTI_VARIABLE} to the folder of libcupti.so"
+         {CUPTI_VARIABLE} to the directory of libcupti.so"
     )]
     NoCupti(String),
     #[error(
@@ -37,7 +37,7 @@ pub enum Obstacle {
     UnknownMetric(String),
     #[error("these counters need {0} passes of the hardware; count fewer of them at once")]
     TooManyPasses(usize),
-    #[error("samples were lost, as they were not read in time; give the machine less other work")]
+    #[error("samples were lost, as they were not read in time; reduce the load on this machine")]
     Overflow,
     #[error(
         "{call} failed with status {status}; install the CUPTI of the CUDA version that \

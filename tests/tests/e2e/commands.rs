@@ -48,7 +48,7 @@ fn bad_requests_are_refused_before_the_program_starts() {
     folder.write("filter", "pmc: task-clock\nkernel: a\n");
     for (flags, message) in [
         ("-d file/out", "cannot record in file/out"),
-        ("-d /proc", "Choose a writable folder with -d"),
+        ("-d /proc", "Choose a writable directory with -d"),
         (
             "--pmc page_faults",
             "unknown counter `page_faults`. Did you mean page-faults?",

@@ -195,7 +195,7 @@ fn an_interval_needs_counters_that_fit_one_run() {
         ("5us --pmc task-clock", "from 100us to 60s"),
         (
             "1ms --rotate 2 --pmc task-clock",
-            "neither kernel filters nor --rotate",
+            "cannot be combined with kernel filters or --rotate",
         ),
         (
             "1ms --pmc sm__warps_launched.sum sm__inst_executed_pipe_fma.sum",

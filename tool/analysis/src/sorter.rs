@@ -243,7 +243,7 @@ impl<T> Sorted<T> {
 pub fn explain(missing: &str, error: &io::Error) -> String {
     format!(
         "{missing} is not shown, because sorting so many records needs a temporary file ({error}); \
-         set TMPDIR to a folder with room"
+         set TMPDIR to a directory with room"
     )
 }
 

@@ -69,7 +69,7 @@ fn cached(library: &[u8]) -> Result<PathBuf> {
             Err(cause) => causes += &format!("{}: {cause}; ", folder.display()),
         }
     }
-    bail!("cannot store {NAME} ({causes}set XDG_CACHE_HOME to a folder of your own)")
+    bail!("cannot store {NAME} ({causes}set XDG_CACHE_HOME to a directory of your own)")
 }
 
 /// Each version gets a path of its own, so that running programs keep the one they started with.

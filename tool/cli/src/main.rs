@@ -1,4 +1,4 @@
-//! Hardware counters and activity records for OpenCL and HIP programs.
+//! Find out why an OpenCL or HIP program is slow, and read its hardware counters.
 //!
 //! Each subcommand is a module with its own `Args` and an `execute` function. Everything that is
 //! slow or may fail (names, formulas, formats) happens here, outside the profiled process.
@@ -27,7 +27,7 @@ use std::process::ExitCode;
 /// Exit status of our own failures, as with clap's usage errors. 1 is left to verdicts.
 const FAILURE: u8 = 2;
 
-/// Hardware counters and activity records for OpenCL and HIP programs
+/// Find out why an OpenCL or HIP program is slow, and read its hardware counters
 #[derive(Parser)]
 #[command(name = "wavemeter", version)]
 struct Cli {
@@ -43,7 +43,7 @@ enum Command {
     Run(run::Args),
     /// Show a recording as a table, or write it as HTML, JSON, CSV, rocpd or a Perfetto trace
     Report(report::Args),
-    /// Say whether a change helped: compare two runs, or two folders of runs
+    /// Say whether a change helped: compare two runs, or two directories of runs
     Diff(report::diff::Args),
     /// Save one launch of an OpenCL program's slowest kernel, with its source and data
     #[command(override_usage = "wavemeter capture [OPTIONS] -- <PROGRAM>...")]
@@ -63,7 +63,7 @@ enum Command {
     Resume(pause::Args),
     /// Print the script that completes commands and flags in a shell
     Completions { shell: clap_complete::Shell },
-    /// Write the man pages into a folder
+    /// Write the man pages into a directory
     Man { folder: std::path::PathBuf },
 }
 

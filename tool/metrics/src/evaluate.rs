@@ -299,7 +299,7 @@ impl<K: Hash + Eq + Clone> Evaluator<K> {
             names.remove(self.tasks[task].output.name.as_str());
         }
         let cause = match self.rotates {
-            true => "no kernel was launched often enough for every group to have its turn",
+            true => "no kernel was launched often enough to collect every group of counters",
             false => "their pass did not run, or no launch passed its filter",
         };
         let names: Vec<_> = names.into_iter().collect();

@@ -62,7 +62,7 @@ pub(super) fn searched(rocr: Option<&Path>) -> String {
         .and_then(Path::parent)
         .map(|folder| format!("{}, ", folder.display()));
     format!(
-        "{}LD_LIBRARY_PATH ({}), /opt/rocm or the system's library folders",
+        "{}LD_LIBRARY_PATH ({}), /opt/rocm or the system's library directories",
         beside.unwrap_or_default(),
         path.as_deref().unwrap_or("unset")
     )

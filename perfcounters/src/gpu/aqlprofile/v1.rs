@@ -149,7 +149,7 @@ fn load_copy(path: &Path, nth: usize) -> Result<Library> {
     };
     let copy = copy().map_err(|error| {
         Error::Unavailable(format!(
-            "aqlprofile still knows the GPUs from before hsa_shut_down, and cannot be loaded anew \
+            "aqlprofile still knows the GPUs from before hsa_shut_down, and cannot be loaded again \
              ({error}); initialise HSA only once"
         ))
     })?;

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 const REMEMBERED: usize = 1 << 12;
 
 pub const NOT_RENAMED: &str = "--kernel-rename needs a record of each launch. Those that were only \
-    counted or were written over keep their kernel's name, so rows named after ranges are too low. \
+    counted or were overwritten keep their kernel's name, so rows named after ranges are too low. \
     Record again with --kernel-rename and without --max-size, --overhead or --sample";
 
 #[derive(Default)]

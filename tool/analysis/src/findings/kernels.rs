@@ -184,9 +184,7 @@ fn next_step(report: &Report, kernel: &Kernel) -> String {
         true => format!(
             "See its hot lines: `wavemeter capture --kernel {pattern} -- {program}`, then `wavemeter replay`."
         ),
-        false if kernel.bound.is_some() => {
-            "Its verdict in the table of bounds says what limits it.".into()
-        }
+        false if kernel.bound.is_some() => "Its speed-of-light verdict says what limits it.".into(),
         false => format!(
             "See what limits it: `wavemeter run --pmc speed-of-light --kernel-include-regex {pattern} -- {program}`."
         ),

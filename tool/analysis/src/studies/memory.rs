@@ -136,7 +136,7 @@ impl DeviceMemory {
         let header = source.header;
         if let Some(kept_from) = header.kept_from {
             self.changes.add(source.time(kept_from), UNSEEN);
-            self.incomplete = Some("--max-size wrote over records");
+            self.incomplete = Some("--max-size overwrote records");
         } else if header.has(Fact::Paused) {
             self.incomplete = Some("recording was paused");
         }

@@ -60,7 +60,7 @@ impl Caveats {
         if let Some(limit) = header.size_limit.filter(|limit| source.file.bytes > *limit) {
             self.add(format!(
                 "{path} has {}, over the {} of --max-size: names, queues and commands in flight \
-                 cannot be written over",
+                 cannot be overwritten",
                 bytes(source.file.bytes),
                 bytes(limit)
             ));
@@ -258,7 +258,7 @@ fn about_the_sample(run: &Run, report: &Report) -> Option<String> {
         slice.is_by_name() && (slice.skip_launches == 0 || report.kept_from_ns.is_none())
     };
     let how = if report.evidence.analysed.has_unrecorded && !run.slice().is_none_or(holds_all) {
-        "the run was sampled, and untimed launches have no place in it: figures marked ~ are \
+        "the run was sampled, and untimed launches have no start time: figures marked ~ are \
          estimated from the slice's timed ones"
             .into()
     } else if report.untimed > 0 {
@@ -288,11 +288,11 @@ fn about_the_size(run: &Run, report: &Report, headers: &[Header]) -> Option<Stri
             "the slice has nothing from before then"
         }
         Some(slice) if slice.range.is_some() || slice.skip_launches > 0 => {
-            "only the totals of calls are of the whole run, and the slice is taken from those records"
+            "only call totals cover the whole run; the slice is taken from the kept records"
         }
         _ => {
-            "totals of commands and calls are of the whole run, and percentiles, ranges, memory, \
-             uploads at creation, findings and where the time went of its end"
+            "totals of commands and calls cover the whole run, while percentiles, ranges, memory, \
+             uploads at creation, findings and where the time went cover only its end"
         }
     };
     let failed: u64 = report.calls.iter().map(|it| it.errors).sum();

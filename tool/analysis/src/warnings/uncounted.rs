@@ -18,12 +18,14 @@ pub fn explain(run: &Run, report: &Report, counted: &BTreeSet<usize>) -> Vec<Str
             Some(Plan { filter, .. })
                 if run.kernel_rename && (filter.include.is_some() || filter.exclude.is_some()) =>
             {
-                "the kernel filter admits none, and goes by the kernels' own names, not by those \
+                "the kernel filter matches none; it goes by the kernels' own names, not by those \
                  of --kernel-rename"
                     .into()
             }
             Some(plan) => cause(&plan, report),
-            None if counted.is_empty() => "the pass's plan, which would tell why, is gone".into(),
+            None if counted.is_empty() => {
+                "the cause is unknown, since the pass's plan file is missing".into()
+            }
             None => return None,
         };
         Some((pass + 1, cause))

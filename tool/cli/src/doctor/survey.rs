@@ -215,7 +215,7 @@ fn rocr() -> Vec<Finding> {
             .of(
                 "aqlprofile",
                 NoAqlprofile {
-                    searched: "the library path and ROCm's folders".into(),
+                    searched: "the library path and ROCm's directories".into(),
                 },
             )
             .fix("sudo apt install hsa-amd-aqlprofile (from AMD's ROCm repository)"),

@@ -110,8 +110,9 @@ impl Format {
             (Self::Pftrace, _) => Box::new(Pftrace::new(output()?)),
             (Self::Html, _) => Box::new(Html::new(output()?)),
             (Self::Rocprof, _) => {
-                let path =
-                    path.context("rocprof is two files; give -o a name such as results.csv")?;
+                let path = path.context(
+                    "the rocprof format writes two files; give -o a name such as results.csv",
+                )?;
                 Box::new(RocprofResults::new(&path, style.names))
             }
             (Self::Rocpd, _) => {

@@ -19,7 +19,7 @@ pub struct Job {
 enum Layout {
     /// One set of files for all processes and passes
     Wavemeter,
-    /// That tool's folders, files and columns, for scripts that expect them
+    /// That tool's directories, files and columns, for scripts that expect them
     Rocprofv3,
 }
 

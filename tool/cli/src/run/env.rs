@@ -10,7 +10,7 @@ use wavemeter_recording::Manifest;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// Record into a new run in this folder. With neither this nor counters, nothing is recorded:
+    /// Record into a new run in this directory. With neither this nor counters, nothing is recorded:
     /// programs get only the cl_amd counter functions and plugins
     #[arg(short = 'd', long, value_name = "DIR")]
     output_directory: Option<PathBuf>,

@@ -145,7 +145,9 @@ pub fn execute(mut args: Args) -> Result<ExitCode> {
 fn attempt(run: &NewRun, report: impl FnOnce() -> Result<()>) -> bool {
     let done = catch_unwind(AssertUnwindSafe(report)).unwrap_or_else(|_| {
         let run = run.path().display();
-        anyhow::bail!("the summary failed by a fault of ours; the recording is kept in {run}")
+        anyhow::bail!(
+            "the summary failed because of a bug in wavemeter; the recording is kept in {run}"
+        )
     });
     done.inspect_err(|error| say(format_args!("{error:#}")))
         .is_ok()
@@ -200,7 +202,7 @@ fn begin(
     let run = run.and_then(|run| run.0.write_manifest(manifest).map(|()| run));
     let (run, member) = run.map_err(|error| {
         anyhow::anyhow!(
-            "cannot record in {}: {error}. Choose a writable folder with -d",
+            "cannot record in {}: {error}. Choose a writable directory with -d",
             folder.display()
         )
     })?;

@@ -187,7 +187,7 @@ fn announce_replay(schedule: &Schedule, is_parallel: bool) {
         )
     } else if schedule.selection.outputs().any(|output| output.split) {
         (
-            "one metric alone needs several",
+            "a single metric needs several",
             "ask for fewer, or for OpenCL use --replay-mode kernel",
         )
     } else {

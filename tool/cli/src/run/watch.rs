@@ -115,7 +115,7 @@ impl Watch {
         let names = some_of(left.into_iter().map(Pid::describe));
         (!names.is_empty()).then(|| {
             format!(
-                "still running after the program's end: {names}. What comes of that is not in this \
+                "still running after the program's end: {names}. Their work is not in this \
                  summary; `wavemeter report` will have it"
             )
         })

@@ -183,12 +183,12 @@ fn a_slice_says_what_it_has_of_records_that_were_written_over() {
         (
             "--kernel k",
             1000,
-            "totals of commands and calls are of the whole run",
+            "totals of commands and calls cover the whole run",
         ),
         (
             "--skip-launches 1",
             99,
-            "the slice is taken from those records",
+            "the slice is taken from the kept records",
         ),
         ("--from 0", 100, "nothing from before then"),
     ] {

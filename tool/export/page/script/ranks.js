@@ -126,7 +126,7 @@ export function ranks(report) {
     link(el("span", { class: "name" }, shortened(labels.get(it[0]) ?? "a kernel", 40)), inTable("kernels", it[0])));
   const detail = (/** @type {Rank} */ it) => el("p", { class: "links" },
     link("Show on the timeline", onTimeline(`rank.${it.rank}`)),
-    el("span", {}, "For this rank alone, report again with ", el("code", {}, `--rank ${it.rank}`)));
+    el("span", {}, "For only this rank, report again with ", el("code", {}, `--rank ${it.rank}`)));
   const [from, to] = report.timeline.span;
   return section("Ranks",
     imbalance && imbalance.percent >= 1 && el("p", {},

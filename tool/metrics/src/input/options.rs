@@ -140,7 +140,7 @@ const OPTIONS: &[(&str, Takes, Treatment)] = &[
       --perfetto-shmem-size-hint --minimum-output-data --plugin-version", One, Ignored("")),
     ("--flush-rate --flush-interval -fi", One, Ignored("Each record is safe as soon as it is made.")),
     ("--merge-traces", Switch,
-        Lacking("merging folders", "to give every rank the same -d, which makes them one run")),
+        Lacking("merging directories", "to give every rank the same -d, which makes them one run")),
 
     // The tool itself.
     ("--preload", Many, Same),

@@ -29,7 +29,7 @@ pub fn check(device: cl::Device<'_>) -> Result<(), Failure> {
 
 pub fn not_reachable() -> Error {
     Error::Unavailable(
-        "this device is not an AMD GPU that wavemeter has been let into; if it is one, start the \
+        "this device is not an AMD GPU that wavemeter is attached to; if it is one, start the \
          program with `wavemeter run`, or add libwavemeter.so to HSA_TOOLS_LIB"
             .into(),
     )

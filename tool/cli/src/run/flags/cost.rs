@@ -10,7 +10,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     sample: Option<u32>,
 
-    /// Time as many commands as PERCENT of the run pays for, and count them all; 100 times every one
+    /// Spend at most PERCENT of the run on timing commands, and count them all; 100 times every one
     /// [default: 5, or 100 with -f, --pmc, --plugin or a flag that asks for a trace]
     #[arg(long, value_name = "PERCENT", value_parser = variables::overhead_percent)]
     #[arg(conflicts_with = "sample")]

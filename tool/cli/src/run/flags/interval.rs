@@ -33,7 +33,8 @@ pub fn check(jobs: &[Job]) -> Result<()> {
         };
         ensure!(
             *filter == of_devices && *mode == Mode::Replay,
-            "--pmc-interval samples the whole device, so it goes with neither kernel filters nor --rotate"
+            "--pmc-interval samples the whole device, so it cannot be combined with \
+             kernel filters or --rotate"
         );
     }
     Ok(())

@@ -10,7 +10,7 @@ use wavemeter_recording::variables;
 #[derive(clap::Args, Debug)]
 #[group(id = "tracing")]
 pub struct Args {
-    /// Record every OpenCL and HIP call, not only those that matter
+    /// Record every OpenCL and HIP call, including the short ones that are otherwise only added up
     #[arg(long)]
     pub api_trace: bool,
 
@@ -60,7 +60,8 @@ fn plugin_path(path: &Path) -> Result<PathBuf> {
     };
     ensure!(
         !path.as_os_str().as_bytes().contains(&b':'),
-        "the plugin's path {} has a colon, which separates plugins; link to it from another folder",
+        "the plugin's path {} has a colon, which separates plugins; link to it from \
+         another directory",
         path.display()
     );
     Ok(path)
