@@ -236,7 +236,7 @@ def use_others(tab: Tab) -> None:
     assert "overwritten" in page.facts()["What"]
     page = Reader(tab, "large")
     check_figures(page)
-    assert "Summarized: of 120,000 records" in page.text("#timeline")
+    assert "Summarized: of 120,120 records" in page.text("#timeline")
     check_figures(Reader(tab, "slice"))
     page = Reader(tab, "crashed", "subject=name.clFinish")
     assert page.facts()["Note"] == "never returned"

@@ -183,7 +183,14 @@ fn commands_and_waits_name_what_they_waited_for() {
             .commands
             .iter()
             .filter(|(it, ..)| it.correlation <= free);
-        let edges = before.flat_map(|(_, edges, _)| edges).copied();
+        // A wait that finds its stream busy adds a marker, which then stands for the work before it.
+        let work = |id: u64| *ids.iter().rfind(|it| **it <= id).unwrap();
+        let to_work = |edge: &Edge| match *edge {
+            For(id) => For(work(id)),
+            Implicit(id) => Implicit(work(id)),
+            other => other,
+        };
+        let edges = before.flat_map(|(_, edges, _)| edges).map(to_work);
         assert_eq!(
             Vec::from_iter(edges),
             [Implicit(blocking), For(null)],
@@ -192,8 +199,11 @@ fn commands_and_waits_name_what_they_waited_for() {
 
         let name = |call: &Call| &*records.definitions.functions[&call.function].name;
         let waits = records.calls.iter().filter(|(_, edges)| !edges.is_empty());
+        let waits = Vec::from_iter(
+            waits.map(|(call, edges)| (name(call), Vec::from_iter(edges.iter().map(to_work)))),
+        );
         assert_eq!(
-            Vec::from_iter(waits.map(|(call, edges)| (name(call), &edges[..]))),
+            Vec::from_iter(waits.iter().map(|(name, edges)| (*name, &edges[..]))),
             [
                 ("hipStreamSynchronize", &[For(null)][..]),
                 ("hipEventSynchronize", &[For(null)]),
