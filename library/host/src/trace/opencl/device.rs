@@ -10,8 +10,8 @@ use wavemeter_opencl::sys::*;
 use wavemeter_recording::plan::CPU_ARCH;
 use wavemeter_recording::{self as recording, Clock, DeviceId, DeviceTime, HostTime};
 
-/// This many first commands are all tried as clock pairs, since a cold runtime gives poor ones.
-const FIRST_PAIRS: u32 = 16;
+/// So many commands in a row are tried as clock pairs, since a slow call gives a poor one.
+const PAIRS_IN_A_ROW: u64 = 16;
 const PAIR_INTERVAL_NS: u64 = 500_000_000;
 /// Two clocks drift apart by at most one part in this many.
 const DRIFT: u64 = 2000;
@@ -57,7 +57,7 @@ pub struct KnownDevice {
 
 #[derive(Default)]
 struct Pairing {
-    tried: u32,
+    tried: u64,
     last: HostTime,
 }
 
@@ -252,8 +252,8 @@ impl KnownDevice {
                 recorder.clock_pair(Clock::Device(self.id), queued, enqueued);
             }
         }
-        pairing.tried = pairing.tried.saturating_add(1);
-        if pairing.tried >= FIRST_PAIRS {
+        pairing.tried += 1;
+        if pairing.tried.is_multiple_of(PAIRS_IN_A_ROW) {
             self.next_pair.store(enqueued.0 + PAIR_INTERVAL_NS, Relaxed);
         }
     }
@@ -321,6 +321,13 @@ mod tests {
         // A thread that was descheduled on its way into the runtime, then a clock that runs fast.
         assert_eq!(error_after(2 * SECOND, 9_000_000), 700);
         assert_eq!(error_after(3 * SECOND, 100_700), 100_700);
+        // Long after the start, one slow call among prompt ones does not set the clock.
+        for n in 4..PAIRS_IN_A_ROW {
+            assert_eq!(error_after(3 * SECOND + n, 100_700), 100_700);
+        }
+        assert_eq!(error_after(3 * SECOND + 1000, 0), 100_700);
+        assert_eq!(error_after(4 * SECOND, 170_000), 170_000);
+        assert_eq!(error_after(4 * SECOND + 200_000, 100_700), 100_700);
     }
 
     #[test]
