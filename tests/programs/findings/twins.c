@@ -62,7 +62,7 @@ static void compute(int length) {
 }
 
 static void repeated_build(void) {
-    for (int i = 0; i < 10; i++) {
+    for (int i = 0; i < (is_gpu ? 100 : 10); i++) {
         if (!fixed) {
             CHECK(clReleaseProgram(program));
             program = build(SOURCE, "");
@@ -84,7 +84,7 @@ static void slow_build(void) {
 }
 
 static void allocation_churn(void) {
-    for (int i = 0; i < (is_gpu ? 300 : 10); i++) {
+    for (int i = 0; i < (is_gpu ? 1500 : 10); i++) {
         if (!fixed) {
             CHECK(clReleaseMemObject(data));
             data = allocate(BYTES);
@@ -105,17 +105,17 @@ static void leak(void) {
 }
 
 static void wait_per_launch(void) {
-    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 2500 : 100);
-    for (int i = 0; i < 3000; i++) {
+    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 100);
+    for (int i = 0; i < (is_gpu ? 30000 : 3000); i++) {
         run(kernel, full(), 64);
         if (!fixed) CHECK(clFinish(queue));
     }
 }
 
 static void poll_per_launch(void) {
-    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 2500 : 100);
+    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 100);
     size_t items = full(), group = 64;
-    for (int i = 0; i < 3000; i++) {
+    for (int i = 0; i < (is_gpu ? 30000 : 3000); i++) {
         cl_event event;
         cl_int state = CL_QUEUED;
         CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, &event));
@@ -129,7 +129,7 @@ static void poll_per_launch(void) {
 /* The host's part is a sleep, as a read from a disk would be, since a CPU device has no core to spare. */
 static void no_overlap(void) {
     for (int i = 0; i < 30; i++) {
-        compute(is_gpu ? 100 : 200);
+        compute(is_gpu ? 100 : 60);
         CHECK(fixed ? clFlush(queue) : clFinish(queue)); /* takes turns */
         usleep(10000);
     }
@@ -137,7 +137,7 @@ static void no_overlap(void) {
 
 /* PoCL's queues cost next to nothing. */
 static void object_churn(void) {
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < (is_gpu ? 20000 : 300); i++) {
         cl_command_queue own = fixed ? queue : new_queue(0);
         CHECK(clEnqueueWriteBuffer(own, data, CL_TRUE, 0, sizeof i, &i, 0, NULL, NULL));
         if (!fixed) CHECK(clReleaseCommandQueue(own));
@@ -156,13 +156,13 @@ static void repeated_upload(void) {
 }
 
 static void launch_bound(void) {
-    enum { LAUNCHES = 30000 };
+    const int launches = is_gpu ? 150000 : 30000;
     cl_kernel kernel = kernel_of(program, "work", 1);
-    for (int i = 0; i < (fixed ? 1 : LAUNCHES); i++) run(kernel, fixed ? 64 * LAUNCHES : 64, 64);
+    for (int i = 0; i < (fixed ? 1 : launches); i++) run(kernel, fixed ? 64 * launches : 64, 64);
 }
 
 static void tiny_transfers(void) {
-    enum { COPIES = 10000, SIZE = 64 };
+    enum { COPIES = 30000, SIZE = 64 };
     for (size_t i = 0; i < (fixed ? 1 : COPIES); i++)
         CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, i * SIZE, fixed ? COPIES * SIZE : SIZE,
                                    host + i * SIZE, 0, NULL, NULL));
@@ -170,7 +170,7 @@ static void tiny_transfers(void) {
 }
 
 static void transfer_bound(void) {
-    for (int i = 0; i < 40; i++) {
+    for (int i = 0; i < (is_gpu ? 120 : 40); i++) {
         if (!fixed || i == 0)
             CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, 0, BYTES / 2, host, 0, NULL, NULL));
         compute(is_gpu ? 2 : 8);
@@ -234,7 +234,7 @@ static void failed_call(void) {
 
 static void small_grid(void) {
     int items = full();
-    cl_kernel kernel = kernel_of(program, "each", is_gpu ? 20000 : 200000);
+    cl_kernel kernel = kernel_of(program, "each", is_gpu ? 30000 : 200000);
     CHECK(clSetKernelArg(kernel, 2, sizeof items, &items));
     run(kernel, fixed ? full() : 64, 64);
 }
@@ -260,7 +260,7 @@ static void low_occupancy(void) {
     run(kernel, full(), 64);
 }
 
-static void spills(void) { run(kernel_of(program, fixed ? "formula" : "table", 100000), full(), 256); }
+static void spills(void) { run(kernel_of(program, fixed ? "formula" : "table", 1000000), full(), 256); }
 
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {

@@ -91,6 +91,7 @@ fn planted_times_in_cpp_are_found_by_an_ordinary_user_and_bystanders_are_not_bla
     let gap = finding(&report, "idle-gap");
     assert_eq!(gap["site"]["function"], "churn", "{gap}");
     assert_eq!(gap["site"]["callers"][0]["function"], "compute", "{gap}");
+    assert_eq!(gap["is_upper_bound"], true, "{gap}");
     outcome
         .assert_stderr("  churn (planted.cpp:")
         .assert_stderr("was computing");

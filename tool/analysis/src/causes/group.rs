@@ -75,6 +75,8 @@ pub struct Group {
     pub count: u64,
     pub bytes: u64,
     pub call_ns: u64,
+    /// Of the calls among launches that were only counted, which `call_ns` leaves out.
+    pub skipped_call_ns: u64,
     pub device_ns: u64,
     /// From when each command could have started until it did.
     pub delay_ns: u64,
@@ -109,6 +111,8 @@ pub struct Rounds {
     pub own_after_ns: u64,
     /// How often that command went to another device than the one before the wait.
     pub device_changes: u64,
+    /// The frees between each wait and that command.
+    pub frees_after: u64,
 }
 
 pub struct Groups {

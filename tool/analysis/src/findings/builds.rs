@@ -4,9 +4,12 @@ use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group};
 use crate::report::{Cause, Finding, Report};
 use crate::text::{count, time};
+use wavemeter_recording::Traits;
 
 /// Every program builds something. Less than this is not worth a cache.
 const NOTICEABLE_NS: u64 = 250_000_000;
+/// A GPU's context takes some tenths of a second to make, unless the runtime has more to do.
+const SLOW_CONTEXT_NS: u64 = 1_000_000_000;
 
 pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     let builds = |are_repeats| {
@@ -22,12 +25,32 @@ pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
             (builds && it.key.is_rebuild == are_repeats).then_some(change)
         })
     };
-    let repeated = Proposal::of("repeated-build", builds(true), repeated);
-    Vec::from_iter(
-        repeated
-            .into_iter()
-            .chain(Proposal::of("slow-build", builds(false), slow)),
-    )
+    let contexts = select(groups, |it| {
+        let is_context = it.key.cause == Cause::Startup && it.key.has(Traits::CREATES);
+        (is_context && it.call_ns >= SLOW_CONTEXT_NS * it.count).then_some(Change {
+            call: 1.0,
+            ..Change::default()
+        })
+    });
+    let proposals = [
+        Proposal::of("repeated-build", builds(true), repeated),
+        Proposal::of("slow-build", builds(false), slow),
+        Proposal::of("slow-build", contexts, slow_context),
+    ];
+    proposals.into_iter().flatten().collect()
+}
+
+fn slow_context(priced: &Priced) -> Option<Finding> {
+    let call = priced.changed().next()?;
+    let (name, took) = (priced.name(call), time(call.longest.length()));
+    let message = format!(
+        "{name} took {took}. The runtime starts the device there, and builds its own kernels."
+    );
+    let remedy = "Check that the runtime's kernel cache is on and writable, and that the driver stays loaded between runs.";
+    Some(Finding {
+        is_upper_bound: true,
+        ..priced.finding(name, message, remedy)
+    })
 }
 
 /// The time of a group's calls that build, or of its first launches.

@@ -2,7 +2,7 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group, STARTING};
-use crate::host::Blame;
+use crate::host::{Activity, Blame};
 use crate::report::{Finding, FindingSite, Report};
 use crate::text::{count, time};
 
@@ -107,6 +107,8 @@ fn name_functions(mut finding: Finding, own_ns: f64, blame: Blame, report: &Repo
         largest.doing()
     );
     finding.remedy = format!("{}.", largest.remedy());
+    // A sleep can go. Work can only get shorter.
+    finding.is_upper_bound |= largest.activity != Activity::Sleeping;
     finding.site = Some(largest.site.clone());
     finding.sites.clear();
     for function in functions {

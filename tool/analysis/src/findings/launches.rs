@@ -1,9 +1,11 @@
 //! `launch-bound`: kernels are too short for what it costs to launch them.
 
-use super::pricing::{Proposal, select};
+use super::memory::cycles;
+use super::pricing::{Part, Proposal, select};
 use crate::causes::{Change, Group, Role};
 use crate::report::Report;
 use crate::text::time;
+use wavemeter_recording::Traits;
 
 /// With sampling, a group has only its timed launches.
 const LEAST_LAUNCHES: u64 = 100;
@@ -15,10 +17,11 @@ pub fn is_short(group: &Group) -> bool {
 
 pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     let short = groups.iter().filter(|it| is_short(it));
-    if short.map(|it| it.count).sum::<u64>() < LEAST_LAUNCHES {
+    let launches: u64 = short.clone().map(|it| it.count).sum();
+    if launches < LEAST_LAUNCHES {
         return Vec::new();
     }
-    let parts = select(groups, |it| {
+    let mut parts = select(groups, |it| {
         // A kernel takes about as long to start and end as its call does. The rest is work, and stays.
         let fixed = it.gap_ns.min(it.call_ns + it.loop_ns) as f64 / it.device_ns.max(1) as f64;
         is_short(it).then_some(Change {
@@ -26,9 +29,21 @@ pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
             ..Change::REMOVAL
         })
     });
-    Vec::from_iter(Proposal::of("launch-bound", parts, |priced| {
-        let (report, kernel) = (priced.report, priced.changed().next()?.key.subject?);
-        let launches = priced.sum(|it| it.count);
+    // A library may make a kernel object for each launch, and that goes with the launch.
+    let site = short.max_by_key(|it| it.count).and_then(|it| it.key.site);
+    let all = groups.iter().filter(|it| it.key.role == Role::Kernel);
+    let share = launches as f64 / all.map(|it| it.count).sum::<u64>() as f64;
+    let objects = cycles(groups, Traits::CREATES, Traits::DESTROYS);
+    parts.extend(objects.into_iter().map(|part| Part {
+        site,
+        change: Change::share(share),
+        ..part
+    }));
+    Vec::from_iter(Proposal::of("launch-bound", parts, move |priced| {
+        let (report, kernel) = (
+            priced.report,
+            priced.changed().find_map(|it| it.key.subject)?,
+        );
         let message = format!(
             "Launches such as {} run for {} each, and the device then waits {} for the next.",
             report.label(kernel),

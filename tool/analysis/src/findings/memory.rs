@@ -2,7 +2,7 @@
 
 use super::pricing::{Part, Priced, Proposal, select};
 use crate::Site;
-use crate::causes::{Change, Group};
+use crate::causes::{Change, Group, Role};
 use crate::report::{Finding, FindingSite, MemorySite, Report, SkippedRule};
 use crate::text::{bytes, count, time};
 use rustc_hash::FxHashMap;
@@ -18,8 +18,8 @@ const MAPPED_BYTES: u64 = 128 << 10;
 /// Faulting a page in and zeroing it takes about this many times as long as unmapping it.
 const FAULT_TO_UNMAP: f64 = 15.0;
 
-/// Removes the calls that remake something in a loop, and those that end it.
-fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
+/// Removes the calls that remake something in a loop, and those that end it. The code around them stays.
+pub fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
     let mut remade = FxHashMap::<Option<usize>, u64>::default();
     let remakes = |it: &Group| it.key.has(makes) && it.key.is_remade;
     for group in groups.iter().filter(|it| remakes(it)) {
@@ -30,6 +30,7 @@ fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
             .get(&it.key.site)
             .is_some_and(|times| *times >= LEAST_CYCLES);
         let change = Change {
+            loop_code: 0.0,
             drops_implicit: true,
             ..Change::REMOVAL
         };
@@ -56,24 +57,41 @@ pub fn allocation_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     let using_ns = users.map(|it| it.device_ns as f64).sum::<f64>();
     let others = groups
         .iter()
-        .filter(|it| it.key.subject.is_some() && !it.key.uses_new_memory);
-    let usual_ns = others.map(|it| it.delay_ns / it.count).min().unwrap_or(0);
+        .filter(|it| it.key.subject.is_some() && !it.key.uses_new_memory)
+        // A command outside any loop may be the first to use its memory too.
+        .filter(|it| it.count >= LEAST_CYCLES);
+    let least = |of: fn(&Group) -> Option<f64>| {
+        let all = others.clone().filter_map(of);
+        all.min_by(f64::total_cmp).unwrap_or(0.0)
+    };
+    let call_ns = least(|it| Some(it.call_ns as f64 / it.count as f64));
+    let delay_ns = least(|it| Some(it.delay_ns as f64 / it.count as f64)).max(call_ns);
+    let byte_ns = least(|it| {
+        let is_large = it.key.role == Role::Copy && !it.key.is_tiny && it.bytes > 0;
+        is_large.then(|| it.device_ns as f64 / it.bytes as f64)
+    });
+    // The share of a first use that goes is what it takes beyond what other commands take.
+    let beyond = |usual_ns: f64, ns: u64| (1.0 - usual_ns / ns.max(1) as f64).max(0.0);
     let first_uses = select(groups, |it| {
-        let delayed = 1.0 - (usual_ns * it.count) as f64 / it.delay_ns.max(1) as f64;
-        let delayed = if it.key.is_on_cpu {
-            0.0
-        } else {
-            delayed.max(0.0)
-        };
-        it.key.uses_new_memory.then_some(Change {
-            call: delayed,
-            delay: delayed,
-            device: f64::from(it.key.is_on_cpu) * (faults_ns / using_ns.max(1.0)).min(1.0),
-            ..Change::default()
+        it.key.uses_new_memory.then(|| match it.key.is_on_cpu {
+            true => Change {
+                device: beyond(byte_ns * it.bytes as f64, it.device_ns)
+                    .min(faults_ns / using_ns.max(1.0)),
+                ..Change::default()
+            },
+            false => Change {
+                call: beyond(call_ns * it.count as f64, it.call_ns),
+                delay: beyond(delay_ns * it.count as f64, it.delay_ns),
+                ..Change::default()
+            },
         })
     });
+    // A buffer that is freed after each wait is the reason for that wait.
+    let waits = groups.iter().map(|it| it.rounds);
+    let frees_after_waits =
+        2 * waits.clone().map(|it| it.frees_after).sum::<u64>() > waits.map(|it| it.count).sum();
     parts.extend(first_uses.into_iter().map(|part| Part { site, ..part }));
-    Vec::from_iter(Proposal::of("allocation-churn", parts, |priced| {
+    Vec::from_iter(Proposal::of("allocation-churn", parts, move |priced| {
         let (made, [times, size, ns]) = remade(priced, Traits::ALLOCATES)?;
         let message = format!(
             "Memory was freed and allocated again {times} times, {} on average; those calls took {}.",
@@ -82,7 +100,16 @@ pub fn allocation_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
         );
         let remedy = "Allocate before the loop and reuse the buffers, or take them from a pool.";
         Some(Finding {
-            explains: &["hot-kernel", "transfer-bound", "no-overlap"],
+            explains: match frees_after_waits {
+                true => &[
+                    "hot-kernel",
+                    "transfer-bound",
+                    "no-overlap",
+                    "launch-bound",
+                    "wait-per-launch",
+                ],
+                false => &["hot-kernel", "transfer-bound", "no-overlap"],
+            },
             ..priced.finding(priced.name(made), message, remedy)
         })
     }))
@@ -129,7 +156,8 @@ fn remade<'a>(priced: &Priced<'a>, makes: Traits) -> Option<(&'a Group, [u64; 3]
     let made = priced.changed().find(|it| it.key.has(makes))?;
     let times = priced.sum(|it| it.count * u64::from(it.key.has(makes)));
     let size = priced.sum(|it| it.bytes * u64::from(it.key.has(makes)));
-    let ns = priced.sum(|it| it.call_ns * u64::from(it.key.subject.is_none()));
+    let ns =
+        priced.sum(|it| (it.call_ns + it.skipped_call_ns) * u64::from(it.key.subject.is_none()));
     Some((made, [times, size, ns]))
 }
 

@@ -19,6 +19,8 @@ pub struct Executor {
     pub now: u64,
     /// What timing adds to each call that enqueues.
     pub timing_cost: u64,
+    /// The devices state their times so much too early.
+    pub clock_error: u64,
     /// Each queue with its device and the end of its latest command, and the one in use.
     queues: Vec<(QueueId, DeviceId, u64)>,
     pub queue: usize,
@@ -40,6 +42,7 @@ impl Executor {
             script,
             now: 0,
             timing_cost: 0,
+            clock_error: 0,
             queue: 0,
             ends: vec![0],
             edges: Vec::new(),
@@ -51,11 +54,15 @@ impl Executor {
     /// Adds a queue on the device at `node`.
     pub fn add_queue(&mut self, node: u32) -> usize {
         let (node, name) = (Some(node), "GPU".into());
-        self.script.move_to(&Device {
+        self.add_queue_on(&Device {
             name,
             node,
             ..Device::default()
-        });
+        })
+    }
+
+    pub fn add_queue_on(&mut self, device: &Device) -> usize {
+        self.script.move_to(device);
         self.queues
             .push((self.script.writer.queue, self.script.writer.device, 0));
         self.queues.len() - 1
@@ -151,7 +158,7 @@ impl Executor {
             returned: HostTime(at(returned)),
             bytes,
         };
-        let times = [start, start + us].map(|it| DeviceTime(at(it)));
+        let times = [start, start + us].map(|it| DeviceTime(at(it - self.clock_error)));
         let (recorder, burst) = (&self.script.writer.recorder, command.correlation / BURST);
         if burst < 4 || fastrand::Rng::with_seed(burst).u64(..self.period) == 0 {
             self.skipped = None;
@@ -199,6 +206,11 @@ impl Executor {
             self.now + 1
         };
         self.record(name, end, 0, &[edge], |_| {});
+    }
+
+    /// Until the present queue is empty.
+    pub fn backlog(&self) -> u64 {
+        self.queues[self.queue].2.saturating_sub(self.now)
     }
 
     pub fn finish(&mut self) {

@@ -13,6 +13,7 @@ mod page;
 mod partial;
 mod plausibility;
 mod problems;
+mod runtimes;
 mod sampling;
 mod script;
 mod series;

@@ -146,6 +146,11 @@ impl Collector {
             cause => cause == Cause::Startup || !is_of_objects,
         };
         thread.round.own_ns += own_ns;
+        // Among skipped launches, what a free follows is not known.
+        let frees = key.has(Traits::FREES) && span.end > thread.skipped_until;
+        if let Some(wait) = thread.round.after.filter(|_| frees) {
+            self.groups.all[wait as usize].rounds.frees_after += 1;
+        }
         if key.waits() {
             thread.round.wait(position, &mut self.groups.all);
         }

@@ -66,19 +66,34 @@ impl Collector {
         };
         let returned = command.returned.unwrap_or(enqueued.saturating_add(guess));
         let call = Span::at(enqueued).reaching(returned).within(self.window);
+        let is_on_cpu =
+            (command.device).is_some_and(|it| index.devices[it].device.arch == CPU_ARCH);
+        let has_new_memory = (self.process.thread(raw.thread, &mut self.facts)).has_new_memory;
+        // The device's clock may be behind by as much as a call takes. No command starts before its
+        // call, nor a GPU's kernel before its call has allocated its memory.
+        let allocates = role == Role::Kernel && has_new_memory && !is_on_cpu && ran.is_some();
+        let mut earliest = if allocates { call.end } else { enqueued };
+        let queue = self.process.queue(raw.shape.queue, source, &mut self.facts);
+        if let Some((start, ns)) = ran {
+            // Commands that were in order stay so.
+            if start >= queue.stated_end {
+                earliest = earliest.max(queue.corrected_end);
+            }
+            queue.stated_end = start.saturating_add(ns);
+            queue.corrected_end = start.max(earliest).saturating_add(ns);
+        }
         let (start, ns) = ran.unwrap_or((enqueued, 0));
-        let mut ran = Span::lasting(start.max(enqueued), ns).within(self.window);
+        let mut ran = Span::lasting(start.max(earliest), ns).within(self.window);
         if role == Role::Marker {
             // Its time on the queue may be spent waiting for what is before it.
             ran.start = ran.end;
         }
+        let (queue, before) = (queue.number, std::mem::replace(&mut queue.end, ran.end));
         let implicit = self.edges(source, call.start, raw.thread, command.edges);
         let (is_first, rebuilt_at) = match role {
             Role::Kernel => self.is_first_launch(command),
             _ => (false, None),
         };
-        let queue = self.process.queue(raw.shape.queue, source, &mut self.facts);
-        let (queue, before) = (queue.0, std::mem::replace(&mut queue.1, ran.end));
 
         let facts = &mut self.process.facts;
         facts.life = facts.life.reaching(ran.end.max(call.end));
@@ -125,9 +140,9 @@ impl Collector {
             device: command.device.filter(|_| is_alone),
             is_tiny: role == Role::Copy && raw.bytes.is_some_and(|bytes| bytes < TINY_COPY),
             is_rebuild: rebuilt_at.is_some(),
-            uses_new_memory: thread.has_new_memory && role != Role::Marker,
+            uses_new_memory: has_new_memory && role != Role::Marker,
             has_implicit_wait: thread.implicit.is_some(),
-            is_on_cpu: (command.device).is_some_and(|it| index.devices[it].device.arch == CPU_ARCH),
+            is_on_cpu,
             ..Key::default()
         };
         thread.has_new_memory &= role != Role::Kernel;
@@ -173,7 +188,9 @@ impl Collector {
             let target = match *edge {
                 Edge::Command(id) => Target::Command(id),
                 Edge::Implicit(id) => Target::Implicit(id),
-                Edge::Queue(id) => Target::Queue(self.process.queue(id, source, &mut self.facts).0),
+                Edge::Queue(id) => {
+                    Target::Queue(self.process.queue(id, source, &mut self.facts).number)
+                }
             };
             self.process.facts.names_commands |= !matches!(edge, Edge::Queue(_));
             self.add(time, thread, Action::Edge(target));

@@ -61,8 +61,7 @@ struct Ending {
 struct Process {
     facts: ProcessFacts,
     threads: FxHashMap<u32, Thread>,
-    /// Each queue's number in the run, and the end of its latest command.
-    queues: FxHashMap<QueueId, (u32, u64)>,
+    queues: FxHashMap<QueueId, QueueState>,
     has_edges: bool,
     /// Any launch may follow some that have no record, so a late start proves nothing.
     is_thinned: bool,
@@ -88,6 +87,7 @@ struct Thread {
     number: u32,
     /// The end of its latest call, if it has made any.
     until: Option<u64>,
+    skipped_until: u64,
     /// Its latest command, whose call's record may be the next event.
     pending: Option<Pending>,
     leads_to_commands: bool,
@@ -98,6 +98,17 @@ struct Thread {
     /// The id of its latest call that waited for commands which it did not name.
     implicit: Option<u64>,
     round: calls::Round,
+}
+
+#[derive(Default)]
+struct QueueState {
+    /// In the run.
+    number: u32,
+    /// Of its latest command.
+    end: u64,
+    /// Of its latest command with times: by the device's clock, and as moved to fit the calls.
+    stated_end: u64,
+    corrected_end: u64,
 }
 
 /// A program's first build.
@@ -181,7 +192,8 @@ impl Collector {
                 self.flush(skipped.thread);
                 self.process.facts.has_skips = true;
                 self.skipped_commands = self.skipped_commands.saturating_add(skipped.commands);
-                self.process.thread(skipped.thread, &mut self.facts).until = Some(span.end);
+                let thread = self.process.thread(skipped.thread, &mut self.facts);
+                (thread.until, thread.skipped_until) = (Some(span.end), span.end);
                 self.process.facts.life = self.process.facts.life.reaching(span.end);
                 self.add(span.start, skipped.thread, Action::Skip(span.length()));
             }
@@ -298,7 +310,7 @@ impl Collector {
         if !process.facts.has_skips {
             self.short_calls.add_all(&process.short_calls);
         }
-        process.facts.queues = process.queues.values().map(|(number, _)| *number).collect();
+        process.facts.queues = process.queues.values().map(|it| it.number).collect();
         process.facts.callbacks.sort_by_key(|it| it.start);
         self.facts.processes.push(process.facts);
         self.endings.push(Ending {
@@ -472,16 +484,18 @@ impl Process {
         })
     }
 
-    /// The queue's number in the run, and the end of its latest command.
     #[inline]
-    fn queue(&mut self, id: QueueId, source: &Source, facts: &mut Facts) -> &mut (u32, u64) {
+    fn queue(&mut self, id: QueueId, source: &Source, facts: &mut Facts) -> &mut QueueState {
         self.queues.entry(id).or_insert_with(|| {
             let queue = source.definitions.queues.get(&id);
             facts.queues.push(QueueFacts {
                 device: queue.and_then(|it| source.devices.get(&it.device).copied()),
                 is_out_of_order: queue.is_some_and(|it| it.out_of_order),
             });
-            (facts.queues.len() as u32 - 1, 0)
+            QueueState {
+                number: facts.queues.len() as u32 - 1,
+                ..QueueState::default()
+            }
         })
     }
 }
@@ -495,6 +509,7 @@ impl Thread {
         self.until = Some(until.max(span.end));
         group.count += 1;
         group.call_ns += span.end.saturating_sub(span.start.max(until));
+        group.skipped_call_ns += span.length() * u64::from(span.end <= self.skipped_until);
         *match own_ns < LOOP_NS {
             true => &mut group.loop_ns,
             false => &mut group.own_ns,

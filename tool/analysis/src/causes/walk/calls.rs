@@ -10,6 +10,7 @@ use crate::causes::node::Node;
 use crate::causes::step::{DeviceFacts, overlap};
 use crate::causes::threads::{OpenCall, Position, Thread};
 use crate::report::{Cause, Coverage};
+use wavemeter_recording::Traits;
 
 /// Every program prepares its input and uses its result. Only more than this is worth changing.
 const LONG_EDGE_NS: u64 = 500_000_000;
@@ -100,6 +101,21 @@ impl Walk<'_> {
         thread.open = Some(call);
         if !thread.edges.is_empty() {
             self.also_await(thread);
+        } else if self.groups[group as usize].key.has(Traits::FREES) {
+            self.await_before_free(thread, time);
+        }
+    }
+
+    /// NVIDIA's OpenCL frees memory only when the queue is done with it, and no edge says so. A long
+    /// free during which the thread's queue ran empty is taken to have waited for that.
+    fn await_before_free(&self, thread: &mut Thread, start: u64) {
+        let queue = thread.latest.map(|(queue, _)| &self.queues[queue as usize]);
+        if let (Some(tail), Some(call)) = (queue.and_then(|it| it.tail.as_ref()), &mut thread.open)
+            && (start.saturating_add(LOOP_NS)..=call.until).contains(&tail.time)
+        {
+            call.waits = true;
+            thread.awaited.join(tail);
+            (thread.awaited).detach(&self.changes[call.group as usize], |it| it.drops_implicit);
         }
     }
 

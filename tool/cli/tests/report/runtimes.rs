@@ -1,0 +1,119 @@
+//! Gains on runtimes and in libraries that do more than their calls say, as NVIDIA's OpenCL, PoCL and
+//! CLBlast were seen to.
+
+use crate::assert_has;
+use crate::executor::{Executor, assert_gain, codes, report};
+use crate::script::MS;
+use wavemeter_recording::plan::CPU_ARCH;
+use wavemeter_recording::{Device, Kind, Traits};
+
+const BYTES: u64 = 16 << 20;
+
+fn allocate(it: &mut Executor, id: u64) {
+    it.line(1).call("clCreateBuffer", 1, |it| {
+        (it.traits, it.subject, it.bytes) = (Traits::ALLOCATES, id, BYTES)
+    });
+}
+
+fn free(it: &mut Executor, id: u64, us: u64) {
+    it.line(2).call("clReleaseMemObject", us, |it| {
+        (it.traits, it.subject, it.bytes) = (Traits::FREES, id, BYTES)
+    });
+}
+
+#[test]
+fn a_free_that_waits_for_a_kernel_makes_it_critical() {
+    let found = report(|it| {
+        allocate(it, 1);
+        it.launch("k", 100 * MS);
+        free(it, 1, it.backlog() + 60);
+    });
+    assert_eq!(codes(&found), ["hot-kernel"]);
+    assert_eq!(found["kernels"][0]["critical_ns"], 100_000_000);
+}
+
+#[test]
+fn a_launch_that_allocates_and_so_puts_the_devices_clock_behind() {
+    for kernels in [1, 2] {
+        assert_gain("allocation-churn", |it, fixed| {
+            for id in 1..=500 {
+                if !fixed || id == 1 {
+                    allocate(it, id);
+                    (it.timing_cost, it.clock_error) = (60, if fixed { 0 } else { 60 });
+                }
+                for kernel in 0..kernels {
+                    it.line(3 + kernel).launch("k", 80);
+                    it.timing_cost = 0;
+                }
+                it.line(5).finish();
+                if !fixed {
+                    free(it, id, 90);
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn a_copy_into_new_pages_still_has_to_copy() {
+    assert_gain("allocation-churn", |it, fixed| {
+        it.queue = it.add_queue_on(&Device {
+            arch: CPU_ARCH.into(),
+            ..Device::default()
+        });
+        for id in 1..=40 {
+            let is_new = !fixed || id == 1;
+            if is_new {
+                allocate(it, id);
+            }
+            let us = if is_new { 8 * MS } else { 2 * MS };
+            it.line(3)
+                .copy(Kind::WRITE_BUFFER, BYTES, us, Traits::default());
+            it.line(4).launch("k", 10);
+            it.line(5)
+                .copy(Kind::READ_BUFFER, BYTES, 2 * MS, Traits::default());
+            if !fixed {
+                free(it, id, MS);
+            }
+        }
+    });
+}
+
+/// A library routine that looks its kernel up, makes it, launches it and releases it.
+fn routine(it: &mut Executor, makes_kernel: bool, making_us: u64) {
+    it.compute(10);
+    if makes_kernel {
+        it.line(1).call("clCreateKernel", making_us, |it| {
+            (it.traits, it.subject) = (Traits::CREATES, 7)
+        });
+    }
+    it.line(2).launch("k", 2);
+    if makes_kernel {
+        it.line(3).call("clReleaseKernel", 1, |it| {
+            (it.traits, it.subject) = (Traits::DESTROYS, 7)
+        });
+    }
+}
+
+#[test]
+fn a_kernel_object_goes_with_its_launch_and_the_code_around_it_stays() {
+    assert_gain("launch-bound", |it, fixed| {
+        (0..if fixed { 1 } else { 1000 }).for_each(|_| routine(it, true, 3))
+    });
+    assert_gain("object-churn", |it, fixed| {
+        (0..1000).for_each(|n| routine(it, !fixed || n == 0, 30))
+    });
+}
+
+#[test]
+fn a_context_that_takes_seconds() {
+    let finding = assert_gain("slow-build", |it, fixed| {
+        let us = if fixed { 120 * MS } else { 1700 * MS };
+        it.call("clCreateContext", us, |it| {
+            (it.traits, it.subject) = (Traits::CREATES, 1)
+        });
+        it.launch("k", MS);
+    });
+    assert_has(&finding["remedy"], "kernel cache");
+    assert_eq!(finding["is_upper_bound"], true);
+}
