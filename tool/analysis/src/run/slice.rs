@@ -21,7 +21,7 @@ pub struct Slice {
     pub rank: Option<u32>,
     /// Keeps that process, and its counterparts in later passes.
     pub pid: Option<u32>,
-    /// If `pid` is a process of another run: its [`RunFile::role`] there, which is kept here.
+    /// If `pid` is a process of another run: its [`role`](super::RunFile::role) there, which is kept here.
     pub role: Option<usize>,
     /// A position in the report's `devices`, as it is with the same `rank` and `pid`.
     pub device: Option<usize>,
