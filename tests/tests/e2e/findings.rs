@@ -168,7 +168,7 @@ fn object_churn_on_rusticl() {
         found["message"]
             .as_str()
             .unwrap()
-            .contains("anew 299 times"),
+            .contains("created 299 objects"),
         "{found:#}"
     );
     assert_eq!(finding(&twin, "object-churn"), None);

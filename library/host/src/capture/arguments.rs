@@ -71,7 +71,7 @@ impl Shadow {
             let refuse = |what: &str| Refusal(format!("argument {position} is {what}"));
             match state.settings.remove(&position) {
                 None => Err(refuse(
-                    "set by an extension, such as Intel's unified memory",
+                    "not set, or set by an extension such as Intel's unified memory",
                 ))?,
                 Some(Setting::Unsupported(what)) => Err(refuse(what))?,
                 Some(Setting::Plain(value)) => reach.add_plain(value),

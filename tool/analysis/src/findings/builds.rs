@@ -112,6 +112,6 @@ fn slow_remedy(report: &Report) -> &'static str {
         "Run it again: most runtimes cache what they compile. If this stays, keep the binaries \
          yourself and build only what is used."
     } else {
-        "The program brings binaries already. Load only those that it uses, or do more in one process."
+        "The program already loads binaries. Load only those that it uses, or do more in one process."
     }
 }

@@ -121,7 +121,7 @@ pub fn object_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
         let (made, [times, _, ns]) = remade(priced, Traits::CREATES)?;
         let name = priced.name(made);
         let message = format!(
-            "{name} made an object anew {times} times in a loop; those calls and the releases took {}.",
+            "{name} created {times} objects in a loop; those calls and the releases took {}.",
             time(ns)
         );
         let remedy =

@@ -78,10 +78,6 @@ impl Machines {
         self.0.get(host).map_or(0, |machine| machine.shift)
     }
 
-    pub fn is_aligned(&self, host: &str) -> bool {
-        self.0.get(host).is_none_or(|machine| machine.is_aligned)
-    }
-
     /// When the launcher of `manifest` started its program, if that was on `host`.
     pub fn start(&self, manifest: &Manifest, host: &str) -> Option<u64> {
         let machine = self.0.get(host)?;

@@ -158,14 +158,6 @@ impl Run {
         Ok(run)
     }
 
-    /// Whether moments on different machines can be compared. If not, only durations can.
-    pub fn machines_are_aligned(&self) -> bool {
-        let mut hosts = self.files.iter().map(|file| &file.process.host);
-        let first = hosts.clone().next();
-        hosts.clone().all(|host| Some(host) == first)
-            || hosts.all(|host| self.machines.is_aligned(host))
-    }
-
     /// `tell` gets the bytes read so far and the bytes in all. They are equal only at the end.
     pub fn on_progress(&mut self, tell: impl Fn(u64, u64) + 'static) {
         self.progress = Some(Box::new(tell));

@@ -46,7 +46,7 @@ fn builds() {
         one.short_calls("clCreateProgramWithBinary", 4, 0);
         builds([1, 2, 3, 4], 100)(one);
     });
-    assert_has(from_binaries, "brings binaries already");
+    assert_has(from_binaries, "already loads binaries");
     // The device works through them, so they cost nothing.
     assert_finds(&[], |one| {
         one.kernel("k", [0, 0, 400 * MS]);

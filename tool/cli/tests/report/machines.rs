@@ -75,7 +75,7 @@ fn machines_are_aligned_by_their_collectives() {
         let folder = job("_Z21ncclDevKernel_Genericv", ahead, 30 * MS);
         let run = Run::open(folder.path()).unwrap();
         let [first, second] = ends(&run);
-        assert!(run.machines_are_aligned() && run.warnings.is_empty());
+        assert!(run.warnings.is_empty());
         assert_eq!(first, second);
         // The first machine is busy for 85 ms, and the second for the last 55 of those.
         let time = &json(folder.path().to_str().unwrap())["time"];
@@ -88,7 +88,6 @@ fn machines_are_aligned_by_their_collectives() {
 #[test]
 fn without_collectives_a_wrong_clock_is_named_and_invents_no_gap() {
     let folder = job("k", 3000 * MS, 0);
-    assert!(!Run::open(folder.path()).unwrap().machines_are_aligned());
     let report = json(folder.path().to_str().unwrap());
     assert_has(&report["warnings"], "node1 3.00 s ahead");
     assert!(report["time"]["wall_ns"].as_u64().unwrap() < 110 * MS);
@@ -96,7 +95,7 @@ fn without_collectives_a_wrong_clock_is_named_and_invents_no_gap() {
 
     let late = job("k", 0, 30 * MS);
     let run = Run::open(late.path()).unwrap();
-    assert!(run.warnings.is_empty() && !run.machines_are_aligned());
+    assert!(run.warnings.is_empty());
 }
 
 /// Rank N has pid `first_pid` + N, and launches N + 1 kernels of `ns`. Rank 1 also uses a second GPU.
