@@ -41,7 +41,7 @@ pub struct Options {
     pub path: PathBuf,
     /// The file stays under this, and under [`MAX_BYTES`].
     pub max_bytes: Option<u64>,
-    /// A fixed interval, whatever it costs. By default it is 4 to 10 ms.
+    /// A fixed interval, whatever it costs. By default it starts at 4 ms, and grows.
     pub interval: Option<Duration>,
     /// Nothing is sampled while this is true.
     pub is_paused: Box<dyn Fn() -> bool + Send>,

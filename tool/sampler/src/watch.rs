@@ -14,6 +14,9 @@ const INTERVALS_NS: [u64; 2] = [4 * MS, 10 * MS];
 const LONGEST_INTERVAL_NS: u64 = 1000 * MS;
 /// The sampler takes at most one part in this many of the cores' time.
 const CPU_PARTS: u64 = 125;
+/// Once a run has samples enough, it takes at most one part in this many of one core's. A sample
+/// costs the thread that is sampled about as much as it costs the sampler.
+const LASTING_PARTS: u64 = 200;
 /// More cores than this do not raise its allowance.
 const COUNTED_CORES: u64 = 32;
 /// Reading the libraries' tables costs this much at first, and only once.
@@ -73,10 +76,9 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
         if spent > STARTING_NS {
             tick_cost = (31 * tick_cost + cost) / 32;
         }
-        let affordable = tick_cost * CPU_PARTS / cores.min(COUNTED_CORES);
-        let wanted = ((time - started) / 300).clamp(INTERVALS_NS[0], INTERVALS_NS[1]);
+        let wanted = interval_ns(time - started, tick_cost, cores);
         let wanted = wanted.max(watch.shared.writer.least_ns() / 2);
-        let interval = fixed.unwrap_or(wanted.max(affordable).min(LONGEST_INTERVAL_NS));
+        let interval = fixed.unwrap_or(wanted.min(LONGEST_INTERVAL_NS));
         watch.shared.interval = interval.max(1);
         // Even ticks could fall in step with the program's own rhythm.
         if watch.wait(time + fastrand::u64(interval / 2..=interval / 2 * 3), stop) {
@@ -95,6 +97,13 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
     }
     _ = watch.shared.writer.flush();
     done();
+}
+
+/// A short run needs its samples more than it needs them to be cheap.
+fn interval_ns(elapsed: u64, tick_cost: u64, cores: u64) -> u64 {
+    let affordable = tick_cost * CPU_PARTS / cores.min(COUNTED_CORES);
+    let lasting = INTERVALS_NS[1].max(tick_cost * LASTING_PARTS);
+    affordable.max((elapsed / 300).clamp(INTERVALS_NS[0], lasting))
 }
 
 fn cpu_ns() -> u64 {
@@ -211,5 +220,19 @@ impl Watch {
                 false,
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn costly_samples_become_rare_in_a_long_run_however_many_cores_there_are() {
+        let [cheap, costly] = [20_000, 250_000];
+        let at = |seconds: u64, cost, cores| interval_ns(seconds * 1000 * MS, cost, cores) / MS;
+        assert_eq!([0, 3, 60].map(|it| at(it, cheap, 16)), [4, 10, 10]);
+        assert_eq!([0, 3, 60].map(|it| at(it, costly, 16)), [4, 10, 50]);
+        assert_eq!(at(0, costly, 2), 15);
     }
 }
