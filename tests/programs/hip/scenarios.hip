@@ -215,6 +215,15 @@ void children(int count) {
   CHECK(execl(self, self, "storm", number.c_str(), nullptr));
 }
 
+// Each stream ends with several batches of reports on their way.
+void brief_streams(int count) {
+  for (int i = 0; i < count; i++) {
+    hipStream_t stream = new_stream();
+    for (int batch = 0; batch < 5; batch++) ticks(2, stream), (void)hipStreamQuery(stream);
+    CHECK(hipStreamDestroy(stream));
+  }
+}
+
 void attaches_late(int count) {
   ticks_delivered(count);
   void* library = dlopen(std::getenv("LATE_LIBRARY"), RTLD_NOW | RTLD_LOCAL);
@@ -231,7 +240,7 @@ extern "C" int run_scenario(const char* name, int number) {
       SCENARIO(abandons), SCENARIO(attaches_late), SCENARIO(children), SCENARIO(copies),
       SCENARIO(graphs),   SCENARIO(killed),        SCENARIO(launches), SCENARIO(other_tool),
       SCENARIO(pauses),   SCENARIO(second_device), SCENARIO(polls),    SCENARIO(storm),
-      SCENARIO(stuck),    SCENARIO(threads),
+      SCENARIO(stuck),    SCENARIO(threads),       SCENARIO(brief_streams),
   };
   all.at(name)(number);
   return 0;

@@ -285,6 +285,14 @@ fn another_tracer_keeps_its_ids_hooks_and_records_and_so_do_we() {
 }
 
 #[test]
+fn a_stream_is_destroyed_only_after_its_reports() {
+    for stack in stacks() {
+        let run = scenario(stack, "brief_streams", 60).traced();
+        assert_complete(&run.succeed().report(), 600);
+    }
+}
+
+#[test]
 fn a_tracer_that_uses_dlsym_shares_the_slot_and_one_that_gets_past_us_is_reported() {
     let by_handle = with_other_tool(stacks()[0], "handle");
     assert_complete(&by_handle.assert_stdout("kernels=20").report(), 30);

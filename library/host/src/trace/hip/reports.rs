@@ -264,18 +264,21 @@ impl HipTracer {
         }
     }
 
-    /// HIP 7 reads a command's stream as it reports the command, which may be after it has
-    /// destroyed the stream. So these streams, which are about to end, are reported first.
+    /// HIP reads a command's stream or its signals as it reports the command, which may be after it
+    /// has destroyed the stream. So these streams, which are about to end, are reported first.
     pub fn before_streams_end(&self, streams: &[Arc<Stream>], device: c_int) {
-        let reads_late = |it: &&Runtime| it.layout().is_some_and(|it| it.reads_streams_late);
-        let Some(runtime) = runtime().filter(reads_late) else {
+        let Some((runtime, layout)) = runtime().and_then(|it| Some((it, it.layout()?))) else {
             return;
         };
+        let is_due = |it: &&Arc<Stream>| layout.reads_streams_late || it.batch.is_owed();
         let used = || streams.iter().filter(|stream| stream.latest() != 0);
         let is_own = |it: &Stream| (it.thread, it.device.ordinal) == (os::thread_id(), device);
         // HIP is about to wait for them anyway. That may take long, so the gate stays open.
-        for stream in used().filter(|it| it.handle != PER_THREAD || is_own(it)) {
-            let handle = stream.handle.max(LEGACY);
+        for stream in (used().filter(is_due)).filter(|it| it.handle != PER_THREAD || is_own(it)) {
+            let handle = match stream.handle {
+                0 if layout.has_legacy_stream => LEGACY,
+                handle => handle,
+            };
             call::hidden(|| beside_captures(runtime, handle, Runtime::synchronize));
         }
         // HIP reports the commands of a pause too, although they have no entry.

@@ -102,7 +102,7 @@ pub struct Layout {
     pub mixes_copy_times: bool,
     /// Whether the records of a graph may name its kernels as [`Runtime::demangled`] does.
     pub demangles_graphs: bool,
-    /// Whether reporting a command may read its stream after the program's wait has returned.
+    /// Whether even a command that we do not time may have its stream read after the program's wait.
     pub reads_streams_late: bool,
     apis: Box<[Api; API_IDS as usize]>,
     status: Option<StatusWord>,
