@@ -287,8 +287,8 @@ fn another_tracer_keeps_its_ids_hooks_and_records_and_so_do_we() {
 #[test]
 fn a_stream_is_destroyed_only_after_its_reports() {
     for stack in stacks() {
-        let run = scenario(stack, "brief_streams", 60).traced();
-        assert_complete(&run.succeed().report(), 600);
+        let run = scenario(stack, "brief_streams", 190).traced();
+        assert_complete(&run.succeed().report(), 1900);
     }
 }
 
