@@ -49,7 +49,7 @@ fn has_room() -> bool {
     // SAFETY: the attributes are used only after they are filled in.
     unsafe {
         // For the main thread, the C library would read a file to find the bounds.
-        if libc::gettid() == libc::getpid() {
+        if rustix::thread::gettid().as_raw_nonzero().get() == libc::getpid() {
             return (libc::getauxval(libc::AT_RANDOM) as usize).wrapping_sub(here) < MAIN_STACK;
         }
         if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
