@@ -1,6 +1,9 @@
 /* Small programs whose host samples have a known answer. */
+#define _GNU_SOURCE
 #include "../opencl_common.h"
 #include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -60,6 +63,31 @@ static void sleeps(void) {
     use_device();
 }
 
+__attribute__((noinline)) static void *yield_for_20_ms(void *nothing) {
+    for (uint64_t start = now_ns(); now_ns() - start < 20000000;) sched_yield();
+    return nothing;
+}
+
+OWN after_waking(void) {
+    for (uint64_t start = now_ns(); now_ns() - start < 60000;) continue;
+}
+
+/* Sleeps, and then takes turns on one core, as ranks do that wait in MPI. */
+static void yields(void) {
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one));
+    for (int round = 0; round < 60; round++) {
+        pthread_t other;
+        CHECK(usleep(30000));
+        after_waking();
+        CHECK(pthread_create(&other, NULL, yield_for_20_ms, NULL));
+        yield_for_20_ms(NULL);
+        CHECK(pthread_join(other, NULL));
+    }
+    use_device();
+}
+
 /* Only root may read the memory of such a process. */
 static void secretive(void) {
     CHECK(prctl(PR_SET_DUMPABLE, 0));
@@ -71,7 +99,7 @@ static void quick(void) {}
 int main(int argc, char **argv) {
     static const struct scenario all[] = {
         SCENARIO(behind_kernel), SCENARIO(reads), SCENARIO(sleeps),
-        SCENARIO(secretive),     SCENARIO(quick), {NULL, NULL},
+        SCENARIO(secretive),     SCENARIO(quick), SCENARIO(yields), {NULL, NULL},
     };
     open_device("");
     queue = new_queue(0);

@@ -215,6 +215,15 @@ fn reading_that_never_blocks_is_still_reading() {
 }
 
 #[test]
+fn a_thread_that_switches_often_is_not_seen_only_as_it_wakes() {
+    let outcome = scene("yields").traced().succeed();
+    let report = outcome.report();
+    let [long, short] =
+        ["yield_for_20_ms", "after_waking"].map(|it| sum(&report, "idle_ns", it, &[]));
+    assert!(short < long / 3.0, "{short} against {long}; {outcome}");
+}
+
+#[test]
 fn work_behind_a_kernel_is_not_blamed_and_the_kernels_functions_are_named() {
     let outcome = scene("behind_kernel").traced().succeed();
     let report = outcome.report();

@@ -145,6 +145,7 @@ impl Thread {
         }
         self.parked = None;
         self.take_ring(&doing, process, shared);
+        let is_running = doing == Doing::Running;
         match doing {
             Doing::Ended => return false,
             Doing::Running if is_tick => self.running_without_sample(process, shared),
@@ -152,7 +153,7 @@ impl Thread {
             _ => {}
         }
         if is_tick {
-            self.tend_ring(process, shared);
+            self.tend_ring(is_running, process, shared);
         }
         true
     }
@@ -283,8 +284,9 @@ impl Thread {
     }
 
     /// A thread that switches often has a ring only for one sample at a time, which comes at a
-    /// random moment within its next few turns.
-    fn tend_ring(&mut self, process: &Process, shared: &mut Shared) {
+    /// random moment within its next few turns. Asked of a blocked thread, that would always show
+    /// the code that follows its waking.
+    fn tend_ring(&mut self, is_running: bool, process: &Process, shared: &mut Shared) {
         let is_single = self.switches_often();
         let (period, worth_ns) = match is_single {
             true => (
@@ -300,7 +302,8 @@ impl Thread {
             }
             _ => {}
         }
-        let is_wanted = self.ring.is_none() && self.unclaimed.running > worth_ns as i64;
+        let is_due = self.ring.is_none() && self.unclaimed.running > worth_ns as i64;
+        let is_wanted = is_due && (is_running || !is_single);
         if is_wanted && shared.spare_rings > 0 && !shared.is_perf_refused {
             match Ring::open(self.task.thread, period, is_single) {
                 Ok(ring) => {
