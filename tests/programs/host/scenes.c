@@ -63,9 +63,17 @@ static void sleeps(void) {
     use_device();
 }
 
-__attribute__((noinline)) static void *yield_for_20_ms(void *nothing) {
-    for (uint64_t start = now_ns(); now_ns() - start < 20000000;) sched_yield();
+static int there[2], back[2];
+
+static void *echo(void *nothing) {
+    for (char byte; read(there[0], &byte, 1) == 1;) CHECK(write(back[1], &byte, 1) != 1);
     return nothing;
+}
+
+OWN exchange(void) {
+    char byte = 0;
+    for (int turn = 0; turn < 6000; turn++)
+        CHECK(write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1);
 }
 
 OWN after_waking(void) {
@@ -73,17 +81,16 @@ OWN after_waking(void) {
 }
 
 /* Sleeps, and then takes turns on one core, as ranks do that wait in MPI. */
-static void yields(void) {
+static void switches(void) {
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
     CHECK(sched_setaffinity(0, sizeof one, &one));
+    pthread_t other;
+    CHECK(pipe(there) || pipe(back) || pthread_create(&other, NULL, echo, NULL));
     for (int round = 0; round < 60; round++) {
-        pthread_t other;
         CHECK(usleep(30000));
         after_waking();
-        CHECK(pthread_create(&other, NULL, yield_for_20_ms, NULL));
-        yield_for_20_ms(NULL);
-        CHECK(pthread_join(other, NULL));
+        exchange();
     }
     use_device();
 }
@@ -99,7 +106,7 @@ static void quick(void) {}
 int main(int argc, char **argv) {
     static const struct scenario all[] = {
         SCENARIO(behind_kernel), SCENARIO(reads), SCENARIO(sleeps),
-        SCENARIO(secretive),     SCENARIO(quick), SCENARIO(yields), {NULL, NULL},
+        SCENARIO(secretive),     SCENARIO(quick), SCENARIO(switches), {NULL, NULL},
     };
     open_device("");
     queue = new_queue(0);

@@ -216,11 +216,10 @@ fn reading_that_never_blocks_is_still_reading() {
 
 #[test]
 fn a_thread_that_switches_often_is_not_seen_only_as_it_wakes() {
-    let outcome = scene("yields").traced().succeed();
+    let outcome = scene("switches").traced().succeed();
     let report = outcome.report();
-    let [long, short] =
-        ["yield_for_20_ms", "after_waking"].map(|it| sum(&report, "idle_ns", it, &[]));
-    assert!(short < long / 3.0, "{short} against {long}; {outcome}");
+    let [long, short] = ["exchange", "after_waking"].map(|it| sum(&report, "idle_ns", it, &[]));
+    assert!(short < long / 8.0, "{short} against {long}; {outcome}");
 }
 
 #[test]
