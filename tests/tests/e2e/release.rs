@@ -72,7 +72,7 @@ fn json_keeps_its_keys_and_values() {
     let folder = beside_recordings();
     let first = ["passes", "hip-graphs", "hip-killed", "sampled", "ranks"];
     let second = ["calls", "overhead", "overwritten", "paused", "hip-calls"];
-    let reports = [first, second]
+    let reports = [&first[..], &second, &["bursts"]]
         .concat()
         .into_iter()
         .map(|name| (format!("{name}/report"), format!("report {name} -f json")));
