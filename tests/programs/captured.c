@@ -1,5 +1,6 @@
 /* Launches to capture and replay: captured SCENARIO [PLATFORM]. Each prints a sum of its results. */
 #include "opencl_common.h"
+#include <CL/cl_gl.h>
 
 enum { N = 4096 };
 
@@ -147,9 +148,9 @@ static void blur(void) {
 static const char *ADD = "kernel void add(global uint *to, global const uint *from) {\n"
                          "  to[get_global_id(0)] += from[get_global_id(0)];\n}";
 
-static void shared_memory(int holds_pointer) {
+static void shared_memory(cl_svm_mem_flags flags, int holds_pointer) {
     cl_kernel kernel = build(ADD, "", "add");
-    cl_uint *all = clSVMAlloc(context, CL_MEM_READ_WRITE, sizeof numbers, 0);
+    cl_uint *all = clSVMAlloc(context, CL_MEM_READ_WRITE | flags, sizeof numbers, 0);
     if (holds_pointer) memcpy(numbers, &all, sizeof all);
     CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, all, numbers, sizeof numbers, 0, NULL, NULL));
     CHECK(clSetKernelArgSVMPointer(kernel, 0, all + N + 3));
@@ -159,8 +160,9 @@ static void shared_memory(int holds_pointer) {
     print_numbers(N);
 }
 
-static void svm(void) { shared_memory(0); }
-static void svm_with_pointers(void) { shared_memory(1); }
+static void svm(void) { shared_memory(0, 0); }
+static void svm_with_pointers(void) { shared_memory(0, 1); }
+static void svm_with_atomics(void) { shared_memory(CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS, 0); }
 
 /* Two units, a header given by name, and `on_disk.h` from the directory `headers`. */
 static void linked(void) {
@@ -303,11 +305,125 @@ static void unstable(void) {
                   "", "add"));
 }
 
+/* Launches a kernel whose second parameter is `second`, which is set to the object `handle`. */
+static void run_with(const char *second, const char *body, void *handle) {
+    char source[300];
+    snprintf(source, sizeof source, "kernel void odd(global uint *out, %s) { %s }", second, body);
+    cl_kernel kernel = build(source, strstr(source, "queue") || strstr(source, "pipe") ? "-cl-std=CL2.0" : "", "odd");
+    cl_mem out = filled(0, N);
+    SET(kernel, 0, out);
+    SET(kernel, 1, handle);
+    run(kernel, 64, 64);
+    /* Such a launch never ends on the simulator, which does not run the runtime's scheduler. */
+    if (strstr(body, "enqueue_kernel")) _Exit(0);
+    print(out, N);
+}
+
+static cl_command_queue device_queue(cl_queue_properties flags) {
+    flags |= CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    const cl_queue_properties properties[] = {CL_QUEUE_PROPERTIES, flags, 0};
+    return CHECKED(clCreateCommandQueueWithProperties(context, device, properties, &status));
+}
+
+#define ENQUEUE(queue) "enqueue_kernel(" queue ", CLK_ENQUEUE_FLAGS_NO_WAIT, ndrange_1D(1), ^{ out[0]++; });"
+
+static void given_queue(void) { run_with("queue_t queue", ENQUEUE("queue"), device_queue(0)); }
+
+static void default_queue(void) {
+    device_queue(CL_QUEUE_ON_DEVICE_DEFAULT);
+    run_with("ulong unused", ENQUEUE("get_default_queue()"), NULL);
+}
+
+static void unused_queue(void) {
+    device_queue(CL_QUEUE_ON_DEVICE_DEFAULT);
+    run_with("ulong value", "out[0] = value;", NULL);
+}
+
+static void piped(void) {
+    run_with("write_only pipe uint to", "write_pipe(to, out);", CHECKED(clCreatePipe(context, 0, 4, 64, NULL, &status)));
+}
+
+static void mipmap(void) {
+    const cl_image_desc levels = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 16, .image_height = 16, .num_mip_levels = 3};
+    run_with("read_only image2d_t in", "out[0] = read_imageui(in, (int2)0).x;", image(0, CL_UNSIGNED_INT8, levels));
+}
+
+static void opengl(void) {
+    run_with("global uint *in", "out[0] = in[0];", CHECKED(clCreateFromGLBuffer(context, CL_MEM_READ_WRITE, 1, &status)));
+}
+
+static void system_svm(void) {
+    cl_kernel kernel = build(ADD, "", "add");
+    CHECK(clSetKernelArgSVMPointer(kernel, 0, numbers));
+    CHECK(clSetKernelArgSVMPointer(kernel, 1, numbers + N));
+    run(kernel, N, 64);
+    CHECK(clFinish(queue));
+    print_numbers(N);
+}
+
+static void system_svm_allowed(void) {
+    cl_kernel kernel = build(ADD, "", "add");
+    const cl_bool yes = CL_TRUE;
+    CHECK(clSetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM, sizeof yes, &yes));
+    run_add(kernel);
+}
+
+/* The second launch depends on what the first left in a variable at program scope. */
+static void variables(void) {
+    cl_kernel kernel = build("global uint calls;\n"
+                             "kernel void add(global uint *to, global const uint *from) {\n"
+                             "  if (get_global_id(0) == 0) to[0] = ++calls;\n}",
+                             "-cl-std=CL3.0", "add");
+    run_add(kernel);
+    run_add(kernel);
+}
+
+/* Launch 2 is queued behind launch 1. The other two follow a pause, and while they run the host
+ * computes, and then sleeps. */
+static void paced(void) {
+    cl_kernel kernel = build("kernel void steps(global uint *x) {\n"
+                             "  for (int i = 0; i < 20000; i++) x[get_global_id(0)] *= x[get_global_id(0)] + i;\n}",
+                             "", "steps");
+    cl_mem x = filled(0, N);
+    cl_event gate = new_gate(), event;
+    const struct timespec pause = {0, 30000000};
+    const size_t items = N;
+    SET(kernel, 0, x);
+    for (int i = 0; i < 2; i++) CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 1, &gate, NULL));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    for (int sleeps = 0; sleeps < 2; sleeps++) {
+        CHECK(clFinish(queue));
+        nanosleep(&pause, NULL);
+        CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event));
+        CHECK(clFlush(queue));
+        for (cl_int state = CL_QUEUED; state > CL_COMPLETE;) {
+            if (sleeps) nanosleep(&pause, NULL);
+            CHECK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
+        }
+    }
+    print(x, N);
+}
+
+/* For CPUs: it ends only where its buffer has this address, and so not in a replay. */
+static void endless_replay(void) {
+    static _Alignas(4096) cl_uint own[N] = {1};
+    cl_kernel kernel = build("kernel void stay(volatile global uint *x, ulong at) { while ((ulong)x != at && *x) {} }", "", "stay");
+    cl_mem x = CHECKED(clCreateBuffer(context, CL_MEM_USE_HOST_PTR, sizeof own, own, &status));
+    const cl_ulong at = (uintptr_t)own;
+    SET(kernel, 0, x);
+    SET(kernel, 1, at);
+    run(kernel, 1, 1);
+    print(x, 1);
+}
+
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
         SCENARIO(arguments), SCENARIO(images), SCENARIO(svm),        SCENARIO(svm_with_pointers),
         SCENARIO(linked),    SCENARIO(cached), SCENARIO(gated),      SCENARIO(reduction),
         SCENARIO(search),    SCENARIO(unstable), SCENARIO(arithmetic), SCENARIO(blur),
+        SCENARIO(given_queue), SCENARIO(default_queue), SCENARIO(unused_queue), SCENARIO(piped),
+        SCENARIO(mipmap),    SCENARIO(opengl), SCENARIO(system_svm), SCENARIO(system_svm_allowed),
+        SCENARIO(variables), SCENARIO(svm_with_atomics), SCENARIO(paced), SCENARIO(endless_replay),
         {NULL, NULL}};
     for (int i = 0; i < 2 * N; i++) numbers[i] = 3 * i + 1;
     open_context(argc > 2 ? argv[2] : "");

@@ -136,6 +136,12 @@ impl Run {
         )
     }
 
+    /// The same for PoCL 7, and `pocl7` in the test's name.
+    pub fn pocl7(program: impl Into<Program>) -> Self {
+        let vendors = paths::vendors_of("pocl7/lib/libpocl.so.2", "cargo xtask pocl7");
+        Self::pocl(program).env("OCL_ICD_VENDORS", vendors)
+    }
+
     /// A program on AMD's runtimes over simulated `gpus`, such as `gfx90a` or `gfx90a,gfx1100`.
     pub fn sim(gpus: &str, program: impl Into<Program>) -> Self {
         let simulator = Some(Simulator {

@@ -29,6 +29,7 @@ usage: cargo xtask TASK
   dist [--from PROFILE]        pack the wheel, .deb and tarball; --from takes target/PROFILE as it is
   hardware [FILTER]            check counts, verdicts and costs on the first GPU, AMD's or NVIDIA's
   intel                        run the tests on Intel's OpenCL runtime for CPUs; needs micromamba
+  pocl7                        the same on PoCL 7
   bench                        measure the overhead";
 
 fn main() -> ExitCode {
@@ -41,7 +42,8 @@ fn main() -> ExitCode {
         ["setup"] => test::prepare(&STACKS).map(drop),
         ["bench", ref rest @ ..] => bench::run(rest),
         ["hardware", ref filters @ ..] => hardware(filters),
-        ["intel"] => intel(),
+        ["intel"] => on_runtime("intel", "intel-opencl-rt"),
+        ["pocl7"] => on_runtime("pocl7", "pocl-cpu=7"),
         ["build"] => build(),
         ["dist"] => build().and_then(|()| dist::pack("release", &dist::build_portable()?)),
         ["dist", "--from", profile] => dist::pack(profile, &shell::target(profile)),
@@ -77,11 +79,14 @@ fn hardware(filters: &[&str]) -> Result {
     .run()
 }
 
-fn intel() -> Result {
+/// Runs the tests that have `name` in theirs, on a runtime that Debian does not have.
+fn on_runtime(name: &str, package: &str) -> Result {
     setup::packages("demo")?;
-    setup::intel()?;
+    setup::conda(package, name)?;
     cargo("build --locked --workspace").run()?;
-    cargo("test --locked --workspace --test e2e -- --ignored intel").run()
+    cargo("test --locked --workspace --test e2e -- --ignored")
+        .arg(name)
+        .run()
 }
 
 fn build() -> Result {

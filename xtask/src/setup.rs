@@ -95,11 +95,6 @@ fn unpack(package: &str, files: &str, folder: &str) -> Result {
     Ok(fs::rename(&work, done)?)
 }
 
-/// Installs Intel's OpenCL runtime for CPUs into `target/intel`. Debian does not have it.
-pub fn intel() -> Result {
-    conda("intel-opencl-rt", "intel").map(drop)
-}
-
 pub fn has_micromamba() -> bool {
     command("micromamba").arg("--version").read().is_ok()
 }

@@ -25,6 +25,8 @@ pub struct Capture {
     pub device: String,
     /// How long it ran in the program, if the runtime said.
     pub original_ns: Option<u64>,
+    /// What went on around it then. `None` if that time is from the run that saved it.
+    pub pace: Option<Pace>,
     /// Work-items in each of one to three dimensions.
     pub global: Vec<usize>,
     pub offset: Vec<usize>,
@@ -36,6 +38,21 @@ pub struct Capture {
     pub run: Option<RunTotals>,
     /// The CRC-32 of every file that replay relies on.
     pub checksums: BTreeMap<String, u32>,
+}
+
+/// A launch's time depends on this. An idle GPU counts some microseconds of latency into it, and
+/// a CPU device has one core less while the host computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pace {
+    /// How long the device had run no kernel; 0 if the launch was queued behind other work.
+    pub idle_ns: u64,
+    /// How long the thread that enqueued it computed while it ran.
+    pub busy_ns: u64,
+}
+
+impl Pace {
+    /// A longer pause slows a launch no further.
+    pub const LONGEST_IDLE_NS: u64 = 20_000_000;
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

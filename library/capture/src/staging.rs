@@ -37,6 +37,8 @@ pub struct Staged {
     pub has_variables: bool,
     /// How long saving the launch held its queue up.
     pub delay_ns: u64,
+    /// The CPU time of the thread that enqueued it, from then until its outputs were read.
+    pub computed_ns: u64,
 }
 
 /// How a program was built. Its files are in [`PROGRAMS`].

@@ -3,27 +3,38 @@
 use serde_json::{Value, json};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use wavemeter_tests::{
-    Folder, Outcome, Run, artifact, c_program, python, repository, tool, wavemeter,
+    Compile, Folder, Outcome, Run, Signal, artifact, c_program, python, repository, stacks, tool,
+    wait_until, wavemeter,
 };
 
 const CAPTURE: &str = "wavemeter-capture";
+const FIRST: [&str; 4] = ["--kernel", ".", "--launch", "1"];
 const BINARY_SEARCH: &str = "int at = 0; for (int step = count / 2; step; step /= 2) at += step * (sorted[at + step] <= wanted);";
 const LINEAR_SEARCH: &str = "int at = 0;\n  while (sorted[at] < wanted) at++;";
 
 fn capture(folder: &Folder, flags: &[&str], scenario: &str) -> Outcome {
-    let run = wavemeter(["capture"]).args(flags).arg("--");
-    run.arg(c_program("captured.c"))
-        .arg(scenario)
+    capturing(Run::pocl(artifact("wavemeter")), flags, scenario)
         .in_folder(folder)
         .finish()
+}
+
+fn capturing(wavemeter: Run, flags: &[&str], scenario: &str) -> Run {
+    let run = wavemeter.arg("capture").args(flags).arg("--");
+    run.arg(c_program("captured.c")).arg(scenario)
+}
+
+fn entries(folder: &Folder) -> Vec<String> {
+    let entries = folder.path().read_dir().unwrap();
+    Vec::from_iter(entries.map(|it| it.unwrap().file_name().to_string_lossy().into()))
 }
 
 /// Captures in one run, which must print what the program prints without wavemeter.
 fn captured(scenario: &str) -> Folder {
     let folder = Folder::new();
     folder.write("headers/on_disk.h", "#define EXTRA 0.5f\n");
-    let outcome = capture(&folder, &["--kernel", ".", "--launch", "1"], scenario);
+    let outcome = capture(&folder, &FIRST, scenario);
     let plain = Run::pocl(c_program("captured.c"))
         .arg(scenario)
         .in_folder(&folder)
@@ -148,15 +159,20 @@ fn the_source_of_a_cached_binary_is_found_if_either_run_had_it() {
 #[test]
 fn what_cannot_be_captured_is_refused_by_name_and_leaves_nothing() {
     let folder = Folder::new();
-    let first = ["--kernel", ".", "--launch", "1"];
+    let layer = Compile::new("sharing_layer.c").library();
     for (flags, scenario, cause) in [
         (
-            &first[..],
+            &FIRST[..],
             "svm_with_pointers",
             "add: its data holds SVM pointers",
         ),
+        (&FIRST, "svm_with_atomics", "argument 0 is SVM with atomics"),
+        (&FIRST, "system_svm", "argument 0 is system SVM"),
+        (&FIRST, "system_svm_allowed", "add: it uses system SVM"),
+        (&FIRST, "opengl", "argument 1 is shared with OpenGL"),
+        (&FIRST, "mipmap", "odd: it uses a mipmapped"),
         (
-            &[&first[..], &["--max-size", "1K"]].concat(),
+            &[&FIRST[..], &["--max-size", "1K"]].concat(),
             "svm",
             "reach 32768 bytes",
         ),
@@ -165,11 +181,132 @@ fn what_cannot_be_captured_is_refused_by_name_and_leaves_nothing() {
         (&["--kernel", "("], "svm", "not a regular expression"),
         (&["-o", "/usr"], "svm", "exists and is not a capture"),
     ] {
-        capture(&folder, flags, scenario)
-            .assert_code(2)
-            .assert_stderr(cause);
+        let run = capturing(Run::pocl(artifact("wavemeter")), flags, scenario);
+        let outcome = run.env("OPENCL_LAYERS", &layer).in_folder(&folder).finish();
+        outcome.assert_code(2).assert_stderr(cause);
     }
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    assert_eq!(entries(&folder), [""; 0]);
+}
+
+#[test]
+fn device_queues_pipes_and_hip_are_refused_on_amds_runtime() {
+    let command = || Run::sim("gfx90a", artifact("wavemeter"));
+    for (scenario, code, said) in [
+        (
+            "given_queue",
+            2,
+            "argument 1 is a queue for device-side enqueue",
+        ),
+        (
+            "default_queue",
+            2,
+            "may use the default queue for device-side enqueue",
+        ),
+        ("unused_queue", 0, "saved launch 1"),
+        ("piped", 2, "argument 1 is a pipe"),
+    ] {
+        let outcome = capturing(command(), &FIRST, scenario).finish();
+        outcome.assert_code(code).assert_stderr(said);
+    }
+    for flags in [&[][..], &FIRST] {
+        let program = Compile::hip_scenarios(stacks()[0]).program();
+        let run = command().arg("capture").args(flags).arg("--").arg(program);
+        let outcome = run.args(["storm", "3"]).finish();
+        outcome.assert_code(2).assert_stderr("it is a HIP kernel");
+        assert_eq!(entries(&outcome.folder), [""; 0]);
+    }
+}
+
+#[test]
+fn a_signal_leaves_nothing_behind() {
+    let command = || Run::pocl(artifact("wavemeter"));
+    for signal in [Signal::INT, Signal::TERM] {
+        let running = capturing(command(), &FIRST, "endless_replay").spawn();
+        running.wait_for("checking that it replays");
+        match signal == Signal::INT {
+            true => running.signal_group(signal),
+            false => running.signal(signal),
+        }
+        let outcome = running.finish();
+        assert_eq!(outcome.status.signal(), Some(signal.as_raw()), "{outcome}");
+        assert_eq!(entries(&outcome.folder), [""; 0]);
+    }
+
+    let (folder, fixture) = (
+        Folder::new(),
+        repository("tool/replay/tests/fixtures/version-1-linked"),
+    );
+    let source = Folder::new();
+    let endless = "kernel void scale(volatile global float *x) { while (*x || !*x) {} }";
+    let run = command()
+        .arg("replay")
+        .arg(fixture)
+        .args(["-o", "page.html", "--source"]);
+    let run = run
+        .arg(source.write("endless.cl", endless))
+        .env("TMPDIR", folder.path());
+    let running = run.in_folder(&folder).spawn();
+    wait_until("the variant has a directory", || {
+        let is_filled = |name: &String| folder.join(name).read_dir().is_ok_and(|it| it.count() > 0);
+        entries(&folder).iter().any(is_filled)
+    });
+    running.signal_group(Signal::INT);
+    assert_eq!(running.finish().status.signal(), Some(Signal::INT.as_raw()));
+    assert_eq!(entries(&folder), [""; 0]);
+}
+
+#[test]
+fn a_launch_is_replayed_at_the_pace_that_it_had() {
+    let folder = Folder::new();
+    let [queued, beside_work, beside_sleep] = ["2", "3", "4"].map(|launch| {
+        capture(&folder, &["--launch", launch], "paced").assert_code(0);
+        ["idle_ns", "busy_ns"].map(|key| manifest(&folder)["pace"][key].as_u64().unwrap())
+    });
+    let idle = [queued, beside_work, beside_sleep].map(|[idle, _]| idle);
+    assert_eq!(idle, [0, 20_000_000, 20_000_000]);
+    // These are CPU times, which other jobs do not change.
+    assert!(
+        beside_work[1] > 5 * beside_sleep[1],
+        "{beside_work:?} {beside_sleep:?}"
+    );
+
+    let run = Run::pocl(artifact("wavemeter")).args(["replay", "--options", ""]);
+    let report = run.traced().in_folder(&folder).succeed().report();
+    let (launches, idle) = (
+        report.kernel("steps").calls,
+        &report.json["time"]["idle_ns"],
+    );
+    let idle: u64 = idle
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(Value::as_u64)
+        .sum();
+    // Only the few launches whose outputs are checked have no pause.
+    assert!(
+        launches > 17 && idle > (launches - 8) * 20_000_000,
+        "{launches} {idle}"
+    );
+}
+
+#[test]
+#[ignore = "needs PoCL 7; run `cargo xtask pocl7`"]
+fn pocl7_gives_lines_and_reports_variables() {
+    let command = || Run::pocl7(artifact("wavemeter"));
+    let folder = capturing(command(), &[], "search").succeed().folder;
+    let run = command().args(["replay", "--format", "json"]);
+    let replayed: Value = serde_json::from_str(&run.in_folder(&folder).succeed().stdout).unwrap();
+    let line = &replayed["lines"][0];
+    assert!(
+        line["line"] == 5 && line["share"].as_f64() > Some(0.8),
+        "{replayed:#}"
+    );
+    for launch in ["1", "2"] {
+        let outcome = capturing(command(), &["--launch", launch], "variables").finish();
+        outcome
+            .assert_code(2)
+            .assert_stderr("variables at program scope");
+    }
 }
 
 #[test]
@@ -262,7 +399,7 @@ fn a_reduction_keeps_its_group_size() {
 #[test]
 fn a_launch_that_differs_from_itself_is_called_unstable() {
     let folder = Folder::new();
-    capture(&folder, &["--kernel", ".", "--launch", "1"], "unstable").assert_stderr("unstable");
+    capture(&folder, &FIRST, "unstable").assert_stderr("unstable");
     let screen = wavemeter(["replay", "--group", "32"])
         .in_folder(&folder)
         .succeed();
@@ -271,14 +408,18 @@ fn a_launch_that_differs_from_itself_is_called_unstable() {
         .assert_stdout("Keep the kernel as it is");
 }
 
+/// Release 0.2.0 wrote the last two, and a build before it the first. Never write them again.
 #[test]
-fn a_capture_of_version_1_still_replays() {
-    let fixture = repository("tool/replay/tests/fixtures/version-1");
-    let replayed = replay(
-        &Folder::new(),
-        &[fixture.to_str().unwrap(), "--options", ""],
-    );
-    assert_eq!(replayed["outputs"], "identical");
+fn captures_of_version_1_still_replay() {
+    for name in ["version-1", "version-1-arguments", "version-1-linked"] {
+        let fixture = repository("tool/replay/tests/fixtures").join(name);
+        let replayed = replay(
+            &Folder::new(),
+            &[fixture.to_str().unwrap(), "--options", ""],
+        );
+        assert_eq!(replayed["outputs"], "identical", "{name}");
+        assert!(replayed["original_ns"].is_u64() && replayed["run"]["launches"].is_u64());
+    }
 }
 
 #[test]
@@ -303,9 +444,8 @@ fn launches_of_programs_that_others_wrote_replay() {
 #[test]
 fn amds_runtime_takes_the_calls_and_gives_counters() {
     let (folder, command) = (Folder::new(), || Run::sim("gfx90a", artifact("wavemeter")));
-    let run = command().args(["capture", "--kernel", ".", "--launch", "1", "--"]);
-    let run = run.arg(c_program("captured.c")).arg("reduction");
-    run.in_folder(&folder)
+    capturing(command(), &FIRST, "reduction")
+        .in_folder(&folder)
         .succeed()
         .assert_stderr("saved launch 1 of partial");
     let run = command().args(["replay", "--format", "json", "--pmc", "SQ_WAVES"]);

@@ -49,7 +49,9 @@ fn a_replay_finds_the_slow_line_and_counts_flops() {
     let mut checks = Checks::default();
     let number = |value: &Value| value.as_f64().unwrap_or(f64::NAN);
     let [search, arithmetic] = ["search", "arithmetic"].map(|it| replayed(it, &[], &[]));
-    for replay in [&search, &arithmetic] {
+    let [queued, after_pause] =
+        ["2", "3"].map(|it| replayed("paced", &["--launch", it], &["--options", ""]));
+    for replay in [&search, &arithmetic, &queued, &after_pause] {
         let what = format!("nanoseconds of {}", replay["kernel"]);
         checks.near(
             &what,

@@ -17,6 +17,7 @@ mod replay;
 mod report;
 mod rocm;
 mod run;
+mod scratch;
 mod screen;
 mod summary;
 

@@ -1,6 +1,7 @@
 //! `wavemeter replay`: the flags, the progress line, and the screen.
 
 use crate::capture::DEFAULT_DIRECTORY;
+use crate::scratch::Scratch;
 use crate::screen::{self, ACCENT, BAD, BOLD, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
 use anyhow::{Context, Result};
 use std::io::{self, IsTerminal, Write};
@@ -86,7 +87,13 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let create = |path: &PathBuf| {
         Output::create(path).with_context(|| format!("cannot write {}", path.display()))
     };
-    let mut output = path.as_ref().map_or_else(|| Ok(Output::stdout()), create)?;
+    // A wrong path is reported at once, but no draft lies there for Ctrl-C to leave behind.
+    path.iter()
+        .filter(|it| !it.exists() || it.is_file() || it.is_dir())
+        .try_for_each(|it| create(it).map(drop))?;
+    let scratch = Scratch::new(&std::env::temp_dir(), "wavemeter-replay-");
+    let scratch = scratch.context("cannot make a temporary directory; set TMPDIR")?;
+    _ = tempfile::env::override_temp_dir(scratch.path());
     let options = Options {
         device: args.device,
         pmc: args.pmc,
@@ -109,6 +116,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         Format::Json => serde_json::to_string_pretty(&replay)? + "\n",
         Format::Html => html::page(&stored, &replay)?,
     };
+    let mut output = path.as_ref().map_or_else(|| Ok(Output::stdout()), create)?;
     output.write_all(text.as_bytes())?;
     output.finish()?;
     if let Some(path) = path {

@@ -4,7 +4,7 @@ use crate::compare::Outputs;
 use crate::model::{Replay, Trial};
 use crate::store::Stored;
 use wavemeter_analysis::{Verdict, text};
-use wavemeter_capture::RunTotals;
+use wavemeter_capture::{RunTotals, Storage};
 
 /// A kernel with less than one part in so many of the run is not worth tuning.
 const MINOR_PART: u64 = 50;
@@ -76,11 +76,12 @@ const STALLS: [(&str, &str, &str); 14] = [
 ];
 
 /// What the counters say is wasted, at the thresholds of the findings of the same kind.
-fn waste(replay: &Replay) -> Option<&'static str> {
+fn waste(replay: &Replay, has_buffers: bool) -> Option<&'static str> {
     let counter = |name: &str| replay.counters.get(name).copied();
     let below = |name, limit| counter(name).is_some_and(|percent| percent < limit);
     // Work-items that all read one address look scattered too, but move next to nothing.
-    if below("CoalescingShare", 75.0) && !below("CacheShareL2", 5.0) {
+    // So do reads of images, whose layout the kernel does not choose.
+    if has_buffers && below("CoalescingShare", 75.0) && !below("CacheShareL2", 5.0) {
         Some("Its accesses are scattered: let get_global_id(0) run along consecutive addresses.")
     } else if counter("BankConflictShare").is_some_and(|percent| percent >= 10.0) {
         Some("It has bank conflicts: pad the rows of the local arrays.")
@@ -109,7 +110,7 @@ pub fn advise(replay: &Replay, stored: &Stored) -> Vec<String> {
         ));
     }
     if replay.is_search {
-        advice.extend(diagnosis(replay));
+        advice.extend(diagnosis(replay, stored));
     }
     let is_faster = |trial: &&Trial| trial.speedup.is_some_and(|it| it.beats_noise());
     let rounds = |trial: &&Trial| trial.outputs.outputs == Outputs::Close && trial.doubt.is_none();
@@ -156,7 +157,9 @@ pub fn advise(replay: &Replay, stored: &Stored) -> Vec<String> {
     advice
 }
 
-fn diagnosis(replay: &Replay) -> Option<String> {
+fn diagnosis(replay: &Replay, stored: &Stored) -> Option<String> {
+    let mut memory = stored.capture.memory.iter();
+    let has_buffers = memory.any(|it| !matches!(it.storage, Storage::Image(_)));
     let hottest = replay.lines.first();
     let stalled = hottest.and_then(|line| STALLS.iter().find(|(name, ..)| *name == line.stall));
     let bounded = replay.bound.as_ref().map(|bound| match bound.verdict {
@@ -168,7 +171,9 @@ fn diagnosis(replay: &Replay) -> Option<String> {
             "Give the device more to do at once: more groups, or independent loads."
         }
     });
-    let remedy = waste(replay).or(stalled.map(|it| it.2)).or(bounded);
+    let remedy = waste(replay, has_buffers)
+        .or(stalled.map(|it| it.2))
+        .or(bounded);
     let place = hottest.map(|line| {
         format!(
             "Start at {}:{}, which has {:.0}% of the samples.",
@@ -199,8 +204,12 @@ fn gain(replay: &Replay, trial: &Trial) -> String {
 fn share_of_run(replay: &Replay, ns: u64) -> String {
     let wall = replay.run.as_ref().map_or(0, |run| run.wall_ns);
     let percent = 100.0 * ns as f64 / wall.max(ns).max(1) as f64;
+    let percent = match percent {
+        ..1.0 => "under 1".into(),
+        _ => format!("{percent:.0}"),
+    };
     format!(
-        "{} of the program's {} ({percent:.0}%)",
+        "{} of the program's {} ({percent}%)",
         text::time(ns),
         text::time(wall)
     )

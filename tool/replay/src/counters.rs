@@ -1,9 +1,9 @@
 //! A launch's counters and verdict, from `wavemeter run --pmc` on a worker that only launches.
 
-use crate::worker::Setup;
+use crate::worker::{Setup, dependent};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use wavemeter_analysis::report::Number;
 use wavemeter_analysis::{Bound, Run};
 
@@ -20,7 +20,7 @@ pub struct Counted {
 pub fn count(mut setup: Setup, kernel: &str, names: &[String]) -> Result<Counted> {
     setup.launches = Some(LAUNCHES);
     let (directory, worker) = (tempfile::tempdir()?, setup.command_line()?);
-    let mut run = Command::new(&worker[0]);
+    let mut run = dependent(&worker[0]);
     run.args([
         "run",
         "--kernel-iteration-range",

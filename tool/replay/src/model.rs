@@ -7,6 +7,10 @@ use std::collections::BTreeMap;
 use wavemeter_analysis::{Bound, text};
 use wavemeter_capture::RunTotals;
 
+/// A replay's time should be this close to the original's, if that is not short.
+const SAME_TIME: f64 = 0.05;
+const SHORT_NS: u64 = 100_000;
+
 #[derive(Debug, Default, Serialize)]
 pub struct Replay {
     pub kernel: String,
@@ -18,6 +22,8 @@ pub struct Replay {
     pub original_ns: Option<u64>,
     /// The median. `None` if the launch failed.
     pub replay_ns: Option<u64>,
+    /// From the 10th percentile to the 90th.
+    pub replay_range_ns: Option<[u64; 2]>,
     /// Against the outputs that were captured.
     #[serde(flatten)]
     pub outputs: Comparison,
@@ -127,6 +133,24 @@ impl Replay {
         ))
     }
 
+    /// Why the replay's time is not the original's, if it is not.
+    pub(crate) fn explain_time(&self) -> Option<String> {
+        let (original, [low, high]) = (self.original_ns?, self.replay_range_ns?);
+        let is_same = (self.replay_ns? as f64 / original as f64 - 1.0).abs() <= SAME_TIME;
+        if is_same || original < SHORT_NS || self.device != self.captured_on {
+            return None;
+        }
+        let cause = match (low..=high).contains(&original) {
+            true => "so the difference from the program is noise",
+            false => {
+                "so the program's met other conditions, such as other data in the caches, new \
+                 memory, or other work on the device"
+            }
+        };
+        let (low, high) = (text::time(low), text::time(high));
+        Some(format!("most launches here take {low} to {high}, {cause}"))
+    }
+
     pub fn describe_bound(&self) -> Option<String> {
         let bound = self.bound.as_ref()?;
         let sides = [
@@ -160,4 +184,20 @@ impl Replay {
             changes => changes,
         }
     }
+}
+
+#[test]
+fn a_time_that_is_not_the_original_s_is_explained() {
+    let note = |original_ns| {
+        let replay = Replay {
+            original_ns: Some(original_ns),
+            replay_ns: Some(1_000_000),
+            replay_range_ns: Some([900_000, 1_300_000]),
+            ..Replay::default()
+        };
+        replay.explain_time()
+    };
+    assert_eq!(note(1_040_000), None);
+    assert!(note(1_200_000).is_some_and(|it| it.ends_with("is noise")));
+    assert!(note(2_000_000).is_some_and(|it| it.contains("900 µs to 1.30 ms, so the program's")));
 }

@@ -22,6 +22,13 @@ pub fn median(times: impl IntoIterator<Item = u64>) -> Option<u64> {
     times.get(times.len() / 2).copied()
 }
 
+/// From the 10th percentile to the 90th.
+pub fn usual_range(mut times: Vec<u64>) -> Option<[u64; 2]> {
+    times.sort_unstable();
+    let tenth = times.len() / 10;
+    Some([*times.get(tenth)?, times[times.len() - 1 - tenth]])
+}
+
 impl Speedup {
     /// Each pair is the time of the unchanged launch, and that of the variant.
     pub(crate) fn of(pairs: &[[u64; 2]]) -> Option<Self> {

@@ -4,7 +4,7 @@ use crate::compare::{Comparison, Outputs};
 use crate::counters::{self, Counted};
 use crate::includes::{Gathered, Search};
 use crate::model::{Replay, Speedup, Trial, padded};
-use crate::speedup::median;
+use crate::speedup::{median, usual_range};
 use crate::store::{self, Stored};
 use crate::worker::{Build, Change, Facts, Request, Runtime, Setup, Tried, Worker};
 use crate::{advice, groups, lines};
@@ -209,8 +209,10 @@ impl Study<'_> {
         (self.progress)("checking the outputs");
         self.replay.outputs = self.worker.ask(Request::Verify)?;
         (self.progress)("timing");
-        let (time, overrun): (_, Option<String>) = self.worker.ask(Request::Time)?;
-        self.replay.replay_ns = time;
+        let (times, overrun): (Vec<u64>, Option<String>) = self.worker.ask(Request::Time)?;
+        self.replay.replay_range_ns = usual_range(times.clone());
+        self.replay.replay_ns = median(times);
+        self.replay.notes.extend(self.replay.explain_time());
         let overrun = overrun.map(|name| format!("the unchanged launch writes outside of {name}"));
         self.replay.notes.extend(overrun);
         Ok(())

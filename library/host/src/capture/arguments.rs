@@ -23,6 +23,8 @@ struct Tables {
     objects: FxHashMap<usize, Setting>,
     /// The size and flags of each SVM allocation, by its address.
     svm: BTreeMap<usize, (usize, u64)>,
+    /// A kernel can reach such a queue without an argument, if it is the default one.
+    has_device_queue: bool,
 }
 
 #[derive(Clone, Default)]
@@ -88,6 +90,10 @@ impl Shadow {
             reach.add_indirect(svm(pointer).map_err(refuse)?);
         }
         Ok(reach.merged())
+    }
+
+    pub(super) fn has_device_queue(&self) -> bool {
+        self.arguments.0.lock().has_device_queue
     }
 
     /// In order of address.
@@ -205,7 +211,11 @@ shims! {
         shadow.arguments.created(memory.id(), Setting::Unsupported("shared with OpenGL or EGL"))
     };
     clCreateCommandQueueWithProperties => after |shadow, _, queue| {
-        shadow.arguments.created(queue.id(), Setting::Unsupported("a queue for device-side enqueue"))
+        let properties = info!(u64, clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES));
+        if properties.is_ok_and(|it| it & CL_QUEUE_ON_DEVICE != 0) {
+            shadow.arguments.created(queue.id(), Setting::Unsupported("a queue for device-side enqueue"));
+            shadow.arguments.0.lock().has_device_queue = true;
+        }
     };
 
     clSVMAlloc => after |shadow, call, pointer| if !pointer.is_null() {

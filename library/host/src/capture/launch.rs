@@ -9,7 +9,7 @@ use super::Shadow;
 use super::regions::{Refusal, Region};
 use super::shims::shims;
 use super::writer::{InFlight, Snapshot};
-use crate::os::guard;
+use crate::os::{ThreadClock, guard};
 use regex_lite::Regex;
 use std::marker::PhantomData;
 use std::path::Path;
@@ -164,6 +164,10 @@ impl Shadow {
             )));
         }
         let (program, device) = (call.kernel.program()?, call.queue.device()?);
+        let recipe = self.recipe(program, device)?;
+        if self.has_device_queue() && self.may_mention(&recipe, "get_default_queue") {
+            return Err("its program may use the default queue for device-side enqueue".into());
+        }
         let memory = reach.regions.iter().enumerate().map(|(at, region)| Memory {
             storage: region.storage(),
             size: region.bytes.len(),
@@ -192,10 +196,11 @@ impl Shadow {
                 memory: memory.collect(),
                 ..Capture::default()
             },
-            recipe: self.recipe(program, device)?,
+            recipe,
             // AMD's runtime counts the code in as well.
             has_variables: variables > 0 && device.vendor_id()? != AMD,
             delay_ns: 0,
+            computed_ns: 0,
         };
         let (mut before, after) = (Snapshot::new(&sizes)?, Snapshot::new(&sizes)?);
         Ok(Prepared {
@@ -229,6 +234,7 @@ impl Shadow {
             svm: self.svm_allocations(),
             kernel,
             outputs_read: outputs_read.clone(),
+            enqueuer: ThreadClock::of_this_thread().and_then(|it| it.ns().map(|ns| (it, ns))),
         };
         self.write_later(in_flight, written.clone())?;
         let marker = queue.marker(&[outputs_read.get(), written.get()]);

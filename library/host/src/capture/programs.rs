@@ -62,6 +62,17 @@ impl Shadow {
         Ok(recipe)
     }
 
+    /// False only if all of the program is source without includes, and lacks `word`.
+    pub(super) fn may_mention(&self, recipe: &Recipe, word: &str) -> bool {
+        recipe.program.units.iter().any(|unit| {
+            let source = self
+                .stored(&unit.file)
+                .filter(|_| unit.language == Language::Source);
+            let source = source.and_then(|path| fs::read_to_string(path).ok());
+            source.is_none_or(|source| source.contains(word) || source.contains("include"))
+        })
+    }
+
     fn stored(&self, name: &str) -> Option<PathBuf> {
         Some(self.staging.as_ref()?.join(PROGRAMS).join(name))
     }

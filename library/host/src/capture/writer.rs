@@ -2,7 +2,7 @@
 
 use super::Shadow;
 use super::regions::Refusal;
-use crate::os::{self, guard};
+use crate::os::{self, ThreadClock, guard};
 use memmap2::MmapMut;
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
@@ -65,6 +65,8 @@ pub struct InFlight {
     pub svm: Vec<Range<usize>>,
     pub kernel: Owned<kind::Event>,
     pub outputs_read: Owned<kind::Event>,
+    /// The clock of the thread that enqueued it, and what that showed then.
+    pub enqueuer: Option<(ThreadClock, u64)>,
 }
 
 impl Shadow {
@@ -129,6 +131,10 @@ impl InFlight {
                 _ => std::thread::sleep(Duration::from_millis(1)),
             }
         }
+        let computed = self
+            .enqueuer
+            .and_then(|(clock, then)| clock.ns()?.checked_sub(then));
+        self.staged.computed_ns = computed.unwrap_or(0);
         let began = Instant::now();
         let [before, after] = [self.before, self.after].map(|it| ManuallyDrop::into_inner(it.0));
         let capture = &mut self.staged.capture;

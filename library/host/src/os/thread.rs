@@ -25,6 +25,27 @@ pub fn thread_id() -> u32 {
     })
 }
 
+/// The CPU time that one thread has used, which other threads can read.
+pub struct ThreadClock(libc::clockid_t);
+
+impl ThreadClock {
+    pub fn of_this_thread() -> Option<Self> {
+        let mut clock = 0;
+        // SAFETY: this thread is alive, and the pointer is to a live local.
+        let error = unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+        (error == 0).then_some(Self(clock))
+    }
+
+    /// `None` once the thread has ended.
+    pub fn ns(&self) -> Option<u64> {
+        let (tv_sec, tv_nsec) = (0, 0);
+        let mut time = libc::timespec { tv_sec, tv_nsec };
+        // SAFETY: the pointer is to a live local.
+        let is_read = unsafe { libc::clock_gettime(self.0, &mut time) } == 0;
+        is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+}
+
 /// The one thread of a forked child has a new id, and is not one of ours.
 pub fn forget_threads() {
     THREAD_ID.set(0);

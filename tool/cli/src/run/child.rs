@@ -15,7 +15,7 @@ use std::{io, mem, ptr};
 use wavemeter_recording::Exit;
 
 /// These ask the whole job to end.
-const ENDING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+pub const ENDING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 /// These are meant for the program too, as are the real-time signals.
 const PASSED_ON: [c_int; 12] = [
     libc::SIGUSR1,
@@ -157,7 +157,7 @@ impl Supervisor {
     }
 }
 
-fn is_ignored(signal: c_int) -> bool {
+pub fn is_ignored(signal: c_int) -> bool {
     // SAFETY: all zeros is a valid action, and nothing is changed.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();

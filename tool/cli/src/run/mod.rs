@@ -1,7 +1,7 @@
 //! `wavemeter run`: plans the passes, runs the program once for each, and reports.
 
 mod attach;
-mod child;
+pub mod child;
 pub mod env;
 mod flags;
 mod host_samples;

@@ -18,8 +18,8 @@ const GUARD: usize = 64 << 10;
 static FILLING: [u8; GUARD] = [0xFF; GUARD];
 
 enum Placed {
-    /// With its guards, and a copy of its input once it has had to be restored.
-    Buffer(Owned<kind::Memory>, OnceCell<Option<Owned<kind::Memory>>>),
+    /// With its guards.
+    Buffer(Owned<kind::Memory>),
     Svm(Opaque),
     Image(Owned<kind::Memory>, Image),
 }
@@ -33,6 +33,8 @@ pub struct Bench {
     /// The memory before the launch.
     pub inputs: Vec<Vec<u8>>,
     placed: Vec<Placed>,
+    /// A copy of each input on the device, once it has had to be restored and if there is room.
+    copies: Vec<OnceCell<Option<Owned<kind::Memory>>>>,
     /// The sub-buffer for each memory, offset and size.
     views: HashMap<[usize; 3], Owned<kind::Memory>>,
     samplers: Vec<Owned<kind::Sampler>>,
@@ -49,6 +51,7 @@ impl Bench {
             queue: context
                 .get()
                 .create_queue(device, CL_QUEUE_PROFILING_ENABLE)?,
+            copies: vec![OnceCell::new(); stored.capture.memory.len()],
             is_original_device: device.name()? == stored.capture.device,
             stored,
             device,
@@ -88,9 +91,7 @@ impl Bench {
             0
         };
         Ok(match memory.storage {
-            Storage::Buffer => {
-                Placed::Buffer(create_buffer(context, flags, guarded)?, OnceCell::new())
-            }
+            Storage::Buffer => Placed::Buffer(create_buffer(context, flags, guarded)?),
             Storage::Svm => {
                 // SAFETY: the context is alive. The allocation lasts as long as the process.
                 let address = unsafe { next().clSVMAlloc(context, CL_MEM_READ_WRITE, guarded, 0) };
@@ -136,10 +137,10 @@ impl Bench {
         // SAFETY: the caller's promise, and callers stay within the allocation.
         let status = unsafe {
             match (&self.placed[at], writes) {
-                (Placed::Buffer(it, _), true) => {
+                (Placed::Buffer(it), true) => {
                     cl.clEnqueueWriteBuffer(queue, it.get(), 1, offset, size, host, 0, waits, event)
                 }
-                (Placed::Buffer(it, _), false) => {
+                (Placed::Buffer(it), false) => {
                     cl.clEnqueueReadBuffer(queue, it.get(), 1, offset, size, host, 0, waits, event)
                 }
                 (Placed::Svm(it), true) => cl.clEnqueueSVMMemcpy(
@@ -204,33 +205,34 @@ impl Bench {
     pub fn restore(&self, at: usize) -> Result<()> {
         let (input, cl, queue) = (&self.inputs[at], next(), self.queue.get());
         let (size, host) = (input.len(), input.as_ptr().cast());
-        let Placed::Buffer(buffer, copy) = &self.placed[at] else {
-            return self.write(at, input);
-        };
-        // SAFETY: both buffers have room for the input, and the upload waits.
-        unsafe {
-            let copy = copy.get_or_init(|| {
-                let copy = create_buffer(self.context.get(), 0, size).ok()?;
-                let status = cl.clEnqueueWriteBuffer(
-                    queue,
-                    copy.get(),
-                    1,
-                    0,
-                    size,
-                    host,
-                    0,
-                    null(),
-                    null_mut(),
-                );
-                status.is_ok().then_some(copy)
-            });
-            let Some(copy) = copy else {
-                return self.write(at, input);
+        let (waits, event, origin) = (null(), null_mut(), Image::ORIGIN.as_ptr());
+        let upload = || {
+            let copy = create_buffer(self.context.get(), 0, size).ok()?;
+            // SAFETY: it has room for the input, and the upload waits.
+            let status = unsafe {
+                cl.clEnqueueWriteBuffer(queue, copy.get(), 1, 0, size, host, 0, null(), null_mut())
             };
-            let (from, to) = (copy.get(), buffer.get());
-            Ok(cl
-                .clEnqueueCopyBuffer(queue, from, to, 0, GUARD, size, 0, null(), null_mut())
-                .check()?)
+            status.is_ok().then_some(copy)
+        };
+        let copy = || self.copies[at].get_or_init(upload).as_ref().map(Owned::get);
+        // SAFETY: the copy has the size of what it restores.
+        let copied = unsafe {
+            match &self.placed[at] {
+                Placed::Buffer(to) => copy().map(|from| {
+                    cl.clEnqueueCopyBuffer(queue, from, to.get(), 0, GUARD, size, 0, waits, event)
+                }),
+                Placed::Image(to, image) => copy().map(|from| {
+                    let (to, region) = (to.get(), image.region.as_ptr());
+                    cl.clEnqueueCopyBufferToImage(
+                        queue, from, to, 0, origin, region, 0, waits, event,
+                    )
+                }),
+                Placed::Svm(_) => None,
+            }
+        };
+        match copied.is_some_and(Status::is_ok) {
+            true => Ok(()),
+            false => self.write(at, input),
         }
     }
 
@@ -316,7 +318,7 @@ impl Bench {
                         position,
                         address.byte_add(GUARD + offset),
                     ),
-                    Placed::Buffer(buffer, _) => {
+                    Placed::Buffer(buffer) => {
                         let view = match self.views.entry([memory, offset, size]) {
                             Entry::Occupied(known) => known.into_mut(),
                             Entry::Vacant(new) => {

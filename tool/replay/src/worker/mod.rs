@@ -7,6 +7,7 @@ mod bench;
 mod build;
 mod device;
 mod serve;
+mod timing;
 
 pub(crate) use bench::Bench;
 pub use serve::serve;
@@ -101,7 +102,7 @@ pub(crate) enum Request {
     Facts,
     /// A [`Comparison`] of the unchanged launch with the capture, and with itself.
     Verify,
-    /// The median time of the unchanged launch, and the name of a buffer that it overruns.
+    /// The times of some unchanged launches, and the name of a buffer that they overrun.
     Time,
     /// `bool`: whether the kernel writes this memory, and the results do not depend on what it held.
     Overwrites(usize),
@@ -226,25 +227,30 @@ impl Worker {
     }
 }
 
+/// A kernel that hangs must not outlive us, and one that crashes needs no core file.
+pub(crate) fn dependent(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    use rustix::process::{self, Resource, Rlimit, Signal};
+    let mut command = Command::new(program);
+    // SAFETY: these are plain system calls.
+    unsafe {
+        command.pre_exec(|| {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            let (current, maximum) = (Some(0), Some(0));
+            Ok(process::setrlimit(
+                Resource::Core,
+                Rlimit { current, maximum },
+            )?)
+        })
+    };
+    command
+}
+
 impl Process {
     fn start(setup: &Setup) -> Result<Self> {
         let ([program, arguments @ ..], stderr) = (setup.command_line()?, tempfile::tempfile()?);
-        let mut command = Command::new(program);
+        let mut command = dependent(program);
         command.args(arguments).stderr(stderr.try_clone()?);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        // SAFETY: these are plain system calls.
-        unsafe {
-            command.pre_exec(|| {
-                use rustix::process::{self, Resource, Rlimit, Signal};
-                // A kernel that hangs must not outlive us, and one that crashes needs no core file.
-                process::set_parent_process_death_signal(Some(Signal::KILL))?;
-                let (current, maximum) = (Some(0), Some(0));
-                Ok(process::setrlimit(
-                    Resource::Core,
-                    Rlimit { current, maximum },
-                )?)
-            })
-        };
         let mut child = command
             .spawn()
             .context("cannot start a process to replay in")?;

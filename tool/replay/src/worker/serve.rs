@@ -2,9 +2,9 @@
 
 use super::{Bench, Build, Change, Facts, LONG_LIMIT, Reply, Request, Setup, Tried, device};
 use crate::compare::{Comparison, Outputs, differing};
-use crate::speedup::{FEWEST_PAIRS, median};
+use crate::speedup::FEWEST_PAIRS;
 use crate::{cuda, store::Stored};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, to_value};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -14,7 +14,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 use wavemeter_capture::Storage;
 use wavemeter_opencl::sys::*;
-use wavemeter_opencl::{Owned, Status, kind};
+use wavemeter_opencl::{Owned, kind};
 
 /// A changed launch may take this long, and so many times the unchanged one's time on top.
 const GRACE: Duration = Duration::from_secs(3);
@@ -23,6 +23,8 @@ const SLOWEST: u32 = 20;
 const QUICK: Duration = Duration::from_millis(100);
 const THOROUGH: Duration = Duration::from_millis(400);
 const MOST_LAUNCHES: usize = 300;
+/// A thorough timing has time for so many of the program's pauses on top.
+const PAUSES: u32 = 40;
 
 /// Answers requests from standard input until it ends. `setup` is the worker's one argument.
 pub fn serve(setup: &str) -> Result<()> {
@@ -47,7 +49,7 @@ pub fn serve(setup: &str) -> Result<()> {
     };
     if let Some(launches) = setup.launches {
         let (launch, _) = server.unchanged()?;
-        return (1..launches).try_for_each(|_| server.timed(&launch).map(drop));
+        return (1..launches).try_for_each(|_| server.run(&launch));
     }
     for line in io::stdin().lines() {
         let answer = server.answer(serde_json::from_str(&line?)?);
@@ -102,7 +104,7 @@ impl Server {
                 let (mut launch, _) = self.unchanged()?;
                 launch.kernel = self.bench.kernel(&build)?;
                 let began = Instant::now();
-                while self.timed(&launch).map(|_| began.elapsed() < time)? {}
+                while self.run(&launch).map(|()| began.elapsed() < time)? {}
                 to_value(())
             }
             Request::SampleOnGpu => to_value(self.through_cuda()?.sample()?),
@@ -145,20 +147,22 @@ impl Server {
         (self.dirty.iter()).try_for_each(|&at| self.bench.restore(at))
     }
 
-    fn finish(&self, event: &Owned<kind::Event>) -> Result<u64> {
-        let (event, finished) = (event.get(), self.bench.queue.get().finish());
-        let status = finished.and_then(|()| Status(event.status()?).check());
-        status.context("the device stopped it, as it does at a bad address")?;
-        Ok(event.end_ns()?.saturating_sub(event.start_ns()?))
+    fn enqueue(&self, launch: &Prepared) -> Result<Owned<kind::Event>> {
+        (self.bench).enqueue(launch.kernel.get(), launch.group.as_deref())
     }
 
-    fn timed(&self, launch: &Prepared) -> Result<u64> {
+    fn run(&self, launch: &Prepared) -> Result<()> {
         self.restore()?;
-        self.finish(
-            &self
-                .bench
-                .enqueue(launch.kernel.get(), launch.group.as_deref())?,
-        )
+        self.bench.finish(&self.enqueue(launch)?).map(drop)
+    }
+
+    /// `earlier` are the results of the same launch.
+    fn timed(&self, launch: &Prepared, earlier: &Results) -> Result<u64> {
+        (self.bench).time(|| self.restore(), || self.enqueue(launch), earlier.time)
+    }
+
+    fn thorough_budget(&self) -> Duration {
+        THOROUGH + PAUSES * self.bench.pause()
     }
 
     /// Launches with the `cleared` memory set to zero, and reads everything back.
@@ -174,15 +178,13 @@ impl Server {
             self.bench
                 .write(at, &vec![0; self.bench.inputs[at].len()])?;
         }
-        let event = self
-            .bench
-            .enqueue(launch.kernel.get(), launch.group.as_deref())?;
+        let event = self.enqueue(launch)?;
         // PoCL compiles for each group size here, and that does not count towards the limit.
         while self.bench.device.is_cpu() && event.get().status()? > CL_RUNNING {
             std::thread::sleep(Duration::from_millis(1));
         }
         self.allow(limit)?;
-        let time = Duration::from_nanos(self.finish(&event)?);
+        let time = Duration::from_nanos(self.bench.finish(&event)?);
         self.allow(LONG_LIMIT)?;
         let changed = |(at, input): (usize, &Vec<u8>)| {
             self.bench
@@ -260,16 +262,16 @@ impl Server {
         Ok(with_capture)
     }
 
-    fn time(&mut self) -> Result<(Option<u64>, Option<String>)> {
+    fn time(&mut self) -> Result<(Vec<u64>, Option<String>)> {
         let ((launch, reference), mut times) = (self.unchanged()?, Vec::new());
-        let began = Instant::now();
-        while times.len() < 3 || times.len() < MOST_LAUNCHES && began.elapsed() < THOROUGH {
+        let (began, budget) = (Instant::now(), self.thorough_budget());
+        while times.len() < 3 || times.len() < MOST_LAUNCHES && began.elapsed() < budget {
             self.allow_long_launch(&reference)?;
-            times.push(self.timed(&launch)?);
+            times.push(self.timed(&launch, &reference)?);
         }
         let overrun = reference.overruns.first();
         Ok((
-            median(times),
+            times,
             overrun.map(|(at, _)| self.bench.stored.memory_name(*at).into()),
         ))
     }
@@ -338,7 +340,7 @@ impl Server {
             self.restore()?;
             self.dirty = reference.changed().chain(results.changed()).collect();
             let (fewest, budget) = if thorough {
-                (FEWEST_PAIRS + 1, THOROUGH)
+                (FEWEST_PAIRS + 1, self.thorough_budget())
             } else {
                 (1, QUICK)
             };
@@ -351,7 +353,9 @@ impl Server {
                 // Each goes first in turn, so that neither profits from the other.
                 let mut pair = [0; 2];
                 for which in [pairs.len() % 2, 1 - pairs.len() % 2] {
-                    pair[which] = self.timed([&unchanged, &variant][which])?;
+                    let (launch, earlier) =
+                        [(&unchanged, &*reference), (&variant, &results)][which];
+                    pair[which] = self.timed(launch, earlier)?;
                 }
                 pairs.push(pair);
             }
@@ -374,7 +378,7 @@ impl Server {
         let outputs = launcher.outputs()?;
         if !self.compare(&reference.memory, &outputs).agrees() {
             // The outputs of a launch with a race prove nothing either way.
-            self.timed(&launch)?;
+            self.run(&launch)?;
             let again = (0..outputs.len()).map(|at| self.bench.read(at).map(Some));
             let again = again.collect::<Result<Vec<_>>>()?;
             let has_race = !self.compare(&reference.memory, &again).agrees();

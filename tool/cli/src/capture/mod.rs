@@ -1,19 +1,21 @@
 //! `wavemeter capture`: runs the program once to choose a launch, and again to save it.
 
+mod launches;
+
 use crate::run::quiet::{QuietRuns, Recorded};
 use crate::say;
+use crate::scratch::Scratch;
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use launches::Launches;
 use regex_lite::Regex;
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use wavemeter_analysis::report::Kernel;
-use wavemeter_analysis::{Class, Event, Report, Run, text};
+use wavemeter_analysis::text;
+use wavemeter_capture::Language;
 use wavemeter_capture::staging::{self, Answer, Request};
-use wavemeter_capture::{Language, RunTotals};
-use wavemeter_recording::{Exit, variables};
+use wavemeter_recording::variables;
 use wavemeter_replay::{MANIFEST, Outputs, Stored};
 
 pub const DEFAULT_DIRECTORY: &str = "wavemeter-capture";
@@ -56,14 +58,9 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let parent = target.parent().context("-o must name a new directory")?;
     let cannot_write = || format!("cannot write to {}; choose another -o", parent.display());
     fs::create_dir_all(parent).with_context(cannot_write)?;
-    let staging = tempfile::Builder::new()
-        .prefix(".wavemeter-capture-")
-        .tempdir_in(parent);
-    let staging = staging.with_context(cannot_write)?;
-    let private = staging.path().join("private");
-    fs::DirBuilder::new().mode(0o700).create(&private)?;
-    fs::create_dir(private.join(staging::PROGRAMS))?;
-    let last = capture(&args, &pattern, &private, &target)?;
+    let staging = Scratch::new(parent, ".wavemeter-capture-").with_context(cannot_write)?;
+    fs::create_dir(staging.path().join(staging::PROGRAMS))?;
+    let last = capture(&args, &pattern, staging.path(), &target)?;
     // Imitating a signal ends the process at once.
     drop(staging);
     Ok(last.imitate())
@@ -152,10 +149,17 @@ fn capture(args: &Args, pattern: &Regex, staging: &Path, target: &Path) -> Resul
     {
         staged.capture.run = launches.totals(launch, delay_ns);
         // Copying memory around a launch disturbs it, so the first run's time is the better one.
-        if launch.items == staged.capture.global.iter().product::<usize>() as u64 {
-            staged.capture.original_ns = launch.duration.or(staged.capture.original_ns);
+        let items = staged.capture.global.iter().product::<usize>() as u64;
+        if let Some(ns) = launch
+            .status
+            .duration()
+            .filter(|_| !is_chosen && launch.items == items)
+        {
+            staged.capture.original_ns = Some(ns);
+            staged.capture.pace = launches.pace(launch, staged.computed_ns);
         }
     }
+    say("checking that it replays");
     let (stored, replayed) = wavemeter_replay::assemble(staging, staged)?;
     publish(&stored.directory, target)?;
     announce(&stored, &args.output);
@@ -227,199 +231,4 @@ fn announce(stored: &Stored, output: &Path) {
              device can replay it. If the program caches binaries, empty that cache and capture again",
         );
     }
-}
-
-/// The OpenCL launches of one run.
-struct Launches {
-    report: Report,
-    /// In order of process, and then of their enqueue calls.
-    all: Vec<SeenLaunch>,
-}
-
-struct SeenLaunch {
-    process: u32,
-    enqueued: u64,
-    /// A position in the report's `variants`.
-    variant: u32,
-    items: u64,
-    duration: Option<u64>,
-}
-
-impl Launches {
-    fn read(recorded: &Recorded) -> Result<Self> {
-        let (mut all, mut process) = (Vec::new(), 0);
-        let report = Run::open(&recorded.path)?.read(|context, event| {
-            match event {
-                Event::Begin => process += 1,
-                Event::Command(it) if context.index.subjects[it.subject].class == Class::Kernel => {
-                    all.push(SeenLaunch {
-                        process,
-                        enqueued: it.enqueued.unwrap_or(0),
-                        variant: it.variant as u32,
-                        items: (it.raw.shape.geometry.grid.into_iter())
-                            .fold(1, u64::saturating_mul),
-                        duration: it.status.duration(),
-                    });
-                }
-                _ => {}
-            }
-            anyhow::Ok(())
-        })?;
-        all.sort_by_key(|launch| (launch.process, launch.enqueued));
-        Ok(Self { report, all })
-    }
-
-    /// The kernel that the run waited for longest, of those that match. Total time has a small
-    /// say, which decides if the run hardly waited for any.
-    fn hottest(&self, pattern: &Regex, exit: Exit) -> Result<&Kernel> {
-        let (report, kernels) = (&self.report, &self.report.kernels);
-        if kernels.is_empty() {
-            let failure =
-                (exit != Exit::Code(0)).then(|| format!(", and {}", text::describe(exit)));
-            ensure!(
-                report.ledger.unfinished == 0,
-                "the program {} before any kernel was timed; name one with --kernel and --launch",
-                text::describe(exit)
-            );
-            bail!(
-                "the program launched no kernel{}",
-                failure.unwrap_or_default()
-            );
-        }
-        let is_opencl = report
-            .calls
-            .iter()
-            .any(|it| ["clEnqueueNDRangeKernel", "clEnqueueTask"].contains(&&*it.name));
-        ensure!(
-            is_opencl,
-            "only OpenCL launches can be captured, and the program made none"
-        );
-        let matching = kernels
-            .iter()
-            .filter(|kernel| pattern.is_match(&kernel.symbol));
-        matching
-            .max_by_key(|kernel| critical_ns(kernel) + kernel.timing.weight() / 20)
-            .with_context(|| {
-                let names = text::some_of(kernels.iter().map(|it| text::escape(&it.name, &[])));
-                format!("no kernel matches --kernel; the program launched {names}")
-            })
-    }
-
-    /// The launches that `pattern` matches, each with its number in its process.
-    fn numbered(&self, pattern: &Regex) -> Vec<(u64, &SeenLaunch)> {
-        let index = &self.report.index;
-        let matches = index
-            .variants
-            .iter()
-            .map(|it| pattern.is_match(&index.subjects[it.subject].symbol));
-        let matches = Vec::from_iter(matches);
-        let processes = self.all.chunk_by(|a, b| a.process == b.process);
-        let matching = processes
-            .flat_map(|all| (1..).zip(all.iter().filter(|it| matches[it.variant as usize])));
-        matching.collect()
-    }
-
-    fn typical(&self, pattern: &Regex) -> Option<u64> {
-        let timed = self
-            .numbered(pattern)
-            .into_iter()
-            .filter_map(|(number, it)| Some([it.items, it.duration?, number]));
-        typical(timed.collect())
-    }
-
-    fn find(&self, request: &Request) -> Option<&SeenLaunch> {
-        let mut numbered = self
-            .numbered(&Regex::new(&request.kernel).ok()?)
-            .into_iter();
-        numbered.find_map(|(number, launch)| (number == request.launch).then_some(launch))
-    }
-
-    /// What the build of the kernel that made `launch` meant to the run.
-    fn totals(&self, launch: &SeenLaunch, delay_ns: u64) -> Option<RunTotals> {
-        let id = launch.variant as usize;
-        let (kernel, variant) = self.report.kernels.iter().find_map(|kernel| {
-            Some((
-                kernel,
-                kernel.variants.iter().find(|variant| variant.id == id)?,
-            ))
-        })?;
-        let total_ns = variant.timing.weight();
-        let critical_share = critical_ns(kernel) as f64 / kernel.timing.weight().max(1) as f64;
-        Some(RunTotals {
-            wall_ns: self
-                .report
-                .time
-                .as_ref()?
-                .untraced_ns
-                .saturating_sub(delay_ns),
-            launches: variant.timing.calls,
-            total_ns,
-            shortest_ns: variant.timing.durations.quantile(0.0),
-            critical_ns: (total_ns as f64 * critical_share) as u64,
-        })
-    }
-
-    fn explain_miss(&self, request: &Request, exit: Exit) -> Result<String> {
-        let pattern = Regex::new(&request.kernel)?;
-        self.hottest(&pattern, exit)?;
-        let most = self
-            .numbered(&pattern)
-            .iter()
-            .map(|(number, _)| *number)
-            .max()
-            .unwrap_or(0);
-        Ok(match most < request.launch {
-            true => format!(
-                "this run had only {} of that kernel; give a lower --launch",
-                text::count(most, "launch")
-            ),
-            false => format!(
-                "the program {} before the launch was saved",
-                text::describe(exit)
-            ),
-        })
-    }
-}
-
-fn critical_ns(kernel: &Kernel) -> u64 {
-    kernel.critical_ns.unwrap_or(kernel.timing.weight())
-}
-
-/// The number of a typical launch, from the work-items, duration and number of each.
-///
-/// It has the grid that takes the most time, and launches that are longer take half of that time,
-/// so that many short ones cannot outvote those that matter.
-fn typical(mut launches: Vec<[u64; 3]>) -> Option<u64> {
-    let total = |launches: &[[u64; 3]]| launches.iter().map(|[_, ns, _]| ns).sum::<u64>();
-    launches.sort_unstable();
-    // The longest tenth may have been cold or interrupted, and can outweigh all the others.
-    let grids = launches.chunk_by(|a, b| a[0] == b[0]);
-    let grids = grids.map(|all| &all[..all.len() - (all.len() + 7) / 10]);
-    let usual = grids.max_by_key(|launches| total(launches))?;
-    let mut left = total(usual).div_ceil(2);
-    let [_, middle, _] = *usual.iter().find(|[_, ns, _]| {
-        left = left.saturating_sub(*ns);
-        left == 0
-    })?;
-    // An early one is the likeliest to come again, but the first runs on cold caches.
-    let alike = usual
-        .iter()
-        .filter(|[_, ns, _]| ns.abs_diff(middle) <= middle / 50);
-    alike
-        .map(|[.., number]| *number)
-        .min_by_key(|number| (*number == 1, *number))
-}
-
-#[test]
-fn a_typical_launch_is_where_the_time_goes() {
-    let launches =
-        |times: &[u64]| Vec::from_iter(times.iter().zip(1..).map(|(ns, at)| [64, *ns, at]));
-    let of = |times: &[u64]| typical(launches(times));
-    assert_eq!(of(&[100, 100, 101, 99]), Some(2));
-    assert_eq!(of(&[1, 1, 1, 1, 1, 1, 500, 1, 500]), Some(7));
-    assert_eq!(of(&[900, 700, 500, 300, 100]), Some(3));
-    assert_eq!(of(&[10, 5000, 10, 10, 10]), Some(3));
-    assert_eq!((of(&[5]), of(&[])), (Some(1), None));
-    let one_large = [launches(&[1; 99]), vec![[4096, 500, 100]]].concat();
-    assert_eq!(typical(one_large), Some(100));
 }

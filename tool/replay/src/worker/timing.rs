@@ -1,0 +1,74 @@
+//! Times a launch at the pace that it had in the program.
+
+use super::Bench;
+use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_gettime};
+use std::time::{Duration, Instant};
+use wavemeter_capture::Pace;
+use wavemeter_opencl::sys::CL_COMPLETE;
+use wavemeter_opencl::{Owned, Status, kind, next};
+
+/// The latency of an idle device is lost in the time of a longer launch.
+const SHORT: Duration = Duration::from_millis(10);
+/// Asking for a launch's status takes the runtime's locks, so it is not done all the time.
+const BETWEEN_POLLS: Duration = Duration::from_micros(50);
+
+type Event = Owned<kind::Event>;
+
+impl Bench {
+    /// Waits for the queue, and gives the nanoseconds that `event` ran for.
+    pub(super) fn finish(&self, event: &Event) -> Result<u64> {
+        let (event, finished) = (event.get(), self.queue.get().finish());
+        let status = finished.and_then(|()| Status(event.status()?).check());
+        status.context("the device stopped it, as it does at a bad address")?;
+        Ok(event.end_ns()?.saturating_sub(event.start_ns()?))
+    }
+
+    /// How long the device is left idle before each launch.
+    pub(super) fn pause(&self) -> Duration {
+        let idle_ns = self.stored.capture.pace.map_or(0, |it| it.idle_ns);
+        Duration::from_nanos(idle_ns.min(Pace::LONGEST_IDLE_NS))
+    }
+
+    /// `usual` is about how long the launch takes.
+    pub(super) fn time(
+        &self,
+        restore: impl Fn() -> Result<()>,
+        enqueue: impl Fn() -> Result<Event>,
+        usual: Duration,
+    ) -> Result<u64> {
+        restore()?;
+        let Some(pace) = self.stored.capture.pace else {
+            return self.finish(&enqueue()?);
+        };
+        let mut ahead = None;
+        if pace.idle_ns > 0 {
+            self.queue.get().finish()?;
+            spin(self.pause());
+        } else if usual < SHORT {
+            ahead = Some(enqueue()?);
+            restore()?;
+        }
+        let event = enqueue()?;
+        if let Some(ahead) = ahead.filter(|_| pace.busy_ns > 0) {
+            // SAFETY: the list has one event. If that fails, so does the launch behind it.
+            unsafe { next().clWaitForEvents(1, &ahead.get()) };
+        }
+        let began = computed_ns();
+        while computed_ns() - began < pace.busy_ns && event.get().status()? > CL_COMPLETE {
+            spin(BETWEEN_POLLS.min(Duration::from_nanos(pace.busy_ns)));
+        }
+        self.finish(&event)
+    }
+}
+
+fn spin(time: Duration) {
+    let began = Instant::now();
+    while began.elapsed() < time {}
+}
+
+/// This thread's CPU time.
+fn computed_ns() -> u64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
