@@ -118,6 +118,16 @@ static void kernels(void) {
     print_ticks();
 }
 
+/* 3,000 of `tick` and 2,000 of `tock`, each from an object of its own, in runs of one kernel. */
+static void kernel_for_each_launch(void) {
+    for (int i = 0; i < 5000; i++) {
+        cl_kernel kernel = new_kernel(i % 50 < 30 ? "tick" : "tock");
+        launch(queue, kernel, NULL, NULL);
+        CHECK(clFinish(queue));
+        CHECK(clReleaseKernel(kernel));
+    }
+}
+
 static void CL_CALLBACK greet(void *argument) { printf("native: %d\n", *(int *)argument); }
 
 /* 1 command. */
@@ -244,7 +254,7 @@ static void placed(void) {
 int main(int argc, char **argv) {
     static const struct scenario groups[] = {
         SCENARIO(buffers), SCENARIO(images),  SCENARIO(svm),    SCENARIO(markers),
-        SCENARIO(kernels), SCENARIO(refused), SCENARIO(queues), SCENARIO(wait_for_events),
+        SCENARIO(kernels), SCENARIO(kernel_for_each_launch), SCENARIO(refused), SCENARIO(queues), SCENARIO(wait_for_events),
         SCENARIO(native),  SCENARIO(toggled), SCENARIO(placed), SCENARIO(command_buffer),
         SCENARIO(unknown_extension), {NULL, NULL},
     };

@@ -17,8 +17,8 @@ crate::order::ranks! {
     ClockPairing;
     /// What each program was built from.
     Programs;
-    /// The local arguments of some kernels.
-    LocalArguments;
+    /// What is known of some kernel objects.
+    KernelObjects;
     /// The kernels that have had their first launch.
     LaunchedKernels;
     /// Some of the program's events, with the ids of their commands.

@@ -23,6 +23,21 @@ pub enum Class {
     Unknown,
 }
 
+/// These cost less than reading the clock, and cannot hang. In a skipped interval only some of their
+/// calls are timed, and so their totals are estimates.
+pub const CLOCKED_IN_PART: [&str; 10] = [
+    "clSetKernelArg",
+    "clSetKernelArgSVMPointer",
+    "clGetDeviceInfo",
+    "clGetContextInfo",
+    "clGetCommandQueueInfo",
+    "clGetMemObjectInfo",
+    "clGetImageInfo",
+    "clGetKernelInfo",
+    "clRetainEvent",
+    "clRetainProgram",
+];
+
 /// A function of an API.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Function {

@@ -77,6 +77,7 @@ pub mod tag {
     pub const INTERVAL: u8 = 70;
     pub const SPAN: u8 = 71;
     pub const SKIPPED: u8 = 72;
+    pub const TRACING_TIME: u8 = 73;
 }
 
 /// States of a command or range.
@@ -147,7 +148,8 @@ pub mod skipped {
     pub const CALL_NS: usize = 5;
     pub const WAITS: usize = 6;
     pub const WAIT_NS: usize = 7;
-    pub const WORDS: usize = 8;
+    pub const TRACING_NS: usize = 8;
+    pub const WORDS: usize = 9;
 }
 
 /// Positions in the record that begins a chunk of events.

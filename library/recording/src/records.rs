@@ -225,17 +225,29 @@ pub struct Skipped {
     pub call_ns: u64,
     pub waits: u64,
     pub wait_ns: u64,
+    /// The time in wavemeter's own code.
+    pub tracing_ns: u64,
 }
 
-/// What timing one command adds, as measured in its process.
+/// The time that a thread spent in wavemeter's own code, outside any skipped interval.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TracingTime {
+    pub thread: u32,
+    /// It is for so many calls that have a record or a command's, of which the first began then.
+    pub start: HostTime,
+    pub calls: u32,
+    /// Within those calls, and before each. Without calls, the latter lies just before `start`.
+    pub inside_ns: u64,
+    pub outside_ns: u64,
+}
+
+/// What timing one command adds to the runtime's work, as measured in its process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimingCost {
     /// To the call that enqueues it.
     pub call_ns: u64,
     /// To its device's time, before it starts.
     pub device_ns: u64,
-    /// To the wait that collects its times, after the device has finished.
-    pub wait_ns: u64,
 }
 
 /// The counter values of one launch. It adds nothing to calls or to the ledger.

@@ -35,6 +35,31 @@ fn copies_that_are_only_counted_have_their_bytes() {
 }
 
 #[test]
+fn kernels_that_are_made_for_each_launch_keep_their_names() {
+    let program = Run::pocl(c_program("opencl_commands.c")).arg("kernel_for_each_launch");
+    let report = program.profile(["--sample", "16"]).succeed().report();
+    assert_eq!(
+        ["tick", "tock"].map(|it| report.kernel(it).calls),
+        [3000, 2000]
+    );
+    assert!(report.json["untimed"].as_u64() > Some(4000));
+}
+
+/// In a debug build, most of a tiny launch is ours. Only a part of the short calls is measured, and
+/// that leaves out the time in which the thread has no core.
+#[test]
+fn our_own_time_is_measured_whether_launches_are_timed_or_counted() {
+    for (flags, least) in [(["--overhead", "100"], 0.3), (["--sample", "4096"], 0.03)] {
+        let run = storm(50_000);
+        let time = &run.profile(flags).succeed().report().json["time"];
+        let ns = |value: &serde_json::Value| value.as_f64().unwrap();
+        let before = ns(&time["idle_ns"]["startup"]) + ns(&time["idle_ns"]["build"]);
+        let (ours, all) = (ns(&time["tracing_ns"]), ns(&time["wall_ns"]) - before);
+        assert!(ours > least * all, "{flags:?}: {time}");
+    }
+}
+
+#[test]
 fn every_launch_is_counted_after_a_kill() {
     let program = Run::pocl(c_program("opencl_calls.c")).arg("killed_in_storm");
     let report = program.profile(["--overhead", "0.1"]).finish().report();

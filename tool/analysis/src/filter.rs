@@ -26,6 +26,7 @@ pub(crate) fn extent(event: Event) -> Option<Span> {
             _ => command.enqueued.and_then(|time| between(time, time)),
         },
         Event::Call(call) => Some(call.span),
+        Event::Tracing(time) => between(time.start.0, time.start.0),
         Event::Counters(row) => row.launch.span,
         Event::Sample(sample) => Some(sample.span),
         Event::HostSample(sample) => Some(sample.span()),

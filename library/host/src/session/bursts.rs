@@ -12,7 +12,7 @@ use super::cost::CostMeter;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 use wavemeter_locks::{Mutex, rank};
-use wavemeter_recording::{HostTime, Kind, NameId, QueueId, Shape};
+use wavemeter_recording::{DeviceId, HostTime, Kind, NameId, Shape};
 
 /// A process's first so many commands are timed, whatever they cost.
 const ALWAYS_TIMED: u64 = 2000;
@@ -72,7 +72,7 @@ pub(super) struct Budget {
 }
 
 /// The last field is the size, to within a factor of two.
-type LengthKey = (Kind, NameId, u64, QueueId, u32);
+type LengthKey = (Kind, NameId, u64, DeviceId, u32);
 
 /// How long one kind of command runs. Threads may lose each other's updates.
 #[derive(Default)]
@@ -134,10 +134,10 @@ impl Default for Budget {
 
 impl Budget {
     /// This takes a process-wide lock, so keep the result.
-    pub fn length(&self, shape: &Shape, bytes: Option<u64>) -> &'static Length {
+    pub fn length(&self, shape: &Shape, device: DeviceId, bytes: Option<u64>) -> &'static Length {
         let items = shape.geometry.grid.into_iter().fold(1, u64::saturating_mul);
         let size = bytes.unwrap_or(items).leading_zeros();
-        let key = (shape.kind, shape.name, shape.program, shape.queue, size);
+        let key = (shape.kind, shape.name, shape.program, device, size);
         let mut lengths = self.lengths.lock();
         (lengths.entry(key)).or_insert_with(|| Box::leak(Box::default()))
     }
@@ -308,7 +308,7 @@ mod tests {
     fn run(variable: (&str, &str), steps: impl Iterator<Item = (u64, u64)>) -> (Vec<bool>, f64) {
         let session = Session::with_variables(&[variable]);
         let meter = session.cost_meter(Default::default());
-        meter.probed(CALL_NS, 0);
+        meter.probed(1, [0, CALL_NS], None);
         let (mut bursts, start) = (Bursts::default(), HostTime::now().0);
         let (mut traced, mut untraced) = ([0; 2], [0; 2]);
         let timed = Vec::from_iter(steps.map(|(host_ns, expected_ns)| {

@@ -8,6 +8,7 @@ use super::calls::{ApiFunction, Polls, Position};
 use super::commands::Commands;
 use super::intervals::Intervals;
 use super::sites::KnownSites;
+use super::stopwatch::Stopwatch;
 use crate::os::clock::QuickClock;
 use crate::os::{self, guard};
 use std::cell::{Cell, RefCell};
@@ -32,8 +33,11 @@ pub struct Caller {
     pub(super) commands: RefCell<Commands>,
     pub(super) intervals: Intervals,
     pub(super) clock: QuickClock,
+    pub(super) stopwatch: Stopwatch,
     /// The calls that are clocked in part, since the last that was.
     pub(super) unclocked: Cell<u32>,
+    /// The short calls since the last whose cost was measured.
+    pub(super) unmeasured: Cell<u32>,
     /// Of the calls that the thread is in, the innermost last: their commands, and their edges.
     pub(super) call_ends: RefCell<Vec<CallEnd>>,
     pub(super) edges: RefCell<Vec<Edge>>,
@@ -125,7 +129,9 @@ impl Caller {
             commands: RefCell::default(),
             intervals: Intervals::default(),
             clock: QuickClock::default(),
+            stopwatch: Stopwatch::default(),
             unclocked: Cell::default(),
+            unmeasured: Cell::default(),
             call_ends: RefCell::default(),
             edges: RefCell::default(),
             untallied: Cell::default(),
@@ -138,6 +144,7 @@ impl Caller {
         self.move_to(Position::default());
         self.sites.take();
         self.intervals.close();
+        self.end_batch();
         self.polls.forget();
         self.session.spare.0.lock().push(Unowned(self));
     }

@@ -103,7 +103,8 @@ impl Session {
         self.settings.api_trace || self.plugins.subscribers.want_calls()
     }
 
-    /// Call it just before the runtime gets the call. `None` while nobody wants calls.
+    /// Call it just before the runtime gets the call. `None` while nobody wants calls. It starts the
+    /// thread's stopwatch.
     #[inline(always)]
     pub fn enter(&'static self, function: &'static ApiFunction) -> Option<InCall> {
         self.follow_switch();
@@ -111,12 +112,14 @@ impl Session {
             return None;
         }
         let caller = self.caller()?;
+        caller.start_stopwatch();
         let mut site = SiteId::default();
         if function.always_matters() {
             if function.class == Class::Build {
                 crate::os::unloads::count();
             }
             site = caller.site();
+            caller.stop_outside_call();
         }
         let recorded_as = caller.tally_of(function);
         let start = HostTime::now();
@@ -221,17 +224,28 @@ impl InCall {
     }
 
     /// Call it as soon as the runtime has returned. `detail.status` must be set by now: any code
-    /// but 0 counts as an error. Returns the time of the call's end.
+    /// but 0 counts as an error. The thread's stopwatch must be running, and this stops it.
     #[inline]
-    pub fn leave(&mut self) -> HostTime {
-        let end = HostTime::now();
-        self.leave_at(end);
-        end
+    pub fn leave(&mut self) {
+        self.caller.stop_inside_call();
+        self.leave_at(HostTime::now());
     }
 
     /// For a tracer that has more to find out after the runtime has returned, at `end`.
     #[inline(always)]
     pub fn leave_at(&mut self, end: HostTime) {
+        let is_recorded = self.close(end) || self.timed > 0;
+        let (caller, start) = (self.caller, self.first_poll().unwrap_or(self.start));
+        caller.book_call((is_recorded && !caller.intervals.reaches(start)).then_some(start));
+        match self.poll {
+            Poll::Failed => caller.forget_stopwatch(),
+            _ => caller.book_return(end),
+        }
+    }
+
+    /// Returns whether the call has got a record.
+    #[inline(always)]
+    fn close(&mut self, end: HostTime) -> bool {
         let (caller, class) = (self.caller, self.function.class);
         self.detail.traits |= caller.move_to(self.outer).traits;
         let ns = end.0.saturating_sub(self.start.0);
@@ -259,13 +273,14 @@ impl InCall {
             if caller.intervals.reaches(self.start) {
                 caller.intervals.extend(end, ns, self.counted, false);
             }
-            return tally.add(ns, false, false);
+            tally.add(ns, false, false);
+            return false;
         }
-        self.account(end, ns, failed);
+        self.account(end, ns, failed)
     }
 
     #[inline(never)]
-    fn account(&mut self, end: HostTime, ns: u64, failed: bool) {
+    fn account(&mut self, end: HostTime, ns: u64, failed: bool) -> bool {
         let (caller, traits) = (self.caller, self.detail.traits);
         let start = self.first_poll().unwrap_or(self.start);
         let is_slow = end.0.saturating_sub(start.0) >= SLOW_NS;
@@ -301,7 +316,7 @@ impl InCall {
             caller.untallied.take().untimed();
         }
         if let Some((meter, treatment)) = self.measured.filter(|_| !failed && !is_wait) {
-            meter.call(caller.thread(), treatment, ns);
+            meter.call(caller.thread(), treatment, ns, caller.inside_call_ns());
         }
         if let Some((function, tally)) = self.recorded_as {
             tally.add(ns, failed, has_record);
@@ -320,6 +335,7 @@ impl InCall {
             self.take_id();
             subscribers.publish_call(self, end);
         }
+        has_record && !self.is_nested()
     }
 
     /// Gives the call a correlation id, unless it has one.
@@ -456,6 +472,6 @@ mod tests {
                 .map(|totals| totals.calls)
                 .eq([300])
         );
-        assert!(session.recorder().unwrap().path().metadata().unwrap().len() < 8192);
+        assert!(session.recorder().unwrap().path().metadata().unwrap().len() < 12_000);
     }
 }

@@ -189,7 +189,8 @@ impl InCall {
                         commands.lengths.clear();
                     }
                     let known = commands.lengths.entry((description.shape, bytes));
-                    *known.or_insert_with(|| session.budget.length(&description.shape, bytes))
+                    let (shape, device) = (&description.shape, description.meter.device);
+                    *known.or_insert_with(|| session.budget.length(shape, device, bytes))
                 });
                 let new = Known {
                     key,
@@ -337,13 +338,6 @@ impl InCall {
             bytes,
             ..Command::default()
         }
-    }
-
-    /// Where the tracer should report its own time, if this call's cost is being measured.
-    #[inline]
-    pub fn cost_meter(&self) -> Option<&'static CostMeter> {
-        let measured = self.measured.filter(|(_, it)| *it != Treatment::Counted);
-        measured.map(|(meter, _)| meter)
     }
 
     /// Takes back a command that the runtime has refused after all.

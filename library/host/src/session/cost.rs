@@ -1,4 +1,5 @@
-//! Measures what timing a command costs the program, for the sampler and for the report.
+//! Measures what timing a command costs the program. The sampler charges all of it. The report is
+//! told the runtime's part, and has ours from the [`super::stopwatch`].
 
 use super::Session;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -7,6 +8,8 @@ use wavemeter_recording::{DeviceId, TimingCost};
 
 /// A call or a collection that takes longer for each command has waited, or lost its core.
 const LONGEST_NS: u64 = 100_000;
+/// The same where threads queue for the driver's lock, which is not fair.
+const LONGEST_CONTENDED_NS: u64 = 10_000_000;
 /// Our own part of a call takes longer only when it meets a new kernel or call site.
 const LONGEST_OWN_NS: u64 = 10_000;
 /// Two means are compared once each has this many samples.
@@ -17,7 +20,7 @@ pub(super) type CostMeters = Mutex<rank::CostMeters, Vec<&'static CostMeter>>;
 /// One for each device. Threads may skip a sample rather than wait for each other.
 pub struct CostMeter {
     session: &'static Session,
-    device: DeviceId,
+    pub(super) device: DeviceId,
     samples: Mutex<rank::CostSamples, Samples>,
     /// What the sampler charges: the part that hides behind a busy device, and the rest.
     hideable_ns: AtomicU64,
@@ -36,13 +39,12 @@ pub(super) enum Treatment {
 #[derive(Default)]
 struct Samples {
     timed: Mean,
-    shortest_timed: Option<u64>,
     drawn: Mean,
     counted: Mean,
     own: Mean,
     collected: Mean,
-    /// What the runtime added to a call and to the device's time, for commands of our own.
-    probed: Option<(u64, u64)>,
+    /// For commands of our own: a timed call, and what timing added to it and to the device's time.
+    probed: [Mean; 3],
     first_thread: Option<u32>,
     has_several_threads: bool,
     added: u64,
@@ -53,11 +55,15 @@ struct Mean {
     count: f64,
     sum: f64,
     squares: f64,
+    least: f64,
 }
 
 impl Mean {
     fn add(&mut self, count: u64, each: u64) {
         let (count, each) = (count as f64, each as f64);
+        if self.count == 0.0 || each < self.least {
+            self.least = each;
+        }
         self.count += count;
         self.sum += count * each;
         self.squares += count * each * each;
@@ -75,28 +81,37 @@ impl Mean {
 }
 
 impl Samples {
-    /// What the runtime and the tracer add to a call. `None` until there is something to compare.
+    /// What the runtime adds to a call. `None` until there is something to compare.
     fn call_ns(&self) -> Option<f64> {
-        if let Some((runtime_ns, _)) = self.probed {
-            // Threads queue for the driver's lock, which stretches every part of a call alike.
-            let stretch = match (self.has_several_threads, self.shortest_timed) {
-                (true, Some(shortest @ 1..)) => self.timed.get() / shortest as f64,
-                _ => 1.0,
-            };
-            return Some(runtime_ns as f64 * stretch + self.own.get());
+        let [probed_ns, added_ns, _] = self.probed.map(|it| it.get());
+        if self.has_several_threads && probed_ns > 0.0 {
+            // Threads queue for the driver's lock, which stretches the runtime's work and ours alike.
+            let least_ns = self.own.least + self.collected.least;
+            let own_ns = self.own.get() + self.collected.get();
+            let stretch =
+                (self.timed.get() + own_ns) / (probed_ns.max(self.timed.least) + least_ns);
+            return Some((stretch.max(1.0) * (added_ns + least_ns) - own_ns).max(0.0));
+        } else if probed_ns > 0.0 {
+            return Some(added_ns);
         }
         let (drawn, counted) = (self.drawn, self.counted);
         (drawn.count >= ENOUGH && counted.count >= ENOUGH).then(|| {
             let noise = (drawn.variance() + counted.variance()).sqrt();
-            (drawn.get() - counted.get() - noise).max(self.own.get())
+            (drawn.get() - counted.get() - noise).max(0.0)
         })
     }
 
     fn cost(&self) -> TimingCost {
         TimingCost {
-            call_ns: self.call_ns().unwrap_or(self.own.get()) as u64,
-            device_ns: self.probed.map_or(0, |(_, device_ns)| device_ns),
-            wait_ns: self.collected.get() as u64,
+            call_ns: self.call_ns().unwrap_or(0.0) as u64,
+            device_ns: self.probed[2].get() as u64,
+        }
+    }
+
+    fn longest_ns(&self) -> u64 {
+        match self.has_several_threads && self.probed[0].count > 0.0 {
+            true => LONGEST_CONTENDED_NS,
+            false => LONGEST_NS,
         }
     }
 }
@@ -125,39 +140,43 @@ impl Session {
 }
 
 impl CostMeter {
-    /// The tracer's own code took `ns` around the runtime's part of a call that timed a command.
-    pub fn own(&self, ns: u64) {
-        if ns < LONGEST_OWN_NS {
-            self.update(|samples| samples.own.add(1, ns));
-        }
-    }
-
     /// One of the program's threads took `ns` to read the times of so many `commands`.
     pub fn collected(&self, commands: u64, ns: u64) {
-        if let Some(each) = ns.checked_div(commands).filter(|each| *each < LONGEST_NS) {
-            self.update(|samples| samples.collected.add(commands, each));
-        }
+        self.update(|samples| {
+            if let Some(each) = ns
+                .checked_div(commands)
+                .filter(|it| *it < samples.longest_ns())
+            {
+                samples.collected.add(commands, each);
+            }
+        });
     }
 
-    /// The tracer has enqueued commands of its own, and timing them added so much to each.
-    pub fn probed(&self, call_ns: u64, device_ns: u64) {
+    /// The tracer has enqueued commands of its own. A call took `call_ns` without timing and with it,
+    /// in so many `rounds`, and timing added `device_ns` to the device's time.
+    pub fn probed(&self, rounds: u64, call_ns: [u64; 2], device_ns: Option<u64>) {
         let mut samples = self.samples.lock();
-        samples.probed = Some((call_ns, device_ns));
+        let [timed, added, on_device] = &mut samples.probed;
+        timed.add(rounds, call_ns[1]);
+        added.add(rounds, call_ns[1].saturating_sub(call_ns[0]));
+        device_ns.inspect(|ns| on_device.add(1, *ns));
         self.publish(&samples);
         self.record(&samples);
     }
 
-    pub(super) fn call(&self, thread: u32, treatment: Treatment, ns: u64) {
-        if ns >= LONGEST_NS {
-            return;
-        }
+    /// A call took `ns`, of which our code took `own_ns`.
+    pub(super) fn call(&self, thread: u32, treatment: Treatment, ns: u64, own_ns: u64) {
+        let ns = ns.saturating_sub(own_ns);
         self.update(|samples| {
             samples.has_several_threads |= *samples.first_thread.get_or_insert(thread) != thread;
+            if ns >= samples.longest_ns() {
+                return;
+            }
             if treatment == Treatment::Counted {
                 return samples.counted.add(1, ns);
             }
             samples.timed.add(1, ns);
-            samples.shortest_timed = Some(samples.shortest_timed.map_or(ns, |it| it.min(ns)));
+            samples.own.add(1, own_ns.min(LONGEST_OWN_NS));
             if treatment == Treatment::Drawn {
                 samples.drawn.add(1, ns);
             }
@@ -189,9 +208,9 @@ impl CostMeter {
     fn publish(&self, samples: &Samples) {
         let cost = samples.cost();
         // Until it is known, the cost may be anything up to the whole call.
-        let call_ns = samples.call_ns().unwrap_or(samples.timed.get());
+        let call_ns = samples.call_ns().unwrap_or(samples.timed.get()) + samples.own.get();
         self.hideable_ns.store(call_ns as u64, Relaxed);
-        (self.exposed_ns).store(cost.device_ns + cost.wait_ns, Relaxed);
+        (self.exposed_ns).store(cost.device_ns + samples.collected.get() as u64, Relaxed);
     }
 
     fn record(&self, samples: &Samples) {
@@ -213,21 +232,35 @@ mod tests {
         let cost = || {
             recorded.session.record_costs();
             let cost = recorded.reader().definitions.timing_cost(DeviceId(1));
-            cost.map(|cost| [cost.call_ns, cost.device_ns, cost.wait_ns])
+            cost.map(|cost| [cost.call_ns, cost.device_ns])
         };
         assert_eq!(cost(), None);
         for _ in 0..16 {
-            meter.call(1, Treatment::Drawn, 10_000);
-            meter.call(1, Treatment::Drawn, 50 * LONGEST_NS);
-            meter.own(400);
+            meter.call(1, Treatment::Drawn, 10_400, 400);
+            meter.call(1, Treatment::Drawn, 50 * LONGEST_NS, 400);
             meter.collected(100, 50_000);
         }
-        assert_eq!(cost(), Some([400, 0, 500]));
-        assert_eq!(meter.charge_ns(false), 10_500);
-        (0..16).for_each(|_| meter.call(1, Treatment::Counted, 3_000));
-        assert_eq!(cost(), Some([7_000, 0, 500]));
-        meter.probed(6_000, 3_000);
-        assert_eq!(cost(), Some([6_400, 3_000, 500]));
+        assert_eq!(cost(), Some([0, 0]));
+        assert_eq!(meter.charge_ns(false), 10_900);
+        (0..16).for_each(|_| meter.call(1, Treatment::Counted, 3_200, 200));
+        assert_eq!(cost(), Some([7_000, 0]));
+        meter.probed(3, [4_000, 10_000], Some(3_000));
+        assert_eq!(cost(), Some([6_000, 3_000]));
         assert_eq!([true, false].map(|it| meter.charge_ns(it)), [3_500, 9_900]);
+    }
+
+    #[test]
+    fn threads_that_queue_for_the_driver_lose_the_same_share_of_all_their_time() {
+        let recorded = Recorded::new(&[]);
+        let meter = recorded.session.cost_meter(DeviceId(1));
+        meter.probed(3, [6_000, 14_000], None);
+        for (thread, call_ns, collecting_ns) in [(1, 14_000, 1_000), (2, 86_000, 19_000)] {
+            meter.call(thread, Treatment::Timed, call_ns, 0);
+            meter.collected(1, collecting_ns);
+        }
+        recorded.session.record_costs();
+        // Timing is 9 µs of 15 without a queue. Of 60 µs it is 36, and the stopwatch has 10 of those.
+        let cost = recorded.reader().definitions.timing_cost(DeviceId(1));
+        assert_eq!(cost.map(|it| it.call_ns), Some(26_000));
     }
 }

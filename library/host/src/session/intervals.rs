@@ -53,6 +53,13 @@ impl Intervals {
     }
 
     #[inline]
+    pub fn add_tracing(&self, ns: u64) {
+        if let Ok(record) = self.record.try_borrow() {
+            record.add_tracing(ns);
+        }
+    }
+
+    #[inline]
     pub fn close(&self) {
         self.admits_short_calls.set(false);
         if self.deadline.replace(0) != 0

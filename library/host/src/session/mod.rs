@@ -20,6 +20,7 @@ pub mod plugins;
 mod settings;
 pub mod short;
 mod sites;
+mod stopwatch;
 #[cfg(test)]
 pub mod testing;
 pub mod times;
@@ -111,13 +112,16 @@ impl Session {
         self
     }
 
-    fn exit(&self) {
+    fn exit(&'static self) {
         if self.exited.swap(true, Relaxed) {
             return;
         }
         let _uncancelled = Uncancelled::begin();
+        let caller = self.known_caller();
+        caller.inspect(|caller| caller.start_stopwatch());
         self.parts.iter().for_each(|part| guard((), || part.exit()));
         guard((), || self.plugins.finish());
+        guard((), || caller.into_iter().for_each(Caller::book_exit));
         guard((), || self.record_costs());
         if let Some(Some(recorder)) = self.recorder.get() {
             guard((), || self.follow_switch());

@@ -11,6 +11,8 @@ use wavemeter_recording::{CallTally, Class, FunctionId, HostTime, SiteId};
 /// Of calls that are clocked in part, one in this many is, and stands for the others. It is a prime,
 /// which a kernel's number of arguments is unlikely to share.
 const CLOCKED: u32 = 31;
+/// Of all short calls, one in this many has our own time measured.
+const MEASURED: u32 = 127;
 /// One that takes longer has lost its core, and stands only for itself.
 const TYPICAL_NS: u64 = 10_000;
 
@@ -31,6 +33,8 @@ pub struct ShortCall {
     start: HostTime,
     /// How many calls its time stands for. 0 if it is not clocked.
     weight: u32,
+    /// Our time before the runtime got it, if that is being measured.
+    own_ns: Option<u64>,
     counted: Option<Counted>,
 }
 
@@ -41,7 +45,7 @@ impl Session {
         self.way_clocked(function, false)
     }
 
-    /// Setting an argument costs less than clocking it and cannot hang, so that is clocked `in_part`.
+    /// `in_part` is for the functions of [`wavemeter_recording::CLOCKED_IN_PART`].
     #[inline(always)]
     pub fn way_clocked(&'static self, function: &'static ApiFunction, in_part: bool) -> Way {
         if self.settings.switch.has_changed() || self.launches_are_observed() {
@@ -55,6 +59,13 @@ impl Session {
         };
         if !caller.intervals.admits_short_calls() || caller.is_in_call() {
             return Way::Full;
+        }
+        let (turn, mut own_ns) = (caller.unmeasured.get() + 1, None);
+        caller.unmeasured.set(turn);
+        if turn == MEASURED {
+            caller.unmeasured.set(0);
+            own_ns = Some(0);
+            caller.start_stopwatch();
         }
         let mut weight = 1;
         if in_part {
@@ -74,6 +85,7 @@ impl Session {
                 recorded_as,
                 start,
                 weight,
+                own_ns,
                 counted: None,
             }),
             _ => Way::Full,
@@ -90,10 +102,17 @@ impl ShortCall {
     }
 
     #[inline(always)]
-    pub fn enter(&self) {
-        if self.weight == 0 {
-            return;
+    pub fn enter(&mut self) {
+        if self.weight > 0 {
+            self.stand_in_call();
         }
+        if let Some(own_ns) = &mut self.own_ns {
+            *own_ns = self.caller.lap_ns();
+        }
+    }
+
+    #[inline(always)]
+    fn stand_in_call(&self) {
         self.caller.stand_at(Position {
             function: self.recorded_as.0,
             start: self.start,
@@ -110,6 +129,9 @@ impl ShortCall {
     /// Call it as soon as the runtime has returned. `Err` if the call took too long to stay short.
     #[inline(always)]
     pub fn end(&self) -> Result<HostTime, HostTime> {
+        if self.own_ns.is_some() {
+            self.caller.start_stopwatch();
+        }
         if self.weight == 0 {
             return Ok(self.start);
         }
@@ -124,21 +146,20 @@ impl ShortCall {
     #[inline(always)]
     pub fn leave(self, end: HostTime) {
         let (caller, class, ns) = (self.caller, self.function.class, end.0 - self.start.0);
-        if self.weight == 0 {
-            return self.recorded_as.1.add(0, false, false);
+        let weighted = |ns, weight: u32| ns * u64::from(if ns < TYPICAL_NS { weight } else { 1 });
+        let ns = weighted(ns, self.weight);
+        if self.weight > 0 {
+            caller.stand_at(Position::default());
+            if class != Class::Other {
+                caller.polls.forget();
+            }
+            let commands = u32::from(self.counted.is_some());
+            (caller.intervals).extend(end, ns, commands, class == Class::Wait);
         }
-        let ns = if ns < TYPICAL_NS {
-            ns * u64::from(self.weight)
-        } else {
-            ns
-        };
-        caller.stand_at(Position::default());
-        if class != Class::Other {
-            caller.polls.forget();
-        }
-        let commands = u32::from(self.counted.is_some());
-        (caller.intervals).extend(end, ns, commands, class == Class::Wait);
         self.recorded_as.1.add(ns, false, false);
+        if let Some(own_ns) = self.own_ns {
+            (caller.intervals).add_tracing(weighted(own_ns + caller.lap_ns(), MEASURED));
+        }
     }
 
     /// For a call that needs more after all. Its command is taken back if it `failed`.
@@ -147,6 +168,7 @@ impl ShortCall {
         if self.weight == 0 {
             self.start = HostTime::now();
         }
+        self.caller.start_stopwatch();
         let (recorded_as, outer) = (Some(self.recorded_as), Position::default());
         let mut call = InCall::new(self.caller, self.function, recorded_as, self.start, outer);
         call.counted = u32::from(self.counted.is_some());

@@ -16,6 +16,8 @@ pub enum Entry<'a> {
     Call(Call, &'a [Edge]),
     /// It is written when it begins.
     Skipped(crate::Skipped),
+    /// It is written after its calls.
+    Tracing(crate::TracingTime),
     Interval(Interval<'a>),
 }
 
@@ -70,7 +72,9 @@ pub(super) fn decode_other<'a>(
             call_ns: record.word(skipped::CALL_NS)?,
             waits: record.word(skipped::WAITS)?,
             wait_ns: record.word(skipped::WAIT_NS)?,
+            tracing_ns: record.optional(skipped::TRACING_NS).unwrap_or(0),
         }),
+        tag::TRACING_TIME => Entry::Tracing(record.value()?),
         tag::INTERVAL => Entry::Interval(record.value()?),
         tag::PAUSE => Entry::Pause(record.value()?),
         tag::MARK | tag::RANGE => Entry::Annotation(Annotation {

@@ -147,6 +147,10 @@ impl Recorder {
         }))
     }
 
+    pub fn tracing_time(&self, time: &crate::TracingTime) {
+        self.write_event(tag::TRACING_TIME, time, header::DROPPED_OTHER);
+    }
+
     /// Records a pause or a resume of `thread`, or of the process if that is 0.
     pub fn pause(&self, paused: bool, thread: u32) {
         self.pause_at(paused, thread, HostTime::now());

@@ -152,6 +152,13 @@ impl OpenSkip {
             add(skipped::WAIT_NS, ns);
         }
     }
+
+    #[inline]
+    pub fn add_tracing(&self, ns: u64) {
+        if let Some(open) = self.0.as_ref().filter(|open| !open.chunk.inherited()) {
+            super::tally::add(&open.chunk.words()[open.at + skipped::TRACING_NS], ns);
+        }
+    }
 }
 
 /// A roctx range. Reports show one that is never closed as open to the end.

@@ -173,6 +173,7 @@ fn a_skipped_interval_is_in_the_file_as_it_grows() {
     let open = recorder.skip(7, HostTime(100));
     open.extend(HostTime(110), 10, 2, false);
     open.extend(HostTime(150), 30, 0, true);
+    open.add_tracing(5);
     let mut found = Vec::new();
     entries(&recorder, HostTime(0), |entry| {
         found.push(format!("{entry:?}"))
@@ -185,6 +186,7 @@ fn a_skipped_interval_is_in_the_file_as_it_grows() {
         call_ns: 40,
         waits: 1,
         wait_ns: 30,
+        tracing_ns: 5,
     };
     assert_eq!(found, [format!("{:?}", Entry::Skipped(skipped))]);
 }

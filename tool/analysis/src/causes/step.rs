@@ -1,6 +1,7 @@
 //! What the collector hands to the walk: steps that are sorted by time, and facts that hold
 //! throughout. Threads, queues and processes are numbered across the run.
 
+use super::mpi::Sampled;
 use crate::report::Coverage;
 use crate::{HostSample, Span};
 use rustc_hash::FxHashMap;
@@ -31,8 +32,14 @@ pub enum Action {
     Signal(u64),
     /// The runtime began an event's callback, which may be what wakes one of the program's threads.
     Callback,
-    /// For so long, the thread's launches were only counted.
-    Skip(u64),
+    /// For so long, the thread's launches were only counted. Our code took the second part of that.
+    Skip(u64, u64),
+    /// Our code takes `each_ns` of the thread's next `calls`, and `outside_ns` of the time before them.
+    Tracing {
+        calls: u32,
+        each_ns: u64,
+        outside_ns: u64,
+    },
     /// For so long, nothing of the thread's process is known.
     Blind(u64, Coverage),
     /// With whether the thread was in MPI.
@@ -80,6 +87,8 @@ pub struct ThreadFacts {
     pub process: usize,
     /// Nothing that it did led to a command, so the run is taken not to have waited for it.
     pub is_bystander: bool,
+    /// Its samples outside calls, between its process's first command and last.
+    pub sampled: Sampled,
 }
 
 #[derive(Clone, Copy)]
@@ -136,6 +145,8 @@ pub struct Facts {
     pub devices: Vec<DeviceFacts>,
     /// By subject: whether it is a kernel that communicates between ranks.
     pub collectives: Vec<bool>,
+    /// Counting ran the kernels one at a time.
+    pub is_serialized: bool,
 }
 
 /// How much of `span` lies in `spans`, which are sorted and do not overlap.

@@ -4,6 +4,7 @@
 //! it stood, and one that is silent until just after another has finished was waiting for it.
 
 use super::devices::{Devices, Hold};
+use super::mpi::Sampled;
 use super::node::Node;
 use super::step::Target;
 use crate::Span;
@@ -48,14 +49,35 @@ pub struct Thread {
     /// What it has not waited for yet, in the what-ifs that drop its waits.
     pub owed: Node,
     pub edges: Vec<Target>,
-    /// Its timed commands since its last wait, and what collecting those before that wait costs.
-    pub uncollected: u64,
-    pub collecting_ns: u64,
-    /// What its samples say that it has spent in MPI, and that is not accounted for yet.
-    pub mpi_ns: u64,
+    pub tracing: Tracing,
+    /// Its samples outside calls whose time has not been accounted for yet.
+    pub sampled: Sampled,
     /// The queue and the subject of its latest command.
     pub latest: Option<(u32, Option<usize>)>,
     pub pace: Option<Box<Pace>>,
+}
+
+/// The time in wavemeter's code that is still to be taken out of a thread's.
+#[derive(Default)]
+pub struct Tracing {
+    /// From what looks like the program's own code.
+    pub outside_ns: u64,
+    /// From each of so many calls, and from the present one.
+    pub each_ns: u64,
+    pub calls: u32,
+    pub inside_ns: u64,
+    /// What earlier calls were too short for. Where threads queue for a lock, a few calls wait for all.
+    owed_ns: u64,
+}
+
+impl Tracing {
+    /// Timing its command added `mean_ns` to the present call, on average. The call took `call_ns`.
+    #[inline]
+    pub fn add_timing(&mut self, mean_ns: u64, call_ns: u64) {
+        let due_ns = (self.inside_ns + self.owed_ns).saturating_add(mean_ns);
+        self.inside_ns = due_ns.min(call_ns);
+        self.owed_ns = (due_ns - self.inside_ns).min(super::walk::LATE_NS);
+    }
 }
 
 /// What the latest bursts of timed launches cost, to stand for the launches that are skipped.
@@ -82,10 +104,12 @@ impl Pace {
     }
 
     /// What a what-if saves of `ns` of skipped launches, going by the host's or the device's sums.
-    pub fn saving(&self, sums: &Node, what_if: usize, ns: u64) -> f64 {
+    /// Our code took `tracing_ns` of that time.
+    pub fn saving(&self, sums: &Node, what_if: usize, (ns, tracing_ns): (u64, u64)) -> f64 {
         let untraced = (self.host.time as f64 - self.host.saved[0]).max(1.0);
         let left = (sums.time as f64 - sums.saved[what_if]) / untraced;
-        ns as f64 * (1.0 - left.clamp(0.0, 1.0))
+        let left_ns = left * ns.saturating_sub(tracing_ns) as f64;
+        ns as f64 - left_ns.clamp(0.0, ns as f64)
     }
 }
 
@@ -106,9 +130,8 @@ impl Thread {
             awaited: Node::never(what_ifs),
             owed: Node::never(what_ifs),
             edges: Vec::new(),
-            uncollected: 0,
-            collecting_ns: 0,
-            mpi_ns: 0,
+            tracing: Tracing::default(),
+            sampled: Sampled::default(),
             latest: None,
         }
     }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use wavemeter_recording::{Fact, Labelled, Traits};
 
 const MAX_GROUPS: usize = 10_000;
-/// In a sampled run, one call of these stands for several. Only version 1 did that with launches.
-const CLOCKED_IN_PART: [&str; 3] = ["clSetKernelArg", "clEnqueueNDRangeKernel", "clEnqueueTask"];
+/// In a sampled run of version 1, one call of these stood for several too.
+const LAUNCHES: [&str; 2] = ["clEnqueueNDRangeKernel", "clEnqueueTask"];
 
 /// A function, a status and a site.
 type Failure = (usize, i32, Option<usize>);
@@ -19,8 +19,8 @@ type Failure = (usize, i32, Option<usize>);
 pub struct Calls {
     /// Totals cannot be cut to a stretch of time, so a slice adds up the records instead.
     from_records: bool,
-    /// How many of [`CLOCKED_IN_PART`] were.
-    clocked_in_part: usize,
+    /// The functions of which only some calls were timed.
+    estimated: std::collections::BTreeSet<&'static str>,
     end: Option<u64>,
     totals: BTreeMap<usize, [u64; 3]>,
     /// Each with how many of them were followed by a success.
@@ -108,14 +108,10 @@ impl Calls {
         let source = context.source;
         self.failing.clear();
         let is_sampled = (source.definitions.untimed()).any(|(shape, ..)| shape.period > 0);
-        let functions = if source.has_edges() {
-            1
-        } else {
-            CLOCKED_IN_PART.len()
-        };
-        self.clocked_in_part = self
-            .clocked_in_part
-            .max(functions * usize::from(is_sampled));
+        if is_sampled && !self.from_records {
+            self.estimated.extend(wavemeter_recording::CLOCKED_IN_PART);
+            (self.estimated).extend(LAUNCHES.iter().filter(|_| !source.has_edges()));
+        }
         for (id, totals) in &source.definitions.calls {
             if let Some(function) = source.function(*id).filter(|_| !self.from_records) {
                 self.add(function, [totals.calls, totals.total_ns, totals.errors]);
@@ -163,11 +159,10 @@ impl Study for Calls {
             .totals
             .into_iter()
             .filter(|(_, [calls, ..])| *calls > 0);
-        let estimated = &CLOCKED_IN_PART[..self.clocked_in_part * usize::from(!self.from_records)];
         report.calls = Vec::from_iter(called.map(|(function, [calls, total_ns, errors])| {
             let name = report.index.functions[function].name.clone();
             CallTotals {
-                estimated: estimated.contains(&name.as_str()),
+                estimated: self.estimated.contains(name.as_str()),
                 name,
                 calls,
                 total_ns,

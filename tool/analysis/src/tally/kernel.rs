@@ -14,47 +14,32 @@ use wavemeter_recording::Geometry;
 pub type Part = (usize, Box<Totals>);
 
 /// `parts` is not empty. `ranks` is the number of ranks that left a recording.
-pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
+pub fn kernel(owned: Vec<Part>, index: &Index, ranks: usize) -> Kernel {
+    let parts = &owned[..];
     let subject = &index.subjects[index.variants[parts[0].0].subject];
     let (sums, values) = merged(parts);
     let timing = Arc::new(sums.into_timing());
-    let variant = |part: &Part| {
-        let (timing, values) = match parts {
-            [_] => (timing.clone(), values.clone()),
-            _ => {
-                let (sums, values) = merged([part]);
-                (Arc::new(sums.into_timing()), values)
-            }
-        };
-        let Variant {
-            device, program, ..
-        } = index.variants[part.0];
-        report::Variant {
-            id: part.0,
-            device,
-            program,
-            timing,
-            values,
-            bound: None,
-        }
-    };
-    let mut variants = Vec::from_iter(parts.iter().map(variant));
-    variants.sort_by_key(|it| (Reverse(it.timing.weight()), it.device, it.program));
-
     let mut by_device = BTreeMap::<usize, Vec<&Part>>::new();
     let mut by_rank = BTreeMap::<u32, u64>::new();
     for part in parts {
         if let Some(device) = index.variants[part.0].device {
             by_device.entry(device).or_default().push(part);
         }
-        for (rank, time) in part.1.rare.iter().flat_map(|rare| &rare.ranks) {
+        for (rank, time) in &part.1.ranks {
             let total = by_rank.entry(*rank).or_default();
             *total = total.saturating_add(*time);
         }
     }
     let mut devices = Vec::with_capacity(by_device.len());
     devices.extend(by_device.into_iter().map(|(device, parts)| {
-        let (sums, values) = merged(parts);
+        let several;
+        let (sums, values) = match parts[..] {
+            [(_, only)] => (&only.sums, values_of(only)),
+            _ => {
+                several = merged(parts);
+                (&several.0, several.1.clone())
+            }
+        };
         KernelOnDevice {
             device,
             calls: sums.calls,
@@ -63,6 +48,27 @@ pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
             values,
         }
     }));
+    let (configurations, sites) = (configurations(parts, index), sites(parts, index));
+    // A job has a variant for each of thousands of devices, so their durations are moved.
+    let is_alone = parts.len() == 1;
+    let variant = |(id, totals): Part| report::Variant {
+        id,
+        device: index.variants[id].device,
+        program: index.variants[id].program,
+        values: if is_alone {
+            values.clone()
+        } else {
+            values_of(&totals)
+        },
+        timing: if is_alone {
+            timing.clone()
+        } else {
+            Arc::new(totals.sums.into_timing())
+        },
+        bound: None,
+    };
+    let mut variants = Vec::from_iter(owned.into_iter().map(variant));
+    variants.sort_by_key(|it| (Reverse(it.timing.weight()), it.device, it.program));
     Kernel {
         name: subject.name.clone(),
         symbol: subject.symbol.clone(),
@@ -73,11 +79,16 @@ pub fn kernel(parts: &[Part], index: &Index, ranks: usize) -> Kernel {
         differs_between_passes: false,
         imbalance: imbalance(by_rank.into_iter(), ranks).map(Box::new),
         devices: devices.into(),
-        configurations: configurations(parts, index).into(),
+        configurations: configurations.into(),
         variants: variants.into(),
-        sites: sites(parts, index).into(),
+        sites: sites.into(),
         bound: None,
     }
+}
+
+fn values_of(totals: &Totals) -> Arc<report::Values> {
+    let counters = totals.rare.as_ref().map(|rare| &rare.counters);
+    counters.unwrap_or(&Counters::default()).values()
 }
 
 pub fn merged<'a>(parts: impl IntoIterator<Item = &'a Part>) -> (Sums, Arc<report::Values>) {
@@ -127,11 +138,21 @@ fn configurations(parts: &[Part], index: &Index) -> Vec<Configuration> {
         let setups = dispatched
             .filter(|it| !it.is_empty())
             .unwrap_or(&totals.enqueued);
-        all.extend(
-            setups
-                .iter()
-                .filter_map(|it| configuration(it, &totals.sums, *variant, index)),
-        );
+        // The sizes share the variant's estimate, which knows that first launches are not typical.
+        let sums = &totals.sums;
+        let guess_ns = |it: &Setup| {
+            let mean_ns = [sums.mean_ns(), it.times.mean][usize::from(it.times.count > 0)];
+            mean_ns * it.launches.saturating_sub(it.times.count) as f64
+        };
+        let scale = match sums.is_sampled() {
+            true => sums.estimate.0 / setups.iter().map(guess_ns).sum::<f64>().max(1.0),
+            false => 1.0,
+        };
+        all.extend(setups.iter().filter_map(|it| {
+            let is_known = sums.is_sampled() || it.times.count > 0;
+            let untimed_ns = guess_ns(it) * scale * f64::from(is_known);
+            configuration(it, (sums, untimed_ns), *variant, index)
+        }));
     }
     all.sort_by_key(|configuration| Reverse(configuration.launches));
     // Beyond the limit, a variant still keeps its most frequent.
@@ -143,7 +164,7 @@ fn configurations(parts: &[Part], index: &Index) -> Vec<Configuration> {
 
 fn configuration(
     setup: &Setup,
-    sums: &Sums,
+    (sums, untimed_ns): (&Sums, f64),
     variant: usize,
     index: &Index,
 ) -> Option<Configuration> {
@@ -161,15 +182,11 @@ fn configuration(
         resources
     });
     let estimated = sums.is_sampled() && setup.times.count < setup.launches;
-    let mean_ns = match setup.times.count {
-        0 if estimated => sums.mean_ns(),
-        _ => setup.times.mean,
-    };
     let mut configuration = Configuration {
         device,
         variant,
         launches: setup.launches,
-        total_ns: (mean_ns * setup.launches as f64).round() as u64,
+        total_ns: (setup.times.mean * setup.times.count as f64 + untimed_ns).round() as u64,
         estimated,
         grid: Some(grid).filter(|sizes| !sizes.contains(&0)),
         workgroup: Some(workgroup).filter(|sizes| !sizes.contains(&0)),

@@ -19,6 +19,8 @@ pub struct Executor {
     pub now: u64,
     /// What timing adds to each call that enqueues.
     pub timing_cost: u64,
+    /// What wavemeter's own code takes before each such call, timed or not.
+    pub own_cost: u64,
     /// The devices state their times so much too early.
     pub clock_error: u64,
     /// Each queue with its device and the end of its latest command, and the one in use.
@@ -42,6 +44,7 @@ impl Executor {
             script,
             now: 0,
             timing_cost: 0,
+            own_cost: 0,
             clock_error: 0,
             queue: 0,
             ends: vec![0],
@@ -136,6 +139,7 @@ impl Executor {
         blocks: bool,
     ) -> (u64, u64) {
         let edges = std::mem::take(&mut self.edges);
+        self.now += self.own_cost;
         let (queue, _, before) = self.queues[self.queue];
         let ready = edges
             .iter()
@@ -163,6 +167,15 @@ impl Executor {
         if burst < 4 || fastrand::Rng::with_seed(burst).u64(..self.period) == 0 {
             self.skipped = None;
             recorder.completed(&command, &edges, times[0], times[1]);
+            if self.own_cost > 0 {
+                recorder.tracing_time(&TracingTime {
+                    thread: command.thread,
+                    start: command.enqueued,
+                    calls: 1,
+                    inside_ns: 0,
+                    outside_ns: 1000 * self.own_cost,
+                });
+            }
         } else {
             let skipped = (self.skipped)
                 .get_or_insert_with(|| recorder.skip(command.thread, command.enqueued));
@@ -172,6 +185,7 @@ impl Executor {
                 1,
                 false,
             );
+            skipped.add_tracing(1000 * self.own_cost);
             recorder.untimed_tally(&command.shape, None).unwrap().add(1);
         }
         self.queues[self.queue].2 = start + us;

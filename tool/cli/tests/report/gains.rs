@@ -332,6 +332,41 @@ fn a_wait_list_puts_another_devices_kernel_on_the_path() {
 }
 
 #[test]
+fn our_own_code_is_taken_out_of_the_run_as_far_as_the_run_waited_for_it() {
+    for (period, kernel_us) in [(1, 2), (8, 2), (1, 50), (8, 50)] {
+        let [free, costly] = [0, 6].map(|own_cost| {
+            report(|it| {
+                (it.own_cost, it.period) = (own_cost, period);
+                times(20_000, |_| _ = it.launch("k", kernel_us));
+            })
+        });
+        let [truth, said] = [&free["time"]["wall_ns"], &costly["time"]["untraced_ns"]];
+        let ratio = said.as_f64().unwrap() / truth.as_f64().unwrap();
+        assert!(
+            (0.98..1.02).contains(&ratio),
+            "{period} {kernel_us} {ratio}"
+        );
+    }
+}
+
+#[test]
+fn a_call_that_queued_for_the_driver_pays_for_those_that_did_not() {
+    let time = &report(|it| {
+        let cost = TimingCost {
+            call_ns: 20_000,
+            device_ns: 0,
+        };
+        (it.script.writer.recorder).timing_cost(it.script.writer.device, cost);
+        times(1000, |turn| {
+            it.timing_cost = if turn % 10 == 9 { 200 } else { 0 };
+            it.launch("k", 1);
+        });
+    })["time"];
+    let tracing_ms = time["tracing_ns"].as_u64().unwrap() as f64 / 1e6;
+    assert!((19.9..20.1).contains(&tracing_ms), "{time}");
+}
+
+#[test]
 fn the_cost_of_timing_has_its_own_row_and_is_in_no_gain() {
     let storm = |cost: u64| {
         report(|it| {

@@ -184,7 +184,9 @@ fn one_slow_launch_among_the_first_does_not_speak_for_a_whole_burst() {
     (0..6).for_each(|_| program.timed(None, 20));
     (0..90).for_each(|_| program.counted(None, 20));
     // Bursts of 64 differ by 11 µs, and launches by 88 µs. There are 8,100 untimed ones.
-    let error = &json(made.path())["kernels"][0]["estimated_error_ns"];
+    let kernel = &json(made.path())["kernels"][0];
+    let (total, error) = (&kernel["estimated_total_ns"], &kernel["estimated_error_ns"]);
+    assert_eq!(&kernel["configurations"][0]["total_ns"], total);
     assert!(
         (150..250).contains(&(error.as_u64().unwrap() / 1_000_000)),
         "{error}"

@@ -344,6 +344,7 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
         {
             call.site = timed.caller.site();
         }
+        (call.timed.iter()).for_each(|timed| timed.caller.stop_inside_call());
         let enter: Hook = match other_tool {
             None if !api.prepares && api.reads_arguments => Some(do_nothing),
             None if !api.prepares => None,
@@ -460,7 +461,11 @@ extern "C" fn announce_in_full(thread: &Thread, op: Op) -> c_int {
         if call.short.is_some() {
             call.lengthen(false);
         }
-        call.announce(op)
+        let caller = call.timed.as_ref().map(|timed| timed.caller);
+        caller.inspect(|caller| caller.start_stopwatch());
+        let is_timed = call.announce(op);
+        caller.inspect(|caller| caller.stop_inside_call());
+        is_timed
     });
     match is_timed == Some(false) && !OTHER_TOOL.wants(op as u32) {
         true => DECLINE,

@@ -15,7 +15,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_activity::{Direction, Kind, Op};
-use wavemeter_recording::{BootTime, CallDetail, Command, HostTime, Shape, Traits};
+use wavemeter_recording::{BootTime, CallDetail, Command, Shape, Traits};
 
 /// HIP copies pageable memory up to this size aside and returns. For more, it waits.
 const STAGED_BYTES: u64 = 1 << 20;
@@ -194,7 +194,6 @@ impl HipCall {
     #[inline(never)]
     fn time(&mut self, op: Op, mut timed: Timed, copy: Option<WaitingCopy>) -> Option<()> {
         let (hip, (_, stream), call) = (self.hip, self.stream.as_ref()?, self.timed.as_mut()?);
-        let measured = call.cost_meter().map(|meter| (meter, HostTime::now()));
         // SAFETY: 0, or what `describe` made of a kernel, which is never freed.
         let kernel = unsafe { std::ptr::with_exposed_provenance::<Kernel>(timed.context).as_ref() };
         let ns = kernel.map_or(timed.bytes.unwrap_or(0) / BYTES_PER_NS, Kernel::expected_ns);
@@ -217,9 +216,6 @@ impl HipCall {
             stream: stream.clone(),
             slot,
         });
-        if let Some((meter, start)) = measured {
-            meter.own(HostTime::now().0 - start.0);
-        }
         if op == Op::Dispatch {
             self.made = Made::TimedLaunch;
         }

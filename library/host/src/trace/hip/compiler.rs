@@ -62,6 +62,7 @@ macro_rules! hooks {
 
 fn finish(timed: Option<InCall>, status: c_int, after: impl FnOnce(&HipTracer, &mut CallDetail)) {
     let (hip, end) = (HipTracer::current(), HostTime::now());
+    timed.inspect(|timed| timed.caller.start_stopwatch());
     let mut detail = timed.map(|timed| timed.detail).unwrap_or_default();
     detail.status = status;
     hip.session.note(Fact::HipAttached);

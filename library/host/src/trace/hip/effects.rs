@@ -72,6 +72,7 @@ impl HipCall {
     /// The runtime is about to return.
     #[inline(always)]
     pub fn finish(&mut self) {
+        (self.timed.iter()).for_each(|timed| timed.caller.start_stopwatch());
         let status = self.layout.status();
         match self.made {
             Made::CountedLaunch if status == SUCCESS && self.timed_ns.is_none() => {

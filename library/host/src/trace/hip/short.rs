@@ -26,7 +26,7 @@ impl HipCall {
         let (Role::Launch(form), true) = (api.role, std::ptr::eq(self.hip.session, session)) else {
             return None;
         };
-        let Way::Short(call) = session.way(&api.function) else {
+        let Way::Short(mut call) = session.way(&api.function) else {
             return None;
         };
         call.enter();

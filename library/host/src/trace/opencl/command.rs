@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use wavemeter_activity::Kind;
 use wavemeter_opencl::{Event, Kernel, Opaque, Owned, Queue, Status, kind, list, wait_list};
-use wavemeter_recording::{CallDetail, Edge, Geometry, HostTime, Shape, Slot, Traits};
+use wavemeter_recording::{CallDetail, Edge, Geometry, Shape, Slot, Traits};
 
 /// While a kernel's length is unknown, its queue is looked at after one launch in about this many.
 const LOOK_EVERY: u64 = 31;
@@ -113,8 +113,6 @@ struct Entered {
     slot: Slot,
     activity: Option<Box<Activity>>,
     length: Option<&'static Length>,
-    /// Our time before the runtime got the call, if its cost is being measured.
-    own_ns: u64,
 }
 
 impl<'a> Enqueuing<'a> {
@@ -433,7 +431,6 @@ impl Entered {
             slot: call.record_command(timed, edges.as_slice()),
             activity,
             length: timed.length,
-            own_ns: (call.cost_meter()).map_or(0, |_| HostTime::now().0 - call.start.0),
         })
     }
 
@@ -461,9 +458,6 @@ impl Entered {
             activity: self.activity,
         }));
         around.tracer.wake_poller();
-        if let Some(meter) = call.cost_meter() {
-            meter.own(self.own_ns + (HostTime::now().0 - around.end.0));
-        }
         if self.length.is_some_and(Length::is_unknown)
             && call.correlation.is_multiple_of(LOOK_EVERY)
         {

@@ -3,7 +3,7 @@
 use super::Tracer;
 use crate::session::times::{Window, suspended_ns};
 use crate::session::{self, CostMeter, Session};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use wavemeter_locks::{Mutex, rank};
 use wavemeter_opencl::Device;
 use wavemeter_opencl::sys::*;
@@ -43,10 +43,10 @@ pub struct KnownDevice {
     name: String,
     pub meter: &'static CostMeter,
     /// For the probe: the commands that have been read, whether the program asked for the event of
-    /// the latest that was timed, and whether it is done.
+    /// the latest that was timed, and how often it has run.
     pub collected: AtomicU64,
     pub gives_events: AtomicBool,
-    pub is_probed: AtomicBool,
+    pub probes: AtomicU32,
     /// What had to be taken off the times of the latest command, wrapping.
     correction: AtomicU64,
     /// The device's clock minus the host's, wrapping.
@@ -134,7 +134,7 @@ impl KnownDevice {
             meter: session.cost_meter(id),
             collected: AtomicU64::new(0),
             gives_events: AtomicBool::new(false),
-            is_probed: AtomicBool::new(false),
+            probes: AtomicU32::new(0),
             correction: AtomicU64::new(0),
             offset: AtomicU64::new(0),
             next_pair: AtomicU64::new(0),

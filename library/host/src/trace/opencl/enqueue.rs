@@ -23,7 +23,7 @@ macro_rules! commands {
                 IS_LAUNCH && tracer.count_short($call.queue, || $work, short)
             },
             // SAFETY: the runtime has stored the event.
-            unsafe { tracer.forget_event($call.event) },
+            |_| unsafe { tracer.forget_event($call.event) },
             before: |call, around, command| {
                 let $call = *call;
                 let (wait_count, waits, event) = (&mut call.wait_count, &mut call.waits, &mut call.event);

@@ -16,7 +16,7 @@ use wavemeter_recording::{DeviceTime, Edge, Traits};
 
 hook!(clFinish => {
     class: Wait,
-    short: |_, _, _| true, FOLLOWING.load(Acquire) == 0,
+    short: |_, _, _| true, |_| FOLLOWING.load(Acquire) == 0,
     after: |call, around, _, outcome| {
         if let Some(queue) = around.tracer.queues.find(call.queue) {
             let all_is_well = outcome.output.is_ok() && !around.tracer.failures.load(Relaxed);
@@ -45,7 +45,7 @@ hook!(clSetUserEventStatus => {
 
 hook!(clWaitForEvents => {
     class: Wait,
-    short: |_, _, _| true, FOLLOWING.load(Acquire) == 0,
+    short: |_, _, _| true, |_| FOLLOWING.load(Acquire) == 0,
     after: |call, around, _, outcome| {
         if let Status::CL_SUCCESS | Status::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = outcome.output {
             // SAFETY: the runtime has accepted the list.

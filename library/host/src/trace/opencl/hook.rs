@@ -6,9 +6,9 @@ use super::startup::include_loader_start;
 use crate::os::guard;
 use crate::session::short::{ShortCall, Way};
 use crate::session::{self, ApiFunction, InCall};
-use wavemeter_opencl::calls::{Call, Outcome, clSetKernelArg};
+use wavemeter_opencl::calls::{Call, Outcome};
 use wavemeter_opencl::{Dispatch, Status};
-use wavemeter_recording::{Api, Class, HostTime, NameId, Traits};
+use wavemeter_recording::{Api, CLOCKED_IN_PART, Class, HostTime, NameId, Traits};
 
 /// What we do around one function. Every function of the table has one.
 pub trait Hook: Call {
@@ -41,7 +41,7 @@ pub trait Hook: Call {
     /// # Safety
     /// As for [`Self::after`].
     #[inline(always)]
-    unsafe fn end_short(self, _tracer: &'static Tracer) -> bool {
+    unsafe fn end_short(self, _tracer: &'static Tracer, _output: Self::Output) -> bool {
         true
     }
 
@@ -172,7 +172,7 @@ pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output
                 None => Ok(HostTime(0)),
             };
             match end {
-                Ok(end) if outcome.status().is_ok() && asked.end_short(tracer) => {
+                Ok(end) if outcome.status().is_ok() && asked.end_short(tracer, outcome.output) => {
                     if let Some(short) = short {
                         short.leave(end);
                     }
@@ -206,8 +206,8 @@ unsafe fn begin_short<C: Hook>(asked: C) -> Option<(&'static Tracer, Option<Shor
     let tracer = session.existing::<Tracer>()?;
     // SAFETY: the caller's promise.
     unsafe {
-        let sets_argument = const { C::FUNCTION.slot == clSetKernelArg::FUNCTION.slot };
-        match session.way_clocked(C::RECORDED_AS, sets_argument) {
+        let in_part = const { is_clocked_in_part(C::FUNCTION.name) };
+        match session.way_clocked(C::RECORDED_AS, in_part) {
             Way::Full => None,
             Way::Paused => asked.begin_short(tracer, None).then_some((tracer, None)),
             Way::Short(mut short) => {
@@ -219,6 +219,14 @@ unsafe fn begin_short<C: Hook>(asked: C) -> Option<(&'static Tracer, Option<Shor
             }
         }
     }
+}
+
+const fn is_clocked_in_part(name: &str) -> bool {
+    let mut at = 0;
+    while at < CLOCKED_IN_PART.len() && !name.eq_ignore_ascii_case(CLOCKED_IN_PART[at]) {
+        at += 1;
+    }
+    at < CLOCKED_IN_PART.len()
 }
 
 /// # Safety
@@ -242,13 +250,16 @@ unsafe fn in_full<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
         let (mut call, mut state, mut around) = (asked, C::State::default(), None);
         let prepared = guard(None, || {
             Around::enter(&mut around, C::RECORDED_AS, real);
-            call.before(around.as_mut()?, &mut state);
+            let around = around.as_mut()?;
+            call.before(around, &mut state);
+            (around.record.iter()).for_each(|record| record.caller.stop_inside_call());
             Some(())
         });
         let mut outcome = prepared.map_or(asked, |()| call).make(real);
         if let Some(around) = &mut around {
             guard((), || {
-                if around.record.is_some() {
+                if let Some(record) = &around.record {
+                    record.caller.start_stopwatch();
                     around.end = HostTime::now();
                 }
                 prepared.inspect(|()| asked.after(around, &mut state, &mut outcome));
@@ -266,7 +277,7 @@ macro_rules! hook {
     (@ $name:ident {
         $(class: $class:ident,)?
         $(state: $type:ty,)?
-        $(short: |$short:pat_param, $tracer:pat_param, $way:pat_param| $begin:expr, $end:expr,)?
+        $(short: |$short:pat_param, $tracer:pat_param, $way:pat_param| $begin:expr, |$output:pat_param| $end:expr,)?
         $(before: |$call:ident, $around:pat_param, $state:pat_param| $before:expr,)?
         $(after: |$asked:pat_param, $again:pat_param, $kept:pat_param, $outcome:pat_param| $after:expr,)?
     }) => {
@@ -290,7 +301,11 @@ macro_rules! hook {
 
             #[inline(always)]
             #[allow(unused_unsafe, unused_variables)]
-            unsafe fn end_short(self, $tracer: &'static $crate::trace::opencl::Tracer) -> bool {
+            unsafe fn end_short(
+                self,
+                $tracer: &'static $crate::trace::opencl::Tracer,
+                $output: Self::Output,
+            ) -> bool {
                 let $short = self;
                 $end
             })?

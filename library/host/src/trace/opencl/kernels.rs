@@ -3,10 +3,11 @@
 use super::Tracer;
 use super::device::KnownDevice;
 use super::hook::hook;
-use super::programs::hash;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 use wavemeter_locks::{Mutex, rank};
+use wavemeter_opencl::calls::clCreateKernel;
 use wavemeter_opencl::sys::*;
 use wavemeter_opencl::{Device, Kernel};
 use wavemeter_recording::{DeviceId, KernelProperties, NameId};
@@ -25,12 +26,16 @@ pub struct Kernels {
 struct Shard {
     /// Changes when a handle comes to mean another kernel, or its local arguments change.
     version: AtomicU64,
-    /// The sizes of each kernel's local arguments, with their positions. A buffer that was null
-    /// has no size.
-    local_arguments: Mutex<rank::LocalArguments, FxHashMap<usize, LocalArguments>>,
+    objects: Mutex<rank::KernelObjects, FxHashMap<usize, Object>>,
 }
 
-type LocalArguments = Vec<(u32, Option<usize>)>;
+#[derive(Clone, Default, PartialEq)]
+struct Object {
+    /// A hash of its program and name, if those are known.
+    subject: Option<u64>,
+    /// The sizes of its local arguments, with their positions. A buffer that was null has no size.
+    local_arguments: Vec<(u32, Option<usize>)>,
+}
 
 impl Default for Kernels {
     fn default() -> Self {
@@ -49,8 +54,8 @@ impl Kernels {
     }
 
     pub fn local_argument_bytes(&self, kernel: Kernel<'_>) -> u32 {
-        let all = self.shard(kernel).local_arguments.lock();
-        let sizes = all.get(&kernel.id()).into_iter().flatten();
+        let all = self.shard(kernel).objects.lock();
+        let sizes = (all.get(&kernel.id()).into_iter()).flat_map(|it| &it.local_arguments);
         let total = sizes.fold(0, |total: usize, (_, size)| {
             total.saturating_add(size.unwrap_or(0))
         });
@@ -62,32 +67,39 @@ impl Kernels {
         &self.shards[super::spread(kernel.id(), SHARD_BITS)]
     }
 
-    /// `kernel` is new, and has the arguments of `original`.
-    fn created(&self, kernel: Kernel<'_>, original: Option<Kernel<'_>>) {
-        let of = |kernel: Kernel<'_>| {
-            let all = self.shard(kernel).local_arguments.lock();
-            all.get(&kernel.id()).cloned()
-        };
-        let (inherited, shard) = (original.and_then(of), self.shard(kernel));
-        let mut all = shard.local_arguments.lock();
-        match inherited {
-            Some(arguments) => drop(all.insert(kernel.id(), arguments)),
-            None => all.get_mut(&kernel.id()).into_iter().for_each(Vec::clear),
+    /// A library that makes a kernel for each launch mostly gets the same address for it. What is
+    /// known of the handle then still holds.
+    fn created(&self, kernel: Kernel<'_>, object: Object) {
+        let shard = self.shard(kernel);
+        let mut all = shard.objects.lock();
+        let known = all.entry(kernel.id()).or_default();
+        if object.subject.is_none() || *known != object {
+            *known = object;
+            shard.version.fetch_add(1, Ordering::Release);
         }
-        shard.version.fetch_add(1, Ordering::Release);
+    }
+
+    fn cloned(&self, kernel: Kernel<'_>, original: Kernel<'_>) {
+        let object = self
+            .shard(original)
+            .objects
+            .lock()
+            .get(&original.id())
+            .cloned();
+        self.created(kernel, object.unwrap_or_default());
     }
 
     fn knows_argument(&self, kernel: Kernel<'_>, position: u32) -> bool {
-        let all = self.shard(kernel).local_arguments.lock();
-        let mut arguments = all.get(&kernel.id()).into_iter().flatten();
+        let all = self.shard(kernel).objects.lock();
+        let mut arguments = (all.get(&kernel.id()).into_iter()).flat_map(|it| &it.local_arguments);
         arguments.any(|(other, _)| *other == position)
     }
 
     /// An argument was set without a value. `is_local` counts only the first time.
     fn set_local_argument(&self, kernel: Kernel<'_>, position: u32, size: usize, is_local: bool) {
         let shard = self.shard(kernel);
-        let mut all = shard.local_arguments.lock();
-        let arguments = all.entry(kernel.id()).or_default();
+        let mut all = shard.objects.lock();
+        let arguments = &mut all.entry(kernel.id()).or_default().local_arguments;
         match arguments.iter_mut().find(|(other, _)| *other == position) {
             Some((_, Some(old))) if *old != size => *old = size,
             Some(_) => return,
@@ -98,6 +110,18 @@ impl Kernels {
 }
 
 impl Tracer {
+    /// Notes the new `kernel`, and returns what records call it.
+    fn named_kernel(&self, call: clCreateKernel<'_>, kernel: Kernel<'_>) -> u64 {
+        let program = self.programs.identity(call.program);
+        let subject = FxBuildHasher.hash_one((program, call.kernel_name.get()));
+        let object = Object {
+            subject: (program != 0).then_some(subject),
+            ..Object::default()
+        };
+        self.kernels.created(kernel, object);
+        subject
+    }
+
     /// Records what the runtime says of a kernel at its first launch on a device, and says whether
     /// this is that launch.
     pub(super) fn describe_kernel(
@@ -141,11 +165,13 @@ impl Tracer {
 // Some runtimes compile here.
 hook!(clCreateKernel => {
     class: Build,
+    short: |call, tracer, _| true, |kernel| {
+        tracer.lifetimes.add(kernel.id(), tracer.named_kernel(call, kernel));
+        true
+    },
     after: |call, around, _, outcome| {
-        around.tracer.kernels.created(outcome.output, None);
         if !outcome.output.is_null() {
-            let program = around.tracer.programs.identity(call.program);
-            around.made(outcome.output.id(), hash((program, call.kernel_name.get())));
+            around.made(outcome.output.id(), around.tracer.named_kernel(call, outcome.output));
         }
     },
 });
@@ -165,7 +191,7 @@ hook!(clCreateKernelsInProgram => {
             let count = *call.num_kernels_ret.as_ref().unwrap_or(count);
             let kernels = wavemeter_opencl::list(count.min(call.num_kernels), call.kernels);
             for kernel in kernels.unwrap_or_default() {
-                around.tracer.kernels.created(*kernel, None);
+                around.tracer.kernels.created(*kernel, Object::default());
             }
         }
     },
@@ -173,7 +199,7 @@ hook!(clCreateKernelsInProgram => {
 
 hook!(clCloneKernel => {
     after: |call, around, _, outcome| {
-        around.tracer.kernels.created(outcome.output, Some(call.source_kernel))
+        around.tracer.kernels.cloned(outcome.output, call.source_kernel)
     },
 });
 
@@ -192,7 +218,7 @@ fn local_bytes(kernel: Kernel<'_>) -> Option<u64> {
 hook!(clSetKernelArg => {
     class: Launch,
     state: Option<u64>,
-    short: |call, _, _| !call.arg_value.is_null(), true,
+    short: |call, _, _| !call.arg_value.is_null(), |_| true,
     before: |call, around, needed| {
         if call.arg_value.is_null()
             && call.arg_size == size_of::<cl_mem>()
@@ -226,12 +252,30 @@ mod tests {
         let version = kernels.version(kernel);
         kernels.set_local_argument(kernel, 2, 1000, false);
         assert_eq!(kernels.version(kernel), version);
-        kernels.created(clone, Some(kernel));
-        kernels.created(kernel, None);
+        kernels.cloned(clone, kernel);
+        kernels.created(kernel, Object::default());
         assert_ne!(kernels.version(kernel), version);
         assert_eq!(
             [kernel, clone].map(|it| kernels.local_argument_bytes(it)),
             [0, 1024]
         );
+    }
+
+    #[test]
+    fn only_the_same_kernel_at_the_same_address_keeps_its_version() {
+        // SAFETY: the handle is only a key here.
+        let (kernel, kernels) = (unsafe { Kernel::from_id(8) }, Kernels::default());
+        let versions = [Some(1), Some(1), Some(2), None, None].map(|subject| {
+            let local_arguments = Vec::new();
+            kernels.created(
+                kernel,
+                Object {
+                    subject,
+                    local_arguments,
+                },
+            );
+            kernels.version(kernel)
+        });
+        assert_eq!(versions, [1, 1, 2, 3, 4]);
     }
 }

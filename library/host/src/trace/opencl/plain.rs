@@ -10,23 +10,23 @@ hook!(clGetPlatformInfo, clGetExtensionFunctionAddress => {
 hook!(
     clFlush, clSetKernelArgSVMPointer, clSetKernelArgMemPointerINTEL, clSetKernelExecInfo => {
     class: Launch,
-    short: |_, _, _| true, true,
-});
-
-hook!(clRetainEvent, clReleaseEvent, clGetKernelInfo, clGetMemObjectInfo => {
-    short: |_, _, _| true, true,
+    short: |_, _, _| true, |_| true,
 });
 
 hook!(
-    clGetDeviceInfo, clGetContextInfo,
-    clGetSupportedImageFormats, clGetImageInfo, clCreateSampler,
-    clRetainSampler, clReleaseSampler, clGetSamplerInfo, clRetainProgram, clReleaseProgram,
-    clUnloadCompiler, clGetProgramInfo, clGetProgramBuildInfo,
-    clGetKernelWorkGroupInfo,
+    clRetainEvent, clReleaseEvent, clGetKernelInfo, clGetMemObjectInfo, clGetImageInfo,
+    clGetDeviceInfo, clGetContextInfo, clGetKernelWorkGroupInfo, clGetKernelArgInfo,
+    clRetainProgram, clReleaseProgram, clRetainDevice, clReleaseDevice => {
+    short: |_, _, _| true, |_| true,
+});
+
+hook!(
+    clGetSupportedImageFormats, clCreateSampler, clRetainSampler, clReleaseSampler,
+    clGetSamplerInfo, clUnloadCompiler, clGetProgramInfo, clGetProgramBuildInfo,
     clGetGLObjectInfo, clGetGLTextureInfo, clGetGLContextInfoKHR,
     clSetMemObjectDestructorCallback, clRetainDeviceEXT,
-    clReleaseDeviceEXT, clCreateEventFromGLsyncKHR, clRetainDevice, clReleaseDevice,
-    clUnloadPlatformCompiler, clGetKernelArgInfo, clGetExtensionFunctionAddressForPlatform,
+    clReleaseDeviceEXT, clCreateEventFromGLsyncKHR,
+    clUnloadPlatformCompiler, clGetExtensionFunctionAddressForPlatform,
     clCreateEventFromEGLSyncKHR, clGetPipeInfo, clCreateSamplerWithProperties,
     clGetKernelSubGroupInfoKHR, clGetDeviceAndHostTimer, clGetHostTimer, clGetKernelSubGroupInfo,
     clSetDefaultDeviceCommandQueue, clSetProgramReleaseCallback, clSetContextDestructorCallback,

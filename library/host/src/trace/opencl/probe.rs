@@ -1,8 +1,9 @@
 //! Measures what the runtime charges for timing a command, by enqueueing some of our own with and
 //! without it. A run in which every command is timed has nothing else to compare with.
 //!
-//! It happens once for each device, when one of the program's waits has returned, and takes about
-//! 2 ms. The queues and the buffer are ours, and nothing here waits without a limit.
+//! It happens when one of the program's waits has returned, and takes about 2 ms. The more commands
+//! a device times, the more the result matters, so it is repeated, at greater length and ever more
+//! rarely. The queues and the buffer are ours, and nothing here waits without a limit.
 
 use super::backlog::{Collected, Reach};
 use super::device::{KnownDevice, Vendor};
@@ -17,12 +18,16 @@ use wavemeter_recording::HostTime;
 
 /// A process that times fewer commands loses less to that than it would to the probe.
 const AFTER_COMMANDS: u64 = 500;
-const ROUNDS: usize = 3;
+/// Each probe comes after so many times as many commands as the one before, and is twice as long.
+const SPACING: u64 = 5;
+const FIRST_ROUNDS: u64 = 3;
+const MOST_PROBES: u32 = 5;
 const FILLS: usize = 16;
 /// If our commands take longer, the device is busy with the program's.
 const LIMIT: Duration = Duration::from_millis(5);
 
-/// Holds an NVIDIA GPU for 400 µs, so that commands queue behind it. PTX needs no compiler.
+const SPINS_FOR: Duration = Duration::from_micros(500);
+/// Holds an NVIDIA GPU for that long, so that commands queue behind it. PTX needs no compiler.
 const SPIN: &std::ffi::CStr = c".version 6.0
 .target sm_50
 .address_size 64
@@ -31,7 +36,7 @@ const SPIN: &std::ffi::CStr = c".version 6.0
     .reg .u64 now, end;
     .reg .pred early;
     mov.u64 now, %globaltimer;
-    add.u64 end, now, 400000;
+    add.u64 end, now, 500000;
 again:
     mov.u64 now, %globaltimer;
     setp.lt.u64 early, now, end;
@@ -73,20 +78,20 @@ impl Around<'_> {
         context: impl FnOnce() -> Result<Context<'a>>,
     ) {
         let session = self.tracer.session;
+        let done = device.probes.load(Relaxed);
         // Counters would take our commands for the program's.
-        if !device.is_probed.load(Relaxed)
-            && device.collected.load(Relaxed) >= AFTER_COMMANDS
+        if done < MOST_PROBES
+            && device.collected.load(Relaxed) >= AFTER_COMMANDS * SPACING.pow(done)
             && !session.launches_are_observed()
             && session.recorder().is_some()
-            && !device.is_probed.swap(true, Relaxed)
+            && (device
+                .probes
+                .compare_exchange(done, done + 1, Relaxed, Relaxed))
+            .is_ok()
         {
             let _uncancelled = wavemeter_locks::Uncancelled::begin();
             let is_profiled = !queue.hides_profiling.load(Relaxed);
-            if let Ok([call_ns, device_ns]) =
-                context().and_then(|it| probe(it, device, is_profiled))
-            {
-                device.meter.probed(call_ns, device_ns);
-            }
+            _ = context().and_then(|it| probe(it, device, is_profiled, FIRST_ROUNDS << done));
             self.collected = None;
         }
     }
@@ -94,7 +99,7 @@ impl Around<'_> {
 
 /// `is_profiled` says whether the program asked for profiling itself.
 #[cold]
-fn probe(context: Context<'_>, device: &KnownDevice, is_profiled: bool) -> Result<[u64; 2]> {
+fn probe(context: Context<'_>, device: &KnownDevice, is_profiled: bool, rounds: u64) -> Result<()> {
     let side = |is_profiled: bool, has_events| {
         let flags = u64::from(is_profiled) * CL_QUEUE_PROFILING_ENABLE;
         let queue = context.create_queue(device.handle(), flags)?;
@@ -104,7 +109,7 @@ fn probe(context: Context<'_>, device: &KnownDevice, is_profiled: bool) -> Resul
     let has_events = device.gives_events.load(Relaxed);
     let sides = [side(is_profiled, has_events)?, side(true, true)?];
     let mut lengths = [const { Vec::new() }; 2];
-    let is_idle = (0..2 * ROUNDS).try_for_each(|turn| {
+    let is_idle = (0..2 * rounds as usize).try_for_each(|turn| {
         let side = &sides[turn % 2];
         let events = side.fill(buffer.get(), &mut lengths[turn % 2])?;
         settle(side.queue.get(), side.queue.get().marker(&[])?.get()).map(|()| drop(events))
@@ -113,7 +118,7 @@ fn probe(context: Context<'_>, device: &KnownDevice, is_profiled: bool) -> Resul
         Vendor::Nvidia if !(is_profiled && has_events) => {
             on_device(context, device.handle(), sides[1].queue.get(), buffer.get())
         }
-        _ => Ok(0),
+        _ => Ok(None),
     });
     if device_ns.is_err() {
         // Releasing a queue may wait for its commands.
@@ -121,10 +126,12 @@ fn probe(context: Context<'_>, device: &KnownDevice, is_profiled: bool) -> Resul
     }
     let [untimed, timed] = lengths.map(|mut lengths| {
         lengths.sort_unstable();
-        lengths.get(lengths.len() / 2).copied()
+        // The longer ones have waited for the program's other threads.
+        lengths.get(lengths.len() / 4).copied()
     });
     let (untimed, timed) = untimed.zip(timed).ok_or(Status::CL_INVALID_OPERATION)?;
-    Ok([timed.saturating_sub(untimed), device_ns.unwrap_or(0)])
+    (device.meter).probed(rounds, [untimed, timed], device_ns.unwrap_or(None));
+    Ok(())
 }
 
 impl Side {
@@ -168,22 +175,26 @@ fn settle(queue: Queue<'_>, last: Event<'_>) -> Result<()> {
     Ok(())
 }
 
-/// What timing adds to the device's time for a command, when others are queued behind it.
+/// What timing adds to the device's time for a command, when others are queued behind it. `None` if
+/// they could not be enqueued soon enough.
 fn on_device(
     context: Context<'_>,
     device: Device<'_>,
     queue: Queue<'_>,
     buffer: Memory<'_>,
-) -> Result<u64> {
+) -> Result<Option<u64>> {
     let spin = context.load_kernel(device, SPIN.to_bytes_with_nul(), c"wavemeter_spin")?;
     let span = |is_timed| {
         let first = queue.launch(spin.get(), (1, 1), &[])?;
+        let start = Instant::now();
         let between = (0..FILLS).map(|_| fill(queue, buffer, is_timed));
         let _events = between.collect::<Result<Vec<_>>>()?;
         let last = fill(queue, buffer, true)?;
+        let was_queued = start.elapsed() < SPINS_FOR;
         settle(queue, last.get())?;
-        Ok((last.get().start_ns()?).saturating_sub(first.get().end_ns()?))
+        let span = (last.get().start_ns()?).saturating_sub(first.get().end_ns()?);
+        Ok(was_queued.then_some(span))
     };
-    let untimed = span(false)?;
-    Ok(span(true)?.saturating_sub(untimed) / FILLS as u64)
+    let both = span(false)?.zip(span(true)?);
+    Ok(both.map(|(untimed, timed)| timed.saturating_sub(untimed) / FILLS as u64))
 }

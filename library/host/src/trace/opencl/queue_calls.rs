@@ -69,6 +69,7 @@ hook!(clReleaseCommandQueue => {
 
 hook!(clGetCommandQueueInfo => {
     state: Option<Vec<u64>>,
+    short: |call, _, _| matches!(call.name, CL_QUEUE_CONTEXT | CL_QUEUE_DEVICE), |_| true,
     before: |call, around, own| match (call.name, around.tracer.queues.find(call.queue)) {
         (CL_QUEUE_PROPERTIES_ARRAY, Some(queue)) => {
             own.clone_from(&queue.intake.lock().own_properties);
