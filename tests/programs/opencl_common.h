@@ -14,9 +14,9 @@
 
 #define CHECK(call) check_status((call), __FILE__, __LINE__)
 /* For calls that return an object and take `&status` as their last argument. */
-#define CHECKED(call) check_object((call), __FILE__, __LINE__)
+#define CHECKED(call) ((__typeof__(call))check_object((call), __FILE__, __LINE__))
 
-static _Thread_local cl_int status;
+static __thread cl_int status;
 static cl_platform_id platform;
 static cl_device_id device;
 static cl_context context;

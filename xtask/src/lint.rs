@@ -1,5 +1,6 @@
-//! The linters. C and C++ need no step here: their builds treat warnings as errors.
+//! The linters. The builds of C and C++ treat warnings as errors, so only what no test builds is here.
 
+use crate::bench::gains;
 use crate::shell::{Execute, cargo, command, step, target};
 use crate::{Result, setup};
 
@@ -29,6 +30,13 @@ pub fn run() -> Result {
             let mut linter = command(&python);
             linter.arg("-m").args(tool.split(' ')).args(files).run()?;
         }
+    }
+
+    step("Linting the benchmarks' C and C++");
+    for (source, compiler, _) in gains::PROGRAMS {
+        gains::compiler(source, compiler)
+            .arg("-fsyntax-only")
+            .run()?;
     }
 
     step("Linting the HTML report's script");

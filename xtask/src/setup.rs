@@ -138,19 +138,7 @@ pub fn cargo_deny() -> Result<PathBuf> {
 
 /// Brings the virtual environment up to `tests/requirements.txt`, and returns its interpreter.
 pub fn python() -> Result<PathBuf> {
-    let requirements = root().join("tests/requirements.txt");
-    let (python, installed) = (target("python/bin/python"), target("python/installed.txt"));
-    if !python.exists() || fs::read(&installed).ok() != Some(fs::read(&requirements)?) {
-        step("Installing the tests' Python packages");
-        let venv = target("python");
-        command("python3").args(["-m", "venv"]).arg(venv).run()?;
-        command(&python)
-            .args(["-m", "pip", "install", "--disable-pip-version-check"])
-            .args(["--no-compile", "--requirement"])
-            .arg(&requirements)
-            .run()?;
-        fs::copy(requirements, installed)?;
-    }
+    let python = environment("python", "tests/requirements.txt")?;
     // An environment holds one version of a package, so the oldest and the newest CUPTI lie apart.
     for wheel in [
         "nvidia-cuda-cupti-cu12==12.9.79",
@@ -167,6 +155,23 @@ pub fn python() -> Result<PathBuf> {
                 .arg(folder)
                 .run()?;
         }
+    }
+    Ok(python)
+}
+
+/// The interpreter of a Python environment in `target/DIRECTORY`, which has the `requirements`.
+pub fn environment(directory: &str, requirements: &str) -> Result<PathBuf> {
+    let (venv, requirements) = (target(directory), root().join(requirements));
+    let (python, installed) = (venv.join("bin/python"), venv.join("installed.txt"));
+    if !python.exists() || fs::read(&installed).ok() != Some(fs::read(&requirements)?) {
+        step("Installing Python packages");
+        command("python3").args(["-m", "venv"]).arg(venv).run()?;
+        command(&python)
+            .args(["-m", "pip", "install", "--disable-pip-version-check"])
+            .args(["--no-compile", "--requirement"])
+            .arg(&requirements)
+            .run()?;
+        fs::copy(requirements, installed)?;
     }
     Ok(python)
 }

@@ -1,5 +1,6 @@
 /* twins NAME [fixed]: a program with the problem of one finding, or the same work without it.
- * NAME is the finding's code, with a variation after a slash.
+ * NAME is the finding's code, with a variation after a slash. Without one, this lists the names whose
+ * gain can be measured on the device.
  * The platform is the first whose name contains $TWINS_PLATFORM. */
 #include "../opencl_common.h"
 #include <pthread.h>
@@ -17,11 +18,26 @@ static const char *const SOURCE =
     "kernel void tiled(global float *a, int n, local float *tile) {"
     "  size_t i = get_global_id(0); tile[get_local_id(0)] = a[i]; barrier(CLK_LOCAL_MEM_FENCE);"
     "  a[i] = spin(tile[0], n); }"
-    "kernel void table(global float *a, int n) { size_t i = get_global_id(0); float t[256];"
-    "  for (int j = 0; j < 256; j++) t[j] = j * 0.001f; float x = a[i];"
-    "  while (n--) x = x * x + t[(n + i) % 256]; a[i] = x; }"
+    "kernel void table(global float *a, int n) { size_t i = get_global_id(0); float t[1024];"
+    "  for (int j = 0; j < 1024; j++) t[j] = j * 0.001f; float x = a[i];"
+    "  while (n--) x = x * x + t[(n + i) % 1024]; a[i] = x; }"
     "kernel void formula(global float *a, int n) { size_t i = get_global_id(0); float x = a[i];"
-    "  while (n--) x = x * x + (n + i) % 256 * 0.001f; a[i] = x; }";
+    "  while (n--) x = x * x + (n + i) % 1024 * 0.001f; a[i] = x; }";
+
+/* These are for the findings that need counters. `spread` is what the fix changes. */
+static const char *const WASTEFUL =
+    "kernel void banks(global float *a, int n, int spread) { local volatile float tile[2048];"
+    "  int own = get_local_id(0) % 32 * spread; float x = 0;"
+    "  for (int j = get_local_id(0); j < 2048; j += get_local_size(0)) tile[j] = j;"
+    "  barrier(CLK_LOCAL_MEM_FENCE); for (int j = 0; j < n; j++) x += tile[own + j % 1024];"
+    "  a[get_global_id(0)] = x; }"
+    "kernel void gather(global float *a, int n, int spread) { uint i = get_global_id(0); float x = 0;"
+    "  for (uint j = 0; j < n; j++) x += a[(i * spread + j * 40960) % (1 << 22)];"
+    "  a[(1 << 22) + i] = x; }"
+    "kernel void branch(global float *a, int n, int spread) { uint i = get_global_id(0); float x = a[i];"
+    "  for (int turn = 0; turn < 4; turn++)"
+    "    for (int j = i / spread % 4 == turn ? n : 0; j > 0; j--) x = x * x + 0.1f;"
+    "  a[i] = x; }";
 
 enum { MIB = 1 << 20, BYTES = 64 * MIB };
 static int fixed, is_gpu;
@@ -105,17 +121,17 @@ static void leak(void) {
 }
 
 static void wait_per_launch(void) {
-    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 100);
-    for (int i = 0; i < (is_gpu ? 30000 : 3000); i++) {
+    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 30);
+    for (int i = 0; i < (is_gpu ? 30000 : 8000); i++) {
         run(kernel, full(), 64);
         if (!fixed) CHECK(clFinish(queue));
     }
 }
 
 static void poll_per_launch(void) {
-    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 100);
+    cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 30);
     size_t items = full(), group = 64;
-    for (int i = 0; i < (is_gpu ? 30000 : 3000); i++) {
+    for (int i = 0; i < (is_gpu ? 30000 : 8000); i++) {
         cl_event event;
         cl_int state = CL_QUEUED;
         CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, &event));
@@ -135,12 +151,20 @@ static void no_overlap(void) {
     }
 }
 
-/* PoCL's queues cost next to nothing. */
+/* PoCL's queues and contexts cost next to nothing. */
 static void object_churn(void) {
     for (int i = 0; i < (is_gpu ? 20000 : 300); i++) {
         cl_command_queue own = fixed ? queue : new_queue(0);
         CHECK(clEnqueueWriteBuffer(own, data, CL_TRUE, 0, sizeof i, &i, 0, NULL, NULL));
         if (!fixed) CHECK(clReleaseCommandQueue(own));
+    }
+}
+
+static void context_churn(void) {
+    for (int i = 0; i < 9; i++) {
+        cl_context own = fixed ? context : CHECKED(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
+        if (!fixed) CHECK(clReleaseContext(own));
+        compute(10);
     }
 }
 
@@ -253,14 +277,31 @@ static void prime_grid(void) {
         CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL));
 }
 
-/* The last two are faults only on a GPU. */
+/* The rest are faults only on a GPU. */
 static void low_occupancy(void) {
     cl_kernel kernel = kernel_of(program, "tiled", 2000000);
     CHECK(clSetKernelArg(kernel, 2, fixed ? 1024 : 32768, NULL));
     run(kernel, full(), 64);
 }
 
-static void spills(void) { run(kernel_of(program, fixed ? "formula" : "table", 1000000), full(), 256); }
+static void spills(void) { run(kernel_of(program, fixed ? "formula" : "table", 400000), full(), 256); }
+
+static void waste(const char *name, int rounds, int spread) {
+    cl_kernel kernel = kernel_of(build(WASTEFUL, ""), name, rounds);
+    CHECK(clSetKernelArg(kernel, 2, sizeof spread, &spread));
+    for (int i = 0; i < 4; i++) run(kernel, 4 * full(), 256);
+}
+
+static void bank_conflicts(void) { waste("banks", 80000, fixed ? 1 : 8); }
+static void uncoalesced(void) { waste("gather", 15000, fixed ? 1 : 33); }
+static void divergence(void) { waste("branch", 600000, fixed ? 32 : 1); }
+
+static void list_measurable(void) {
+    puts("repeated-build slow-build allocation-churn repeated-upload tiny-transfers "
+         "transfer-bound wait-per-launch wait-per-launch/polls no-overlap launch-bound idle-gap idle-gap/naps "
+         "idle-gap/bystander small-grid group-size group-size/prime hot-kernel");
+    if (is_gpu) puts("object-churn/contexts spills bank-conflicts uncoalesced divergence");
+}
 
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
@@ -272,6 +313,7 @@ int main(int argc, char **argv) {
         {"wait-per-launch/polls", poll_per_launch},
         {"no-overlap", no_overlap},
         {"object-churn", object_churn},
+        {"object-churn/contexts", context_churn},
         {"repeated-upload", repeated_upload},
         {"launch-bound", launch_bound},
         {"tiny-transfers", tiny_transfers},
@@ -286,6 +328,9 @@ int main(int argc, char **argv) {
         {"group-size/prime", prime_grid},
         {"low-occupancy", low_occupancy},
         {"spills", spills},
+        {"bank-conflicts", bank_conflicts},
+        {"uncoalesced", uncoalesced},
+        {"divergence", divergence},
         {NULL, NULL}};
     fixed = argc > 2;
     const char *wanted = getenv("TWINS_PLATFORM");
@@ -296,11 +341,12 @@ int main(int argc, char **argv) {
     CHECK(clGetDeviceInfo(device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof count, &count, NULL));
     is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0;
     units = count;
+    if (argc == 1) return list_measurable(), 0;
     host = calloc(1, BYTES);
     queue = new_queue(0);
     program = build(SOURCE, "");
     data = allocate(BYTES);
-    run_scenario(scenarios, argc > 1 ? argv[1] : "");
+    run_scenario(scenarios, argv[1]);
     CHECK(clFinish(queue));
     return 0;
 }

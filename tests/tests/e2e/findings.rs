@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 use std::sync::LazyLock;
-use wavemeter_tests::{Folder, Report, Run, c_program, repository};
+use wavemeter_tests::{Folder, Report, Run, c_program, python, repository};
 
 const TWINS: &str = "findings/twins.c";
 const ATTEMPTS: usize = 3;
@@ -74,6 +74,17 @@ fn assert_points_at(finding: &Value, text: &str) {
 fn repeated_build() {
     let finding = assert_only_the_problem_raises("repeated-build", "10 builds repeated");
     assert_points_at(&finding, "clBuildProgram");
+}
+
+#[test]
+fn a_repeated_build_includes_what_a_library_does_on_its_line() {
+    let script = Run::pocl(python()).arg(repository("tests/programs/findings/generated.py"));
+    let report = script.traced().succeed().report();
+    let gain_ns = finding(&report, "repeated-build").unwrap()["gain_ns"].as_u64();
+    let idle = &report.json["time"]["idle_ns"];
+    let [building, own] = ["build", "program"].map(|it| idle[it].as_u64().unwrap());
+    assert!(gain_ns > Some(own / 2), "{gain_ns:?} {idle}");
+    assert!(gain_ns <= Some(own + building), "{gain_ns:?} {idle}");
 }
 
 #[test]
@@ -168,7 +179,7 @@ fn object_churn_on_rusticl() {
         found["message"]
             .as_str()
             .unwrap()
-            .contains("created 299 objects"),
+            .contains("makes an object anew in a loop"),
         "{found:#}"
     );
     assert_eq!(finding(&twin, "object-churn"), None);
@@ -214,7 +225,7 @@ fn the_measurement_of_gains_fails_on_both_sides() {
     for (code, gain_ns, is_upper_bound, verdict) in [
         ("idle-gap", 1_000, false, "FAILED: too low"),
         ("idle-gap", 60_000_000_000u64, false, "FAILED: too high"),
-        ("idle-gap", 60_000_000_000, true, "ok, as a bound"),
+        ("idle-gap", 60_000_000_000, true, "FAILED: too high"),
         (
             "leak",
             200_000_000,
@@ -234,6 +245,6 @@ fn the_measurement_of_gains_fails_on_both_sides() {
             .in_folder(&folder)
             .finish();
         assert!(outcome.stdout.trim().ends_with(verdict), "{outcome}");
-        assert_eq!(outcome.status.success(), verdict.starts_with("ok"));
+        assert!(!outcome.status.success());
     }
 }

@@ -1,5 +1,6 @@
 //! `repeated-build` and `slow-build`.
 
+use super::memory::remade_beside;
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group};
 use crate::report::{Cause, Finding, Report};
@@ -32,8 +33,10 @@ pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
             ..Change::default()
         })
     });
+    let mut repeats = builds(true);
+    repeats.extend(remade_beside(&repeats, groups));
     let proposals = [
-        Proposal::of("repeated-build", builds(true), repeated),
+        Proposal::of("repeated-build", repeats, repeated),
         Proposal::of("slow-build", builds(false), slow),
         Proposal::of("slow-build", contexts, slow_context),
     ];
@@ -68,7 +71,10 @@ fn repeated(priced: &Priced) -> Option<Finding> {
         time(priced.sum(building_ns))
     );
     let remedy = "Build each program once, and keep it and its kernels.";
-    Some(priced.finding(priced.name(build), message, remedy))
+    Some(Finding {
+        explains: &["object-churn", "allocation-churn", "idle-gap"],
+        ..priced.with_library_code(priced.finding(priced.name(build), message, remedy))
+    })
 }
 
 fn slow(priced: &Priced) -> Option<Finding> {

@@ -1,11 +1,10 @@
 //! `launch-bound`: kernels are too short for what it costs to launch them.
 
-use super::memory::cycles;
-use super::pricing::{Part, Proposal, select};
+use super::memory::add_their_objects;
+use super::pricing::{Proposal, select};
 use crate::causes::{Change, Group, Role};
 use crate::report::Report;
 use crate::text::time;
-use wavemeter_recording::Traits;
 
 /// With sampling, a group has only its timed launches.
 const LEAST_LAUNCHES: u64 = 100;
@@ -17,7 +16,7 @@ pub fn is_short(group: &Group) -> bool {
 
 pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     let short = groups.iter().filter(|it| is_short(it));
-    let launches: u64 = short.clone().map(|it| it.count).sum();
+    let launches: u64 = short.map(|it| it.count).sum();
     if launches < LEAST_LAUNCHES {
         return Vec::new();
     }
@@ -29,16 +28,9 @@ pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
             ..Change::REMOVAL
         })
     });
-    // A library may make a kernel object for each launch, and that goes with the launch.
-    let site = short.max_by_key(|it| it.count).and_then(|it| it.key.site);
     let all = groups.iter().filter(|it| it.key.role == Role::Kernel);
     let share = launches as f64 / all.map(|it| it.count).sum::<u64>() as f64;
-    let objects = cycles(groups, Traits::CREATES, Traits::DESTROYS);
-    parts.extend(objects.into_iter().map(|part| Part {
-        site,
-        change: Change::share(share),
-        ..part
-    }));
+    add_their_objects(&mut parts, groups, share);
     Vec::from_iter(Proposal::of("launch-bound", parts, move |priced| {
         let (report, kernel) = (
             priced.report,

@@ -1,7 +1,6 @@
 //! `allocation-churn`, `object-churn` and `leak`.
 
 use super::pricing::{Part, Priced, Proposal, select};
-use crate::Site;
 use crate::causes::{Change, Group, Role};
 use crate::report::{Finding, FindingSite, MemorySite, Report, SkippedRule};
 use crate::text::{bytes, count, time};
@@ -19,7 +18,7 @@ const MAPPED_BYTES: u64 = 128 << 10;
 const FAULT_TO_UNMAP: f64 = 15.0;
 
 /// Removes the calls that remake something in a loop, and those that end it. The code around them stays.
-pub fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
+fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
     let mut remade = FxHashMap::<Option<usize>, u64>::default();
     let remakes = |it: &Group| it.key.has(makes) && it.key.is_remade;
     for group in groups.iter().filter(|it| remakes(it)) {
@@ -36,6 +35,30 @@ pub fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
         };
         (is_loop && (remakes(it) || it.key.has(ends))).then_some(change)
     })
+}
+
+/// Adds what goes with the commands that `parts` remove: a library may make a kernel or a queue for
+/// each. They are `share` of the commands that it could have been for.
+pub fn add_their_objects(parts: &mut Vec<Part>, groups: &[Group], share: f64) {
+    let most = parts.iter().max_by_key(|part| groups[part.group].count);
+    let (site, change) = (most.and_then(|part| part.site), Change::share(share));
+    let objects = cycles(groups, Traits::CREATES, Traits::DESTROYS).into_iter();
+    parts.extend(objects.map(|part| Part {
+        site,
+        change,
+        ..part
+    }));
+}
+
+/// What the lines of `parts` make and allocate anew, which goes if those lines do.
+pub fn remade_beside(parts: &[Part], groups: &[Group]) -> Vec<Part> {
+    let mut remade = cycles(groups, Traits::CREATES, Traits::DESTROYS);
+    remade.extend(cycles(groups, Traits::ALLOCATES, Traits::FREES));
+    remade.retain(|it| {
+        let has_line = it.site.is_some() && parts.iter().any(|part| part.site == it.site);
+        has_line && parts.iter().all(|part| part.group != it.group)
+    });
+    remade
 }
 
 pub fn allocation_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
@@ -120,26 +143,14 @@ pub fn object_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     Vec::from_iter(Proposal::of("object-churn", parts, |priced| {
         let (made, [times, _, ns]) = remade(priced, Traits::CREATES)?;
         let name = priced.name(made);
+        // Among launches that are only counted, these calls have no records.
         let message = format!(
-            "{name} created {times} objects in a loop; those calls and the releases took {}.",
-            time(ns)
+            "{name} makes an object anew in a loop; that and its release take {} each time.",
+            time(ns / times)
         );
         let remedy =
             "Make each queue, stream, context and kernel once, before the loop, and keep it.";
-        let mut finding = priced.finding(name, message, remedy);
-        // A binding such as pyopencl spends more on an object than the call does. Samples show that.
-        for it in &mut finding.sites {
-            let is_here = |own: &Site| {
-                own.line.is_some() && (&own.file, own.line) == (&it.site.file, it.site.line)
-            };
-            let functions = priced.report.host.functions.iter();
-            let wrapping_ns: u64 = functions
-                .filter(|own| own.inside.is_some() && is_here(&own.site))
-                .map(|own| own.ns)
-                .sum();
-            it.gain_ns += wrapping_ns;
-            finding.gain_ns += wrapping_ns;
-        }
+        let mut finding = priced.with_library_code(priced.finding(name, message, remedy));
         finding.explains = &[
             "launch-bound",
             "idle-gap",

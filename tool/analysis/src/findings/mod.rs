@@ -194,7 +194,7 @@ fn rank(mut findings: Vec<Finding>, watched_ns: u64) -> Vec<Finding> {
             .filter(|(_, earlier)| earlier.explains(&finding));
         match causes.max_by_key(|(_, cause)| cause.gain_ns) {
             Some((_, cause)) if cause.gain_ns as f64 >= replaces(cause) * gain => continue,
-            Some((its, cause)) if cause.gain_ns as f64 >= PRECEDES * gain => {
+            Some((its, cause)) if cause.gain_ns as f64 >= PRECEDES * promise.min(gain) => {
                 promise = promise.min(*its)
             }
             _ => {}

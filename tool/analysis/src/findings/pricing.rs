@@ -1,6 +1,7 @@
 //! From a rule's proposal to a finding: which what-ifs to walk, and what they gained.
 
 use super::WORTHWHILE;
+use crate::Site;
 use crate::causes::{Change, Edit, Group, Outcome};
 use crate::report::{Finding, FindingSite, Report};
 use std::cmp::Reverse;
@@ -109,6 +110,27 @@ impl<'a> Priced<'a> {
             span: self.changed().next().map(|it| it.longest),
             ..Finding::default()
         }
+    }
+
+    /// For a fix that removes the lines of the finding's sites from a loop. A library may spend more
+    /// around its calls than in them, say on generating source code, and samples show that.
+    pub fn with_library_code(&self, mut finding: Finding) -> Finding {
+        let kernels = self.report.kernels.iter();
+        let launch_sites = kernels.flat_map(|it| &it.sites);
+        for it in &mut finding.sites {
+            let is_here = |own: &Site| {
+                own.line.is_some() && (&own.file, own.line) == (&it.site.file, it.site.line)
+            };
+            let functions = self.report.host.functions.iter();
+            let around = functions.filter(|own| own.inside.is_some() && is_here(&own.site));
+            let around_ns: u64 = around.map(|own| own.ns).sum();
+            // What the same line spends on its launches stays.
+            finding.is_upper_bound |=
+                around_ns > it.gain_ns && launch_sites.clone().any(|own| is_here(&own.site));
+            it.gain_ns += around_ns;
+            finding.gain_ns += around_ns;
+        }
+        finding
     }
 }
 

@@ -1,5 +1,6 @@
 //! `repeated-upload`, `tiny-transfers` and `transfer-bound`.
 
+use super::memory::add_their_objects;
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group, Role};
 use crate::report::{Finding, Report};
@@ -24,7 +25,7 @@ fn copying_ns(group: &Group) -> u64 {
 }
 
 fn kind<'a>(priced: &Priced<'a>) -> Option<&'a str> {
-    let group = priced.changed().next()?;
+    let group = priced.changed().find(|it| copies(it))?;
     let kind = group
         .key
         .subject
@@ -61,16 +62,19 @@ pub fn repeated(_: &Report, groups: &[Group]) -> Vec<Proposal> {
 
 pub fn tiny(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     let tiny = groups.iter().filter(|it| it.key.is_tiny);
-    if tiny.map(|it| it.count).sum::<u64>() < LEAST_TINY_COPIES {
+    let copies: u64 = tiny.map(|it| it.count).sum();
+    if copies < LEAST_TINY_COPIES {
         return Vec::new();
     }
-    let parts = select(groups, |it| it.key.is_tiny.then_some(Change::REMOVAL));
-    Vec::from_iter(Proposal::of("tiny-transfers", parts, |priced| {
-        let copies = priced.sum(|it| it.count);
+    let mut parts = select(groups, |it| it.key.is_tiny.then_some(Change::REMOVAL));
+    let commands = groups.iter().filter(|it| it.key.subject.is_some());
+    let share = copies as f64 / commands.map(|it| it.count).sum::<u64>() as f64;
+    add_their_objects(&mut parts, groups, share);
+    Vec::from_iter(Proposal::of("tiny-transfers", parts, move |priced| {
         let message = format!(
             "Copies of {} on average took {} each from their call to their end, nearly all of it overhead.",
             bytes(priced.sum(|it| it.bytes) / copies),
-            time(priced.sum(copying_ns) / copies)
+            time(priced.sum(|it| copying_ns(it) * u64::from(it.key.is_tiny)) / copies)
         );
         let remedy =
             "Gather the data in one buffer and copy that; pass small values as kernel arguments.";
@@ -91,7 +95,7 @@ pub fn bound(report: &Report, groups: &[Group]) -> Vec<Proposal> {
     };
     let copy_ns = large.map(own_ns).fold(0, u64::saturating_add);
     let was_refused = kernel_ns == 0 && report.failures().next().is_some();
-    if copy_ns <= kernel_ns || was_refused {
+    if copy_ns <= kernel_ns / 2 || was_refused {
         return Vec::new();
     }
     // The first copy at each site brings the data, and stays.
@@ -130,7 +134,7 @@ pub fn bound(report: &Report, groups: &[Group]) -> Vec<Proposal> {
             copied => format!(" {}", bytes(copied)),
         };
         let (copying, kernels) = (time(copy_ns), time(kernel_ns));
-        let message = format!("Copying{amount} took {copying}{cause}, and kernels only {kernels}.");
+        let message = format!("Copying{amount} took {copying}{cause}, and kernels {kernels}.");
         let finding = priced.finding(kind(priced)?, message, remedy);
         (priced.gain_ns >= NOTICEABLE_NS).then_some(Finding {
             // The data may be new each time.

@@ -137,7 +137,8 @@ fn the_remedy_for_long_copies_fits_their_cause() {
         "pageable memory",
     );
     assert_has(assert_finds(&bound, copies(20, pinned)), "little overlap");
-    assert_finds(&[], copies(120, pageable));
+    assert_finds(&bound, copies(120, pageable));
+    assert_finds(&[], copies(220, pageable));
 }
 
 #[test]

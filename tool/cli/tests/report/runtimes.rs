@@ -5,7 +5,7 @@ use crate::assert_has;
 use crate::executor::{Executor, assert_gain, codes, report};
 use crate::script::MS;
 use wavemeter_recording::plan::CPU_ARCH;
-use wavemeter_recording::{Device, Kind, Traits};
+use wavemeter_recording::{CallDetail, Device, Kind, Traits};
 
 const BYTES: u64 = 16 << 20;
 
@@ -102,6 +102,19 @@ fn a_kernel_object_goes_with_its_launch_and_the_code_around_it_stays() {
     });
     assert_gain("object-churn", |it, fixed| {
         (0..1000).for_each(|n| routine(it, !fixed || n == 0, 30))
+    });
+}
+
+#[test]
+fn a_queue_that_a_library_makes_for_a_tiny_copy_goes_with_the_copy() {
+    assert_gain("tiny-transfers", |it, fixed| {
+        for _ in 0..if fixed { 1 } else { 1000 } {
+            let queue = |traits| move |it: &mut CallDetail| (it.traits, it.subject) = (traits, 7);
+            it.line(1)
+                .call("clCreateCommandQueue", 5, queue(Traits::CREATES));
+            it.copy(Kind::READ_BUFFER, 4, 1, Traits::default());
+            it.call("clReleaseCommandQueue", 5, queue(Traits::DESTROYS));
+        }
     });
 }
 
