@@ -107,8 +107,9 @@ pub struct Rounds {
     pub is_on_cpu: bool,
     /// The waits that came after a copy to the host or to another device, which presumably needs it.
     pub for_results: u64,
-    /// The program's own code between each wait and the thread's next command.
+    /// The program's own code between each wait and the thread's next command, and its calls there.
     pub own_after_ns: u64,
+    pub calls_after_ns: u64,
     /// How often that command went to another device than the one before the wait.
     pub device_changes: u64,
     /// The frees between each wait and that command.

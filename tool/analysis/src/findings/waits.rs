@@ -108,7 +108,12 @@ fn turns(priced: &Priced) -> Option<Finding> {
             remedy,
         )
     } else {
-        let own = time(priced.sum(|it| it.rounds.own_after_ns) / rounds.count);
+        let own_ns = priced.sum(|it| it.rounds.own_after_ns) / rounds.count;
+        let calls_ns = priced.sum(|it| it.rounds.calls_after_ns) / rounds.count;
+        let mut host = format!("{} of the program's own code", time(own_ns));
+        if calls_ns > own_ns / 10 {
+            host += &format!(" and {} of its calls to the runtime", time(calls_ns));
+        }
         let remedy = match is_for_results {
             true => {
                 "If the rounds are independent, enqueue the next one before using this one's results, with a second buffer."
@@ -116,9 +121,7 @@ fn turns(priced: &Priced) -> Option<Finding> {
             false => "Do the host's work first, and wait only where the results are needed.",
         };
         (
-            format!(
-                "Host and device take turns: {waited}, and the device then waited for {own} of the program's own code."
-            ),
+            format!("Host and device take turns: {waited}, and the device then waited for {host}."),
             remedy,
         )
     };

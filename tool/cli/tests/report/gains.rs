@@ -71,6 +71,23 @@ fn host_and_device_that_take_turns() {
 }
 
 #[test]
+fn builds_between_the_turns_are_named_with_the_own_code() {
+    let finding = assert_gain("no-overlap", |it, fixed| {
+        times(20, |n| {
+            it.launch("k", 10 * MS);
+            if !fixed {
+                it.finish();
+            }
+            it.compute(MS);
+            it.build(n + 1, 9 * MS);
+        });
+        it.launch("last", 1);
+    });
+    let both = "1.00 ms of the program's own code and 9.00 ms of its calls";
+    assert_has(&finding["message"], both);
+}
+
+#[test]
 fn devices_that_take_turns() {
     let finding = assert_gain("no-overlap", |it, fixed| {
         let queues = [it.add_queue(2), it.add_queue(3)];

@@ -35,9 +35,11 @@ pub struct Round {
     waits_since_launch: Option<u64>,
     pub has_download: bool,
     device: Option<usize>,
-    /// Until the next command: the first wait's group, and the program's own time since then.
+    /// Until the next command: the first wait's group, and the time since then in the program's own
+    /// code and in calls that do not wait.
     after: Option<u32>,
     pub own_ns: u64,
+    calls_ns: u64,
 }
 
 impl Round {
@@ -49,6 +51,7 @@ impl Round {
             let rounds = &mut groups[wait as usize].rounds;
             rounds.device_changes += u64::from(before != device);
             rounds.own_after_ns = rounds.own_after_ns.saturating_add(self.own_ns);
+            rounds.calls_after_ns = rounds.calls_after_ns.saturating_add(self.calls_ns);
         }
         if key.role == Role::Kernel {
             (self.launches, self.subject) = (self.launches + 1, key.subject);
@@ -72,7 +75,8 @@ impl Round {
         *self = Self {
             device: self.device,
             waits_since_launch: self.waits_since_launch.map(|it| it + 1),
-            own_ns: if self.after.is_some() { self.own_ns } else { 0 },
+            own_ns: self.after.map_or(0, |_| self.own_ns),
+            calls_ns: self.after.map_or(0, |_| self.calls_ns),
             after: self.after.or(Some(group)),
             ..Self::default()
         };
@@ -153,6 +157,8 @@ impl Collector {
         }
         if key.waits() {
             thread.round.wait(position, &mut self.groups.all);
+        } else {
+            thread.round.calls_ns = thread.round.calls_ns.saturating_add(span.length());
         }
         let action = Action::Call {
             group: position,
