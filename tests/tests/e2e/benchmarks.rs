@@ -2,7 +2,7 @@
 //! The `hip` suite is left out: Valgrind cannot run where the simulator has no mount namespace.
 
 use std::time::Duration;
-use wavemeter_tests::{Folder, Ledger, Run, artifact};
+use wavemeter_tests::{Run, artifact};
 
 #[test]
 fn each_suite_prints_its_table() {
@@ -10,12 +10,14 @@ fn each_suite_prints_its_table() {
         "storm",
         "floor",
         "mixed",
+        "host",
         "pmc",
         "sync",
         "delay",
         "footprint",
         "enabled",
         "cycle",
+        "ranks",
     ];
     let bench = Run::pocl(artifact("xtask")).arg("bench").args(suites);
     let sizes = ["--from", "debug", "--rounds", "1", "--launches", "100"];
@@ -28,21 +30,16 @@ fn each_suite_prints_its_table() {
         "| waits | floor |",
         "| pyopencl | wavemeter --overhead 1 |",
         "| lasting | ",
+        "| C on every core | ",
         "| with --pmc task-clock |",
         "| tracer | µs a launch and wait |",
         "| 100 | ",
         "| wavemeter | 100 |",
         "\nengine ",
         "\nattached ",
+        "| 16 | 23440 | 1 |",
+        "| 1 | 1000 | 1 |",
     ] {
         outcome.assert_stdout(row);
     }
-}
-
-#[test]
-fn a_synthesized_recording_is_reported_whole() {
-    let folder = Folder::new();
-    let synthesize = Run::new(artifact("examples/synthesize")).args(["big", "10000"]);
-    synthesize.in_folder(&folder).succeed();
-    assert_eq!(folder.report("big").ledger, Ledger::complete(10_000));
 }

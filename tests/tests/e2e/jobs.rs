@@ -4,9 +4,9 @@ use wavemeter_tests::{
     Compile, Folder, Outcome, Report, Run, artifact, c_program, tool, wait_until,
 };
 
-/// Three ranks under `mpi`, which is `openmpi` or `mpich`.
-fn mpirun(mpi: &str, ending: &str) -> Outcome {
-    let program = Compile::new("mpi_ranks.c").compiler(&format!("mpicc.{mpi}"));
+/// Three ranks of `source` under `mpi`, which is `openmpi` or `mpich`.
+fn launcher(mpi: &str, source: &str) -> Run {
+    let program = Compile::new(source).compiler(&format!("mpicc.{mpi}"));
     let is_root = rustix::process::geteuid().is_root();
     let only_this_machine = match mpi {
         "openmpi" => {
@@ -22,8 +22,28 @@ fn mpirun(mpi: &str, ending: &str) -> Outcome {
         .arg(artifact("wavemeter"))
         .args("run -d out -f json -o job --".split(' '))
         .arg(program.args(["-lOpenCL"]).program())
-        .arg(ending)
-        .finish()
+}
+
+fn mpirun(mpi: &str, ending: &str) -> Outcome {
+    launcher(mpi, "mpi_ranks.c").arg(ending).finish()
+}
+
+/// The truth is what the ranks measured in the same run, so a busy machine changes both sides.
+#[test]
+fn the_rank_that_the_others_wait_for_in_mpi_is_named_with_its_function_and_gain() {
+    let job = launcher("openmpi", "mpi_straggler.c").args(["9", "1", "300"]);
+    let out = job.succeed();
+    let ranks = Vec::from_iter(out.stdout.lines().map(|it| it.parse::<serde_json::Value>().unwrap()));
+    let sum = |key| ranks.iter().map(|it| it[key].as_f64().unwrap()).sum::<f64>();
+    let report = out.report().json;
+    let findings = report["findings"].as_array().unwrap();
+    let late = findings.iter().find(|it| it["code"] == "imbalance");
+    let late = late.unwrap_or_else(|| panic!("{out}"));
+    assert_eq!([&late["subject"], &late["site"]["function"]], ["rank 1", "write_log"]);
+    let communication = &report["time"]["communication"]["total_ns"];
+    for (said, truth) in [(&late["gain_ns"], sum("log_ns")), (communication, sum("mpi_ns") / 3.0)] {
+        assert!((said.as_f64().unwrap() / truth - 1.0).abs() < 0.25, "{out}");
+    }
 }
 
 /// The export may come from the deputy, after the launcher has returned.

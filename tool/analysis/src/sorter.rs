@@ -2,8 +2,10 @@
 //!
 //! Items are sorted in batches. Another thread writes each full one to a temporary file while the
 //! next fills. Records come nearly in order, so the merge has only a few batches open at a time.
+//! The times may be cut into parts, which can then be merged at the same time.
 
 use crate::aside::Aside;
+use crate::parallel;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::cmp::Reverse;
@@ -12,13 +14,14 @@ use std::collections::binary_heap::PeekMut;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 
 const BATCH: usize = 1 << 14;
 /// The merge holds one block of each open batch.
 const BLOCK: usize = 256;
 /// How many merged items pass from thread to thread at once.
-const MERGED: usize = 4096;
+const MERGED: usize = 2048;
 
 pub trait Item: Copy + Send + Serialize + DeserializeOwned + 'static {}
 impl<T: Copy + Send + Serialize + DeserializeOwned + 'static> Item for T {}
@@ -35,8 +38,10 @@ pub struct Sorter<T> {
 /// On file each block is followed by the length of the next, or by 0 at the end of its batch.
 #[derive(Default)]
 struct Spilled {
-    file: Option<File>,
+    file: Option<Arc<File>>,
     length: u64,
+    /// The time at which each part but the first begins. No batch reaches across one.
+    cuts: Vec<u64>,
     /// Each batch's earliest time and first block.
     batches: Vec<(u64, Block)>,
 }
@@ -49,15 +54,24 @@ struct Block {
 
 impl<T: Item> Default for Sorter<T> {
     fn default() -> Self {
-        Self {
-            batch: Vec::new(),
-            batch_size: BATCH,
-            spilled: Ok(Aside::default()),
-        }
+        Self::cut_at(Vec::new())
     }
 }
 
 impl<T: Item> Sorter<T> {
+    /// A new part begins at each of `cuts`, which rise.
+    pub fn cut_at(cuts: Vec<u64>) -> Self {
+        let spilled = Spilled {
+            cuts,
+            ..Spilled::default()
+        };
+        Self {
+            batch: Vec::new(),
+            batch_size: BATCH,
+            spilled: Ok(Aside::new((spilled, Vec::new()))),
+        }
+    }
+
     #[inline]
     pub fn add(&mut self, time: u64, item: T) {
         self.batch.push((time, item));
@@ -83,30 +97,71 @@ impl<T: Item> Sorter<T> {
         }
     }
 
-    /// Items of equal time keep the order in which they were added.
-    pub fn finish(mut self) -> io::Result<Sorted<T>> {
+    /// For a sorter with no cuts. Items of equal time keep the order in which they were added.
+    pub fn finish(self) -> io::Result<Sorted<T>> {
+        self.close()?.part(0)
+    }
+
+    pub fn close(mut self) -> io::Result<Closed<T>> {
         let (mut spilled, _) = self.spilled?.take()?;
-        let (sender, merged) = sync_channel(2);
-        if spilled.batches.is_empty() {
-            self.batch.sort_by_key(|(time, _)| *time);
-        } else {
-            spilled.add(&mut self.batch)?;
-            let mut merge = Merge::of(spilled);
-            self.batch = merge.some()?;
-            std::thread::Builder::new().spawn(move || {
-                let is_end = |items: &io::Result<Items<T>>| items.as_ref().is_ok_and(Vec::is_empty);
-                let all = std::iter::repeat_with(|| merge.some()).take_while(|it| !is_end(it));
-                all.map(|items| sender.send(items)).find(Result::is_err)
-            })?;
+        match spilled.batches.is_empty() {
+            true => self.batch.sort_by_key(|(time, _)| *time),
+            false => spilled.add(&mut std::mem::take(&mut self.batch))?,
         }
-        let items = self.batch.into_iter();
-        Ok(Sorted { items, merged })
+        let few = self.batch;
+        Ok(Closed { spilled, few })
+    }
+}
+
+pub struct Closed<T> {
+    spilled: Spilled,
+    /// All the items, if none had to be written.
+    few: Items<T>,
+}
+
+impl<T: Item> Closed<T> {
+    pub fn part(&self, number: usize) -> io::Result<Sorted<T>> {
+        let is_its = |time: u64| self.spilled.part_of(time) == number;
+        let Some(file) = self.spilled.file.clone() else {
+            let items = Vec::from_iter(self.few.iter().copied().filter(|it| is_its(it.0)));
+            let (items, more) = (items.into_iter(), Box::new(|| Ok(Vec::new())));
+            return Ok(Sorted { items, more });
+        };
+        let batches = self.spilled.batches.iter().filter(|it| is_its(it.0));
+        let mut merge = Merge::of(file, &Vec::from_iter(batches.copied()));
+        let items = merge.some()?.into_iter();
+        let parts = self.spilled.cuts.len() + 1;
+        if parallel::cores() < 2 * parts {
+            let more = Box::new(move || merge.some());
+            return Ok(Sorted { items, more });
+        }
+        let (sender, merged) = sync_channel(2);
+        std::thread::Builder::new().spawn(move || {
+            let is_end = |items: &io::Result<Items<T>>| items.as_ref().is_ok_and(Vec::is_empty);
+            let all = std::iter::repeat_with(|| merge.some()).take_while(|it| !is_end(it));
+            all.map(|items| sender.send(items)).find(Result::is_err)
+        })?;
+        let more = Box::new(move || merged.recv().unwrap_or(Ok(Vec::new())));
+        Ok(Sorted { items, more })
     }
 }
 
 impl Spilled {
-    fn add<T: Item>(&mut self, batch: &mut [(u64, T)]) -> io::Result<()> {
+    fn part_of(&self, time: u64) -> usize {
+        self.cuts.partition_point(|cut| *cut <= time)
+    }
+
+    fn add<T: Item>(&mut self, mut batch: &mut [(u64, T)]) -> io::Result<()> {
         batch.sort_by_key(|(time, _)| *time);
+        for at in 0..self.cuts.len() {
+            let (before, after) = batch.split_at_mut(batch.partition_point(|it| it.0 < self.cuts[at]));
+            self.write(before)?;
+            batch = after;
+        }
+        self.write(batch)
+    }
+
+    fn write<T: Item>(&mut self, batch: &mut [(u64, T)]) -> io::Result<()> {
         let Some(&(earliest, _)) = batch.first() else {
             return Ok(());
         };
@@ -127,7 +182,7 @@ impl Spilled {
         bytes.extend([0; 4]);
         let (length, bytes) = bytes.split_first_chunk().expect("there is a block");
         let (offset, length) = (self.length, u32::from_le_bytes(*length));
-        let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
+        let file = (self.file.take()).map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
         self.file.insert(file).write_all_at(bytes, offset)?;
         self.length += bytes.len() as u64;
         self.batches.push((earliest, Block { offset, length }));
@@ -153,7 +208,7 @@ impl postcard::ser_flavors::Flavor for Bytewise<'_> {
 }
 
 struct Merge<T> {
-    file: File,
+    file: Arc<File>,
     /// Each batch's items that are in memory, and its next block.
     batches: Vec<(std::vec::IntoIter<(u64, T)>, Block)>,
     /// The next time and the number of each batch: of those not yet begun the earliest comes last.
@@ -162,12 +217,12 @@ struct Merge<T> {
 }
 
 impl<T: Item> Merge<T> {
-    fn of(Spilled { file, batches, .. }: Spilled) -> Self {
+    fn of(file: Arc<File>, batches: &[(u64, Block)]) -> Self {
         let starts = batches.iter().map(|(time, _)| *time).zip(0..);
         let mut unopened = Vec::from_iter(starts.map(Reverse));
         unopened.sort_unstable();
         Self {
-            file: file.expect("a batch has been written"),
+            file,
             batches: Vec::from_iter(batches.iter().map(|it| (Default::default(), it.1))),
             unopened,
             open: BinaryHeap::new(),
@@ -221,21 +276,24 @@ impl Block {
 }
 
 pub struct Sorted<T> {
-    /// Empty only at the end.
     items: std::vec::IntoIter<(u64, T)>,
-    merged: Receiver<io::Result<Items<T>>>,
+    more: Box<dyn FnMut() -> io::Result<Items<T>>>,
 }
 
 impl<T> Sorted<T> {
     #[inline]
     pub fn take(&mut self) -> io::Result<Option<(u64, T)>> {
-        let item = self.items.next();
-        if self.items.len() == 0
-            && let Ok(more) = self.merged.recv()
-        {
-            self.items = more?.into_iter();
+        self.take_until(u64::MAX)
+    }
+
+    /// The next item, unless its time is after `last`.
+    #[inline]
+    pub fn take_until(&mut self, last: u64) -> io::Result<Option<(u64, T)>> {
+        if self.items.len() == 0 {
+            self.items = (self.more)()?.into_iter();
         }
-        Ok(item)
+        let is_due = self.items.as_slice().first().is_some_and(|it| it.0 <= last);
+        Ok(if is_due { self.items.next() } else { None })
     }
 }
 
@@ -266,11 +324,13 @@ mod tests {
             expected.sort();
             let mut sorter = Sorter {
                 batch_size,
-                ..Sorter::default()
+                ..Sorter::cut_at(vec![1_500, u64::MAX / 2])
             };
             items.iter().for_each(|(time, n)| sorter.add(*time, *n));
-            let mut sorted = sorter.finish().unwrap();
-            let all = Vec::from_iter(std::iter::from_fn(|| sorted.take().unwrap()));
+            let (closed, mut all) = (sorter.close().unwrap(), Vec::new());
+            for mut sorted in (0..3).map(|part| closed.part(part).unwrap()) {
+                all.extend(std::iter::from_fn(|| sorted.take().unwrap()));
+            }
             assert_eq!(all, expected);
         }
     }

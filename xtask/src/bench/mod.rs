@@ -4,13 +4,14 @@
 //! speed wanders affects both sides alike.
 
 mod counters;
+pub mod gains;
 mod hip;
 mod instructions;
 mod opencl;
 mod ranks;
 
 use crate::Result;
-use crate::shell::{Execute, command, root, step, target};
+use crate::shell::{Execute, cargo, command, root, step, target};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -25,7 +26,9 @@ const SUITES: &[(&str, &str, Suite)] = &[
         instructions::opencl,
     ),
     ("mixed", "accuracy of sampling", opencl::mixed),
-    ("gains", "what each finding's fix saves", gains),
+    ("gains", "what each finding's fix saves", gains::twins),
+    ("libraries", "the same in others' code", gains::libraries),
+    ("host", "cost of host samples", host),
     ("pmc", "cost of counting a launch", opencl::counted),
     (
         "sync",
@@ -37,16 +40,16 @@ const SUITES: &[(&str, &str, Suite)] = &[
     ("hip", "instructions per HIP launch", hip::instructions),
     ("enabled", "IsEnabled when embedded", counters::is_enabled),
     ("cycle", "CPU time of a counter window", counters::cycle),
-    ("ranks", "the report of 4,096 ranks", ranks::report),
+    ("ranks", "reading large runs on more cores", ranks::report),
 ];
 
 const USAGE: &str = "\
 usage: cargo xtask bench [SUITE...] [OPTIONS]
 
   --rounds N              interleaved rounds (9)
-  --launches N            launches in each run of the storm (1000000)
+  --launches N            launches in each run of the storm; it also scales ranks (1000000)
   --platform TEXT         the OpenCL platform whose name contains TEXT (the first)
-  --workload TEXT         in storm and floor, only the workloads whose name contains TEXT
+  --workload TEXT         only the workloads and cases whose name contains TEXT
   --counter NAME          what the suite pmc counts (task-clock)
   --intercept-layer PATH  also measure `cliloader` of Intel's OpenCL Intercept Layer
   --stack NAME            the simulator's stack for HIP, trixie or forky (trixie)
@@ -106,6 +109,9 @@ pub fn run(args: &[&str]) -> Result {
     if build {
         crate::setup::packages("test")?;
         crate::build()?;
+        if chosen.is_empty() || chosen.contains(&"ranks") {
+            cargo("build --locked --release -p wavemeter-recording --examples").run()?;
+        }
     }
     std::fs::create_dir_all(target("bench"))?;
     for (name, what, suite) in SUITES {
@@ -152,14 +158,13 @@ impl Bench {
     }
 }
 
-/// Fails if a finding is missed, or its gain is not what the fix saves.
-fn gains(bench: &Bench) -> Result {
+fn host(bench: &Bench) -> Result {
     command("python3")
-        .arg(root().join("tests/programs/findings/measure.py"))
-        .arg(bench.artifact("wavemeter"))
-        .args(["--rounds", &bench.rounds.to_string(), "--twins"])
-        .arg(c_program("findings/twins")?)
-        .env("TWINS_PLATFORM", &bench.platform)
+        .arg(root().join("tests/programs/host/cost.py"))
+        .args([bench.artifact("wavemeter"), c_program("host/steps")?])
+        .args(["--rounds", &bench.rounds.to_string()])
+        .args(["--seconds", &(bench.launches as f64 / 1e6).to_string()])
+        .args(["--workload", &bench.workload])
         .run()
 }
 

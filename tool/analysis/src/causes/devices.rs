@@ -2,11 +2,11 @@
 //!
 //! Commands arrive in the order of their calls, and are held here until time reaches their start.
 
+use super::busy::{AnyBusy, Union};
 use super::samples::Samples;
 use crate::Span;
 use crate::report::course::Course;
 use crate::report::{Cause, Coverage, Parts};
-use crate::sorter::Sorter;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
@@ -58,23 +58,6 @@ impl Work {
     }
 }
 
-/// The length of the union of spans that come in order of their starts.
-#[derive(Clone, Copy, Default)]
-pub struct Union {
-    pub ns: u64,
-    pub until: u64,
-}
-
-impl Union {
-    /// Returns the part of `span` that is new.
-    #[inline]
-    fn add(&mut self, span: Span) -> Span {
-        let [start, end] = [span.start, span.end].map(|it| it.max(self.until));
-        (self.ns, self.until) = (self.ns + (end - start), end);
-        Span { start, end }
-    }
-}
-
 /// The host's part of a gap, if the command that starts at `start` turns out to end that gap.
 #[derive(Default)]
 struct Offer {
@@ -108,10 +91,7 @@ pub struct Device {
 
 pub struct Devices {
     pub all: Vec<Device>,
-    pub any_busy: Union,
-    /// With several machines, which come one after another: the latest interval in which any device
-    /// of one was busy, and the earlier intervals' ends by their starts.
-    machines_busy: Option<(Span, Sorter<u64>)>,
+    pub any_busy: AnyBusy,
     /// Each with its device.
     pub incomplete: Vec<(Coverage, usize, Span)>,
     resolution: u64,
@@ -129,8 +109,7 @@ impl Devices {
         };
         Self {
             all: used.iter().map(device).collect(),
-            any_busy: Union::default(),
-            machines_busy: None,
+            any_busy: AnyBusy::default(),
             incomplete: Vec::new(),
             resolution: window.length() / RESOLUTION,
             pending: BinaryHeap::new(),
@@ -158,7 +137,9 @@ impl Devices {
         if hold.since == since && until > since && is_first {
             (offer.start, offer.thread, offer.until) = (start, thread, until);
             (offer.hold.since, offer.hold.parts) = (since, hold.parts);
-            offer.hold.earlier.clone_from(&hold.earlier);
+            // glibc's `memcpy` takes very long over no bytes at an empty list's made-up address.
+            offer.hold.earlier.clear();
+            (offer.hold.earlier).extend(hold.earlier.iter().map(|(thread, until)| (*thread, *until)));
         }
     }
 
@@ -172,13 +153,29 @@ impl Devices {
         }
     }
 
-    /// Accounts for the rest, and closes each device's last gap at `end`.
+    /// Closes the last gap of each device that has none closed at `end` yet.
     pub fn finish(&mut self, end: u64) {
-        self.advance(u64::MAX);
-        for device in 0..self.all.len() {
-            if self.all[device].is_used && self.all[device].covered_until < end {
-                self.close_gap(&Work::unknown(device, Span::at(end), Coverage::Complete));
-            }
+        (0..self.all.len()).for_each(|device| self.close(device, end));
+    }
+
+    /// Closes the last gap of `device` at `end`.
+    pub fn close(&mut self, device: usize, end: u64) {
+        self.idle_until(Work::unknown(device, Span::at(end), Coverage::Complete));
+    }
+
+    /// Until `end`, the run goes on only on other machines.
+    pub fn wait_until(&mut self, device: usize, end: u64) {
+        self.idle_until(Work {
+            ready: end,
+            ..Work::unknown(device, Span::at(end), Coverage::Complete)
+        });
+    }
+
+    fn idle_until(&mut self, work: Work) {
+        let device = work.device as usize;
+        if self.all[device].is_used && self.all[device].covered_until < work.start {
+            self.close_gap(&work);
+            self.all[device].covered_until = work.start;
         }
     }
 
@@ -212,33 +209,21 @@ impl Devices {
         let unknown = &mut device.unknown_ns[device.latest_unknown.0 as usize];
         *unknown = unknown.saturating_sub(known);
         course.found_busy(known, device.latest_unknown.0);
-        match &mut self.machines_busy {
-            None => _ = self.any_busy.add(span),
-            Some((latest, _)) if (latest.start..=latest.end).contains(&start) => {
-                latest.end = latest.end.max(end)
-            }
-            Some((latest, earlier)) => {
-                earlier.add(latest.start, latest.end);
-                *latest = span;
-            }
-        }
+        self.any_busy.add(span);
     }
 
-    pub fn expect_machines(&mut self) {
-        self.machines_busy = Some(Default::default());
+    /// Takes the time of `device` from the walk of its machine.
+    pub fn take_over(&mut self, other: &mut Self, device: usize) {
+        std::mem::swap(&mut self.all[device], &mut other.all[device]);
+        std::mem::swap(&mut self.course.devices[device], &mut other.course.devices[device]);
     }
 
-    /// Works out [`Self::any_busy`] once all machines have been walked.
-    pub fn join_machines(&mut self) -> io::Result<()> {
-        self.advance(u64::MAX);
-        if let Some((latest, mut all)) = self.machines_busy.take() {
-            all.add(latest.start, latest.end);
-            let mut all = all.finish()?;
-            while let Some((start, end)) = all.take()? {
-                self.any_busy.add(Span { start, end });
-            }
-        }
-        Ok(())
+    /// Adds all else that the walk of other machines found.
+    pub fn absorb(&mut self, other: Self) -> io::Result<()> {
+        self.incomplete.extend(other.incomplete);
+        self.incomplete.truncate(MAX_INCOMPLETE);
+        self.samples.absorb(other.samples);
+        self.any_busy.absorb(other.any_busy)
     }
 
     fn note_unknown(&mut self, position: usize, span: Span, coverage: Coverage) {

@@ -11,9 +11,11 @@
 //!
 //! The findings choose the what-ifs, as [`Edit`]s of the [`Group`]s that the collector found.
 
+mod busy;
 mod collector;
 mod devices;
 mod group;
+mod mpi;
 mod node;
 mod order;
 mod outcome;

@@ -27,6 +27,13 @@ impl OwnGaps {
             (self.longest, self.before) = (gap, before);
         }
     }
+
+    pub(super) fn absorb(&mut self, other: &Self) {
+        (self.ns, self.gaps) = (self.ns.saturating_add(other.ns), self.gaps + other.gaps);
+        if other.longest.length() > self.longest.length() {
+            (self.longest, self.before) = (other.longest, other.before);
+        }
+    }
 }
 
 /// How one rank spent the time from its first command to its last.
@@ -148,6 +155,11 @@ impl Outcome {
         if report.processes.is_empty() {
             return;
         }
+        for rank in &mut self.ranks {
+            let at = report.ranks.binary_search_by_key(&rank.rank, |it| it.rank);
+            let untimed_ns = at.map_or(0, |at| report.ranks[at].untimed_collective_ns);
+            rank.communicating_ns = rank.communicating_ns.saturating_add(untimed_ns);
+        }
         let used = Vec::from_iter(self.devices.all.iter().filter(|it| it.is_used));
         let sampled = |it: &&Device| it.unknown_ns[Coverage::Sampled as usize];
         let all_sampled: u64 = used.iter().map(sampled).sum();
@@ -199,7 +211,10 @@ impl Outcome {
         let rounded_off = wall_ns.saturating_sub(device_busy_ns + idle.total() + tracing + unknown);
         idle.add(Cause::Program, rounded_off);
         let sum = |of: fn(&Device) -> u64| mean(used.iter().map(|it| of(it)).sum());
-        let collective_ns = sum(|it| it.communicating.ns);
+        let collectives = report.kernels.iter().filter(|it| crate::is_collective(it.name.as_bytes()));
+        let untimed = collectives.map(|it| it.timing.weight().saturating_sub(it.timing.total_ns()));
+        let untimed_ns = mean(untimed.fold(0, u64::saturating_add));
+        let collective_ns = (sum(|it| it.communicating.ns).saturating_add(untimed_ns)).min(device_busy_ns);
         let overlapped_ns = sum(|it| it.communicating.ns + it.computing.ns - it.busy.ns);
         report.time = Some(Time {
             wall_ns,

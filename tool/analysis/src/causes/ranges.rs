@@ -52,6 +52,12 @@ impl Ranges {
         }
     }
 
+    /// Adds the ranges of other machines.
+    pub fn absorb(&mut self, other: &Self) {
+        let sums = self.names.as_flattened_mut().iter_mut();
+        (sums.zip(other.names.as_flattened())).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+    }
+
     pub fn finish(&self, report: &mut Report) {
         let lacks_times = report.ledger.enqueued > report.ledger.recorded + report.ledger.failed
             || report.untimed + report.impossible_timestamps > 0;

@@ -27,6 +27,16 @@ impl Samples {
         }
     }
 
+    /// Adds the blame that was given on other machines.
+    pub fn absorb(&mut self, other: Self) {
+        for (stack, ns) in other.held_back.0 {
+            let total = self.held_back.0.entry(stack).or_default();
+            *total = total.saturating_add(ns);
+        }
+        self.over_time.merged_ns = self.over_time.merged_ns.max(other.over_time.merged_ns);
+        (other.over_time.all.into_iter()).for_each(|time| self.over_time.add(time));
+    }
+
     /// None of the thread's devices has been idle since before `idle_since`.
     pub fn add(&mut self, thread: u32, sample: HostSample, blame: Blame, idle_since: u64) {
         if self.waiting.len() <= thread as usize {

@@ -22,7 +22,7 @@ pub enum Class {
 }
 
 /// What a row of a report is about: a kernel, or a kind of other command.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Subject {
     pub class: Class,
     pub name: Arc<str>,
@@ -32,7 +32,7 @@ pub struct Subject {
 }
 
 /// A subject on one device. Kernels of one name from different programs are different variants.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Variant {
     pub subject: usize,
     pub device: Option<usize>,
@@ -43,7 +43,7 @@ pub struct Variant {
     pub(crate) spilled_bytes: Option<u32>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct KnownDevice {
     pub machine: String,
     pub device: Device,
@@ -71,6 +71,10 @@ pub struct Index {
     pub annotations: Vec<String>,
     lookup: Lookup,
 }
+
+/// The lengths of an index's lists at some time.
+#[derive(Default)]
+pub(crate) struct Extent([usize; 7]);
 
 /// What is needed only while the run is read.
 #[derive(Default)]
@@ -216,6 +220,34 @@ impl Index {
                 self.annotations.push(text.into());
                 self.annotations.len() - 1
             })
+    }
+
+    /// What has been added since `then`, which becomes now. A device is as it was first described.
+    pub(crate) fn since(&self, Extent(then): &mut Extent) -> Self {
+        fn rest<T: Clone>(all: &[T], known: &mut usize) -> Vec<T> {
+            all[std::mem::replace(known, all.len())..].to_vec()
+        }
+        Self {
+            subjects: rest(&self.subjects, &mut then[0]),
+            devices: rest(&self.devices, &mut then[1]),
+            variants: rest(&self.variants, &mut then[2]),
+            functions: rest(&self.functions, &mut then[3]),
+            sites: rest(&self.sites, &mut then[4]),
+            stacks: rest(&self.stacks, &mut then[5]),
+            annotations: rest(&self.annotations, &mut then[6]),
+            lookup: Lookup::default(),
+        }
+    }
+
+    /// Keeps a copy up to date with what [`Self::since`] gave.
+    pub(crate) fn append(&mut self, news: Self) {
+        self.subjects.extend(news.subjects);
+        self.devices.extend(news.devices);
+        self.variants.extend(news.variants);
+        self.functions.extend(news.functions);
+        self.sites.extend(news.sites);
+        self.stacks.extend(news.stacks);
+        self.annotations.extend(news.annotations);
     }
 
     /// Nothing is added after this.

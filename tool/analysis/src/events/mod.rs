@@ -9,6 +9,7 @@ pub(crate) mod stacks;
 
 pub use host_sample::HostSample;
 pub use index::{Class, Index, KnownDevice, Subject, Variant};
+pub(crate) use source::OpenFile;
 pub use source::Source;
 
 use crate::Span;
@@ -34,6 +35,8 @@ pub enum Event<'a> {
     Call(&'a Call<'a>),
     /// It comes where it began among its thread's events.
     Skipped(Skipped),
+    /// It comes after its calls, and its start is on the run's clock.
+    Tracing(wavemeter_recording::TracingTime),
     /// These come last in their process, in order of time.
     Memory(&'a Memory),
     Counters(&'a CounterRow<'a>),
@@ -167,6 +170,8 @@ pub struct Skipped {
     pub call_ns: u64,
     pub waits: u64,
     pub wait_ns: u64,
+    /// The time in wavemeter's own code.
+    pub tracing_ns: u64,
 }
 
 /// A change in the device memory of one process.

@@ -30,18 +30,53 @@ const COMPILING_NS: u64 = 1_000_000;
 /// Kernels times queues: beyond this many, their variants are looked up anew.
 const REMEMBERED: usize = 14_000;
 
+/// What is known of a file before its events are read. Threads share it.
+pub(crate) struct OpenFile<'a> {
+    file: &'a RunFile,
+    header: Header,
+    pub definitions: Definitions,
+    devices: FxHashMap<DeviceId, usize>,
+    functions: FxHashMap<FunctionId, usize>,
+    queues: FxHashMap<QueueId, (DeviceId, Clock)>,
+    /// Those of the open calls.
+    sites: FxHashMap<SiteId, Option<usize>>,
+}
+
+impl<'a> OpenFile<'a> {
+    pub fn new(file: &'a RunFile, header: Header, definitions: Definitions, index: &mut Index) -> Self {
+        let (queues, functions) = (definitions.queues.iter(), definitions.functions.iter());
+        let sites = definitions.open_calls.iter().map(|call| call.site);
+        let sites = sites.filter(|id| is_shown(*id, file));
+        Self {
+            file,
+            header,
+            devices: index.add_devices(&definitions),
+            functions: (functions.map(|(id, it)| (*id, index.function(it)))).collect(),
+            queues: (queues.map(|(id, it)| (*id, (it.device, it.clock)))).collect(),
+            sites: (sites.map(|id| (id, index.add_site(&definitions, id)))).collect(),
+            definitions,
+        }
+    }
+}
+
+/// Only the first pass's sites are shown, and resolving one may read a large library.
+#[inline]
+fn is_shown(site: SiteId, file: &RunFile) -> bool {
+    site != SiteId::default() && file.pass == 0
+}
+
 /// The process whose events are being read.
 pub struct Source<'a> {
     pub file: &'a RunFile,
     pub header: Header,
     pub definitions: &'a Definitions,
-    pub devices: FxHashMap<DeviceId, usize>,
+    pub devices: &'a FxHashMap<DeviceId, usize>,
     /// What to add to this machine's time to get the run's.
     shift: i64,
     subjects: FxHashMap<(Kind, NameId), u32>,
     variants: FxHashMap<(Kind, NameId, QueueId, u64), u32>,
-    queues: FxHashMap<QueueId, (DeviceId, Clock)>,
-    functions: FxHashMap<FunctionId, usize>,
+    queues: &'a FxHashMap<QueueId, (DeviceId, Clock)>,
+    functions: &'a FxHashMap<FunctionId, usize>,
     sites: FxHashMap<SiteId, Option<usize>>,
     /// The correlation and the site of the latest command, for the call whose record follows it.
     latest_command: (u64, SiteId),
@@ -51,37 +86,22 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub(crate) fn new(
-        file: &'a RunFile,
-        header: Header,
-        definitions: &'a Definitions,
-        index: &mut Index,
-    ) -> Self {
-        let queues = definitions.queues.iter();
-        let functions = definitions.functions.iter();
-        let mut source = Self {
-            file,
-            header,
-            definitions,
-            devices: index.add_devices(definitions),
-            shift: file.shift,
+    pub(crate) fn new(open: &'a OpenFile) -> Self {
+        Self {
+            file: open.file,
+            header: open.header,
+            definitions: &open.definitions,
+            devices: &open.devices,
+            shift: open.file.shift,
             subjects: FxHashMap::default(),
             variants: FxHashMap::default(),
-            queues: queues
-                .map(|(id, queue)| (*id, (queue.device, queue.clock)))
-                .collect(),
-            functions: functions
-                .map(|(id, function)| (*id, index.function(function)))
-                .collect(),
-            sites: FxHashMap::default(),
+            queues: &open.queues,
+            functions: &open.functions,
+            sites: open.sites.clone(),
             latest_command: Default::default(),
             renaming: None,
             timelines: FxHashMap::default(),
-        };
-        for call in &definitions.open_calls {
-            source.site(call.site, index);
         }
-        source
     }
 
     /// A text that a record of this process refers to.
@@ -111,15 +131,14 @@ impl<'a> Source<'a> {
         self.functions.get(&id).copied()
     }
 
-    /// The site of an event so far, or of an open call.
+    /// The site of an open call.
     pub(crate) fn known_site(&self, id: SiteId) -> Option<usize> {
         *self.sites.get(&id)?
     }
 
     #[inline]
     fn site(&mut self, id: SiteId, index: &mut Index) -> Option<usize> {
-        // Only the first pass's sites are shown, and resolving one may read a large library.
-        if id == SiteId::default() || self.file.pass > 0 {
+        if !is_shown(id, self.file) {
             return None;
         }
         let site = self.sites.entry(id);
@@ -358,6 +377,7 @@ impl<'a> Source<'a> {
             call_ns,
             waits: raw.waits.min(crate::events::MOST),
             wait_ns: raw.wait_ns.min(call_ns),
+            tracing_ns: raw.tracing_ns.min(end - start),
         }
     }
 

@@ -56,7 +56,7 @@ impl std::fmt::Display for HostFrame {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Stack {
     /// From the innermost. There are none if the thread's could not be had.
     pub frames: Arc<[Arc<HostFrame>]>,

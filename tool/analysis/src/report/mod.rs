@@ -3,9 +3,11 @@
 mod bound;
 mod calls;
 pub mod course;
+mod coverage;
 pub(crate) mod evidence;
 mod finding;
 mod kernel;
+mod parts;
 mod quantity;
 mod series;
 mod time;
@@ -13,8 +15,10 @@ mod timing;
 
 pub use bound::{Bound, Rate, Verdict};
 pub use calls::*;
+pub use coverage::{Coverage, Incomplete};
 pub use finding::*;
 pub use kernel::*;
+pub use parts::{Cause, Parts};
 pub use quantity::Quantity;
 pub use series::{Point, Series};
 pub use time::*;
@@ -142,6 +146,9 @@ pub struct RunSummary {
     pub wall_ns: Option<u64>,
     /// The flags that chose a part of the run.
     pub slice: Option<String>,
+    /// The machines whose times cannot be compared with any other's.
+    #[serde(skip_serializing_if = "std::collections::BTreeSet::is_empty")]
+    pub unaligned_machines: std::collections::BTreeSet<String>,
 }
 
 /// `enqueued` was counted apart from the records, which give the next four.
@@ -259,8 +266,12 @@ pub struct Rank {
     pub rank: u32,
     pub host: String,
     pub kernel_calls: u64,
+    /// Without collectives, which are mostly waiting.
     pub kernel_ns: u64,
     pub copy_ns: u64,
+    /// The estimated time of the collectives that were only counted.
+    #[serde(skip)]
+    pub(crate) untimed_collective_ns: u64,
 }
 
 /// How much more kernel time the slowest rank has than the mean rank.

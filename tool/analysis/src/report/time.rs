@@ -1,16 +1,15 @@
 //! Where the time went: the devices were busy, idle for a cause, or not watched.
 
-use super::Quantity;
+use super::{Cause, Coverage, Parts, Quantity};
 use crate::Span;
-use serde::{Deserialize, Serialize};
-use std::ops::Index;
-use wavemeter_recording::Class;
+use serde::Serialize;
 
 /// `device_busy_ns` and the parts of `idle_ns` add up to `wall_ns`. With several devices they are
 /// the means over those that were used.
 #[derive(Clone, Debug, Serialize)]
 pub struct Time {
-    /// From the start of the first rank to the end of the last.
+    /// From the start of the first rank to the end of the last. Of machines that could not be
+    /// aligned, this and `any_device_busy_ns` are the most of any one.
     pub wall_ns: u64,
     /// A kernel or a copy was running.
     pub device_busy_ns: u64,
@@ -147,175 +146,4 @@ pub struct Communication {
     pub overlapped_ns: u64,
     /// The part of `total_ns` that was spent waiting for other ranks. Null if only one was recorded.
     pub waiting_ns: Option<u64>,
-}
-
-/// What a thread was doing while it held a device back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Cause {
-    Startup,
-    Build,
-    Allocation,
-    Transfer,
-    Launch,
-    Wait,
-    OtherCalls,
-    Communication,
-    /// It was in no call.
-    #[default]
-    Program,
-}
-
-impl Cause {
-    pub const ALL: [Self; 9] = {
-        use Cause::*;
-        [
-            Startup,
-            Build,
-            Allocation,
-            Transfer,
-            Launch,
-            Wait,
-            OtherCalls,
-            Communication,
-            Program,
-        ]
-    };
-
-    pub fn of(class: Class) -> Self {
-        match class {
-            Class::Startup => Self::Startup,
-            Class::Build => Self::Build,
-            Class::Allocation => Self::Allocation,
-            Class::Transfer => Self::Transfer,
-            Class::Launch => Self::Launch,
-            Class::Wait => Self::Wait,
-            _ => Self::OtherCalls,
-        }
-    }
-}
-
-/// An amount for each [`Cause`].
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Parts([u64; Cause::ALL.len()]);
-
-impl Index<Cause> for Parts {
-    type Output = u64;
-
-    fn index(&self, cause: Cause) -> &u64 {
-        &self.0[cause as usize]
-    }
-}
-
-impl Parts {
-    #[inline]
-    pub fn add(&mut self, cause: Cause, amount: u64) {
-        self.0[cause as usize] = self[cause].saturating_add(amount);
-    }
-
-    #[inline]
-    pub fn add_all(&mut self, other: &Self) {
-        (self.0.iter_mut().zip(other.0)).for_each(|(own, more)| *own = own.saturating_add(more));
-    }
-
-    /// Takes away up to `amount`, and returns how much that was.
-    #[inline]
-    pub fn take(&mut self, cause: Cause, amount: u64) -> u64 {
-        let taken = amount.min(self[cause]);
-        self.0[cause as usize] -= taken;
-        taken
-    }
-
-    /// The same for several causes, in proportion to what they have.
-    pub fn take_from(&mut self, causes: &[Cause], amount: u64) -> u64 {
-        let all = causes
-            .iter()
-            .map(|it| u128::from(self[*it]))
-            .sum::<u128>()
-            .max(1);
-        let share = |has: u64| (u128::from(has) * u128::from(amount).min(all) / all) as u64;
-        causes
-            .iter()
-            .map(|it| self.take(*it, share(self[*it])))
-            .sum()
-    }
-
-    #[inline]
-    pub fn total(&self) -> u64 {
-        self.0.into_iter().fold(0, u64::saturating_add)
-    }
-
-    pub fn map(self, change: impl Fn(u64) -> u64) -> Self {
-        Self(self.0.map(change))
-    }
-
-    pub fn scaled(self, factor: f64) -> Self {
-        self.map(|it| (it as f64 * factor) as u64)
-    }
-}
-
-/// How much a recording knows of a device in some interval.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Coverage {
-    #[default]
-    Complete,
-    /// Its commands were counted and not timed, to keep the overhead down.
-    Sampled,
-    Paused,
-    /// `--max-size` has dropped its records.
-    Overwritten,
-    /// Its commands could not be recorded.
-    Lost,
-    /// A command had not ended when its process did, or when the recording was read.
-    Unfinished,
-    /// The program waited for commands whose times are not known.
-    Untimed,
-}
-
-impl Coverage {
-    pub const ALL: [Self; 7] = {
-        use Coverage::*;
-        [
-            Complete,
-            Sampled,
-            Paused,
-            Overwritten,
-            Lost,
-            Unfinished,
-            Untimed,
-        ]
-    };
-
-    /// Whether the [`TimePart`] with this key is not known to be idle.
-    pub fn is_unknown(key: &str) -> bool {
-        Self::ALL
-            .into_iter()
-            .filter_map(Self::unknown_as)
-            .any(|(its, _)| its == key)
-    }
-
-    /// The key and the label of its row in the breakdown. Sampled time is estimated instead, and
-    /// overwritten time lies before the interval that is broken down.
-    fn unknown_as(self) -> Option<(&'static str, &'static str)> {
-        match self {
-            Self::Complete | Self::Sampled | Self::Overwritten => None,
-            Self::Paused => Some(("paused", "recording was paused")),
-            Self::Lost => Some(("lost", "commands were lost")),
-            Self::Unfinished => Some(("unfinished", "a command did not finish")),
-            Self::Untimed => Some(("untimed", "commands have no times")),
-        }
-    }
-}
-
-/// An interval in which a device's commands are not all known.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Incomplete {
-    pub coverage: Coverage,
-    /// A position in the report's `devices`.
-    pub device: usize,
-    /// After the start of the run.
-    pub from_ns: u64,
-    pub to_ns: u64,
-    #[serde(skip)]
-    pub span: Span,
 }

@@ -94,34 +94,31 @@ impl Run {
                 .filter(may_be_later),
         );
         let times = parallel::map(&files, |file| {
-            Some(
-                last_record(file, own_time(file))
-                    .ok()?
-                    .0
-                    .saturating_add_signed(file.shift),
-            )
+            Some((file.last_record(own_time(file))?.0).saturating_add_signed(file.shift))
         });
         times.into_iter().flatten().fold(time, u64::max)
     }
 }
 
-/// It reads only the chunks that were still open at `from`.
-fn last_record(file: &RunFile, from: HostTime) -> Result<HostTime, ReadError> {
-    let (mut reader, mut last) = (file.reader()?, from);
-    reader.events.skip_before(from);
-    let mut note = |entry: Entry| {
-        last = last.max(match entry {
-            Entry::Command(command, ..) => command.enqueued.max(command.returned),
-            Entry::Call(call, _) => call.end,
-            Entry::Skipped(skipped) => skipped.end,
-            Entry::Annotation(annotation) => match annotation.extent {
-                Extent::Until(end) => end,
-                _ => annotation.start,
-            },
-            _ => from,
-        });
-        Ok::<_, ReadError>(())
-    };
-    while reader.events.next_entries(&reader.definitions, &mut note)? {}
-    Ok(last)
+impl RunFile {
+    /// The time of the last record in the chunks that were still open at `from`.
+    pub(super) fn last_record(&self, from: HostTime) -> Option<HostTime> {
+        let (mut reader, mut last) = (self.reader().ok()?, None);
+        reader.events.skip_before(from);
+        let mut note = |entry: Entry| {
+            last = last.max(match entry {
+                Entry::Command(command, ..) => Some(command.enqueued.max(command.returned)),
+                Entry::Call(call, _) => Some(call.end),
+                Entry::Skipped(skipped) => Some(skipped.end),
+                Entry::Annotation(annotation) => match annotation.extent {
+                    Extent::Until(end) => Some(end),
+                    _ => Some(annotation.start),
+                },
+                _ => None,
+            });
+            Ok::<_, ReadError>(())
+        };
+        while (reader.events.next_entries(&reader.definitions, &mut note)).ok()? {}
+        last
+    }
 }

@@ -1,15 +1,16 @@
 //! Puts the times of a job's machines on one clock, that of the first.
 //!
 //! Wall clocks may be seconds apart. But a collective ends at nearly the same moment on all its
-//! ranks, so RCCL's kernels show how far. Without them, the wall clocks are only a guess.
+//! ranks, so RCCL's kernels show how far. Without them, the wall clocks are only a guess. Such a
+//! machine gets a place in the run, and a period of its own for which it is judged.
 
 use super::RunFile;
-use crate::{parallel, text};
+use crate::{Span, parallel, text};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use wavemeter_recording::reader::{Entry, Outcome, ReadError};
-use wavemeter_recording::{Manifest, NameId};
+use wavemeter_recording::{HostTime, Manifest, NameId};
 
 /// How many of a process's first collectives are compared, and how many must agree.
 const MOST_COLLECTIVES: usize = 256;
@@ -43,6 +44,7 @@ struct Machine {
     /// What to add to its own time to get the run's.
     shift: i64,
     is_aligned: bool,
+    period: Option<Span>,
 }
 
 /// Each machine keeps one shift, so that its processes stay in step even if its wall clock is set.
@@ -63,19 +65,22 @@ impl Machines {
                     boot_unix_ns,
                     shift: boot_unix_ns.wrapping_sub(boot) as i64,
                     is_aligned: file.process.host == *host,
+                    period: None,
                 });
         }
         let warning = first
             .filter(|_| machines.0.len() > 1)
             .and_then(|(first, _)| {
                 machines.align_by_collectives(first, files);
-                machines.correct_by_launches(first, manifests)
+                machines.place_the_rest(first, files, manifests)
             });
         (machines, warning)
     }
 
-    pub fn shift(&self, host: &str) -> i64 {
-        self.0.get(host).map_or(0, |machine| machine.shift)
+    pub fn place(&self, file: &mut RunFile) {
+        if let Some(it) = self.0.get(&file.process.host) {
+            (file.shift, file.is_aligned, file.period) = (it.shift, it.is_aligned, it.period);
+        }
     }
 
     /// When the launcher of `manifest` started its program, if that was on `host`.
@@ -107,38 +112,73 @@ impl Machines {
         }
     }
 
-    /// A rank may start late or end late. But if a machine's ranks seem to do both, its clock is ahead.
-    fn correct_by_launches(&mut self, first: &str, manifests: &[Manifest]) -> Option<String> {
-        let mut spans = BTreeMap::<&str, [u64; 2]>::new();
+    /// From when to when the job ran on each machine. The aligned ones count as `first`.
+    fn spans<'a>(
+        &self,
+        first: &'a str,
+        files: &'a [RunFile],
+        manifests: &'a [Manifest],
+    ) -> BTreeMap<&'a str, Span> {
+        let (mut spans, mut has_ended) = (BTreeMap::new(), BTreeMap::new());
+        let mut add = |host: &'a str, span: Span| {
+            let host = if self.0[host].is_aligned { first } else { host };
+            let known: &mut Span = spans.entry(host).or_insert(span);
+            (known.start, known.end) = (known.start.min(span.start), known.end.max(span.end));
+        };
         for manifest in manifests {
             let pass = manifest.passes.first().filter(|pass| pass.exit.is_some());
-            if let Some((start, pass)) = self.start(manifest, &manifest.host).zip(pass) {
-                let span = spans.entry(&manifest.host).or_insert([start; 2]);
-                *span = [
-                    span[0].min(start),
-                    span[1].max(start.saturating_add(pass.wall_ns)),
-                ];
+            let start = self.start(manifest, &manifest.host);
+            *has_ended.entry(&*manifest.host).or_insert(true) &= start.and(pass).is_some();
+            if let Some(start) = start {
+                add(&manifest.host, Span::lasting(start, pass.map_or(0, |it| it.wall_ns)));
             }
         }
-        let reference = *spans.get(first)?;
-        let mut corrected = Vec::new();
-        for (host, machine) in self.0.iter_mut().filter(|(_, it)| !it.is_aligned) {
-            let span = spans.get(&**host).unwrap_or(&reference);
-            let [start, end] = [0, 1].map(|side| span[side].wrapping_sub(reference[side]) as i64);
-            let ahead = 0.clamp(start.min(end), start.max(end));
+        // Where a launcher did not see the end, the records have to tell.
+        let is_open = |file: &&RunFile| {
+            let host = &*file.process.host;
+            file.pass == 0 && self.0.contains_key(host) && has_ended.get(host) != Some(&true)
+        };
+        let files = Vec::from_iter(files.iter().filter(is_open));
+        let last_heard = |file: &&RunFile| file.finished.or_else(|| file.last_record(HostTime(u64::MAX)));
+        for (file, end) in files.iter().zip(parallel::map(&files, last_heard)) {
+            let (host, start) = (&*file.process.host, file.process.started);
+            let [start, end] = [start, end.unwrap_or(start)].map(|it| it.0.saturating_add_signed(self.0[host].shift));
+            add(host, Span::at(start).reaching(end));
+        }
+        spans
+    }
+
+    /// Moves each machine as little as puts it within the time of the one that ran longest. The
+    /// length of the run then depends on no wall clock.
+    fn place_the_rest(
+        &mut self,
+        first: &str,
+        files: &[RunFile],
+        manifests: &[Manifest],
+    ) -> Option<String> {
+        let spans = self.spans(first, files, manifests);
+        let (&longest, &whole) = spans.iter().max_by_key(|(_, span)| span.length())?;
+        let outside = |span: &Span| {
+            let (late, early) = (span.end.saturating_sub(whole.end), whole.start.saturating_sub(span.start));
+            late.wrapping_sub(early) as i64
+        };
+        let (unmoved, mut corrected) = (outside(spans.get(first)?), Vec::new());
+        for (host, machine) in &mut self.0 {
+            let its = if machine.is_aligned { first } else { host };
+            let Some(span) = spans.get(its) else { continue };
+            let ahead = outside(span).wrapping_sub(unmoved);
+            machine.shift = machine.shift.saturating_sub(ahead);
+            let period = Span::lasting(span.start.saturating_sub_signed(ahead), span.length());
+            machine.period = (its != longest).then_some(period);
             if ahead.unsigned_abs() > LAUNCH_SPREAD_NS {
-                machine.shift = machine.shift.saturating_sub(ahead);
                 let side = if ahead > 0 { "ahead" } else { "behind" };
-                corrected.push(format!(
-                    "{host} {} {side}",
-                    text::time(ahead.unsigned_abs())
-                ));
+                corrected.push(format!("{host} {} {side}", text::time(ahead.unsigned_abs())));
             }
         }
         (!corrected.is_empty()).then(|| {
             format!(
-                "the machines' clocks seem to differ from that of {first} ({}), so their ranks are \
-                 lined up by the job's start and end, which is not exact; synchronize the clocks",
+                "the machines' clocks seem to differ from that of {first} ({}). No figure \
+                 depends on that, but timelines line them up only roughly; synchronize the clocks",
                 text::some_of(corrected)
             )
         })

@@ -9,16 +9,24 @@ pub use slice::{Moment, Slice};
 
 pub use machines::is_collective;
 
-use crate::parallel;
+use crate::{Span, parallel};
 use extent::RunExtent;
 use machines::Machines;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io;
+use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use wavemeter_metrics::Selection;
 use wavemeter_recording::reader::{ReadError, Reader};
 use wavemeter_recording::{Clock, Fact, HostTime, Manifest, Process, Rank, folder};
+
+/// A file of up to so many bytes is read at once. Chunk by chunk, it takes a hundred system calls.
+const SMALL_FILE: u64 = 256 << 10;
+
+pub(crate) trait Bytes: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Bytes for T {}
+pub(crate) type FileReader = Reader<Box<dyn Bytes>>;
 
 /// Why a run cannot be read at all.
 #[derive(Debug, thiserror::Error)]
@@ -81,6 +89,10 @@ pub struct RunFile {
     pub finished: Option<HostTime>,
     /// What to add to its times to get the run's.
     pub shift: i64,
+    /// Whether its times can be compared with the first machine's.
+    pub(crate) is_aligned: bool,
+    /// If the run lasts longer on a machine that they cannot be compared with: its part on this clock.
+    pub(crate) period: Option<Span>,
     has_collectives: bool,
     /// The wall clock's reading when its machine's own clock was zero.
     boot_unix_ns: Option<u64>,
@@ -126,9 +138,7 @@ impl Run {
         assign_roles(&mut files);
         let (machines, guess) = Machines::of(&files, &folder.manifests);
         warnings.extend(guess);
-        files
-            .iter_mut()
-            .for_each(|file| file.shift = machines.shift(&file.process.host));
+        files.iter_mut().for_each(|file| machines.place(file));
 
         let stored = folder
             .manifests
@@ -169,6 +179,18 @@ impl Run {
         }
     }
 
+    /// The machines that could not be aligned with another, if there are several.
+    pub(crate) fn unaligned_machines(&self) -> BTreeSet<String> {
+        let hosts = |is_aligned| {
+            let files = self.files.iter().filter(|it| it.is_aligned == is_aligned);
+            BTreeSet::from_iter(files.map(|it| &it.process.host))
+        };
+        let (aligned, mut apart) = (hosts(true), hosts(false));
+        apart.extend(aligned.iter().filter(|_| aligned.len() == 1));
+        let is_alone = apart.len() == 1 && aligned.len() < 2;
+        (apart.into_iter().filter(|_| !is_alone).cloned()).collect()
+    }
+
     /// Of one machine's files, keeps those that the launcher of `rank` started. If the program is a
     /// launcher itself, as in `srun wavemeter run -- torchrun`, its processes have ranks of their own.
     pub fn keep_launched_by(&mut self, rank: Rank) {
@@ -203,13 +225,8 @@ impl Run {
 
 impl RunFile {
     fn peek(path: &Path, pass: usize) -> Result<Self, ReadError> {
-        let file = File::open(path)?;
-        let bytes = file.metadata()?.len();
-        let Reader {
-            header,
-            definitions,
-            ..
-        } = Reader::new(file)?;
+        let (reader, bytes) = open(path)?;
+        let (header, definitions) = (reader.header, reader.definitions);
         let wall = definitions.first_pair(Clock::Realtime);
         let has_collectives = definitions.names().any(is_collective);
         // A process pairs its clocks once more as it exits.
@@ -222,19 +239,33 @@ impl RunFile {
             pass,
             role: 0,
             shift: 0,
+            is_aligned: true,
+            period: None,
             finished: last_pair.filter(|_| header.has(Fact::Finished)),
             has_collectives,
             process: definitions.process,
         })
     }
 
-    pub(crate) fn reader(&self) -> Result<Reader<File>, ReadError> {
-        Reader::new(File::open(&self.path)?)
+    pub(crate) fn reader(&self) -> Result<FileReader, ReadError> {
+        Ok(open(&self.path)?.0)
     }
 
     pub fn rank(&self) -> Option<u32> {
         self.process.rank.map(|rank| rank.rank)
     }
+}
+
+/// Also gives the file's length.
+fn open(path: &Path) -> Result<(FileReader, u64), ReadError> {
+    let mut file = File::open(path)?;
+    let length = file.metadata()?.len();
+    if length > SMALL_FILE {
+        return Ok((Reader::new(Box::new(file) as _)?, length));
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok((Reader::new(Box::new(Cursor::new(bytes)) as _)?, length))
 }
 
 /// Pids change from pass to pass. Processes are matched by rank and command line, and those that
@@ -246,7 +277,7 @@ fn assign_roles(files: &mut [RunFile]) {
         let of_pass = files.iter().filter(|file| file.pass == pass);
         of_pass
             .map(|file| &file.process.command)
-            .collect::<std::collections::BTreeSet<_>>()
+            .collect::<BTreeSet<_>>()
     };
     let last = files.last().map_or(0, |file| file.pass);
     let stable = (1..=last).all(|pass| commands(pass).is_subset(&commands(0)));

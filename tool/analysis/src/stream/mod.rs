@@ -1,14 +1,22 @@
 //! The one pass over a run's records.
+//!
+//! It is a pipeline. Some threads open the next files, this one resolves their events, one adds them
+//! up, one turns them into the dependency model's steps, and one sorts those.
 
 mod allocations;
 mod audience;
+mod batch;
 mod passes;
+mod relay;
 mod samples;
 mod survey;
 
 use crate::events::join::{Join, WaitingRow};
 use crate::events::renaming::{NOT_RENAMED, Renaming};
-use crate::sorter;
+use crate::events::OpenFile;
+use crate::run::FileReader;
+use crate::studies::Study;
+use crate::{parallel, sorter};
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
 use crate::{Run, RunFile, Source, text};
@@ -18,13 +26,16 @@ use audience::{Listeners, Stop};
 use passes::{FirstLaunches, Passes};
 use rustc_hash::FxHashMap;
 use samples::SampleFiles;
-use std::fs::File;
+use std::sync::Arc;
+use std::thread::{self, Scope};
 use wavemeter_metrics::{Column, Evaluator};
 use wavemeter_recording::Interval;
 use wavemeter_recording::reader::{Entry, Outcome, Reader};
 use wavemeter_recording::{Kind, LayoutId};
 
 const WORTH_SKIPPING: u64 = 32 << 20;
+/// So many files are opened ahead of the one that is read.
+const OPENED_AHEAD: usize = 4;
 
 /// A launch, in terms that hold in every pass: the process's role, the kernel, the launch number.
 type LaunchKey = (usize, usize, u64);
@@ -32,7 +43,7 @@ type Layouts = FxHashMap<LayoutId, wavemeter_metrics::LayoutId>;
 
 pub type Visitor<'a, E> = &'a mut dyn FnMut(Context, Event) -> Result<(), E>;
 
-struct Stream<'a, E> {
+struct Stream<'a, 'v, E> {
     run: &'a Run,
     index: Index,
     evaluator: Evaluator<LaunchKey>,
@@ -43,7 +54,7 @@ struct Stream<'a, E> {
     launches: u64,
     host_samples: SampleFiles,
     caveats: Caveats,
-    audience: Listeners<'a, E>,
+    audience: Listeners<'a, 'v, E>,
 }
 
 /// What waits for later records of the same file.
@@ -57,7 +68,7 @@ struct Pending {
 impl Run {
     /// Reads the run for its report alone.
     pub fn report(&self) -> Result<Report, Error> {
-        read(self, None)
+        thread::scope(|scope| read(self, None, scope))
     }
 
     /// Shows each event to `visit`, and then gives the report. An error of `visit` ends the reading.
@@ -65,11 +76,11 @@ impl Run {
         &self,
         mut visit: impl FnMut(Context, Event) -> Result<(), E>,
     ) -> Result<Report, E> {
-        read(self, Some(&mut visit))
+        thread::scope(|scope| read(self, Some(&mut visit), scope))
     }
 }
 
-fn read<'a, E: From<Error>>(run: &'a Run, visitor: Option<Visitor<'a, E>>) -> Result<Report, E> {
+fn read<'a, E: From<Error>>(run: &'a Run, visitor: Option<Visitor<E>>, scope: &'a Scope<'a, '_>) -> Result<Report, E> {
     let passes = run.folder.passes.len();
     let mut stream = Stream {
         run,
@@ -81,33 +92,35 @@ fn read<'a, E: From<Error>>(run: &'a Run, visitor: Option<Visitor<'a, E>>) -> Re
         launches: 0,
         host_samples: SampleFiles::default(),
         caveats: Caveats::default(),
-        audience: Listeners::new(run, visitor),
+        audience: Listeners::new(run, visitor, scope),
     };
     let total = run.files.iter().map(|file| file.bytes).sum();
     let mut done = 0;
-    for file in &run.files {
+    // The definitions of a process that is still running would be stale by its turn.
+    let open = |file: &RunFile| file.finished.map(|_| file.reader());
+    parallel::in_order(&run.files, OPENED_AHEAD, open, |file, opened| {
         let cannot_read = |cause| Error::File {
             path: file.path.clone(),
             cause,
         };
-        let opened = File::open(&file.path).map_err(Into::into);
-        let reader = opened.and_then(Reader::new).map_err(cannot_read)?;
-        match stream.file(file, reader, |at| run.progress(done + at, total)) {
-            Err(Stop::Read(error)) => return Err(cannot_read(error.into()).into()),
-            Err(Stop::Visitor(error)) => return Err(error),
-            Ok(()) => done += file.bytes,
-        }
-    }
+        let reader = (opened.unwrap_or_else(|| file.reader())).map_err(cannot_read)?;
+        let read = stream.file(file, reader, |at| run.progress(done + at, total));
+        done += file.bytes;
+        read.map_err(|stop| match stop {
+            Stop::Read(error) => cannot_read(error.into()).into(),
+            Stop::Visitor(error) => error,
+        })
+    })?;
     let report = stream.finish();
     run.progress(total, total);
     Ok(report)
 }
 
-impl<E> Stream<'_, E> {
+impl<'a, E> Stream<'a, '_, E> {
     fn file(
         &mut self,
-        file: &RunFile,
-        reader: Reader<File>,
+        file: &'a RunFile,
+        reader: FileReader,
         progress: impl Fn(u64),
     ) -> Result<(), Stop<E>> {
         let Reader {
@@ -115,16 +128,18 @@ impl<E> Stream<'_, E> {
             definitions,
             mut events,
         } = reader;
-        let source = &mut Source::new(file, header, &definitions, &mut self.index);
+        let open = Arc::new(OpenFile::new(file, header, definitions, &mut self.index));
+        let source = &mut Source::new(&open);
+        self.audience.relay.open(&open);
         let layouts = self.layouts(source);
         source.renaming = self.run.kernel_rename.then(Renaming::default);
         let mut pending = Pending::default();
-        if self.skips(file) && self.audience.tally.may_skip(source) {
+        if self.skips(file) && self.audience.relay.first.recall().tally.may_skip(source) {
             events.skip_before(source.own_time(self.run.window().start));
         }
         self.audience.tell(&self.index, source, Event::Begin)?;
         loop {
-            let more = events.next_entries(&definitions, |entry| match entry {
+            let more = events.next_entries(&open.definitions, |entry| match entry {
                 Entry::Command(raw, outcome, edges) => {
                     let command = &mut source.command(raw, outcome, edges, &mut self.index);
                     self.command(source, &mut pending.join, command)
@@ -226,6 +241,10 @@ impl<E> Stream<'_, E> {
                 Event::Annotation(&annotation)
             }
             Entry::Skipped(skipped) => Event::Skipped(source.skipped(skipped)),
+            Entry::Tracing(mut time) => {
+                time.start.0 = source.time(time.start);
+                Event::Tracing(time)
+            }
             Entry::Pause(pause) => Event::Pause(*pending.pauses.push_mut(source.pause(pause))),
             _ => return Ok(()),
         };
@@ -410,14 +429,17 @@ impl<E> Stream<'_, E> {
     fn finish(mut self) -> Report {
         self.index.close();
         let skipped = self.run.files.iter().any(|file| self.skips(file));
-        let mut report = self.audience.tally.finish(self.run, &self.index);
+        let tables = self.audience.relay.first.finish();
+        let mut report = tables.tally.finish(self.run, &self.index);
         self.passes.compare(&self.index, &mut report);
         report.index = self.index;
         report.warnings.extend(self.evaluator.warnings());
         report.evidence.has_holes = self.caveats.has_holes();
-        for (_, study) in self.audience.studies {
+        for (_, study) in tables.studies {
             study.finish(&mut report);
         }
+        // They read what the studies have found.
+        Box::new(self.audience.relay.second.finish()).finish(&mut report);
         if skipped && report.memory.take().is_some() {
             let cause =
                 "device memory is left out: in so large a run, what precedes --from is not read";

@@ -152,7 +152,8 @@ impl Tally {
         count: u64,
         time: u64,
     ) {
-        if let Some(rank) = rank.and_then(|rank| self.ranks.get_mut(&rank)) {
+        // Processes come in order of rank.
+        if let Some(rank) = rank.and_then(|_| self.ranks.values_mut().next_back()) {
             let subject = &index.subjects[command.subject];
             match subject.class {
                 Class::Kernel if subject.is_collective => rank.kernel_calls += count,

@@ -198,7 +198,9 @@ impl Tally {
             let by_rank = totals.iter_mut().flat_map(|it| it.estimate(tables));
             for (rank, ns) in by_rank {
                 let total = self.ranks.get_mut(&rank).and_then(|rank| {
-                    match index.subjects[variant.subject].class {
+                    let subject = &index.subjects[variant.subject];
+                    match subject.class {
+                        _ if subject.is_collective => Some(&mut rank.untimed_collective_ns),
                         Class::Kernel => Some(&mut rank.kernel_ns),
                         Class::Copy => Some(&mut rank.copy_ns),
                         Class::Other => None,

@@ -83,7 +83,7 @@ fn add_subject(
     }
     match subject.class {
         _ if parts.is_empty() => {}
-        Class::Kernel => report.kernels.push(kernel::kernel(&parts, index, ranks)),
+        Class::Kernel => report.kernels.push(kernel::kernel(parts, index, ranks)),
         Class::Copy => report.copies.push(operation(&subject.name, &parts, index)),
         Class::Other => report
             .other_commands
@@ -162,6 +162,7 @@ fn summarize_run(run: &Run) -> RunSummary {
         exit: exits.min_by_key(|exit| *exit == Exit::Code(0)),
         wall_ns: run.wall_ns(),
         slice: run.flags.clone(),
+        unaligned_machines: run.unaligned_machines(),
     }
 }
 

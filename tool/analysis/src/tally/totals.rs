@@ -19,6 +19,8 @@ pub struct Totals {
     pub enqueued: Vec<Setup>,
     /// Each site with its calls and their time.
     pub sites: Vec<(usize, u64, u64)>,
+    /// The ranks in order, each with its time.
+    pub ranks: Vec<(u32, u64)>,
     /// Apart, since a run may have a hundred thousand kernels and none of this.
     pub rare: Option<Box<Rare>>,
 }
@@ -27,7 +29,6 @@ pub struct Totals {
 pub struct Rare {
     pub unfinished: u64,
     pub failures: BTreeMap<i32, u64>,
-    pub ranks: BTreeMap<u32, u64>,
     pub counters: Counters,
     /// In a sampled run: by size, chance of being timed and rank.
     strata: BTreeMap<(Option<usize>, u32, Option<u32>), Stratum>,
@@ -211,8 +212,16 @@ impl Totals {
             }
         }
         if let Some(rank) = rank {
-            let total = self.rare().ranks.entry(rank).or_default();
-            *total = total.saturating_add(time);
+            self.add_to_rank(rank, time);
+        }
+    }
+
+    #[inline]
+    fn add_to_rank(&mut self, rank: u32, time: u64) {
+        match self.ranks.binary_search_by_key(&rank, |it| it.0) {
+            Ok(at) => self.ranks[at].1 = self.ranks[at].1.saturating_add(time),
+            Err(_) if self.ranks.is_empty() => self.ranks = vec![(rank, time)],
+            Err(at) => self.ranks.insert(at, (rank, time)),
         }
     }
 
@@ -312,8 +321,7 @@ impl Totals {
             .map(|(rank, ns)| (rank, (ns * scale) as u64));
         let ranks = BTreeMap::from_iter(ranks);
         for (rank, ns) in &ranks {
-            let total = self.rare().ranks.entry(*rank).or_default();
-            *total = total.saturating_add(*ns);
+            self.add_to_rank(*rank, *ns);
         }
         ranks
     }

@@ -10,6 +10,10 @@ use wavemeter_recording::{folder, reader::ReadError};
 
 /// Converts the newest `most` runs at `path`, unless it holds a recording of ours.
 pub fn convert(path: &Path, most: usize) -> Result<Option<Import>> {
+    // This spares a job's thousands of files being opened twice.
+    if path.is_dir() && folder::Run::open(path).is_ok_and(|run| !run.passes.is_empty()) {
+        return Ok(None);
+    }
     let is_foreign = match Run::open(path) {
         _ if path.extension().is_some_and(|its| its == folder::EXTENSION) => false,
         Err(Error::Empty(_)) => true,

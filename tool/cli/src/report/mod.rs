@@ -105,6 +105,8 @@ pub fn execute(args: Args) -> Result<ExitCode> {
             Target::Prefix(prefix) => format!("wrote {}_*.csv", prefix.display()),
         });
     }
+    // Freeing a large job's report would take a tenth of the time.
+    std::mem::forget(report);
     Ok(ExitCode::SUCCESS)
 }
 

@@ -42,7 +42,9 @@ impl Page<'_> {
             Column::optional("Share", 1),
             Column::optional("", 2).left(),
         ]);
-        let has_slack = shown.iter().any(|line| {
+        // The critical path does not cross from rank to rank, so a job's kernels would seem not to matter.
+        let communicates = (self.report.time.as_ref()).is_some_and(|it| it.communication.is_some());
+        let has_slack = self.report.ranks.len() < 2 && !communicates && shown.iter().any(|line| {
             let slack = |critical| line.kernel.timing.weight().saturating_sub(critical);
             line.kernel
                 .critical_ns

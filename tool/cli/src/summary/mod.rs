@@ -8,6 +8,7 @@ mod series;
 
 use crate::screen::{self, ACCENT, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
 use lines::Line;
+use std::collections::BTreeSet;
 use wavemeter_analysis::report::{Operation, Quantity, Report, Timing};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count, describe};
@@ -108,12 +109,14 @@ impl Page<'_> {
         self.screen
             .paragraph(&mut self.out, ACCENT.bold(), "wavemeter", &command);
         let several = |number: usize, noun| (number > 1).then(|| count(number as u64, noun));
+        let machines = BTreeSet::from_iter(report.processes.iter().map(|it| &it.host));
         let facts = [
             Some(run.path.clone()),
             run.wall_ns.map(|ns| self.screen.time(ns as f64)),
             run.slice.clone(),
             several(report.ranks.len(), "rank"),
-            several(report.processes.len(), "process"),
+            several(report.processes.len(), "process").filter(|_| report.processes.len() != report.ranks.len()),
+            several(machines.len(), "machine"),
             several(run.passes, "pass"),
             report.paused.then(|| "partly paused".into()),
             run.exit.filter(|exit| *exit != Exit::Code(0)).map(describe),

@@ -5,7 +5,7 @@ use crate::causes::group::Key;
 use crate::causes::step::{Action, ProcessFacts, Step};
 use crate::report::{Cause, Coverage, Parts};
 use crate::{Context, Span};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavemeter_recording::Fact;
 
 /// How a process ended. Its last steps depend on how the run did, so they are added then.
@@ -20,7 +20,7 @@ pub(super) struct Ending {
 impl Collector {
     pub(super) fn begin(&mut self, Context { source, index }: Context) {
         let definitions = source.definitions;
-        self.steps.begin_process(&source.file.process.host);
+        self.steps.turn_to(self.facts.processes.len());
         let (mut calls, mut time) = (Parts::default(), Parts::default());
         for (function, totals) in &definitions.calls {
             let function = definitions.functions.get(function);
@@ -148,19 +148,33 @@ impl Collector {
 
     /// A process's end is not recorded. It is taken to last until the next one starts, or the run
     /// ends, if it is the last to be heard of or was stopped, paused or unable to record by then.
+    /// Only processes on one clock are compared.
     pub(super) fn end_processes(&mut self, ended_well: bool) {
-        let end = self.window.end;
-        let mut starts = Vec::from_iter(self.facts.processes.iter().map(|it| it.life.start));
-        starts.sort_unstable();
-        let latest = self.facts.processes.iter().map(|it| it.life.end).max();
+        // By clock: its processes' starts, and the last that was heard of any.
+        let mut clocks = FxHashMap::<usize, (Vec<u64>, u64)>::default();
+        for (facts, machine) in self.facts.processes.iter().zip(&self.steps.of_process) {
+            let (starts, latest) = clocks.entry(self.steps.machines[*machine].clock).or_default();
+            starts.push(facts.life.start);
+            *latest = facts.life.end.max(*latest);
+        }
+        clocks.values_mut().for_each(|it| it.0.sort_unstable());
+        for machine in &mut self.steps.machines {
+            // A daemon may go on after its launcher.
+            if let Some((starts, latest)) = clocks.get(&machine.clock) {
+                machine.period.start = machine.period.start.min(starts[0]);
+                machine.period = machine.period.reaching(*latest);
+            }
+        }
         let processes = self.facts.processes.iter_mut().zip(&self.endings);
         for (process, (facts, ending)) in processes.enumerate() {
-            self.steps.return_to(process);
+            self.steps.turn_to(process);
+            let machine = &self.steps.machines[self.steps.of_process[process]];
+            let ((starts, latest), end) = (&clocks[&machine.clock], machine.period.within(self.window).end);
             let last_heard = facts.life.end.min(end);
             let next = starts.get(starts.partition_point(|it| *it <= last_heard));
             let was_stopped = !(ending.has_finished || ended_well);
             let is_blind = ending.paused_since.is_some() || facts.has_dropped;
-            facts.life.end = match Some(facts.life.end) == latest {
+            facts.life.end = match facts.life.end == *latest {
                 true => end,
                 false if was_stopped || is_blind => next.map_or(end, |it| *it).min(end),
                 false => last_heard,

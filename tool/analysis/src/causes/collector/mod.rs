@@ -16,6 +16,7 @@ use crate::{Context, Event, Extent, Run, Source, Span};
 use commands::Pending;
 use lifetimes::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::io;
 use wavemeter_recording::{Exit, QueueId, TimingCost};
 
@@ -116,14 +117,8 @@ impl Collector {
         let (slice, run_start, run_end) = (run.window(), run.start(), run.end());
         let start = run_start.max(slice.start).max(run.kept_from().unwrap_or(0));
         let end = run_end.unwrap_or(u64::MAX).min(slice.end);
-        let has_machines =
-            (run.files.windows(2)).any(|it| it[0].process.host != it[1].process.host);
         Self {
-            steps: Steps::new(
-                start,
-                run_end.map(|it| it.saturating_sub(start)),
-                has_machines,
-            ),
+            steps: Steps::new(run, start),
             groups: Groups::new(),
             facts: Facts::default(),
             window: Span {
@@ -188,12 +183,32 @@ impl Collector {
                 let thread = self.process.thread(skipped.thread, &mut self.facts);
                 (thread.until, thread.skipped_until) = (Some(span.end), span.end);
                 self.process.facts.life = self.process.facts.life.reaching(span.end);
-                self.add(span.start, skipped.thread, Action::Skip(span.length()));
+                let share = span.length() as f64 / skipped.span.length().max(1) as f64;
+                let skip = Action::Skip(span.length(), (share * skipped.tracing_ns as f64) as u64);
+                self.add(span.start, skipped.thread, skip);
+            }
+            Event::Tracing(it) => {
+                let action = Action::Tracing {
+                    calls: it.calls,
+                    each_ns: it.inside_ns.min(LONGEST_NS) / u64::from(it.calls.max(1)),
+                    outside_ns: it.outside_ns,
+                };
+                let facts = &mut self.process.facts;
+                facts.life = facts.life.reaching(it.start.0.min(self.window.end));
+                // It has to come before the step of its first call.
+                self.add(it.start.0.saturating_sub(1), it.thread, action);
             }
             Event::HostSample(sample) => {
                 let span = sample.span();
                 if span.end > self.window.start && span.start < self.window.end {
-                    let is_mpi = context.index.stacks[sample.stack].is_mpi();
+                    let stack = &context.index.stacks[sample.stack];
+                    let is_mpi = stack.is_mpi();
+                    let working = self.process.facts.working.unwrap_or_default();
+                    if !stack.is_in_call && span.within(working).length() > 0 {
+                        let thread = self.process.thread(sample.thread, &mut self.facts).number;
+                        let ns = sample.share(span.within(working).length());
+                        self.facts.threads[thread as usize].sampled.add(ns, is_mpi);
+                    }
                     self.add(span.start, sample.thread, Action::Sample(*sample, is_mpi));
                 }
             }
@@ -241,29 +256,27 @@ impl Collector {
         let processes = &mut self.facts.processes;
         (processes.iter().flat_map(|it| &it.devices)).for_each(|device| used[*device] = true);
         used[self.devices.len()] = !used.contains(&true);
-        // A process without commands may still be what the next one waits for.
-        let any = Vec::from_iter((0..used.len()).filter(|it| used[*it]).take(16));
-        for process in processes.iter_mut().filter(|it| it.devices.is_empty()) {
-            process.devices.clone_from(&any);
+        // A process without commands may still be what the next one on its machine waits for.
+        let mut stand_in = used[self.devices.len()].then_some(self.devices.len());
+        for its in self.steps.machines.iter().map(|it| &it.processes) {
+            let devices = its.iter().flat_map(|it| &processes[*it].devices).copied();
+            let devices = BTreeSet::from_iter(devices.chain(stand_in.take()));
+            for process in its {
+                if processes[*process].devices.is_empty() {
+                    processes[*process].devices = devices.iter().copied().take(16).collect();
+                }
+            }
         }
+        super::mpi::fill_in_unsampled(&mut self.facts);
         self.facts.devices = self.devices.iter().map(DeviceSample::usual).collect();
         let subjects = report.index.subjects.iter();
+        self.facts.is_serialized = report.serialized;
         self.facts.collectives = subjects.map(|it| it.is_collective).collect();
 
         let (facts, groups) = (&self.facts, &self.groups.all[..]);
-        let ranges = Ranges::new(report.index.annotations.len());
-        let mut walk = Walk::new((facts, groups), edits, (self.window, &used), ranges);
-        if self.steps.has_machines() {
-            walk.devices.expect_machines();
-        }
-        let (mut steps, mut walked) = (self.steps.finish()?, 0);
-        while let Some((machine, time, step)) = steps.take()? {
-            if std::mem::replace(&mut walked, machine) != machine {
-                walk.end_machine();
-            }
-            walk.step(time.min(self.window.end), step)?;
-        }
-        walk.devices.join_machines()?;
+        let (window, ranges) = (self.window, report.index.annotations.len());
+        let new = || Walk::new((facts, groups), edits, (window, &used), Ranges::new(ranges));
+        let walk = Walk::through(&self.steps.finish()?, new)?;
         // Totals cannot be cut to a part of the run.
         let is_whole = self.window.start == self.run_start
             && self.run_end.is_none_or(|it| it <= self.window.end);
@@ -288,7 +301,7 @@ impl Process {
         self.threads.entry(id).or_insert_with(|| {
             facts.threads.push(ThreadFacts {
                 process: facts.processes.len(),
-                is_bystander: false,
+                ..ThreadFacts::default()
             });
             Thread {
                 number: facts.threads.len() as u32 - 1,

@@ -40,18 +40,28 @@ impl Walk<'_> {
             holds.for_each(|hold| hold.since = self.devices.all[hold.device].covered_until);
             (thread.at.holds.iter_mut()).for_each(|it| it.earlier.push((facts.main_thread, time)));
         }
-        // Samples tell how much of the time was spent in MPI, but not which part.
-        let mpi = Span::lasting(span.start, thread.mpi_ns.min(span.length()));
+        let is_edge = (facts.working).is_none_or(|it| span.end <= it.start || span.start >= it.end);
+        // Samples tell how much of the time was spent in MPI, but not which part. Starting and
+        // ending MPI is not like the work in between.
+        let mpi_ns = match is_edge {
+            true => std::mem::take(&mut thread.sampled).take(span.length(), &Default::default()),
+            false => self.mpi_part(thread, span.length()),
+        };
+        let mpi = Span::lasting(span.start, mpi_ns);
         let own = Span::at(mpi.end).reaching(span.end);
         if mpi.length() > 0 {
-            thread.mpi_ns -= mpi.length();
             thread.at.spend(&self.devices, mpi, Cause::Communication);
         }
         let idle_ns = thread.at.spend(&self.devices, own, cause);
 
-        let is_edge = (facts.working).is_none_or(|it| span.end <= it.start || span.start >= it.end);
-        let collecting_ns = own.length().min(std::mem::take(&mut thread.collecting_ns));
-        let excluded_ns = collecting_ns + overlap(&facts.blind, own);
+        let tracing = &mut thread.tracing;
+        let tracing_ns = own.length().min(tracing.outside_ns);
+        tracing.outside_ns -= tracing_ns;
+        if group.is_some() {
+            tracing.inside_ns = tracing.each_ns * u64::from(tracing.calls > 0);
+            tracing.calls = tracing.calls.saturating_sub(1);
+        }
+        let excluded_ns = tracing_ns + overlap(&facts.blind, own);
         let own_ns = match own.length().saturating_sub(excluded_ns) {
             // It may be hidden behind a command that has no times.
             _ if !process.untimed.is_empty() => 0,
@@ -60,7 +70,7 @@ impl Walk<'_> {
         };
         let changes = group.map_or(&[][..], |it| &self.changes[it as usize]);
         let node = &mut thread.at.node;
-        node.pass(collecting_ns, collecting_ns, &[], |_| 0.0);
+        node.pass(tracing_ns, tracing_ns, &[], |_| 0.0);
         match own_ns < LOOP_NS {
             true => node.pass(own_ns, 0, changes, |it| it.loop_code),
             false => node.pass(own_ns, 0, changes, |it| it.own_code),
@@ -79,6 +89,11 @@ impl Walk<'_> {
             self.held[group as usize].add(Span::lasting(span.end - idle_ns, idle_ns), before);
         }
         Self::keep_pace(thread, span);
+    }
+
+    #[inline]
+    fn mpi_part(&self, thread: &mut Thread, ns: u64) -> u64 {
+        (thread.sampled).take(ns, &self.facts.threads[thread.at.thread as usize].sampled)
     }
 
     pub(super) fn call(&mut self, thread: &mut Thread, time: u64, group: u32, ns: u64, id: u64) {
@@ -149,7 +164,7 @@ impl Walk<'_> {
             self.close_wait(thread, &call, span, &usual);
             self.devices.advance(span.end);
         } else {
-            let tracing_ns = call.queue.map_or(0, |_| usual.timing.call_ns);
+            let tracing_ns = thread.tracing.inside_ns;
             let changes = &self.changes[call.group as usize];
             let backlog = queue.and_then(|it| self.queues[it as usize].tail.as_ref());
             let node = &mut thread.at.node;
@@ -180,8 +195,11 @@ impl Walk<'_> {
     ) {
         let (process, changes) = (self.process_of(thread), &self.changes[call.group as usize]);
         let (node, awaited) = (&mut thread.at.node, &mut thread.awaited);
-        let collected = std::mem::take(&mut thread.uncollected);
-        thread.collecting_ns = collected.saturating_mul(usual.timing.wait_ns);
+        // Our code comes before a command, and otherwise after the wait.
+        let (before_ns, after_ns) = match call.queue {
+            Some(_) => (thread.tracing.inside_ns, 0),
+            None => (0, thread.tracing.inside_ns),
+        };
         awaited.time = awaited.time.min(span.end);
         let after = Span {
             start: awaited.time.max(span.start),
@@ -196,16 +214,17 @@ impl Walk<'_> {
         }
         awaited.detach(changes, |it| it.drops_wait);
         // Enqueueing is all that is left of a call that does not have to wait.
-        let enqueuing_ns = call.queue.map_or(0, |_| usual.call_ns.min(span.length()));
-        node.pass(enqueuing_ns, usual.timing.call_ns, changes, |it| it.call);
+        let enqueuing_ns = call.queue.map_or(0, |_| usual.call_ns.max(before_ns));
+        let enqueuing_ns = enqueuing_ns.min(span.length());
+        node.pass(enqueuing_ns, before_ns, changes, |it| it.call);
         if has_blocked {
-            awaited.pass(after.length(), 0, changes, |it| it.call);
+            awaited.pass(after.length(), after_ns, changes, |it| it.call);
         } else {
             // More than a call's usual time was for commands without times, and those still have to run.
             let share = |it: &Change| it.call.max(f64::from(it.drops_wait));
             node.pass(
-                (span.length() - enqueuing_ns).min(LOOP_NS),
-                0,
+                (span.length() - enqueuing_ns).min(LOOP_NS + after_ns),
+                after_ns,
                 changes,
                 share,
             );
@@ -221,7 +240,7 @@ impl Walk<'_> {
         if let Some(coverage) = doubt.filter(|_| after.length() >= LATE_NS) {
             let coverage = Self::coverage_of(coverage, after);
             if coverage == Coverage::Sampled {
-                Self::extrapolate(thread, after.length());
+                Self::extrapolate(thread, (after.length(), 0));
             }
             self.offer_all(thread, after.start);
             for device in &facts.devices {
@@ -288,16 +307,17 @@ impl Walk<'_> {
         }
     }
 
-    /// Each what-if saves the share of `ns` that it saved of the thread's latest bursts.
-    fn extrapolate(thread: &mut Thread, ns: u64) {
+    /// Each what-if saves the share of an interval that it saved of the thread's latest bursts.
+    fn extrapolate(thread: &mut Thread, interval: (u64, u64)) {
         if let Some(pace) = thread.pace.as_ref().filter(|it| it.host.time > 0) {
             for (what_if, saved) in thread.at.node.saved.iter_mut().enumerate() {
-                *saved += pace.saving(&pace.host, what_if, ns);
+                *saved += pace.saving(&pace.host, what_if, interval);
             }
         }
     }
 
-    pub(super) fn skip(&mut self, thread: &mut Thread, time: u64, ns: u64) {
+    /// `interval` is its length, and how much of that our code took.
+    pub(super) fn skip(&mut self, thread: &mut Thread, time: u64, interval @ (ns, _): (u64, u64)) {
         if thread
             .open
             .is_some_and(|call| call.waits && call.until > time)
@@ -307,6 +327,9 @@ impl Walk<'_> {
         self.reach(thread, time, None);
         let process = self.process_of(thread);
         self.offer_all(thread, time);
+        let mpi_ns = self.mpi_part(thread, ns);
+        let communicating_ns = &mut self.spent[process].communicating_ns;
+        *communicating_ns = communicating_ns.saturating_add(mpi_ns);
         let queue = thread.latest.map(|(queue, _)| queue as usize);
         let device = queue.and_then(|it| self.facts.queues[it].device);
         let devices = &self.facts.processes[process].devices;
@@ -325,11 +348,11 @@ impl Walk<'_> {
             tail.join(node);
             let behind = tail.time - node.time;
             for (what_if, saved) in tail.saved.iter_mut().enumerate() {
-                *saved += pace.saving(&pace.device, what_if, ns) - behind.min(ns) as f64;
+                *saved += pace.saving(&pace.device, what_if, interval) - behind.min(ns) as f64;
             }
             tail.time = tail.time.max(node.time.saturating_add(ns));
         }
-        Self::extrapolate(thread, ns);
+        Self::extrapolate(thread, interval);
         let (node, Some(pace)) = (&mut thread.at.node, &mut thread.pace) else {
             return;
         };

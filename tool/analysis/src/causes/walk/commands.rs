@@ -135,6 +135,11 @@ impl Walk<'_> {
             _ => {
                 self.reach(thread, time, Some(it.group));
                 thread.open = Some(call);
+                let device = self.facts.queues[it.queue as usize].device;
+                if let Some(device) = device.filter(|_| it.coverage == Coverage::Complete) {
+                    let timing = self.facts.devices[device].timing;
+                    thread.tracing.add_timing(timing.call_ns, it.call_ns);
+                }
             }
         }
         thread.latest = Some((it.queue, key.subject));
@@ -248,15 +253,17 @@ impl Walk<'_> {
         // What timing costs the device beyond the gap between commands lies within their own times.
         let outside_ns = timing.device_ns.min(usual.gap_ns);
         let inside_ns = timing.device_ns - outside_ns;
+        // Counting holds a launch back until its counters are ready.
+        let held_ns = (late.length() - compile_ns) * u64::from(self.facts.is_serialized);
         host.set(&thread.at.node);
         host.time = time;
         host.pass(
             from_call,
-            timing.call_ns.saturating_add(outside_ns),
+            outside_ns + thread.tracing.inside_ns + held_ns,
             changes,
             |it| it.delay,
         );
-        before.pass(from_before, outside_ns, changes, |it| it.delay);
+        before.pass(from_before, outside_ns + held_ns, changes, |it| it.delay);
         if has_call {
             before.join(&host);
         }
@@ -269,7 +276,6 @@ impl Walk<'_> {
             pace.commands += 1;
             pace.device.pass(it.ns, inside_ns, changes, |it| it.device);
         }
-        thread.uncollected += 1;
 
         if let Some(device) = queue.device.filter(|_| key.role != Role::Marker) {
             end.link = self.path.add(end.link, it.variant, span)?;

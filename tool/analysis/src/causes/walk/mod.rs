@@ -2,6 +2,7 @@
 
 mod calls;
 mod commands;
+mod machines;
 
 pub use commands::LATE_NS;
 
@@ -127,6 +128,8 @@ impl<'a> Walk<'a> {
                 self.threads[id as usize] = Some(thread);
             }
             _ if facts.is_bystander => {}
+            // Our work after a thread's last call delays nothing that is known.
+            Action::Tracing { calls: 0, .. } if self.threads[id as usize].is_none() => {}
             action => {
                 let known = self.threads[id as usize].take();
                 let mut thread = known.unwrap_or_else(|| self.begin(id, time));
@@ -136,12 +139,6 @@ impl<'a> Walk<'a> {
             }
         }
         Ok(())
-    }
-
-    /// The steps that follow are another machine's, and begin at the run's start again.
-    pub fn end_machine(&mut self) {
-        self.devices.advance(u64::MAX);
-        self.ended = None;
     }
 
     /// Returns whether the thread goes on.
@@ -157,7 +154,17 @@ impl<'a> Walk<'a> {
             Action::Enqueue(enqueue) => self.enqueue(thread, time, &enqueue)?,
             Action::Call { group, ns, id } => self.call(thread, time, group, ns, id),
             Action::Signal(event) => self.signal(thread, time, event),
-            Action::Skip(ns) => self.skip(thread, time, ns),
+            Action::Skip(ns, tracing_ns) => self.skip(thread, time, (ns, tracing_ns)),
+            Action::Tracing {
+                calls,
+                each_ns,
+                outside_ns,
+            } => {
+                let tracing = &mut thread.tracing;
+                tracing.outside_ns = tracing.outside_ns.saturating_add(outside_ns);
+                (tracing.calls, tracing.each_ns) = (calls, each_ns);
+                return Ok(true);
+            }
             Action::Callback => {
                 self.callback(thread, time);
                 return Ok(true);
@@ -271,9 +278,11 @@ impl<'a> Walk<'a> {
         if open.is_some_and(|call| time < call.until) {
             return;
         }
-        if let Some(thread) = self.threads[id as usize].as_mut().filter(|_| is_mpi) {
-            thread.mpi_ns = thread.mpi_ns.saturating_add(sample.ns);
-            return;
+        if let Some(thread) = self.threads[id as usize].as_mut() {
+            thread.sampled.add(sample.ns, is_mpi);
+            if is_mpi {
+                return;
+            }
         }
         let blame = match self.outside_calls(process) {
             Cause::Startup => Blame::StartingUp,
