@@ -80,11 +80,15 @@ OWN after_waking(void) {
     for (uint64_t start = now_ns(); now_ns() - start < 60000;) continue;
 }
 
-/* Sleeps, and then takes turns on one core, as ranks do that wait in MPI. */
-static void switches(void) {
+static void stay_on_one_core(void) {
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
     CHECK(sched_setaffinity(0, sizeof one, &one));
+}
+
+/* Sleeps, and then takes turns on one core, as ranks do that wait in MPI. */
+static void switches(void) {
+    stay_on_one_core();
     pthread_t other;
     CHECK(pipe(there) || pipe(back) || pthread_create(&other, NULL, echo, NULL));
     for (int round = 0; round < 60; round++) {
@@ -92,6 +96,33 @@ static void switches(void) {
         after_waking();
         exchange();
     }
+    use_device();
+}
+
+static volatile int is_over;
+
+static void *hog(void *nothing) {
+    while (!is_over) continue;
+    return nothing;
+}
+
+OWN crunch(uint64_t end) {
+    while (now_ns() < end)
+        for (volatile int i = 0; i < 10000; i++) continue;
+}
+
+OWN give_way(uint64_t end) {
+    while (now_ns() < end) sched_yield();
+}
+
+/* Computes and yields for as long each, on a core that another thread wants too. */
+static void yields(void) {
+    stay_on_one_core();
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, hog, NULL));
+    give_way(now_ns() + 1000000000);
+    crunch(now_ns() + 1000000000);
+    is_over = 1;
     use_device();
 }
 
@@ -106,7 +137,8 @@ static void quick(void) {}
 int main(int argc, char **argv) {
     static const struct scenario all[] = {
         SCENARIO(behind_kernel), SCENARIO(reads), SCENARIO(sleeps),
-        SCENARIO(secretive),     SCENARIO(quick), SCENARIO(switches), {NULL, NULL},
+        SCENARIO(secretive),     SCENARIO(quick), SCENARIO(switches),
+        SCENARIO(yields),        {NULL, NULL},
     };
     open_device("");
     queue = new_queue(0);

@@ -223,6 +223,24 @@ fn a_thread_that_switches_often_is_not_seen_only_as_it_wakes() {
 }
 
 #[test]
+fn a_wait_for_a_core_is_blamed_on_the_function_that_yields() {
+    let program = c_program("host/scenes.c");
+    for run in [
+        unprivileged(&[]).arg(program).arg("yields"),
+        scene("yields").traced(),
+    ] {
+        let outcome = run.succeed();
+        let report = outcome.report();
+        let [all, computing] = ["", "crunch"].map(|it| sum(&report, "idle_ns", it, &[]));
+        assert!(
+            (0.35..0.65).contains(&(computing / all)),
+            "{computing} of {all}; {outcome}"
+        );
+        outcome.assert_stderr("waiting for a core");
+    }
+}
+
+#[test]
 fn work_behind_a_kernel_is_not_blamed_and_the_kernels_functions_are_named() {
     let outcome = scene("behind_kernel").traced().succeed();
     let report = outcome.report();

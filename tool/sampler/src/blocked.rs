@@ -24,6 +24,16 @@ pub struct Accounts {
     pub turns: u64,
 }
 
+impl Accounts {
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            running_ns: self.running_ns.saturating_sub(earlier.running_ns),
+            descheduled_ns: self.descheduled_ns.saturating_sub(earlier.descheduled_ns),
+            turns: self.turns.saturating_sub(earlier.turns),
+        }
+    }
+}
+
 #[derive(PartialEq, Eq)]
 pub enum Doing {
     /// It has a core, or is waiting for one.

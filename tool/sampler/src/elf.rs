@@ -9,6 +9,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, ReadCache, elf};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +19,10 @@ use std::sync::Arc;
 use wavemeter_recording::Module;
 
 const MAX_RULES: usize = 16 << 10;
-const MAX_READ: u64 = 64 << 20;
+const BLOCK: u64 = 2048;
+const MAX_BLOCKS: usize = 256;
+/// No function's rules are longer.
+const MAX_READ: u64 = 1 << 20;
 /// How `.eh_frame_hdr` begins when its table has pairs of 32-bit offsets, as every linker's has.
 const TABLE_HEAD: [u8; 4] = [1, 0x1b, 3, 0x3b];
 
@@ -50,7 +54,8 @@ pub struct Elf {
     /// The addresses that come from the file, and where in it they begin.
     segments: Vec<(Range<u64>, u64)>,
     table_at: Range<u64>,
-    table: OnceCell<Vec<u8>>,
+    /// What has been read of the file, by its offset in blocks.
+    blocks: RefCell<FxHashMap<u64, Vec<u8>>>,
     rules: RefCell<FxHashMap<u64, Option<Rule>>>,
     python: OnceCell<FxHashMap<Vec<u8>, Range<u64>>>,
 }
@@ -91,7 +96,7 @@ impl Elf {
             path: reach,
             segments,
             table_at,
-            table: OnceCell::new(),
+            blocks: RefCell::default(),
             rules: RefCell::default(),
             python: OnceCell::new(),
         }
@@ -110,13 +115,53 @@ impl Elf {
         offsets.start.wrapping_add(shift)
     }
 
-    fn read(&self, file: &File, address: u64, length: u64) -> Option<Vec<u8>> {
+    /// `file` is opened if it is needed.
+    fn read(&self, file: &mut Option<File>, address: u64, length: u64) -> Option<Vec<u8>> {
         let (addresses, offset) = self.segments.iter().find(|it| it.0.contains(&address))?;
         (length <= MAX_READ.min(addresses.end - address)).then_some(())?;
-        let mut bytes = vec![0; length as usize];
-        let offset = offset.checked_add(address - addresses.start)?;
-        file.read_exact_at(&mut bytes, offset).ok()?;
+        let start = offset.checked_add(address - addresses.start)?;
+        let (mut blocks, mut bytes) = (self.blocks.borrow_mut(), Vec::new());
+        if blocks.len() >= MAX_BLOCKS {
+            blocks.clear();
+        }
+        while let left @ 1.. = length as usize - bytes.len() {
+            let at = start.checked_add(bytes.len() as u64)?;
+            let block = match blocks.entry(at / BLOCK) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    *file = file.take().or_else(|| File::open(&self.path).ok());
+                    let mut block = vec![0; BLOCK as usize];
+                    let count = file.as_ref()?.read_at(&mut block, at / BLOCK * BLOCK);
+                    block.truncate(count.ok()?);
+                    place.insert(block)
+                }
+            };
+            let rest = block
+                .get((at % BLOCK) as usize..)
+                .filter(|it| !it.is_empty())?;
+            bytes.extend_from_slice(&rest[..left.min(rest.len())]);
+        }
         Some(bytes)
+    }
+
+    /// The last function that begins at `address` or before it, and its entry in `.eh_frame`.
+    fn function_at(&self, file: &mut Option<File>, address: u64) -> Option<[u64; 2]> {
+        const HEAD: u64 = 12;
+        let Range { start: base, end } = self.table_at;
+        let (mut low, mut high, mut found) = (0, (end - base).checked_sub(HEAD)? / 8, None);
+        (self.read(file, base, 4)? == TABLE_HEAD).then_some(())?;
+        let absolute = |offset| base.wrapping_add_signed(i32::from_le_bytes(offset).into());
+        while low < high {
+            let middle = low.midpoint(high);
+            let pair = self.read(file, base + HEAD + 8 * middle, 8)?;
+            match pair.as_chunks().0.first_chunk()?.map(absolute) {
+                pair @ [function, _] if function <= address => {
+                    (low, found) = (middle + 1, Some(pair))
+                }
+                _ => high = middle,
+            }
+        }
+        found
     }
 
     pub fn rule(&self, address: u64) -> Option<Rule> {
@@ -131,18 +176,13 @@ impl Elf {
 
     /// Reads only the function's own entry of `.eh_frame`, which may have 50 MB in all.
     fn read_rule(&self, address: u64) -> Option<Rule> {
-        let Range { start: base, end } = self.table_at;
-        (base < end).then_some(())?;
-        let file = File::open(&self.path).ok()?;
-        let table = || self.read(&file, base, end - base).unwrap_or_default();
-        let table = self.table.get_or_init(table).strip_prefix(&TABLE_HEAD)?;
-        let pairs: &[[[u8; 4]; 2]] = table.get(8..)?.as_chunks().0.as_chunks().0;
-        let absolute = |offset| base.wrapping_add_signed(i32::from_le_bytes(offset).into());
-        let after = pairs.partition_point(|[function, _]| absolute(*function) <= address);
-        let [function, entry_at] = pairs[..after].last()?.map(absolute);
-
+        let file = &mut None;
+        let [function, entry_at] = self.function_at(file, address)?;
         let number = |bytes: &[u8]| Some(u64::from(u32::from_le_bytes(*bytes.first_chunk()?)));
-        let whole = |at| self.read(&file, at, 4 + number(&self.read(&file, at, 4)?)?);
+        let mut whole = |at| {
+            let length = number(&self.read(file, at, 4)?)?;
+            self.read(file, at, 4 + length)
+        };
         let mut entry = whole(entry_at)?;
         // Its second field leads back to a common entry. The two make a section of their own.
         let mut section = whole((entry_at + 4).checked_sub(number(entry.get(4..)?)?)?)?;

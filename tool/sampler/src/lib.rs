@@ -6,11 +6,12 @@
 //!   has run, waited for a core or been blocked since its last sample of that kind. So shares stay
 //!   true when the sampler itself is late.
 //! - **What is refused is left out**, and a [`Note`] says how to allow it.
-//! - **Cost and size are bounded.** The interval grows if sampling takes too much CPU time, and a
+//! - **Cost and size are bounded.** The interval follows what sampling takes from the program, and a
 //!   file that is full is thinned to half.
 //! - **Raw addresses only.** Native frames get their names when a report is made.
 
 mod blocked;
+mod budget;
 mod code;
 mod elf;
 mod memory;
@@ -20,6 +21,7 @@ mod python;
 mod store;
 mod thread;
 mod unwind;
+mod waits;
 mod watch;
 
 pub use store::{Frame, MAX_BYTES, Note, ReadError, Sample, Samples, StackId, State, Writer};

@@ -19,12 +19,38 @@ const COPIED: u32 = 12 << 10;
 /// The frame pointer, the stack pointer and the instruction pointer.
 const REGISTERS: u64 = 0b111 << 6;
 
+/// When the kernel takes samples.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Quiet,
+    /// Like `Quiet`, and each sample wakes the sampler, at the price of further interrupts.
+    Waking,
+    /// Once, and that wakes the sampler.
+    Single,
+    /// Once, quietly, and the thread's turns on a core are counted until then.
+    Counting,
+}
+
+impl Mode {
+    /// For each sample. One to wake the sampler or to stop the timer is half as long as the timer's.
+    pub fn interrupts(self) -> f64 {
+        if self == Self::Quiet { 1.0 } else { 1.5 }
+    }
+
+    pub fn is_once(self) -> bool {
+        matches!(self, Self::Single | Self::Counting)
+    }
+}
+
 pub struct Ring {
     event: OwnedFd,
     map: MmapRaw,
     pub period: u64,
-    /// The kernel switches it off after one sample.
-    pub is_single: bool,
+    pub mode: Mode,
+    /// The turns that began before the first sample, as far as [`Self::take`] has seen.
+    pub turns: u64,
+    has_sample: bool,
+    pub sees_kernel: bool,
 }
 
 pub struct Snapshot {
@@ -63,17 +89,23 @@ impl Snapshot {
 }
 
 impl Ring {
-    pub fn open(thread: u32, period: u64, is_single: bool) -> io::Result<Self> {
+    /// `least_period` applies to an ordinary user, who gets no sample while the thread is in the
+    /// kernel. Even a timer for one sample goes on interrupting it there.
+    pub fn open(thread: u32, period: u64, least_period: u64, mode: Mode) -> io::Result<Self> {
         if *IS_DEADLY {
             return Err(io::Error::from_raw_os_error(libc::EPERM));
         }
-        // An ordinary user gets no sample while the thread is in the kernel.
-        let event = open(thread, period, true).or_else(|_| open(thread, period, false))?;
-        let map = MmapOptions::new().len(PAGE + RING).map_raw(&event);
+        let with = |period, in_kernel| {
+            open(thread, period, mode, in_kernel).map(|it| (it, period, in_kernel))
+        };
+        let (event, period, sees_kernel) =
+            with(period, true).or_else(|_| with(period.max(least_period), false))?;
+        let size = if mode.is_once() { RING / 2 } else { RING };
+        let map = MmapOptions::new().len(PAGE + size).map_raw(&event);
         let map = map.map_err(|_| io::ErrorKind::OutOfMemory)?;
         // SAFETY: neither request takes a pointer.
         let status = unsafe {
-            match is_single {
+            match mode.is_once() {
                 true => ioctls::REFRESH(event.as_raw_fd(), 1),
                 false => ioctls::ENABLE(event.as_raw_fd(), 0),
             }
@@ -85,8 +117,20 @@ impl Ring {
             event,
             map,
             period,
-            is_single,
+            mode,
+            turns: 0,
+            has_sample: false,
+            sees_kernel,
         })
+    }
+
+    /// How often a timer for one sample has interrupted the thread in vain.
+    pub fn misses(&self) -> u64 {
+        let mut ns = [0; 8];
+        if !self.sees_kernel {
+            _ = rustix::io::read(&self.event, &mut ns);
+        }
+        (u64::from_ne_bytes(ns) / self.period).saturating_sub(1)
     }
 
     pub fn descriptor(&self) -> RawFd {
@@ -108,9 +152,10 @@ impl Ring {
         unsafe {
             let head = AtomicU64::from_ptr(&raw mut (*control).data_head).load(Ordering::Acquire);
             let tail = AtomicU64::from_ptr(&raw mut (*control).data_tail);
+            let (ring, size) = (self.map.as_ptr().add(PAGE), self.map.len() - PAGE);
             let copy = |from: u64, length: usize| {
-                let (ring, start) = (self.map.as_ptr().add(PAGE), from as usize % RING);
-                let first = length.min(RING - start);
+                let start = from as usize % size;
+                let first = length.min(size - start);
                 let part = |start, length| std::slice::from_raw_parts(ring.add(start), length);
                 [part(start, first), part(0, length - first)].concat()
             };
@@ -118,7 +163,12 @@ impl Ring {
             while at < head {
                 let header = copy(at, 8);
                 let length = u16::from_le_bytes([header[6], header[7]]).max(8);
+                let flags = u16::from_le_bytes([header[4], header[5]]);
+                let is_turn = u32::from(header[0]) == perf::PERF_RECORD_SWITCH
+                    && u32::from(flags) & perf::PERF_RECORD_MISC_SWITCH_OUT == 0;
+                self.turns += u64::from(is_turn && !self.has_sample);
                 snapshots.extend(Snapshot::parse(copy(at, length.into())));
+                self.has_sample |= !snapshots.is_empty();
                 at += u64::from(length);
             }
             tail.store(head, Ordering::Release);
@@ -127,7 +177,29 @@ impl Ring {
     }
 }
 
-fn open(thread: u32, period: u64, in_kernel_too: bool) -> io::Result<OwnedFd> {
+/// How long a sample interrupts a thread on this machine. The caller is sampled a few times, and
+/// finds the gaps in its own time. 0 if perf_event is refused.
+pub fn interrupt_ns() -> u64 {
+    const PERIOD: u64 = 100_000;
+    const SAMPLES: usize = 5;
+    let Ok(_ring) = Ring::open(0, PERIOD, PERIOD, Mode::Quiet) else {
+        return 0;
+    };
+    let (mut longest, mut spent, mut before) = ([0; SAMPLES], 0, crate::now());
+    while spent < SAMPLES as u64 * PERIOD + PERIOD / 2 {
+        let now = crate::now();
+        let gap = (now - std::mem::replace(&mut before, now)).min(PERIOD);
+        spent += gap;
+        if gap > longest[0] {
+            longest[0] = gap;
+            longest.sort_unstable();
+        }
+    }
+    // Others' work may have made some of the gaps, and one sample may be missing.
+    longest[1]
+}
+
+fn open(thread: u32, period: u64, mode: Mode, in_kernel_too: bool) -> io::Result<OwnedFd> {
     let mut event = perf::perf_event_attr::default();
     event.size = size_of_val(&event) as u32;
     event.type_ = perf::PERF_TYPE_SOFTWARE;
@@ -138,7 +210,11 @@ fn open(thread: u32, period: u64, in_kernel_too: bool) -> io::Result<OwnedFd> {
             .into();
     event.sample_regs_user = REGISTERS;
     event.sample_stack_user = COPIED;
-    event.wakeup_events = 1;
+    // The same field counts bytes if there is a watermark.
+    let wakes = matches!(mode, Mode::Waking | Mode::Single);
+    event.wakeup_events = if wakes { 1 } else { RING as u32 };
+    event.set_watermark((!wakes).into());
+    event.set_context_switch((mode == Mode::Counting).into());
     event.clockid = libc::CLOCK_MONOTONIC;
     event.set_use_clockid(1);
     event.set_disabled(1);

@@ -1,6 +1,7 @@
 //! One process's code and memory, which turn a thread's registers into its frames.
 
 use crate::blocked::Task;
+use crate::budget::Budget;
 use crate::code::{Code, Files};
 use crate::memory::Remote;
 use crate::python::{Python, Unknown};
@@ -9,7 +10,7 @@ use crate::{Frame, MS, Note, Writer};
 use wavemeter_recording::cpython::Memory;
 
 const MAX_NATIVE_FRAMES: usize = 128;
-/// The list of mappings is read again after as long as the process has run, up to this. That
+/// The list of mappings is read again after three times as long as the process has run, up to this. That
 /// finds a library which has taken the addresses of another.
 const LONGEST_RELOAD_NS: u64 = 2000 * MS;
 /// A return address outside all known code may be garbage, so it causes a reload only this often.
@@ -25,6 +26,7 @@ const UNKNOWN_PYTHON: &str = "call sites and host samples have no Python lines: 
 pub struct Shared {
     pub files: Files,
     pub writer: Writer,
+    pub budget: Budget,
     pub interval: u64,
     /// How many more threads may have a ring.
     pub spare_rings: usize,
@@ -93,11 +95,23 @@ impl Process {
         now: u64,
         shared: &mut Shared,
     ) -> Vec<Frame> {
+        // Unknown code may be that of a new interpreter.
+        if native.is_some_and(|(at, _)| self.code.at(at.instruction).is_none()) && self.loaded < now
+        {
+            self.load(task, now, shared);
+        }
+        let script = self.script(task, now, shared);
+        match native {
+            Some((at, copy)) => self.beneath(script, task, at, copy, now, shared),
+            None => script,
+        }
+    }
+
+    /// Only Python's frames.
+    pub fn script(&mut self, task: &Task, now: u64, shared: &mut Shared) -> Vec<Frame> {
         self.memory.forget();
         let age = self.loaded.saturating_sub(self.found);
-        let is_old = now - self.loaded > age.clamp(10 * MS, LONGEST_RELOAD_NS);
-        let is_new = native.is_some_and(|(at, _)| self.code.at(at.instruction).is_none());
-        if is_old || is_new && self.loaded < now {
+        if now - self.loaded > (3 * age).clamp(10 * MS, LONGEST_RELOAD_NS) {
             self.load(task, now, shared);
         }
         if let Some(python) = &self.python
@@ -107,11 +121,20 @@ impl Process {
         }
         let python = self.python.as_mut();
         let script = python.map(|it| it.frames(task.thread, now, &mut self.memory));
-        let script = script.unwrap_or_default();
-        let mut frames = match native {
-            Some((at, copy)) => self.unwind(task, at, copy, !script.is_empty(), now, shared),
-            None => Vec::new(),
-        };
+        script.unwrap_or_default()
+    }
+
+    /// The native frames that `script` has called, and then its own.
+    pub fn beneath(
+        &mut self,
+        script: Vec<Frame>,
+        task: &Task,
+        at: Registers,
+        copy: &[u8],
+        now: u64,
+        shared: &mut Shared,
+    ) -> Vec<Frame> {
+        let mut frames = self.unwind(task, at, copy, !script.is_empty(), now, shared);
         frames.extend(script);
         frames
     }

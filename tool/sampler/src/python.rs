@@ -18,6 +18,8 @@ const MAX_THREADS: usize = 1024;
 const MAX_CODE_OBJECTS: usize = 8192;
 /// A thread that has no frames is looked for in the interpreter's list at most this often.
 const RELIST_NS: u64 = 20 * MS;
+/// A thread may leave a frame while it is read. So often, its frames are then read again.
+const RETRIES: usize = 3;
 
 pub struct Python {
     interpreter: Interpreter,
@@ -29,6 +31,8 @@ pub struct Python {
     /// The state of each thread, with its `pthread_t`.
     threads: FxHashMap<u32, (u64, u64)>,
     listed: u64,
+    /// The frames that each thread last had, from the outermost.
+    latest: FxHashMap<u32, Vec<(RawFrame, Option<Frame>)>>,
     codes: FxHashMap<u64, Known>,
     names: FxHashSet<Arc<str>>,
     raw: Vec<RawFrame>,
@@ -87,6 +91,7 @@ impl Python {
             runtime,
             threads: FxHashMap::default(),
             listed: 0,
+            latest: FxHashMap::default(),
             codes: FxHashMap::default(),
             names: FxHashSet::default(),
             raw: Vec::new(),
@@ -144,15 +149,31 @@ impl Python {
         if self.raw.is_empty() && now.saturating_sub(self.listed) > RELIST_NS {
             self.listed = now;
             self.list_threads(memory);
+            self.latest.retain(|it, _| self.threads.contains_key(it));
             self.read_raw(thread, memory);
         }
+        let mut frames = self.latest.remove(&thread).unwrap_or_default();
+        for _ in 0..RETRIES {
+            // A chain that was torn does not end where the thread began.
+            let root = self.raw.last().map(|it| it.code);
+            if frames.first().is_none_or(|it| Some(it.0.code) == root) {
+                break;
+            }
+            memory.forget();
+            self.read_raw(thread, memory);
+        }
+        // To name a frame takes a read of its own, and the outer ones seldom change.
         let raw = std::mem::take(&mut self.raw);
-        let frames = raw
-            .iter()
-            .filter_map(|it| self.frame(*it, memory))
-            .collect();
+        let pairs = frames.iter().zip(raw.iter().rev());
+        frames.truncate(pairs.take_while(|(old, new)| old.0 == **new).count());
+        let changed = raw.iter().rev().skip(frames.len());
+        frames.extend(changed.map(|it| (*it, self.frame(*it, memory))));
         self.raw = raw;
-        frames
+        let named = frames.iter().rev().filter_map(|it| it.1.clone()).collect();
+        if !frames.is_empty() {
+            self.latest.insert(thread, frames);
+        }
+        named
     }
 
     fn frame(&mut self, raw: RawFrame, memory: &mut Remote) -> Option<Frame> {

@@ -1,8 +1,10 @@
 //! Follows one thread, and shares its time out among the stacks at which it is seen.
 
 use crate::blocked::{self, Accounts, Doing, Task};
-use crate::perf::Ring;
+use crate::budget::Budget;
+use crate::perf::{Mode, Ring};
 use crate::process::{Process, Shared, UNREADABLE};
+use crate::waits::{self, Answer, Question, Waits};
 use crate::{Frame, MS, Note, Sample, StackId, State};
 use std::io::{self, ErrorKind};
 
@@ -15,9 +17,16 @@ const FRESH_NS: u64 = MS;
 /// After this many intervals of running with no sample, the thread is taken to be in the kernel.
 const SILENT_INTERVALS: i64 = 8;
 
-/// Switching a thread's timer on and off takes up to 3 µs in a virtual machine, at each turn that
-/// the thread has on a core. With more turns a millisecond than this, a ring would slow it down.
-const MOST_TURNS_A_MS: f64 = 1.5;
+/// A thread's timer is switched on and off at each turn that it has on a core, which takes 2 µs in
+/// a virtual machine. With more turns a millisecond than this, it has a timer only now and then.
+const MOST_TURNS_A_MS: f64 = 1.0;
+/// Once a thread has had a ring, each of its turns takes 0.2 µs longer for good. With more turns
+/// than this, it is not given its first.
+const MOST_TURNS_FOR_A_FIRST_RING: f64 = 25.0;
+/// A ring for one sample is given up when its timer has so often found the thread in the kernel.
+const MOST_MISSES: u64 = 16;
+/// The kernel's timers for samples are no shorter.
+const SHORTEST_PERIOD_NS: u64 = 10_000;
 
 /// Time that no sample stands for yet. It is negative while an account is behind.
 #[derive(Default)]
@@ -45,9 +54,18 @@ pub struct Thread {
     /// The start of the parking in which its children were last listed.
     searched_while: Option<u64>,
     ring: Option<Ring>,
+    waits: Waits,
+    has_had_ring: bool,
+    /// It gets no ring for a single sample before this time.
+    rests_until: u64,
+    /// Since the last tick: what its rings have cost it, and how long it has waited for a core.
+    interrupted_ns: u64,
+    waited_ns: u64,
     /// The recent mean of its turns on a core in a millisecond, and the length of the latest ones.
     turns_a_ms: f64,
     turn_ns: u64,
+    /// The part of the time that it had a core, when it last wanted one for long.
+    core_share: f64,
     bytes_moved: u64,
     /// It has had native frames and no Python ones.
     is_native: bool,
@@ -69,8 +87,14 @@ impl Thread {
             parked: None,
             searched_while: None,
             ring: None,
+            waits: Waits::default(),
+            has_had_ring: false,
+            rests_until: 0,
+            interrupted_ns: 0,
+            waited_ns: 0,
             turns_a_ms: 0.0,
             turn_ns: 0,
+            core_share: 1.0,
             bytes_moved: 0,
             is_native: false,
         }
@@ -79,7 +103,8 @@ impl Thread {
     /// A ring whose samples must be taken as they come, so that Python's frames still match, or so
     /// that it is closed at once.
     pub fn urgent_ring(&self, process: &Process) -> Option<&Ring> {
-        (self.ring.as_ref()).filter(|ring| ring.is_single || self.may_run_python(process))
+        (self.ring.as_ref())
+            .filter(|ring| ring.mode == Mode::Single || self.may_run_python(process))
     }
 
     fn may_run_python(&self, process: &Process) -> bool {
@@ -118,24 +143,14 @@ impl Thread {
             process.note(UNREADABLE, shared);
         }
         let elapsed = (now - before) as i64;
-        let (running, descheduled) = match (accounts, earlier) {
-            (Some(now), earlier) => {
-                let earlier = earlier.unwrap_or_default();
-                let running = now.running_ns.saturating_sub(earlier.running_ns);
-                let descheduled = now.descheduled_ns.saturating_sub(earlier.descheduled_ns);
-                let turns = now.turns.saturating_sub(earlier.turns);
-                let weight = (elapsed as f64 / (20 * MS) as f64).min(1.0);
-                let latest = (turns * MS) as f64 / elapsed.max(1) as f64;
-                self.turns_a_ms += weight * (latest - self.turns_a_ms);
-                self.turn_ns = running.checked_div(turns).unwrap_or(self.turn_ns);
-                (running as i64, descheduled as i64)
-            }
-            (None, _) if doing == Doing::Running => (elapsed, 0),
-            (None, _) => (0, 0),
+        let change = match accounts {
+            Some(accounts) => accounts.since(earlier.unwrap_or_default()),
+            None => Accounts {
+                running_ns: (now - before) * u64::from(doing == Doing::Running),
+                ..Accounts::default()
+            },
         };
-        self.unclaimed.running += running;
-        self.unclaimed.descheduled += descheduled;
-        self.unclaimed.blocked += elapsed - running - descheduled;
+        self.account(change, elapsed, shared);
         if self.parked.as_ref().is_some_and(|it| it.since < before) {
             // It woke at some time since the last look. If it is blocked again, we cannot tell when.
             let blocked = self.unclaimed.blocked.clamp(0, elapsed);
@@ -146,6 +161,7 @@ impl Thread {
         self.parked = None;
         self.take_ring(&doing, process, shared);
         let is_running = doing == Doing::Running;
+        self.follow_waits(change, is_running, process, shared);
         match doing {
             Doing::Ended => return false,
             Doing::Running if is_tick => self.running_without_sample(process, shared),
@@ -154,8 +170,42 @@ impl Thread {
         }
         if is_tick {
             self.tend_ring(is_running, process, shared);
+            if is_running && waits::gives_way(change) {
+                self.ask(process, shared);
+            }
+            let bill = [&mut self.interrupted_ns, &mut self.waited_ns].map(std::mem::take);
+            shared.budget.add_thread(bill[0], bill[1]);
         }
         true
+    }
+
+    /// Sorts the time since the last look, and notes what its ring has cost in it.
+    fn account(&mut self, change: Accounts, elapsed: i64, shared: &Shared) {
+        let (running, descheduled) = (change.running_ns as i64, change.descheduled_ns as i64);
+        self.unclaimed.running += running;
+        self.unclaimed.blocked += elapsed - running - descheduled;
+        match waits::gives_way(change) {
+            true => self.waits.ns += descheduled,
+            false => self.unclaimed.descheduled += descheduled,
+        }
+        // Nothing is known of a thread before its first turns.
+        let weight = match self.turn_ns {
+            0 => 1.0,
+            _ => (elapsed as f64 / (20 * MS) as f64).min(1.0),
+        };
+        let latest = (change.turns * MS) as f64 / elapsed.max(1) as f64;
+        self.turns_a_ms += weight * (latest - self.turns_a_ms);
+        self.turn_ns = (change.running_ns.checked_div(change.turns)).unwrap_or(self.turn_ns);
+        let ready_ns = (running + descheduled) as f64;
+        let weight = (ready_ns / (50 * MS) as f64).min(1.0);
+        self.core_share += weight * (running as f64 / ready_ns.max(1.0) - self.core_share);
+        self.waited_ns += change.descheduled_ns;
+        if let Some(ring) = self.ring.as_ref().filter(|it| it.mode != Mode::Single) {
+            // Time that is taken from a thread on a busy machine must be waited for again.
+            let ready_ns = ready_ns.min(16.0 * running as f64);
+            let interrupts = ring.mode.interrupts() * ready_ns / ring.period as f64;
+            self.interrupted_ns += shared.budget.price(interrupts, change.turns);
+        }
     }
 
     fn store(&self, time: u64, ns: i64, state: State, frames: &[Frame], shared: &mut Shared) {
@@ -197,9 +247,11 @@ impl Thread {
         shared: &mut Shared,
     ) {
         self.store(time, ns, state, frames, shared);
+        let share = (ns as f64 / self.unclaimed.running.max(1) as f64).min(1.0);
+        let waited = (share * self.unclaimed.descheduled as f64) as i64;
         self.unclaimed.running = (self.unclaimed.running - ns).max(-2 * KERNEL_TICK_NS);
-        if self.unclaimed.descheduled > ns / 2 {
-            let waited = std::mem::take(&mut self.unclaimed.descheduled);
+        if waited > ns / 8 {
+            self.unclaimed.descheduled -= waited;
             self.store(time, waited, State::Descheduled, frames, shared);
         }
     }
@@ -208,15 +260,31 @@ impl Thread {
         let is_python = self.may_run_python(process);
         let Some(ring) = &mut self.ring else { return };
         let (mut snapshots, period) = (ring.take(), ring.period as i64);
-        let is_spent = ring.is_single && !snapshots.is_empty();
+        // A new period starts the timer afresh, which loses least just after a sample.
+        let wanted = period_ns(ring.mode, self.core_share, shared);
+        let is_off = ring.period.abs_diff(wanted) > ring.period / 4;
+        if is_off && !snapshots.is_empty() && !ring.mode.is_once() {
+            ring.set_period(wanted);
+            self.interrupted_ns += shared.budget.price(0.5, 0);
+        }
+        let sees_kernel = ring.sees_kernel;
+        let is_spent =
+            ring.mode == Mode::Single && (!snapshots.is_empty() || ring.misses() > MOST_MISSES);
         if is_python {
             let is_current =
                 |time| *doing == Doing::Running || self.looked.saturating_sub(time) < FRESH_NS;
             snapshots = Vec::from_iter(snapshots.pop().filter(|it| is_current(it.time)));
         }
         let count = snapshots.len() as i64;
-        // Samples that were lost or never taken leave more for these to stand for.
-        let ns = period.max(self.unclaimed.running / count.max(1));
+        let unseen = self.unclaimed.running - count * period;
+        if count > 0 && !sees_kernel && unseen > period && self.was_copying(unseen) {
+            let frames = process.script(&self.task, self.looked, shared);
+            self.store_running(self.looked, unseen, State::File, &frames, shared);
+        }
+        // Samples that were lost or never taken leave more for these to stand for. Less than a
+        // period may have passed since the last of them, and belongs to the next.
+        let to_come = if is_spent { 0 } else { period };
+        let ns = period.max((self.unclaimed.running - to_come) / count.max(1));
         for snapshot in snapshots {
             let native = Some((snapshot.registers, snapshot.stack()));
             let frames = process.frames(&self.task, native, self.looked, shared);
@@ -229,11 +297,70 @@ impl Thread {
         }
     }
 
+    fn ask(&mut self, process: &mut Process, shared: &mut Shared) {
+        if self.waits.ns > shared.interval as i64 && self.waits.question.is_none() {
+            let script = process.script(&self.task, self.looked, shared);
+            match self.open_ring(SHORTEST_PERIOD_NS, Mode::Counting, process, shared) {
+                Some(ring) => {
+                    let time = crate::now();
+                    self.waits.question = Some(Question { ring, time, script });
+                }
+                None => self.store_waits(self.looked, script, shared),
+            }
+        }
+    }
+
+    fn follow_waits(
+        &mut self,
+        change: Accounts,
+        is_running: bool,
+        process: &mut Process,
+        shared: &mut Shared,
+    ) {
+        if let Some(mut question) = self.waits.question.take() {
+            let is_overdue = self.waits.ns > SILENT_INTERVALS * shared.interval as i64;
+            match question.answer(change, is_overdue || !is_running) {
+                Answer::NotYet => return self.waits.question = Some(question),
+                Answer::NotWaiting => {}
+                Answer::At(snapshot) => {
+                    let (at, copy, script) =
+                        (snapshot.registers, snapshot.stack(), question.script);
+                    process.memory.forget();
+                    let frames = process.beneath(script, &self.task, at, copy, self.looked, shared);
+                    self.store_waits(question.time, frames, shared);
+                }
+                Answer::Unseen => self.store_waits(question.time, question.script, shared),
+            }
+            self.close(Some(question.ring), shared);
+        }
+        // It has stopped giving way. What is left belongs to where it last did.
+        if change.running_ns > 0 && !waits::gives_way(change) {
+            match self.waits.latest.take() {
+                Some((time, frames)) => self.store_waits(time, frames, shared),
+                None if self.waits.ns < shared.interval as i64 => {
+                    self.unclaimed.descheduled += std::mem::take(&mut self.waits.ns);
+                }
+                None => {}
+            }
+            self.waits.latest = None;
+        }
+    }
+
+    /// Without `frames`, it is taken to be where it last was, if it has been giving way since.
+    fn store_waits(&mut self, time: u64, frames: Vec<Frame>, shared: &mut Shared) {
+        let frames = match self.waits.latest.take() {
+            Some((_, latest)) if frames.is_empty() => latest,
+            _ => frames,
+        };
+        let ns = std::mem::take(&mut self.waits.ns);
+        self.store(time, ns, State::Descheduled, &frames, shared);
+        self.waits.latest = Some((time, frames));
+    }
+
     /// Without a ring, or while the thread is in the kernel, only Python's frames can be had.
     fn running_without_sample(&mut self, process: &mut Process, shared: &mut Shared) {
         let (ns, mut state) = (self.unclaimed.running, State::Running);
-        let has_samples = self.ring.is_some() || !shared.is_perf_refused && shared.spare_rings > 0;
-        let period = match has_samples {
+        let period = match self.ring.is_some() || self.may_have_ring(shared) {
             true if self.switches_often() => (self.single_ns(shared) + shared.interval) as i64,
             true => shared.interval as i64,
             false => 0,
@@ -241,15 +368,19 @@ impl Thread {
         if ns <= 2 * period {
             return;
         }
-        // Copying at a gigabyte a second or more is reading or writing, not computing.
-        let moved = self.task.bytes_moved().unwrap_or(0);
-        if moved.saturating_sub(std::mem::replace(&mut self.bytes_moved, moved)) > ns as u64 {
+        if self.was_copying(ns) {
             state = State::File;
         }
         if state == State::File || ns > SILENT_INTERVALS * period || process.has_python() {
             let frames = process.frames(&self.task, None, self.looked, shared);
             self.store_running(self.looked, ns, state, &frames, shared);
         }
+    }
+
+    /// Copying at a gigabyte a second or more, in the latest `ns`, is reading or writing.
+    fn was_copying(&mut self, ns: i64) -> bool {
+        let moved = self.task.bytes_moved().unwrap_or(0);
+        moved.saturating_sub(std::mem::replace(&mut self.bytes_moved, moved)) > ns as u64
     }
 
     fn blocked(&mut self, call: Vec<u64>, process: &mut Process, shared: &mut Shared) {
@@ -265,6 +396,8 @@ impl Thread {
             let ns = std::mem::take(&mut self.unclaimed.blocked);
             self.unclaimed.blocked = ns.min(0);
             self.store(self.looked, ns, state, &frames, shared);
+            let waited = std::mem::take(&mut self.waits).ns;
+            self.store(self.looked, waited, State::Descheduled, &frames, shared);
             self.parked = Some(Parked {
                 since: self.looked,
                 stored: self.looked,
@@ -287,43 +420,87 @@ impl Thread {
     /// random moment within its next few turns. Asked of a blocked thread, that would always show
     /// the code that follows its waking.
     fn tend_ring(&mut self, is_running: bool, process: &Process, shared: &mut Shared) {
-        let is_single = self.switches_often();
-        let (period, worth_ns) = match is_single {
-            true => (
-                20_000 + fastrand::u64(..=(4 * self.turn_ns).min(MS)),
+        let mode = match self.switches_often() {
+            true => Mode::Single,
+            false if self.may_run_python(process) => Mode::Waking,
+            false => Mode::Quiet,
+        };
+        let (period, worth_ns) = match mode {
+            Mode::Single => (
+                2 * SHORTEST_PERIOD_NS + fastrand::u64(..=(4 * self.turn_ns).min(MS)),
                 self.single_ns(shared),
             ),
-            false => (shared.interval, WORTH_A_RING_NS),
+            _ => (period_ns(mode, self.core_share, shared), WORTH_A_RING_NS),
         };
-        match &mut self.ring {
-            Some(ring) if ring.is_single != is_single => self.close_ring(shared),
-            Some(ring) if !is_single && ring.period.abs_diff(period) > period / 4 => {
-                ring.set_period(period);
-            }
-            _ => {}
+        // A thread may run Python only now and then.
+        let fits = |its| its == mode || (its, mode) == (Mode::Waking, Mode::Quiet);
+        if self.ring.as_ref().is_some_and(|ring| !fits(ring.mode)) {
+            self.close_ring(shared);
         }
         let is_due = self.ring.is_none() && self.unclaimed.running > worth_ns as i64;
-        let is_wanted = is_due && (is_running || !is_single);
-        if is_wanted && shared.spare_rings > 0 && !shared.is_perf_refused {
-            match Ring::open(self.task.thread, period, is_single) {
-                Ok(ring) => {
-                    self.ring = Some(ring);
-                    shared.spare_rings -= 1;
-                }
-                Err(error) => refused(&error, &self.task, process, shared),
-            }
+        if is_due && (is_running || mode != Mode::Single) {
+            self.ring = self.open_ring(period, mode, process, shared);
         }
     }
 
+    fn may_have_ring(&self, shared: &Shared) -> bool {
+        let is_cheap = self.has_had_ring || self.turns_a_ms < MOST_TURNS_FOR_A_FIRST_RING;
+        is_cheap && shared.spare_rings > 0 && !shared.is_perf_refused
+    }
+
+    fn open_ring(
+        &mut self,
+        period: u64,
+        mode: Mode,
+        process: &Process,
+        shared: &mut Shared,
+    ) -> Option<Ring> {
+        if !self.may_have_ring(shared) || mode.is_once() && self.looked < self.rests_until {
+            return None;
+        }
+        let least_period = 3 * shared.budget.interrupt_ns;
+        let ring = Ring::open(self.task.thread, period, least_period, mode);
+        let ring = ring.map_err(|error| refused(&error, &self.task, process, shared));
+        let ring = ring.ok()?;
+        shared.spare_rings -= 1;
+        self.has_had_ring = true;
+        // To open, start and close a ring each interrupts a running thread, though briefly.
+        self.interrupted_ns += shared.budget.price(1.0, 0);
+        Some(ring)
+    }
+
     fn close_ring(&mut self, shared: &mut Shared) {
-        shared.spare_rings += usize::from(self.ring.take().is_some());
+        let ring = self.ring.take();
+        self.close(ring, shared);
+    }
+
+    fn close(&mut self, ring: Option<Ring>, shared: &mut Shared) {
+        let Some(ring) = ring else { return };
+        shared.spare_rings += 1;
+        if ring.mode.is_once() {
+            // Only this thread's samples become rarer for its misses, which find the caches warm.
+            let misses = ring.misses();
+            self.rests_until =
+                self.looked + Budget::time_to_afford(misses * shared.budget.interrupt_ns);
+            self.interrupted_ns += shared.budget.price(Mode::Single.interrupts(), 0);
+        }
     }
 
     /// Stores what is pending, and gives the ring back.
     pub fn finish(&mut self, shared: &mut Shared) {
         self.store_parked(self.looked, shared);
         self.close_ring(shared);
+        let ring = self.waits.question.take().map(|it| it.ring);
+        self.close(ring, shared);
     }
+}
+
+/// A ring counts only the time on a core. With a part of one, a thread still gets a sample in each
+/// interval, as far as it can afford the interrupts.
+fn period_ns(mode: Mode, core_share: f64, shared: &Shared) -> u64 {
+    let affordable = Budget::time_to_afford(shared.budget.price(mode.interrupts(), 0));
+    let wanted = (shared.interval as f64 * core_share) as u64;
+    wanted.max(affordable).min(shared.interval)
 }
 
 fn refused(error: &io::Error, task: &Task, process: &Process, shared: &mut Shared) {
@@ -337,7 +514,7 @@ fn refused(error: &io::Error, task: &Task, process: &Process, shared: &mut Share
         return process.note(text, shared);
     }
     // If we may sample ourselves, the fault lies with this one process, as with one of root's.
-    if Ring::open(0, shared.interval, true).is_ok() {
+    if Ring::open(0, shared.interval, 0, Mode::Single).is_ok() {
         return process.note(UNREADABLE, shared);
     }
     shared.is_perf_refused = true;

@@ -1,26 +1,17 @@
-//! The sampler's loop: finds threads, looks at each in turn, and keeps its own cost down.
+//! The sampler's loop: finds threads, and looks at each in turn.
 
 use crate::blocked::Task;
+use crate::budget::{Budget, INTERVALS_NS};
 use crate::process::{Process, Shared};
 use crate::thread::Thread;
-use crate::{MS, Options, Writer, now};
+use crate::{MS, Options, Writer, now, perf};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::PipeReader;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 
-/// The interval grows from the one to the other within the first seconds.
-const INTERVALS_NS: [u64; 2] = [4 * MS, 10 * MS];
-const LONGEST_INTERVAL_NS: u64 = 1000 * MS;
-/// The sampler takes at most one part in this many of the cores' time.
-const CPU_PARTS: u64 = 125;
-/// Once a run has samples enough, it takes at most one part in this many of one core's. A sample
-/// costs the thread that is sampled about as much as it costs the sampler.
-const LASTING_PARTS: u64 = 200;
-/// More cores than this do not raise its allowance.
-const COUNTED_CORES: u64 = 32;
-/// Reading the libraries' tables costs this much at first, and only once.
-const STARTING_NS: u64 = 10 * MS;
 const FLUSH_NS: u64 = 500 * MS;
 /// These keep us within the limits on descriptors and on locked memory.
 const MAX_PROCESSES: usize = 256;
@@ -31,6 +22,9 @@ struct Watch {
     processes: BTreeMap<u32, (Process, BTreeMap<u32, Thread>)>,
     shared: Shared,
     searched: u64,
+    /// `/proc/loadavg`, and the machine's latest pid, with which it ends.
+    load: Option<File>,
+    latest_pid: Vec<u8>,
 }
 
 /// Samples until `stop` can be read, and then calls `done` before the slow part of closing down.
@@ -39,29 +33,36 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
         return;
     };
     let fixed = options.interval.map(|it| it.as_nanos() as u64);
+    let cores = std::thread::available_parallelism().map_or(1, |it| it.get() as u64);
+    // A machine's first use of perf_event takes some tens of milliseconds, in which nothing is seen.
+    let (mut spent, budget) = (cpu_ns(), Budget::new(cores, perf::interrupt_ns()));
     let started = now();
     let mut watch = Watch {
         processes: [(pid, (Process::new(pid, started), BTreeMap::new()))].into(),
         shared: Shared {
             files: Default::default(),
             writer,
+            budget,
             interval: fixed.unwrap_or(INTERVALS_NS[0]),
             spare_rings: MAX_RINGS,
             is_perf_refused: false,
         },
         searched: started,
+        load: File::open("/proc/loadavg").ok(),
+        latest_pid: Vec::new(),
     };
-    let cores = std::thread::available_parallelism().map_or(1, |it| it.get() as u64);
-    let (mut next_search, mut flushed, mut spent, mut tick_cost) = (0, started, cpu_ns(), 0);
+    let (mut next_search, mut flushed) = (0, started);
     loop {
         let time = now();
         if (options.is_paused)() {
             watch.forget_threads();
             (watch.searched, next_search) = (time, 0);
+            watch.latest_pid.clear();
         } else {
-            if time >= next_search {
+            let pause = ((time - started) / 8).min(10 * watch.shared.interval);
+            if time >= next_search && watch.may_have_news(time, 4 * pause) {
                 watch.search(time);
-                next_search = time + ((time - started) / 8).clamp(0, 10 * watch.shared.interval);
+                next_search = time + pause;
             }
             watch.look(|_, thread| thread.is_due(time), true);
         }
@@ -71,14 +72,11 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
                 return;
             }
         }
-        let cost = cpu_ns() - spent;
-        spent += cost;
-        if spent > STARTING_NS {
-            tick_cost = (31 * tick_cost + cost) / 32;
-        }
-        let wanted = interval_ns(time - started, tick_cost, cores);
-        let wanted = wanted.max(watch.shared.writer.least_ns() / 2);
-        let interval = fixed.unwrap_or(wanted.min(LONGEST_INTERVAL_NS));
+        let work = cpu_ns() - spent;
+        spent += work;
+        let wanted = watch.shared.budget.end_tick(time - started, work);
+        let thinned = (watch.shared.writer.least_ns() / 2).min(1000 * MS);
+        let interval = fixed.unwrap_or(wanted.max(thinned));
         watch.shared.interval = interval.max(1);
         // Even ticks could fall in step with the program's own rhythm.
         if watch.wait(time + fastrand::u64(interval / 2..=interval / 2 * 3), stop) {
@@ -99,19 +97,23 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
     done();
 }
 
-/// A short run needs its samples more than it needs them to be cheap.
-fn interval_ns(elapsed: u64, tick_cost: u64, cores: u64) -> u64 {
-    let affordable = tick_cost * CPU_PARTS / cores.min(COUNTED_CORES);
-    let lasting = INTERVALS_NS[1].max(tick_cost * LASTING_PARTS);
-    affordable.max((elapsed / 300).clamp(INTERVALS_NS[0], lasting))
-}
-
 fn cpu_ns() -> u64 {
     let time = clock_gettime(ClockId::ThreadCPUTime);
     time.tv_sec as u64 * 1000 * MS + time.tv_nsec as u64
 }
 
 impl Watch {
+    /// A search is of no use until some thread is created. Some containers make up the latest pid,
+    /// so it is trusted only for `trusted_ns`.
+    fn may_have_news(&mut self, time: u64, trusted_ns: u64) -> bool {
+        let mut text = [0; 128];
+        let length = self.load.as_ref().map(|it| it.read_at(&mut text, 0));
+        let text = &text[..length.and_then(Result::ok).unwrap_or(0)];
+        let pid = text.rsplit(|it| *it == b' ').next().unwrap_or_default();
+        let has_changed = std::mem::replace(&mut self.latest_pid, pid.into()) != pid;
+        has_changed || pid.is_empty() || time - self.searched > trusted_ns
+    }
+
     /// Finds new threads and children. A process that has been found is kept when its parent ends.
     fn search(&mut self, time: u64) {
         let recent_ns = time - std::mem::replace(&mut self.searched, time);
@@ -220,19 +222,5 @@ impl Watch {
                 false,
             );
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn costly_samples_become_rare_in_a_long_run_however_many_cores_there_are() {
-        let [cheap, costly] = [20_000, 250_000];
-        let at = |seconds: u64, cost, cores| interval_ns(seconds * 1000 * MS, cost, cores) / MS;
-        assert_eq!([0, 3, 60].map(|it| at(it, cheap, 16)), [4, 10, 10]);
-        assert_eq!([0, 3, 60].map(|it| at(it, costly, 16)), [4, 10, 50]);
-        assert_eq!(at(0, costly, 2), 15);
     }
 }

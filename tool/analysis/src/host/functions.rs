@@ -26,6 +26,8 @@ pub enum Activity {
     Lock,
     Child,
     Blocked,
+    /// Ready to run, and hardly running.
+    Descheduled,
 }
 
 impl Activity {
@@ -40,6 +42,7 @@ impl Activity {
             Self::Lock => "waiting for a lock or a thread",
             Self::Child => "waiting for a child process",
             Self::Blocked => "blocked",
+            Self::Descheduled => "waiting for a core",
         }
     }
 }
@@ -84,6 +87,9 @@ impl HostFunction {
 
     pub fn remedy(&self) -> &'static str {
         match self.activity {
+            _ if (self.inside.as_ref()).is_some_and(|it| it.starts_with("MPI_Init")) => {
+                "Each job pays for starting MPI once, so give it more work"
+            }
             Activity::Computing | Activity::File if self.blame == Blame::StartingUp => {
                 "Save its result for later runs, do it after the first work is enqueued, or keep one process running for many inputs"
             }
@@ -108,6 +114,9 @@ impl HostFunction {
             Activity::Child => "Start the child earlier, or enqueue work before waiting for it",
             Activity::Blocked => {
                 "Enqueue the device's next work before this call, or make it on another thread"
+            }
+            Activity::Descheduled => {
+                "Run fewer threads or ranks than there are free cores, or block instead of yielding"
             }
         }
     }
@@ -198,6 +207,11 @@ pub(crate) fn of_host(blamed: &[(&Stack, State, Blame, u64)]) -> Vec<HostFunctio
     let mut all = Vec::from_iter(groups.into_iter().map(|(key, group)| {
         let ((blame, function, file, _, activity, _), ns) = (key, group.lines.total());
         let is_most = |(_, its): &(_, u64)| *its > ns / 2;
+        // On a busy machine every function waits for a core, but one that yields does little else.
+        let activity = match activity {
+            Activity::Computing if group.descheduled_ns > ns - ns / 20 => Activity::Descheduled,
+            activity => activity,
+        };
         HostFunction {
             site: Site {
                 function: function.into(),
@@ -281,6 +295,7 @@ fn nobodys(frames: &[Arc<HostFrame>]) -> &'static str {
     let has_module = |start| frames.iter().any(|it| is_in(it, start));
     match frames {
         [] => "[no stack]",
+        _ if frames.iter().any(|it| it.function == "Py_FinalizeEx") => "[Python's exit]",
         _ if has_module("ld-") => "[dynamic linker]",
         _ if has_module("python") || frames.iter().any(|it| it.module.is_none()) => {
             "[Python interpreter]"

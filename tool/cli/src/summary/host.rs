@@ -216,7 +216,11 @@ impl Page<'_> {
             Quantity::AtMost(ns) => format!("up to {}", screen.time(ns as f64)),
             ns => shown(screen, ns, |ns| screen.time(ns as f64)).unwrap_or_default(),
         };
-        let place = |site: &Site| text::shorten(&site.to_string(), 60, text::ELLIPSIS).trim_end().to_owned();
+        let place = |site: &Site| {
+            text::shorten(&site.to_string(), 60, text::ELLIPSIS)
+                .trim_end()
+                .to_owned()
+        };
         let facts = [
             (share >= 1.0).then(|| format!("{} ({share:.0}%) to gain", gain(finding.gain_ns))),
             finding
