@@ -368,6 +368,57 @@ static void system_svm_allowed(void) {
     run_add(kernel);
 }
 
+static void system_svm_named(void) {
+    cl_kernel kernel = build(ADD, "", "add");
+    const void *pointer = numbers;
+    CHECK(clSetKernelExecInfo(kernel, CL_KERNEL_EXEC_INFO_SVM_PTRS, sizeof pointer, &pointer));
+    run_add(kernel);
+}
+
+#define EXTENSION(name, result, ...) \
+    result (*name)(__VA_ARGS__) = NULL; \
+    *(void **)&name = clGetExtensionFunctionAddressForPlatform(platform, #name); \
+    CHECK(name ? CL_SUCCESS : CL_INVALID_OPERATION)
+
+static void nvidia_buffer(void) {
+    EXTENSION(clCreateBufferNV, cl_mem, cl_context, cl_mem_flags, cl_bitfield, size_t, void *, cl_int *);
+    run_with("global uint *in", "in[0] = 1;", CHECKED(clCreateBufferNV(context, CL_MEM_READ_WRITE, 0, 64, NULL, &status)));
+}
+
+static void unified_memory(void) {
+    EXTENSION(clHostMemAllocINTEL, void *, cl_context, const cl_bitfield *, size_t, cl_uint, cl_int *);
+    EXTENSION(clSetKernelArgMemPointerINTEL, cl_int, cl_kernel, cl_uint, const void *);
+    cl_kernel kernel = build(ADD, "", "add");
+    const void *memory = CHECKED(clHostMemAllocINTEL(context, NULL, 4 * N, 0, &status));
+    for (int i = 0; i < 2; i++) CHECK(clSetKernelArgMemPointerINTEL(kernel, i, memory));
+    run(kernel, N, 64);
+    CHECK(clFinish(queue));
+}
+
+static cl_kernel ready_to_add(void) {
+    cl_kernel kernel = build(ADD, "", "add");
+    cl_mem both = filled(0, N);
+    for (int i = 0; i < 2; i++) SET(kernel, i, both);
+    return kernel;
+}
+
+static void no_items(void) { run(ready_to_add(), 0, 0); }
+
+/* Gives the user event that a new launch waits for. */
+static cl_event held_back(void) {
+    const size_t items = N;
+    cl_event gate = new_gate();
+    CHECK(clEnqueueNDRangeKernel(queue, ready_to_add(), 1, NULL, &items, NULL, 1, &gate, NULL));
+    return gate;
+}
+
+static void cancelled(void) {
+    CHECK(clSetUserEventStatus(held_back(), CL_OUT_OF_RESOURCES));
+    puts("still here");
+}
+
+static void abandoned(void) { held_back(); }
+
 /* The second launch depends on what the first left in a variable at program scope. */
 static void variables(void) {
     cl_kernel kernel = build("global uint calls;\n"
@@ -424,7 +475,8 @@ int main(int argc, char **argv) {
         SCENARIO(given_queue), SCENARIO(default_queue), SCENARIO(unused_queue), SCENARIO(piped),
         SCENARIO(mipmap),    SCENARIO(opengl), SCENARIO(system_svm), SCENARIO(system_svm_allowed),
         SCENARIO(variables), SCENARIO(svm_with_atomics), SCENARIO(paced), SCENARIO(endless_replay),
-        {NULL, NULL}};
+        SCENARIO(system_svm_named), SCENARIO(nvidia_buffer), SCENARIO(unified_memory), SCENARIO(no_items),
+        SCENARIO(cancelled), SCENARIO(abandoned), {NULL, NULL}};
     for (int i = 0; i < 2 * N; i++) numbers[i] = 3 * i + 1;
     open_context(argc > 2 ? argv[2] : "");
     queue = new_queue(0);

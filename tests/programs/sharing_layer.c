@@ -1,7 +1,8 @@
-/* An OpenCL layer that stands in for a runtime with OpenGL sharing and mipmaps. Its objects are
- * plain buffers and images of the runtime below. */
+/* An OpenCL layer that stands in for a runtime with OpenGL sharing, mipmaps and clCreateBufferNV.
+ * Its objects are plain buffers and images of the runtime below. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
+#include <string.h>
 
 static const cl_icd_dispatch *below;
 static cl_mem latest_image;
@@ -28,6 +29,16 @@ static cl_int image_info(cl_mem image, cl_image_info name, size_t size, void *va
     return status;
 }
 
+static cl_mem nvidia_buffer(cl_context context, cl_mem_flags flags, cl_bitfield more, size_t size, void *host,
+                            cl_int *status) {
+    return below->clCreateBuffer(context, flags | more, size, host, status);
+}
+
+static void *extension(cl_platform_id platform, const char *name) {
+    if (!strcmp(name, "clCreateBufferNV")) return __extension__(void *) nvidia_buffer;
+    return below->clGetExtensionFunctionAddressForPlatform(platform, name);
+}
+
 cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size_out) {
     if (name != CL_LAYER_API_VERSION || size < sizeof(cl_layer_api_version) || size_out)
         return CL_INVALID_VALUE;
@@ -38,7 +49,8 @@ cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size
 cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *entries_out,
                    const cl_icd_dispatch **table_out) {
     static const cl_icd_dispatch table = {
-        .clCreateFromGLBuffer = from_opengl, .clCreateImage = create_image, .clGetImageInfo = image_info};
+        .clCreateFromGLBuffer = from_opengl, .clCreateImage = create_image, .clGetImageInfo = image_info,
+        .clGetExtensionFunctionAddressForPlatform = extension};
     const cl_uint ours = sizeof table / sizeof(void *);
     below = target;
     *entries_out = entries < ours ? entries : ours;

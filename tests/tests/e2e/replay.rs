@@ -154,6 +154,14 @@ fn the_source_of_a_cached_binary_is_found_if_either_run_had_it() {
         replay(&folder, &["--group", "32"])["variants"][0]["outputs"],
         "identical"
     );
+    for (flags, cause) in [
+        (["--options", "-w"], "captured as a binary"),
+        (["--group", "2,2"], "more dimensions than the launch's 1"),
+        (["--device", "9"], "there is no device 9"),
+    ] {
+        let refused = wavemeter(["replay"]).args(flags).in_folder(&folder);
+        refused.finish().assert_code(2).assert_stderr(cause);
+    }
 }
 
 #[test]
@@ -169,6 +177,13 @@ fn what_cannot_be_captured_is_refused_by_name_and_leaves_nothing() {
         (&FIRST, "svm_with_atomics", "argument 0 is SVM with atomics"),
         (&FIRST, "system_svm", "argument 0 is system SVM"),
         (&FIRST, "system_svm_allowed", "add: it uses system SVM"),
+        (&FIRST, "system_svm_named", "names system SVM"),
+        (&FIRST, "nvidia_buffer", "1 is memory that an extension"),
+        (&FIRST, "no_items", "this launch has no work-items"),
+        (&FIRST, "abandoned", "the program ended before the launch"),
+        (&[], "abandoned", "before any kernel was timed"),
+        (&[], "cancelled", "the program's commands failed"),
+        (&["-o", "."], "svm", "would replace the working directory"),
         (&FIRST, "opengl", "argument 1 is shared with OpenGL"),
         (&FIRST, "mipmap", "odd: it uses a mipmapped"),
         (
@@ -186,6 +201,31 @@ fn what_cannot_be_captured_is_refused_by_name_and_leaves_nothing() {
         outcome.assert_code(2).assert_stderr(cause);
     }
     assert_eq!(entries(&folder), [""; 0]);
+}
+
+#[test]
+fn a_launch_that_is_cancelled_does_not_end_the_program() {
+    let outcome = capture(&Folder::new(), &FIRST, "cancelled");
+    outcome
+        .assert_stdout("still here")
+        .assert_stderr("add: the launch failed with");
+}
+
+#[test]
+fn a_full_disk_is_named_at_each_step() {
+    let script = r#"mkdir small && mount -t tmpfs -o "size=$0" none small && cd small &&
+        { "$@"; ls -A; }"#;
+    for (size, cause) in [
+        ("4k", "; choose another -o: No space left"),
+        ("16k", "no room to record a launch"),
+        ("64k", "cannot write its memory: No space left"),
+    ] {
+        let run = Run::pocl(tool("unshare"))
+            .args(["--map-root-user", "--mount", "sh", "-c", script, size])
+            .arg(artifact("wavemeter"));
+        let outcome = capturing(run, &FIRST, "svm").succeed();
+        assert!(!outcome.assert_stderr(cause).stdout.contains("wavemeter"));
+    }
 }
 
 #[test]
@@ -291,7 +331,7 @@ fn a_launch_is_replayed_at_the_pace_that_it_had() {
 
 #[test]
 #[ignore = "needs PoCL 7; run `cargo xtask pocl7`"]
-fn pocl7_gives_lines_and_reports_variables() {
+fn pocl7_gives_lines_and_has_variables_and_unified_memory_refused() {
     let command = || Run::pocl7(artifact("wavemeter"));
     let folder = capturing(command(), &[], "search").succeed().folder;
     let run = command().args(["replay", "--format", "json"]);
@@ -307,6 +347,8 @@ fn pocl7_gives_lines_and_reports_variables() {
             .assert_code(2)
             .assert_stderr("variables at program scope");
     }
+    let outcome = capturing(command(), &FIRST, "unified_memory").finish();
+    outcome.assert_code(2).assert_stderr("unified memory");
 }
 
 #[test]

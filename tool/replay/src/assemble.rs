@@ -25,7 +25,8 @@ pub fn assemble(staging: &Path, staged: Staged) -> Result<(Stored, Comparison)> 
     // A program that does not build here is reported by the replay below.
     let describe = Request::Describe(Build::original(&stored));
     let parameters: Vec<Parameter> = new_worker(&stored).ask(describe).unwrap_or_default();
-    for (argument, parameter) in stored.capture.arguments.iter_mut().zip(&parameters) {
+    let arguments = stored.capture.arguments.iter_mut().enumerate();
+    for ((position, argument), parameter) in arguments.zip(&parameters) {
         (argument.name, argument.type_name) = (parameter.name.clone(), parameter.type_name.clone());
         let is_value =
             matches!(&argument.value, Value::Bytes { bytes } if bytes.iter().any(|it| *it != 0));
@@ -33,8 +34,7 @@ pub fn assemble(staging: &Path, staged: Staged) -> Result<(Stored, Comparison)> 
             && (parameter.type_name.ends_with('*') || parameter.type_name.starts_with("image"))
         {
             bail!(
-                "cannot capture {kernel}: argument {} is memory that an extension created",
-                parameter.name
+                "cannot capture {kernel}: argument {position} is memory that an extension created"
             );
         }
     }

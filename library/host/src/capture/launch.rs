@@ -18,7 +18,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_capture::staging::{REQUEST, Request, Staged};
 use wavemeter_capture::{Argument, Capture, Memory, VERSION, info, npy};
 use wavemeter_opencl::calls::{Call, Outcome, clEnqueueNDRangeKernel};
-use wavemeter_opencl::sys::{CL_EVENT_COMMAND_TYPE, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE};
+use wavemeter_opencl::sys::{
+    CL_COMPLETE, CL_EVENT_COMMAND_TYPE, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE,
+};
 use wavemeter_opencl::{Event, Kernel, Owned, Queue, Status, kind, list, wait_list};
 
 const AMD: u32 = 0x1002;
@@ -62,13 +64,14 @@ fn read(
     waits: &[Event<'_>],
 ) -> Result<Option<Owned<kind::Event>>, Status> {
     let mut last: Option<Owned<kind::Event>> = None;
-    for (region, host) in regions.iter().zip(into.parts()) {
+    for (at, region) in regions.iter().enumerate() {
         for view in &region.views {
-            let host = host[view.bytes.start - region.bytes.start..].as_mut_ptr();
+            let host = into.part(at)[view.bytes.start - region.bytes.start..].as_mut_ptr();
             let previous = last.as_ref().map(|event| [event.get()]);
             let waits = previous.as_ref().map_or(waits, |event| event);
             // SAFETY: the view lies within its region, and a snapshot is freed only once it is read.
-            last = Some(unsafe { view.read(queue, host.cast(), waits) }?);
+            let event = unsafe { view.read(queue, host.cast(), waits) }?;
+            into.hold(last.insert(event));
         }
     }
     Ok(last)
@@ -227,19 +230,23 @@ impl Shadow {
         )?;
         let outputs_read = outputs_read.unwrap_or_else(|| kernel.clone());
         let written = queue.context()?.create_user_event()?;
+        let marker = queue.marker(&[outputs_read.get(), written.get()]);
+        let marker = marker.unwrap_or_else(|_| outputs_read.clone());
+        prepared.after.hold(&kernel);
+        prepared.after.hold(&marker);
         let in_flight = InFlight {
             staged: prepared.staged,
             before: prepared.before,
             after: prepared.after,
             svm: self.svm_allocations(),
             kernel,
-            outputs_read: outputs_read.clone(),
+            outputs_read,
             enqueuer: ThreadClock::of_this_thread().and_then(|it| it.ns().map(|ns| (it, ns))),
         };
-        self.write_later(in_flight, written.clone())?;
-        let marker = queue.marker(&[outputs_read.get(), written.get()]);
+        let started = self.write_later(in_flight, written.clone());
+        started.inspect_err(|_| _ = written.get().set_status(CL_COMPLETE))?;
         _ = queue.flush();
-        Ok(marker.unwrap_or(outputs_read))
+        Ok(marker)
     }
 
     /// The kernel's own event if `event` is the marker that stands for it, or else `event`.

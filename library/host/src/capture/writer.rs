@@ -40,19 +40,24 @@ impl Writer {
     }
 }
 
-/// Host memory for each region. Dropping it leaks it, since reads may still be writing to it.
-pub struct Snapshot(ManuallyDrop<Vec<MmapMut>>);
+/// Host memory for each region, and the events of the commands around it. Dropping it leaks both:
+/// reads may still be writing to the memory, and PoCL 3 aborts when an event that nobody holds fails.
+pub struct Snapshot(ManuallyDrop<(Vec<MmapMut>, Vec<Owned<kind::Event>>)>);
 
 impl Snapshot {
     pub fn new(sizes: &[usize]) -> Result<Self, Refusal> {
         let parts = sizes.iter().map(|size| MmapMut::map_anon(*size));
         let parts = parts.collect::<io::Result<_>>();
         let parts = parts.map_err(|_| "the host has no memory left for a copy of its arguments")?;
-        Ok(Self(ManuallyDrop::new(parts)))
+        Ok(Self(ManuallyDrop::new((parts, Vec::new()))))
     }
 
-    pub fn parts(&mut self) -> &mut [MmapMut] {
-        &mut self.0
+    pub fn part(&mut self, region: usize) -> &mut [u8] {
+        &mut self.0.0[region]
+    }
+
+    pub fn hold(&mut self, event: &Owned<kind::Event>) {
+        self.0.1.push(event.clone());
     }
 }
 
@@ -136,7 +141,7 @@ impl InFlight {
             .and_then(|(clock, then)| clock.ns()?.checked_sub(then));
         self.staged.computed_ns = computed.unwrap_or(0);
         let began = Instant::now();
-        let [before, after] = [self.before, self.after].map(|it| ManuallyDrop::into_inner(it.0));
+        let [before, after] = [self.before, self.after].map(|it| ManuallyDrop::into_inner(it.0).0);
         let capture = &mut self.staged.capture;
         let values = capture.arguments.iter().filter_map(|it| match &it.value {
             Value::Bytes { bytes } => Some(&bytes[..]),

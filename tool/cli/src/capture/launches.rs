@@ -82,12 +82,20 @@ impl Launches {
     pub fn hottest(&self, pattern: &Regex, exit: Exit) -> Result<&Kernel> {
         let (report, kernels) = (&self.report, &self.report.kernels);
         if kernels.is_empty() {
+            ensure!(
+                report.ledger.dropped == 0,
+                "there was no room to record a launch; free some space, or choose another -o"
+            );
             let failure =
                 (exit != Exit::Code(0)).then(|| format!(", and {}", text::describe(exit)));
             ensure!(
                 report.ledger.unfinished == 0,
                 "the program {} before any kernel was timed; name one with --kernel and --launch",
                 text::describe(exit)
+            );
+            ensure!(
+                report.ledger.failed == 0,
+                "the program's commands failed before any kernel was timed; `wavemeter run` says how"
             );
             bail!(
                 "the program launched no kernel{}",

@@ -10,6 +10,7 @@ use launches::Launches;
 use regex_lite::Regex;
 use std::ffi::OsString;
 use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wavemeter_analysis::text;
@@ -59,11 +60,22 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let cannot_write = || format!("cannot write to {}; choose another -o", parent.display());
     fs::create_dir_all(parent).with_context(cannot_write)?;
     let staging = Scratch::new(parent, ".wavemeter-capture-").with_context(cannot_write)?;
-    fs::create_dir(staging.path().join(staging::PROGRAMS))?;
-    let last = capture(&args, &pattern, staging.path(), &target)?;
+    fs::create_dir(staging.path().join(staging::PROGRAMS)).with_context(cannot_write)?;
+    let last = match capture(&args, &pattern, staging.path(), &target) {
+        Err(error) if is_full_disk(&error) => Err(error.context(cannot_write())),
+        last => last,
+    }?;
     // Imitating a signal ends the process at once.
     drop(staging);
     Ok(last.imitate())
+}
+
+fn is_full_disk(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref().map(io::Error::kind);
+    matches!(
+        kind,
+        Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+    )
 }
 
 /// Checks, before the program runs, that nothing of the user's would be overwritten.
