@@ -4,8 +4,8 @@ use wavemeter_tests::{
     Compile, Folder, Outcome, Report, Run, artifact, c_program, tool, wait_until,
 };
 
-/// Three ranks of `source` under `mpi`, which is `openmpi` or `mpich`.
-fn launcher(mpi: &str, source: &str) -> Run {
+/// Three ranks of `source` under `mpi`, which is `openmpi` or `mpich`. Each is started by `wrapper`.
+fn launcher(mpi: &str, wrapper: &[&str], source: &str) -> Run {
     let program = Compile::new(source).compiler(&format!("mpicc.{mpi}"));
     let is_root = rustix::process::geteuid().is_root();
     let only_this_machine = match mpi {
@@ -19,31 +19,66 @@ fn launcher(mpi: &str, source: &str) -> Run {
         .args((is_root && mpi == "openmpi").then_some("--allow-run-as-root"))
         .env("UCX_TLS", "self,sm")
         .args(["-n", "3"])
+        .args(wrapper)
         .arg(artifact("wavemeter"))
         .args("run -d out -f json -o job --".split(' '))
         .arg(program.args(["-lOpenCL"]).program())
 }
 
 fn mpirun(mpi: &str, ending: &str) -> Outcome {
-    launcher(mpi, "mpi_ranks.c").arg(ending).finish()
+    launcher(mpi, &[], "mpi_ranks.c").arg(ending).finish()
 }
 
 /// The truth is what the ranks measured in the same run, so a busy machine changes both sides.
-#[test]
-fn the_rank_that_the_others_wait_for_in_mpi_is_named_with_its_function_and_gain() {
-    let job = launcher("openmpi", "mpi_straggler.c").args(["9", "1", "300"]);
-    let out = job.succeed();
-    let ranks = Vec::from_iter(out.stdout.lines().map(|it| it.parse::<serde_json::Value>().unwrap()));
-    let sum = |key| ranks.iter().map(|it| it[key].as_f64().unwrap()).sum::<f64>();
+fn assert_rank_1_is_late(out: &Outcome) {
+    let parse = |line: &str| line.parse::<serde_json::Value>().unwrap();
+    let ranks = Vec::from_iter(out.stdout.lines().map(parse));
+    let sum = |key| ranks.iter().filter_map(|it| it[key].as_f64()).sum::<f64>();
     let report = out.report().json;
     let findings = report["findings"].as_array().unwrap();
     let late = findings.iter().find(|it| it["code"] == "imbalance");
     let late = late.unwrap_or_else(|| panic!("{out}"));
-    assert_eq!([&late["subject"], &late["site"]["function"]], ["rank 1", "write_log"]);
+    assert_eq!(late["subject"], "rank 1");
+    assert_eq!(late["site"]["function"], "write_log");
     let communication = &report["time"]["communication"]["total_ns"];
-    for (said, truth) in [(&late["gain_ns"], sum("log_ns")), (communication, sum("mpi_ns") / 3.0)] {
+    for (said, truth) in [
+        (&late["gain_ns"], sum("log_ns")),
+        (
+            &report["ranks"][1]["work_ns"],
+            ranks.iter().find(|it| it["rank"] == 1).unwrap()["loop_ns"]
+                .as_f64()
+                .unwrap(),
+        ),
+        (communication, sum("mpi_ns") / 3.0),
+    ] {
         assert!((said.as_f64().unwrap() / truth - 1.0).abs() < 0.25, "{out}");
     }
+}
+
+#[test]
+fn the_rank_that_the_others_wait_for_in_mpi_is_named_with_its_function_and_gain() {
+    let job = launcher("openmpi", &[], "mpi_straggler.c");
+    assert_rank_1_is_late(&job.args(["9", "1", "300"]).succeed());
+}
+
+#[test]
+fn a_machine_whose_clock_is_ahead_neither_lengthens_the_job_nor_hides_its_late_rank() {
+    let elsewhere = r#"[ $OMPI_COMM_WORLD_RANK = 2 ] || exec "$@"
+        exec unshare --map-current-user --keep-caps --uts \
+            sh -c 'hostname other && LD_PRELOAD=$AHEAD exec "$@"' sh "$@""#;
+    let ahead = Compile::new("wall_clock_ahead.c").args(["-Wl,-z,norelro,-z,noseparate-code"]);
+    let out = launcher("openmpi", &["sh", "-c", elsewhere, "sh"], "mpi_straggler.c")
+        .args(["9", "1", "300"])
+        .env("AHEAD", ahead.library())
+        .env("OMPI_MCA_btl_vader_single_copy_mechanism", "none")
+        .succeed();
+    out.assert_stderr("2 machines, not aligned");
+    assert_rank_1_is_late(&out);
+    let report = out.report();
+    report.assert_warns("s ahead)");
+    // The second is the longest that one launcher measured.
+    let [job, rank] = ["time", "run"].map(|it| report.json[it]["wall_ns"].as_u64().unwrap());
+    assert!((rank..rank + 1_500_000_000).contains(&job), "{out}");
 }
 
 /// The export may come from the deputy, after the launcher has returned.

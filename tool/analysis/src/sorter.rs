@@ -154,7 +154,8 @@ impl Spilled {
     fn add<T: Item>(&mut self, mut batch: &mut [(u64, T)]) -> io::Result<()> {
         batch.sort_by_key(|(time, _)| *time);
         for at in 0..self.cuts.len() {
-            let (before, after) = batch.split_at_mut(batch.partition_point(|it| it.0 < self.cuts[at]));
+            let (before, after) =
+                batch.split_at_mut(batch.partition_point(|it| it.0 < self.cuts[at]));
             self.write(before)?;
             batch = after;
         }

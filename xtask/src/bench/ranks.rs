@@ -16,12 +16,21 @@ pub fn report(bench: &Bench) -> Result {
     println!("| processes | commands | cores | seconds | against one core | peak MB |");
     println!("|---|---|---|---|---|---|");
     for (writer, sizes, processes, commands) in [
-        ("synthesize_job", &[ranks, LAUNCHES_PER_RANK][..], ranks, ranks * LAUNCHES_PER_RANK),
+        (
+            "synthesize_job",
+            &[ranks, LAUNCHES_PER_RANK][..],
+            ranks,
+            ranks * LAUNCHES_PER_RANK,
+        ),
         ("synthesize", &[launches], 1, launches),
     ] {
         let folder = fresh_folder()?;
         let mut synthesize = command(bench.artifact("examples").join(writer));
-        quietly(synthesize.arg(&folder).args(sizes.iter().map(u64::to_string)))?;
+        quietly(
+            synthesize
+                .arg(&folder)
+                .args(sizes.iter().map(u64::to_string)),
+        )?;
         let (peak, first) = (folder.join("peak"), std::cell::OnceCell::new());
         // One file keeps no more than four threads busy.
         let counts = &counts[counts.partition_point(|it| processes == 1 && *it > 4)..];

@@ -139,7 +139,8 @@ impl Devices {
             (offer.hold.since, offer.hold.parts) = (since, hold.parts);
             // glibc's `memcpy` takes very long over no bytes at an empty list's made-up address.
             offer.hold.earlier.clear();
-            (offer.hold.earlier).extend(hold.earlier.iter().map(|(thread, until)| (*thread, *until)));
+            (offer.hold.earlier)
+                .extend(hold.earlier.iter().map(|(thread, until)| (*thread, *until)));
         }
     }
 
@@ -215,7 +216,10 @@ impl Devices {
     /// Takes the time of `device` from the walk of its machine.
     pub fn take_over(&mut self, other: &mut Self, device: usize) {
         std::mem::swap(&mut self.all[device], &mut other.all[device]);
-        std::mem::swap(&mut self.course.devices[device], &mut other.course.devices[device]);
+        std::mem::swap(
+            &mut self.course.devices[device],
+            &mut other.course.devices[device],
+        );
     }
 
     /// Adds all else that the walk of other machines found.

@@ -57,5 +57,8 @@ fn samples_that_stand_for_too_little_still_give_the_proportion() {
     usual.add(50, false);
     recent.add(30, true);
     recent.add(10, false);
-    assert_eq!([20, 100, 100].map(|ns| recent.take(ns, &usual)), [15, 75, 50]);
+    assert_eq!(
+        [20, 100, 100].map(|ns| recent.take(ns, &usual)),
+        [15, 75, 50]
+    );
 }

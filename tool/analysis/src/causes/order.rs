@@ -60,7 +60,11 @@ impl Steps {
         for file in files() {
             let number = *numbers.entry(&file.process.host).or_insert_with(|| {
                 machines.push(Machine {
-                    clock: if file.is_aligned { 0 } else { machines.len() + 1 },
+                    clock: if file.is_aligned {
+                        0
+                    } else {
+                        machines.len() + 1
+                    },
                     period: file.period.unwrap_or(ALWAYS),
                     processes: Vec::new(),
                 });

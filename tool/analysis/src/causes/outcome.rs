@@ -42,6 +42,8 @@ pub struct RankTime {
     pub rank: u32,
     pub span: Span,
     pub own_code_ns: u64,
+    /// Without collectives.
+    pub kernel_ns: u64,
     /// The site of the call after the longest time in its own code.
     pub longest_gap_site: Option<usize>,
     /// In collective kernels and in MPI.
@@ -109,6 +111,7 @@ impl Outcome {
                     longest_gap_site: spent.longest_gap.1,
                     own_code_ns: spent.working_ns,
                     communicating_ns: spent.communicating_ns,
+                    kernel_ns: 0,
                 });
             }
         }
@@ -145,20 +148,29 @@ impl Outcome {
         report.course.held_back = std::mem::take(&mut self.devices.samples.over_time);
         report.incomplete = self.incomplete(report);
         for kernel in &mut report.kernels {
-            let variants = kernel.variants.iter();
-            let critical: u64 = variants.filter_map(|it| self.critical_ns.get(&it.id)).sum();
             // The launches that were only counted are taken to be as critical as the timed ones.
             let scale = kernel.timing.weight() as f64 / kernel.timing.total_ns().max(1) as f64;
+            let mut all_ns = 0u64;
+            for variant in &mut kernel.variants {
+                let timed_ns = self.critical_ns.get(&variant.id).copied().unwrap_or(0);
+                variant.critical_ns = (timed_ns as f64 * scale) as u64;
+                all_ns = all_ns.saturating_add(variant.critical_ns);
+            }
             let is_known = self.has_calls && kernel.timing.durations.count() > 0;
-            kernel.critical_ns = is_known.then_some((critical as f64 * scale) as u64);
+            kernel.critical_ns = is_known.then_some(all_ns);
         }
         if report.processes.is_empty() {
             return;
         }
         for rank in &mut self.ranks {
-            let at = report.ranks.binary_search_by_key(&rank.rank, |it| it.rank);
-            let untimed_ns = at.map_or(0, |at| report.ranks[at].untimed_collective_ns);
-            rank.communicating_ns = rank.communicating_ns.saturating_add(untimed_ns);
+            if let Ok(at) = report.ranks.binary_search_by_key(&rank.rank, |it| it.rank) {
+                let shown = &mut report.ranks[at];
+                let all_ns = (rank.communicating_ns).saturating_add(shown.untimed_collective_ns);
+                rank.communicating_ns = all_ns.min(rank.span.length());
+                rank.kernel_ns = shown.kernel_ns;
+                shown.communication_ns = rank.communicating_ns;
+                shown.work_ns = rank.span.length() - rank.communicating_ns;
+            }
         }
         let used = Vec::from_iter(self.devices.all.iter().filter(|it| it.is_used));
         let sampled = |it: &&Device| it.unknown_ns[Coverage::Sampled as usize];
@@ -211,10 +223,14 @@ impl Outcome {
         let rounded_off = wall_ns.saturating_sub(device_busy_ns + idle.total() + tracing + unknown);
         idle.add(Cause::Program, rounded_off);
         let sum = |of: fn(&Device) -> u64| mean(used.iter().map(|it| of(it)).sum());
-        let collectives = report.kernels.iter().filter(|it| crate::is_collective(it.name.as_bytes()));
+        let collectives = report
+            .kernels
+            .iter()
+            .filter(|it| crate::is_collective(it.name.as_bytes()));
         let untimed = collectives.map(|it| it.timing.weight().saturating_sub(it.timing.total_ns()));
         let untimed_ns = mean(untimed.fold(0, u64::saturating_add));
-        let collective_ns = (sum(|it| it.communicating.ns).saturating_add(untimed_ns)).min(device_busy_ns);
+        let collective_ns =
+            (sum(|it| it.communicating.ns).saturating_add(untimed_ns)).min(device_busy_ns);
         let overlapped_ns = sum(|it| it.communicating.ns + it.computing.ns - it.busy.ns);
         report.time = Some(Time {
             wall_ns,

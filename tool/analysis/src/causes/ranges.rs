@@ -55,7 +55,8 @@ impl Ranges {
     /// Adds the ranges of other machines.
     pub fn absorb(&mut self, other: &Self) {
         let sums = self.names.as_flattened_mut().iter_mut();
-        (sums.zip(other.names.as_flattened())).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+        (sums.zip(other.names.as_flattened()))
+            .for_each(|(sum, more)| *sum = sum.saturating_add(*more));
     }
 
     pub fn finish(&self, report: &mut Report) {

@@ -43,7 +43,12 @@ pub(crate) struct OpenFile<'a> {
 }
 
 impl<'a> OpenFile<'a> {
-    pub fn new(file: &'a RunFile, header: Header, definitions: Definitions, index: &mut Index) -> Self {
+    pub fn new(
+        file: &'a RunFile,
+        header: Header,
+        definitions: Definitions,
+        index: &mut Index,
+    ) -> Self {
         let (queues, functions) = (definitions.queues.iter(), definitions.functions.iter());
         let sites = definitions.open_calls.iter().map(|call| call.site);
         let sites = sites.filter(|id| is_shown(*id, file));

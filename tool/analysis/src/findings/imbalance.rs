@@ -27,7 +27,16 @@ fn median(values: impl Iterator<Item = u64>) -> u64 {
 /// time apart from communication. It needs no common clock.
 fn late_rank(priced: &Priced) -> Option<Finding> {
     let (report, ranks) = (priced.report, &priced.outcome.ranks);
-    let work = |it: &RankTime| it.span.length().saturating_sub(it.communicating_ns);
+    // Without samples, or with a library such as Gloo, waiting looks like own code. A rank is then
+    // taken to wait for the time that it has more of that, and less of kernels, than the busiest.
+    let is_blind = ranks.iter().all(|it| it.communicating_ns == 0);
+    let busiest = ranks.iter().max_by_key(|it| it.kernel_ns)?;
+    let unseen_ns = |it: &RankTime| {
+        let more_own_ns = it.own_code_ns.saturating_sub(busiest.own_code_ns);
+        more_own_ns.min(busiest.kernel_ns - it.kernel_ns) * u64::from(is_blind)
+    };
+    let work =
+        |it: &RankTime| (it.span.length() - it.communicating_ns).saturating_sub(unseen_ns(it));
     let (late, usual) = (
         ranks.iter().max_by_key(|it| work(it))?,
         median(ranks.iter().map(work)),
@@ -100,6 +109,7 @@ fn late_rank(priced: &Priced) -> Option<Finding> {
     let remedy = format!("{remedy} See `wavemeter report --rank {}`.", late.rank);
     Some(Finding {
         gain_ns,
+        is_upper_bound: median(ranks.iter().map(unseen_ns)) > gain_ns / 2,
         sites: FindingSite::only(&site, gain_ns),
         site,
         span: Some(late.span),

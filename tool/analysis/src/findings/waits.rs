@@ -87,7 +87,9 @@ fn implicit_wait(priced: &Priced) -> Option<Finding> {
 }
 
 fn turns(priced: &Priced) -> Option<Finding> {
-    let wait = priced.changed().find(|it| it.rounds.count > 0)?;
+    // The waits at one site may be nearly all for copies.
+    let after_launches = priced.changed().filter(|it| it.rounds.count > 0);
+    let wait = after_launches.min_by_key(|it| it.rounds.count < it.count / LEAST_ROUNDS)?;
     let (name, rounds) = (priced.name(wait), wait.rounds);
     let kernel = priced.report.label(rounds.subject?);
     let waited = format!(
@@ -112,7 +114,7 @@ fn turns(priced: &Priced) -> Option<Finding> {
         let calls_ns = priced.sum(|it| it.rounds.calls_after_ns) / rounds.count;
         let mut host = format!("{} of the program's own code", time(own_ns));
         if calls_ns > own_ns / 10 {
-            host += &format!(" and {} of its calls to the runtime", time(calls_ns));
+            host += &format!(" and {} of its calls", time(calls_ns));
         }
         let remedy = match is_for_results {
             true => {

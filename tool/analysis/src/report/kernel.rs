@@ -58,6 +58,9 @@ pub struct Variant {
     pub timing: Arc<Timing>,
     #[serde(flatten)]
     pub values: Arc<Values>,
+    /// Its part of the kernel's, where that is known.
+    #[serde(skip)]
+    pub critical_ns: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bound: Option<Arc<Bound>>,
 }

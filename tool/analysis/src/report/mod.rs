@@ -269,6 +269,9 @@ pub struct Rank {
     /// Without collectives, which are mostly waiting.
     pub kernel_ns: u64,
     pub copy_ns: u64,
+    /// From its first command to its last: the time in collective kernels and in MPI, and the rest.
+    pub communication_ns: u64,
+    pub work_ns: u64,
     /// The estimated time of the collectives that were only counted.
     #[serde(skip)]
     pub(crate) untimed_collective_ns: u64,

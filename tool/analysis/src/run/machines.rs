@@ -130,7 +130,10 @@ impl Machines {
             let start = self.start(manifest, &manifest.host);
             *has_ended.entry(&*manifest.host).or_insert(true) &= start.and(pass).is_some();
             if let Some(start) = start {
-                add(&manifest.host, Span::lasting(start, pass.map_or(0, |it| it.wall_ns)));
+                add(
+                    &manifest.host,
+                    Span::lasting(start, pass.map_or(0, |it| it.wall_ns)),
+                );
             }
         }
         // Where a launcher did not see the end, the records have to tell.
@@ -139,10 +142,14 @@ impl Machines {
             file.pass == 0 && self.0.contains_key(host) && has_ended.get(host) != Some(&true)
         };
         let files = Vec::from_iter(files.iter().filter(is_open));
-        let last_heard = |file: &&RunFile| file.finished.or_else(|| file.last_record(HostTime(u64::MAX)));
+        let last_heard = |file: &&RunFile| {
+            file.finished
+                .or_else(|| file.last_record(HostTime(u64::MAX)))
+        };
         for (file, end) in files.iter().zip(parallel::map(&files, last_heard)) {
             let (host, start) = (&*file.process.host, file.process.started);
-            let [start, end] = [start, end.unwrap_or(start)].map(|it| it.0.saturating_add_signed(self.0[host].shift));
+            let [start, end] = [start, end.unwrap_or(start)]
+                .map(|it| it.0.saturating_add_signed(self.0[host].shift));
             add(host, Span::at(start).reaching(end));
         }
         spans
@@ -159,7 +166,10 @@ impl Machines {
         let spans = self.spans(first, files, manifests);
         let (&longest, &whole) = spans.iter().max_by_key(|(_, span)| span.length())?;
         let outside = |span: &Span| {
-            let (late, early) = (span.end.saturating_sub(whole.end), whole.start.saturating_sub(span.start));
+            let (late, early) = (
+                span.end.saturating_sub(whole.end),
+                whole.start.saturating_sub(span.start),
+            );
             late.wrapping_sub(early) as i64
         };
         let (unmoved, mut corrected) = (outside(spans.get(first)?), Vec::new());
@@ -172,7 +182,10 @@ impl Machines {
             machine.period = (its != longest).then_some(period);
             if ahead.unsigned_abs() > LAUNCH_SPREAD_NS {
                 let side = if ahead > 0 { "ahead" } else { "behind" };
-                corrected.push(format!("{host} {} {side}", text::time(ahead.unsigned_abs())));
+                corrected.push(format!(
+                    "{host} {} {side}",
+                    text::time(ahead.unsigned_abs())
+                ));
             }
         }
         (!corrected.is_empty()).then(|| {

@@ -41,7 +41,10 @@ impl Batch<'_> {
     /// Counter values borrow too much to be kept.
     #[inline(always)]
     pub fn can_keep(event: Event) -> bool {
-        !matches!(event, Event::Counters(_) | Event::Sample(_) | Event::Bordering(_))
+        !matches!(
+            event,
+            Event::Counters(_) | Event::Sample(_) | Event::Bordering(_)
+        )
     }
 
     #[inline(always)]

@@ -11,16 +11,16 @@ mod relay;
 mod samples;
 mod survey;
 
+use crate::events::OpenFile;
 use crate::events::join::{Join, WaitingRow};
 use crate::events::renaming::{NOT_RENAMED, Renaming};
-use crate::events::OpenFile;
 use crate::run::FileReader;
 use crate::studies::Study;
-use crate::{parallel, sorter};
 use crate::warnings::Caveats;
 use crate::{Class, Command, Context, CounterRow, Error, Event, Index, Launch, Report};
 use crate::{Run, RunFile, Source, text};
 use crate::{Sample, Span};
+use crate::{parallel, sorter};
 use allocations::Allocations;
 use audience::{Listeners, Stop};
 use passes::{FirstLaunches, Passes};
@@ -80,7 +80,11 @@ impl Run {
     }
 }
 
-fn read<'a, E: From<Error>>(run: &'a Run, visitor: Option<Visitor<E>>, scope: &'a Scope<'a, '_>) -> Result<Report, E> {
+fn read<'a, E: From<Error>>(
+    run: &'a Run,
+    visitor: Option<Visitor<E>>,
+    scope: &'a Scope<'a, '_>,
+) -> Result<Report, E> {
     let passes = run.folder.passes.len();
     let mut stream = Stream {
         run,

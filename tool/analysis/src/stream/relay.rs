@@ -72,7 +72,9 @@ impl<'a, A: Listener + 'a, B: Listener + 'a> Relay<'a, A, B> {
     }
 
     fn tell_here(&mut self, context: Context, event: Event, verdict: Verdict) {
-        if A::WANTS_COUNTERS && self.first.away.is_some() || B::WANTS_COUNTERS && self.second.away.is_some() {
+        if A::WANTS_COUNTERS && self.first.away.is_some()
+            || B::WANTS_COUNTERS && self.second.away.is_some()
+        {
             self.send(context.index);
         }
         if A::WANTS_COUNTERS {
@@ -111,7 +113,11 @@ impl<'a, L: Listener + 'a> Stage<'a, L> {
         };
         let away = (parallel::cores() > 1).then(start).flatten();
         let here = away.is_none().then(make);
-        Self { here, away, sent: Extent::default() }
+        Self {
+            here,
+            away,
+            sent: Extent::default(),
+        }
     }
 
     fn send(&mut self, batch: Arc<Batch<'a>>, index: &Index) {

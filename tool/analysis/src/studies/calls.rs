@@ -129,8 +129,7 @@ impl Calls {
                         rank: source.file.rank(),
                         thread: call.thread,
                         thread_name: name.map(crate::text::decode),
-                        before_end_ns: self
-                            .end
+                        before_end_ns: (source.file.period.map(|it| it.end).or(self.end))
                             .and_then(|end| end.checked_sub(source.time(call.start))),
                         site: context.index.site(source.known_site(call.site)),
                     }

@@ -65,6 +65,7 @@ pub fn kernel(owned: Vec<Part>, index: &Index, ranks: usize) -> Kernel {
         } else {
             Arc::new(totals.sums.into_timing())
         },
+        critical_ns: 0,
         bound: None,
     };
     let mut variants = Vec::from_iter(owned.into_iter().map(variant));

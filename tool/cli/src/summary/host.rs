@@ -261,12 +261,13 @@ impl Page<'_> {
             let mut sites = Vec::from_iter(finding.sites.iter().take(most).map(each));
             let more = finding.sites.len() - sites.len();
             sites.extend((more > 0).then(|| count(more as u64, "more site")));
-            screen.paragraph(
-                &mut self.out,
-                DIM,
-                " ",
-                &format!("By site: {}.", sites.join("; ")),
-            );
+            let alone_ns: u64 = finding.sites.iter().map(|it| it.gain_ns).sum();
+            let title = match alone_ns < finding.gain_ns / 4 {
+                true => "Each site gains little alone",
+                false => "By site",
+            };
+            let text = format!("{title}: {}.", sites.join("; "));
+            screen.paragraph(&mut self.out, DIM, " ", &text);
         }
     }
 

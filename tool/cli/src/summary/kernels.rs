@@ -44,12 +44,12 @@ impl Page<'_> {
         ]);
         // The critical path does not cross from rank to rank, so a job's kernels would seem not to matter.
         let communicates = (self.report.time.as_ref()).is_some_and(|it| it.communication.is_some());
-        let has_slack = self.report.ranks.len() < 2 && !communicates && shown.iter().any(|line| {
-            let slack = |critical| line.kernel.timing.weight().saturating_sub(critical);
-            line.kernel
-                .critical_ns
-                .is_some_and(|ns| slack(ns) > total / 10)
-        });
+        let has_slack = self.report.ranks.len() < 2
+            && !communicates
+            && shown.iter().any(|line| {
+                let slack = |critical| line.timing.weight().saturating_sub(critical);
+                line.critical_ns.is_some_and(|ns| slack(ns) > total / 10)
+            });
         let rows = shown.iter().map(|line| {
             let timing = line.timing;
             let mut cells = timing_cells(screen, timing);
@@ -58,8 +58,8 @@ impl Page<'_> {
             );
             cells.extend(inline.iter().map(|counter| counter_cell(line, counter)));
             // The column appears only where the run did not wait for much of some kernel's time.
-            let critical = line.kernel.critical_ns.filter(|_| has_slack);
-            let share = |ns| percent(ns, line.kernel.timing.weight()).min(100.0);
+            let critical = line.critical_ns.filter(|_| has_slack);
+            let share = |ns| percent(ns, timing.weight()).min(100.0);
             cells.push(
                 critical
                     .map(|ns| format!("{:.0}%", share(ns)))

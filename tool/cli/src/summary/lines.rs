@@ -14,6 +14,7 @@ pub struct Line<'a> {
     pub label: String,
     pub kernel: &'a Kernel,
     pub timing: &'a Timing,
+    pub critical_ns: Option<u64>,
     pub values: &'a Values,
     pub bound: Option<&'a Bound>,
     /// Only if the label names it.
@@ -77,6 +78,7 @@ fn line<'a>(report: &Report, kernel: &'a Kernel, variant: Option<&'a Variant>) -
         kernel,
         program: variant.filter(|_| by_program(kernel)).map(|it| it.program),
         timing: variant.map_or(&kernel.timing, |it| &it.timing),
+        critical_ns: (kernel.critical_ns).map(|all| variant.map_or(all, |it| it.critical_ns)),
         values: variant.map_or(&kernel.values, |it| &it.values),
         bound: variant.map_or(&kernel.bound, |it| &it.bound).as_deref(),
         configuration: configurations.find(|it| variant.is_none_or(|own| own.id == it.variant)),

@@ -9,7 +9,7 @@ mod series;
 use crate::screen::{self, ACCENT, CAUTION, Cell, Column, DIM, GOOD, Row, Screen};
 use lines::Line;
 use std::collections::BTreeSet;
-use wavemeter_analysis::report::{Operation, Quantity, Report, Timing};
+use wavemeter_analysis::report::{Operation, Quantity, Rank, Report, Timing};
 use wavemeter_analysis::stats::percent;
 use wavemeter_analysis::text::{self, count, describe};
 use wavemeter_recording::Exit;
@@ -115,8 +115,13 @@ impl Page<'_> {
             run.wall_ns.map(|ns| self.screen.time(ns as f64)),
             run.slice.clone(),
             several(report.ranks.len(), "rank"),
-            several(report.processes.len(), "process").filter(|_| report.processes.len() != report.ranks.len()),
-            several(machines.len(), "machine"),
+            several(report.processes.len(), "process")
+                .filter(|_| report.processes.len() != report.ranks.len()),
+            several(machines.len(), "machine").map(|all| match run.unaligned_machines.len() {
+                0 => all,
+                apart if apart == machines.len() => format!("{all}, not aligned"),
+                apart => format!("{all}, {apart} not aligned"),
+            }),
             several(run.passes, "pass"),
             report.paused.then(|| "partly paused".into()),
             run.exit.filter(|exit| *exit != Exit::Code(0)).map(describe),
@@ -313,18 +318,29 @@ impl Page<'_> {
         if report.imbalance.is_none() {
             return;
         }
+        // Where no waiting was seen, ranks that keep in step all seem to work equally long.
+        let communicates = report.ranks.iter().any(|rank| rank.communication_ns > 0);
+        let load = |rank: &Rank| {
+            if communicates {
+                rank.work_ns
+            } else {
+                rank.kernel_ns
+            }
+        };
         let mut ranks: Vec<_> = report.ranks.iter().collect();
         if ranks.len() > self.top {
-            ranks.sort_by_key(|rank| std::cmp::Reverse(rank.kernel_ns));
+            ranks.sort_by_key(|rank| std::cmp::Reverse(load(rank)));
         }
         let is_sampled = report.time.as_ref().is_some_and(|it| it.estimated);
-        let most = ranks.iter().map(|rank| rank.kernel_ns).max().unwrap_or(0);
+        let most = report.ranks.iter().map(load).max().unwrap_or(0);
         let columns = [
             Column::new("Rank"),
             Column::optional("Machine", 4).left(),
             Column::new("Launches"),
             Column::new("Kernels"),
             Column::optional("Copies", 3),
+            Column::optional("Communication", 2),
+            Column::optional("Work", 1),
             Column::optional("Of slowest", 1),
             Column::optional("", 2).left(),
         ];
@@ -334,7 +350,13 @@ impl Page<'_> {
                 [rank.kernel_ns, rank.copy_ns]
                     .map(|ns| duration(screen, Quantity::estimated_if(is_sampled, ns))),
             );
-            cells.extend(screen.share(percent(rank.kernel_ns, most)));
+            cells.extend(
+                [rank.communication_ns, rank.work_ns].map(|ns| match communicates {
+                    true => duration(screen, Quantity::estimate(ns)),
+                    false => Cell::default(),
+                }),
+            );
+            cells.extend(screen.share(percent(load(rank), most)));
             row(&rank.rank.to_string(), cells)
         });
         self.table(&columns, rows);

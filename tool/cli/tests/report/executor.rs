@@ -33,6 +33,8 @@ pub struct Executor {
     /// Times one burst in so many after the first few, and only counts the others.
     pub period: u64,
     skipped: Option<OpenSkip>,
+    /// If there is a list, commands are kept in it and not recorded.
+    pub withheld: Option<Vec<(Command, [DeviceTime; 2])>>,
 }
 
 impl Executor {
@@ -51,6 +53,7 @@ impl Executor {
             edges: Vec::new(),
             period: 1,
             skipped: None,
+            withheld: None,
         }
     }
 
@@ -164,7 +167,10 @@ impl Executor {
         };
         let times = [start, start + us].map(|it| DeviceTime(at(it - self.clock_error)));
         let (recorder, burst) = (&self.script.writer.recorder, command.correlation / BURST);
-        if burst < 4 || fastrand::Rng::with_seed(burst).u64(..self.period) == 0 {
+        let id = command.correlation;
+        if let Some(withheld) = &mut self.withheld {
+            withheld.push((command, times));
+        } else if burst < 4 || fastrand::Rng::with_seed(burst).u64(..self.period) == 0 {
             self.skipped = None;
             recorder.completed(&command, &edges, times[0], times[1]);
             if self.own_cost > 0 {
@@ -190,7 +196,7 @@ impl Executor {
         }
         self.queues[self.queue].2 = start + us;
         self.ends.push(start + us);
-        (command.correlation, returned)
+        (id, returned)
     }
 
     pub fn launch(&mut self, name: &str, us: u64) -> u64 {

@@ -103,6 +103,27 @@ fn devices_that_take_turns() {
 }
 
 #[test]
+fn a_graphs_kernels_count_where_it_was_launched_and_not_where_they_were_recorded() {
+    let findings = [false, true].map(|is_late| {
+        let found = report(|it| {
+            it.call("hipGraphLaunch", 1, |_| {});
+            it.withheld = is_late.then(Vec::new);
+            times(20, |_| {
+                it.line(1).launch("k", 10 * MS);
+                it.line(2).finish();
+                it.compute(10 * MS);
+            });
+            for (command, [start, end]) in it.withheld.take().into_iter().flatten() {
+                (it.script.writer.recorder).completed(&command, &[], start, end);
+            }
+        });
+        found["findings"].clone()
+    });
+    assert_has(&findings[0][0]["message"], "Host and device take turns");
+    assert_eq!(findings[0], findings[1]);
+}
+
+#[test]
 fn an_implicit_wait_on_the_null_stream() {
     let finding = assert_gain("no-overlap", |it, fixed| {
         let [work, null] = [it.add_queue(2), it.add_queue(2)];
@@ -439,7 +460,10 @@ fn job(has_collective: bool, step: impl Fn(u32) -> (u64, u64)) -> Value {
                     .launch("ncclDevKernel_AllReduce", MS + longest - host - kernel);
             }
             it.finish();
+            // It waits for the others in a way that leaves no trace.
+            it.compute((longest - host - kernel) * u64::from(!has_collective));
         });
+        it.launch("last", 1);
     }
     json(made.path())
 }
@@ -460,6 +484,7 @@ fn the_rank_that_everybody_waits_for_is_named_and_the_collective_is_not() {
             30
         );
         assert_has(&finding["message"], "its launches of step take longer");
+        assert_eq!(finding["is_upper_bound"], !has_collective);
         assert!(!slow["findings"].to_string().contains("nccl"), "{slow:#}");
         assert!(!codes(&job(has_collective, |_| (0, 10 * MS))).contains(&"imbalance"));
     }

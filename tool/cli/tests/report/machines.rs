@@ -136,7 +136,13 @@ fn no_figure_of_machines_that_are_not_aligned_depends_on_their_clocks() {
         let kernels = report["kernels"].as_array().unwrap();
         let critical = Vec::from_iter(kernels.iter().map(|it| ms(&it["critical_ns"])));
         assert_eq!(critical, [220, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
-        assert_eq!(report["run"]["unaligned_machines"].as_array().unwrap().len(), 11);
+        assert_eq!(
+            report["run"]["unaligned_machines"]
+                .as_array()
+                .unwrap()
+                .len(),
+            11
+        );
     }
 }
 
@@ -158,7 +164,10 @@ fn collectives_that_were_only_counted_are_communication_too() {
             };
             let (recorder, start) = (&writer.recorder, DeviceTime(writer.now));
             writer.now += collective;
-            let command = Command { shape, ..Command::default() };
+            let command = Command {
+                shape,
+                ..Command::default()
+            };
             match step % 10 {
                 9 => recorder.completed(&command, &[], start, DeviceTime(writer.now)),
                 _ => recorder.untimed_tally(&shape, None).unwrap().add(1),

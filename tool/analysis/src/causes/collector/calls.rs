@@ -1,17 +1,16 @@
 //! The steps and groups of calls that have a record.
 
+use super::turns::Turn;
 use super::{Build, Collector};
-use crate::causes::group::{Group, Key, Role};
+use crate::causes::group::Key;
 use crate::causes::step::{Action, Target};
 use crate::causes::walk::LATE_NS;
 use crate::report::Cause;
-use crate::{Call, Source};
+use crate::{Call, Source, Span};
 use wavemeter_recording::{Edge, Traits};
 
 /// A process's tables of builds, objects and user events stop growing here.
 const MAX_REMEMBERED: usize = 1 << 16;
-/// A loop around a launch has at most so many waits and blocking copies in one turn.
-const WAITS_IN_A_ROUND: u64 = 8;
 /// The traits that tell groups apart.
 const TELLING: Traits = Traits(
     Traits::ALLOCATES.0
@@ -24,64 +23,6 @@ const TELLING: Traits = Traits(
         | Traits::REDUNDANT.0
         | Traits::ROUND_TRIP.0,
 );
-
-/// What a thread has done since its latest wait.
-#[derive(Default)]
-pub struct Round {
-    launches: u64,
-    kernel_ns: u64,
-    subject: Option<usize>,
-    is_on_cpu: bool,
-    waits_since_launch: Option<u64>,
-    pub has_download: bool,
-    device: Option<usize>,
-    /// Until the next command: the first wait's group, and the time since then in the program's own
-    /// code and in calls that do not wait.
-    after: Option<u32>,
-    pub own_ns: u64,
-    calls_ns: u64,
-}
-
-impl Round {
-    #[inline]
-    pub fn command(&mut self, key: &Key, device: Option<usize>, ns: u64, groups: &mut [Group]) {
-        let before = std::mem::replace(&mut self.device, device);
-        // A blocking copy of results is part of the wait before it.
-        if let Some(wait) = self.after.take_if(|_| !(key.waits() && self.has_download)) {
-            let rounds = &mut groups[wait as usize].rounds;
-            rounds.device_changes += u64::from(before != device);
-            rounds.own_after_ns = rounds.own_after_ns.saturating_add(self.own_ns);
-            rounds.calls_after_ns = rounds.calls_after_ns.saturating_add(self.calls_ns);
-        }
-        if key.role == Role::Kernel {
-            (self.launches, self.subject) = (self.launches + 1, key.subject);
-            (self.is_on_cpu, self.waits_since_launch) = (key.is_on_cpu, Some(0));
-            self.kernel_ns = self.kernel_ns.saturating_add(ns);
-        }
-    }
-
-    pub fn wait(&mut self, group: u32, groups: &mut [Group]) {
-        let rounds = &mut groups[group as usize].rounds;
-        rounds.count += u64::from(self.launches > 0);
-        rounds.launches += self.launches;
-        rounds.near_launches += u64::from(
-            self.waits_since_launch
-                .is_some_and(|it| it < WAITS_IN_A_ROUND),
-        );
-        rounds.kernel_ns = rounds.kernel_ns.saturating_add(self.kernel_ns);
-        rounds.subject = self.subject.or(rounds.subject);
-        rounds.is_on_cpu |= self.is_on_cpu;
-        rounds.for_results += u64::from(self.has_download);
-        *self = Self {
-            device: self.device,
-            waits_since_launch: self.waits_since_launch.map(|it| it + 1),
-            own_ns: self.after.map_or(0, |_| self.own_ns),
-            calls_ns: self.after.map_or(0, |_| self.calls_ns),
-            after: self.after.or(Some(group)),
-            ..Self::default()
-        };
-    }
-}
 
 impl Collector {
     pub(super) fn call(&mut self, source: &Source, call: &Call) {
@@ -138,7 +79,6 @@ impl Collector {
         let position = self.groups.find(key);
         let group = &mut self.groups.all[position as usize];
         let thread = self.process.thread(id, &mut self.facts);
-        let own_ns = thread.count(group, span, self.window.start);
         group.bytes = group.bytes.saturating_add(detail.bytes);
         if span.length() >= group.longest.length() {
             group.longest = span;
@@ -149,17 +89,7 @@ impl Collector {
             Cause::Build | Cause::OtherCalls => false,
             cause => cause == Cause::Startup || !is_of_objects,
         };
-        thread.round.own_ns += own_ns;
-        // Among skipped launches, what a free follows is not known.
-        let frees = key.has(Traits::FREES) && span.end > thread.skipped_until;
-        if let Some(wait) = thread.round.after.filter(|_| frees) {
-            self.groups.all[wait as usize].rounds.frees_after += 1;
-        }
-        if key.waits() {
-            thread.round.wait(position, &mut self.groups.all);
-        } else {
-            thread.round.calls_ns = thread.round.calls_ns.saturating_add(span.length());
-        }
+        self.turn(id, span, Turn::Call(position));
         let action = Action::Call {
             group: position,
             ns: span.length(),
@@ -171,8 +101,8 @@ impl Collector {
     fn signal(&mut self, call: &Call, time: u64) {
         let thread = self.process.thread(call.raw.thread, &mut self.facts);
         thread.leads_to_commands = true;
-        thread.until = thread.until.max(Some(time));
         let (number, event) = (thread.number, call.raw.detail.subject);
+        self.turn(call.raw.thread, Span::at(time), Turn::Signal);
         if self.process.facts.signals.len() < MAX_REMEMBERED {
             self.process.facts.signals.insert(event, (time, number));
             self.add(time, call.raw.thread, Action::Signal(event));

@@ -1,6 +1,7 @@
 //! The steps and groups of commands.
 
 use super::Collector;
+use super::turns::Turn;
 use crate::causes::group::{Key, LOOP_NS, Role, TINY_COPY};
 use crate::causes::step::{Action, Enqueue, Step, Target};
 use crate::causes::walk::LATE_NS;
@@ -256,11 +257,6 @@ impl Collector {
         };
         let position = self.groups.find(it.key);
         let group = &mut self.groups.all[position as usize];
-        let unrecorded_ns = it
-            .call
-            .end
-            .saturating_sub(it.call.start.max(thread.until.unwrap_or(0)));
-        let own_ns = thread.count(group, it.call, self.window.start);
         let start = it.call.start + it.enqueue.delay_ns;
         let delay_ns = start.saturating_sub(it.ready);
         group.bytes = group.bytes.saturating_add(it.bytes);
@@ -274,9 +270,6 @@ impl Collector {
         if whole.length() > group.longest.length() {
             group.longest = whole;
         }
-        if !has_record {
-            self.process.short_calls.take(it.key.cause, unrecorded_ns);
-        }
         if let Some(device) = it
             .device
             .filter(|_| !it.key.waits() && !it.enqueue.is_first)
@@ -287,15 +280,6 @@ impl Collector {
                 sample.call_on_empty_queue.add(it.call.length());
             }
         }
-        let (round, groups) = (&mut thread.round, &mut self.groups.all);
-        round.own_ns += own_ns;
-        round.has_download |= it.is_download;
-        if it.key.role != Role::Marker {
-            round.command(&it.key, it.device, it.enqueue.ns, groups);
-        }
-        if it.key.waits() {
-            round.wait(position, groups);
-        }
         let enqueue = Enqueue {
             group: position,
             call_ns: it.call.length(),
@@ -303,5 +287,13 @@ impl Collector {
         };
         let (thread, action) = (thread.number, Action::Enqueue(enqueue));
         self.steps.add(it.call.start, Step { thread, action });
+        let turn = Turn::Command {
+            group: position,
+            device: it.device,
+            ns: it.enqueue.ns,
+            is_download: it.is_download,
+            has_record,
+        };
+        self.turn(id, it.call, turn);
     }
 }

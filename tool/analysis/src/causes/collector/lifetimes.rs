@@ -1,6 +1,6 @@
 //! The steps and facts of a process's start, pauses and end, and of its threads' ends.
 
-use super::{Build, Collector, DeviceSample, Process};
+use super::{Build, Collector, DeviceSample, Process, turns};
 use crate::causes::group::Key;
 use crate::causes::step::{Action, ProcessFacts, Step};
 use crate::report::{Cause, Coverage, Parts};
@@ -47,6 +47,7 @@ impl Collector {
                 ..ProcessFacts::default()
             },
             has_edges: source.has_edges(),
+            unordered: turns::launches_graphs(source).then(Default::default),
             is_thinned: !source.has_edges() && definitions.untimed().next().is_some(),
             mean_call_ns: [Cause::Launch, Cause::Transfer]
                 .map(|cause| time[cause].checked_div(calls[cause]).unwrap_or(0)),
@@ -58,6 +59,7 @@ impl Collector {
     pub(super) fn end(&mut self, Context { source, .. }: Context) {
         let threads = Vec::from_iter(self.process.threads.keys().copied());
         threads.into_iter().for_each(|thread| self.flush(thread));
+        self.failure = self.take_unordered_turns().err().or(self.failure.take());
         let has_finished = source.header.has(Fact::Finished);
         let open = source.definitions.open_calls.iter();
         let open_calls = Vec::from_iter(open.filter(|_| !has_finished).map(|call| {
@@ -153,7 +155,9 @@ impl Collector {
         // By clock: its processes' starts, and the last that was heard of any.
         let mut clocks = FxHashMap::<usize, (Vec<u64>, u64)>::default();
         for (facts, machine) in self.facts.processes.iter().zip(&self.steps.of_process) {
-            let (starts, latest) = clocks.entry(self.steps.machines[*machine].clock).or_default();
+            let (starts, latest) = clocks
+                .entry(self.steps.machines[*machine].clock)
+                .or_default();
             starts.push(facts.life.start);
             *latest = facts.life.end.max(*latest);
         }
@@ -169,7 +173,10 @@ impl Collector {
         for (process, (facts, ending)) in processes.enumerate() {
             self.steps.turn_to(process);
             let machine = &self.steps.machines[self.steps.of_process[process]];
-            let ((starts, latest), end) = (&clocks[&machine.clock], machine.period.within(self.window).end);
+            let ((starts, latest), end) = (
+                &clocks[&machine.clock],
+                machine.period.within(self.window).end,
+            );
             let last_heard = facts.life.end.min(end);
             let next = starts.get(starts.partition_point(|it| *it <= last_heard));
             let was_stopped = !(ending.has_finished || ended_well);

@@ -3,8 +3,9 @@
 mod calls;
 mod commands;
 mod lifetimes;
+mod turns;
 
-use super::group::{ENDING, Edit, Group, Groups, LOOP_NS, STARTING};
+use super::group::{ENDING, Edit, Group, Groups, STARTING};
 use super::order::Steps;
 use super::outcome::Outcome;
 use super::ranges::Ranges;
@@ -18,6 +19,7 @@ use lifetimes::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::io;
+use turns::Turn;
 use wavemeter_recording::{Exit, QueueId, TimingCost};
 
 /// Over half a year. A later time comes from a damaged record, and would overflow the sums.
@@ -38,6 +40,8 @@ pub struct Collector {
     skipped_commands: u64,
     lacks_edges: bool,
     has_calls: bool,
+    /// Why some turns could not be sorted.
+    failure: Option<io::Error>,
     process: Process,
 }
 
@@ -57,6 +61,7 @@ struct Process {
     threads: FxHashMap<u32, Thread>,
     queues: FxHashMap<QueueId, QueueState>,
     has_edges: bool,
+    unordered: Option<turns::Unordered>,
     /// Any launch may follow some that have no record, so a late start proves nothing.
     is_thinned: bool,
     /// Stands for the length of a launch call and of a copy call in a recording without edges.
@@ -91,7 +96,7 @@ struct Thread {
     has_new_memory: bool,
     /// The id of its latest call that waited for commands which it did not name.
     implicit: Option<u64>,
-    round: calls::Round,
+    round: turns::Round,
 }
 
 #[derive(Default)]
@@ -133,6 +138,7 @@ impl Collector {
             skipped_commands: 0,
             lacks_edges: false,
             has_calls: false,
+            failure: None,
             process: Process::default(),
         }
     }
@@ -180,8 +186,7 @@ impl Collector {
                 self.flush(skipped.thread);
                 self.process.facts.has_skips = true;
                 self.skipped_commands = self.skipped_commands.saturating_add(skipped.commands);
-                let thread = self.process.thread(skipped.thread, &mut self.facts);
-                (thread.until, thread.skipped_until) = (Some(span.end), span.end);
+                self.turn(skipped.thread, span, Turn::Skipped);
                 self.process.facts.life = self.process.facts.life.reaching(span.end);
                 let share = span.length() as f64 / skipped.span.length().max(1) as f64;
                 let skip = Action::Skip(span.length(), (share * skipped.tracing_ns as f64) as u64);
@@ -249,6 +254,7 @@ impl Collector {
 
     /// Walks the run with these what-ifs.
     pub fn walk(mut self, report: &Report, edits: &[Edit]) -> io::Result<Outcome> {
+        self.failure.take().map_or(Ok(()), Err)?;
         self.window = self.window();
         self.end_processes(report.run.exit == Some(Exit::Code(0)));
         // A run without commands is idle on one device that stands for any.
@@ -323,24 +329,6 @@ impl Process {
                 ..QueueState::default()
             }
         })
-    }
-}
-
-impl Thread {
-    /// Adds a call in `span` to its group, and returns the program's own time before it.
-    #[inline]
-    fn count(&mut self, group: &mut Group, span: Span, began: u64) -> u64 {
-        let own_ns = span.start.saturating_sub(self.until.unwrap_or(began));
-        let until = self.until.unwrap_or(0);
-        self.until = Some(until.max(span.end));
-        group.count += 1;
-        group.call_ns += span.end.saturating_sub(span.start.max(until));
-        group.skipped_call_ns += span.length() * u64::from(span.end <= self.skipped_until);
-        *match own_ns < LOOP_NS {
-            true => &mut group.loop_ns,
-            false => &mut group.own_ns,
-        } += own_ns;
-        own_ns
     }
 }
 

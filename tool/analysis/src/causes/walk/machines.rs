@@ -19,13 +19,18 @@ impl Walk<'_> {
             new().through_part(steps, *number, machines.clone())
         };
         let mut whole = None::<Self>;
-        parallel::in_order(&steps.parts, usize::MAX, walk_part, |(_, machines), part| {
-            match &mut whole {
-                Some(whole) => whole.absorb(part?, &steps.machines[machines.clone()])?,
-                None => whole = Some(part?),
-            }
-            Ok::<_, io::Error>(())
-        })?;
+        parallel::in_order(
+            &steps.parts,
+            usize::MAX,
+            walk_part,
+            |(_, machines), part| {
+                match &mut whole {
+                    Some(whole) => whole.absorb(part?, &steps.machines[machines.clone()])?,
+                    None => whole = Some(part?),
+                }
+                Ok::<_, io::Error>(())
+            },
+        )?;
         let mut whole = whole.expect("there is a machine");
         whole.devices.any_busy.finish()?;
         Ok(whole)
