@@ -82,6 +82,8 @@ pub struct Device {
     pub idle: Parts,
     /// The part of `idle` that lay in short gaps.
     pub in_short_gaps: Parts,
+    /// What its threads did while their launches were only counted.
+    pub skipping: Parts,
     /// The time that is neither known to be busy nor to be idle.
     pub unknown_ns: [u64; Coverage::ALL.len()],
     /// What the latest of that time is, and its position in [`Devices::incomplete`].

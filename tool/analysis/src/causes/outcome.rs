@@ -185,12 +185,7 @@ impl Outcome {
             };
             let (mut its_idle, mut its_unknown) = (device.idle, device.unknown_ns);
             let estimate = (untimed_ns as f64 * share) as u64;
-            let added = place_untimed(
-                estimate,
-                &mut its_unknown,
-                &mut its_idle,
-                &device.in_short_gaps,
-            );
+            let added = place_untimed(estimate, &mut its_unknown, &mut its_idle, device);
             if let Some(shown) = report.devices.get_mut(position) {
                 // Without skipped intervals, nothing says on which device the untimed launches ran.
                 shown.busy_ns = Some(device.busy.ns + added * u64::from(all_sampled > 0));
@@ -283,7 +278,7 @@ impl Outcome {
 /// Takes the estimated time of launches that were only counted out of the intervals where they
 /// lie, and returns how much found room. What is left of the sampled intervals was idle, in the
 /// proportions of the timed bursts.
-fn place_untimed(estimate: u64, unknown_ns: &mut [u64], idle: &mut Parts, bursts: &Parts) -> u64 {
+fn place_untimed(estimate: u64, unknown_ns: &mut [u64], idle: &mut Parts, device: &Device) -> u64 {
     let mut left = estimate;
     for coverage in [Coverage::Sampled, Coverage::Untimed] {
         let taken = left.min(unknown_ns[coverage as usize]);
@@ -291,7 +286,17 @@ fn place_untimed(estimate: u64, unknown_ns: &mut [u64], idle: &mut Parts, bursts
         left -= taken;
     }
     let rest = std::mem::take(&mut unknown_ns[Coverage::Sampled as usize]);
-    let shares = bursts.scaled(rest as f64 / bursts.total().max(1) as f64);
+    let spread = |parts: &Parts, ns: u64| parts.scaled(ns as f64 / parts.total().max(1) as f64);
+    let (mut shares, mut calls) = (spread(&device.in_short_gaps, rest), device.skipping);
+    // The time outside calls was measured in those intervals, and own code cannot have had more.
+    let outside_ns = calls.take(Cause::Program, u64::MAX);
+    let excess_ns = shares[Cause::Program].saturating_sub(outside_ns);
+    shares.take(Cause::Program, excess_ns);
+    if shares[Cause::Transfer] > shares[Cause::Launch] {
+        let enqueuing_ns = calls.take(Cause::Launch, u64::MAX);
+        calls.add(Cause::Transfer, enqueuing_ns);
+    }
+    shares.add_all(&spread(&calls, excess_ns));
     idle.add_all(&shares);
     idle.add(Cause::Launch, rest.saturating_sub(shares.total()));
     // A recording without edges does not say where they lie.

@@ -32,8 +32,7 @@ pub enum Action {
     Signal(u64),
     /// The runtime began an event's callback, which may be what wakes one of the program's threads.
     Callback,
-    /// For so long, the thread's launches were only counted. Our code took the second part of that.
-    Skip(u64, u64),
+    Skip(Skip),
     /// Our code takes `each_ns` of the thread's next `calls`, and `outside_ns` of the time before them.
     Tracing {
         calls: u32,
@@ -62,6 +61,16 @@ pub enum Target {
     Queue(u32),
     /// In a recording without edges: whatever ended while the thread waited.
     Unrecorded,
+}
+
+/// An interval in which a thread's launches were only counted.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Skip {
+    pub ns: u64,
+    /// The parts of it in our code, in waits, and in other calls.
+    pub tracing_ns: u64,
+    pub wait_ns: u64,
+    pub call_ns: u64,
 }
 
 /// A command, with the call that made it.

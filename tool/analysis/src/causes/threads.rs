@@ -54,6 +54,8 @@ pub struct Thread {
     pub sampled: Sampled,
     /// The queue and the subject of its latest command.
     pub latest: Option<(u32, Option<usize>)>,
+    /// Those that it has given commands to.
+    pub devices: Vec<usize>,
     pub pace: Option<Box<Pace>>,
 }
 
@@ -133,6 +135,7 @@ impl Thread {
             tracing: Tracing::default(),
             sampled: Sampled::default(),
             latest: None,
+            devices: Vec::new(),
         }
     }
 }

@@ -35,13 +35,12 @@ fn slow_start(priced: &Priced) -> Option<Finding> {
         is_upper_bound: true,
         ..priced.finding("start-up", message, "")
     };
-    Some(name_functions(
-        finding,
-        held.ns as f64,
-        Blame::StartingUp,
-        priced.report,
-    ))
-    .filter(|it| it.site.is_some())
+    let mut finding = name_functions(finding, held.ns as f64, Blame::StartingUp, priced.report);
+    let functions = priced.report.host.functions.iter();
+    let own = functions.filter(|it| it.blame == Blame::StartingUp);
+    finding.gain_ns = finding.gain_ns.min(own.map(|it| it.ns).sum());
+    (finding.sites.iter_mut()).for_each(|it| it.gain_ns = it.gain_ns.min(finding.gain_ns));
+    finding.site.is_some().then_some(finding)
 }
 
 fn word(priced: &Priced) -> Option<Finding> {

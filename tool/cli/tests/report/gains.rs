@@ -523,6 +523,32 @@ fn the_gpu_that_a_process_waits_for_is_named() {
     );
 }
 
+/// The thread drives two devices, and now and then wakes up late from a wait.
+#[test]
+fn what_a_sampled_run_did_not_time_is_neither_starting_up_nor_more_own_code_than_there_was() {
+    let [whole, sampled] = [1, 5].map(|period| {
+        let found = report(|it| {
+            let queues = [2, 3].map(|node| it.add_queue(node));
+            it.period = period;
+            times(4000, |n| {
+                it.queue = queues[n as usize % 2];
+                it.launch("k", 10);
+                it.finish();
+                it.compute(100);
+                if n % 8 == 0 {
+                    it.call("clFinish", 4 * MS, |_| {});
+                }
+            })
+        });
+        found["time"]["idle_ns"].clone()
+    });
+    for cause in ["startup", "program", "wait"] {
+        let [truth, estimate] = [&whole, &sampled].map(|it| it[cause].as_u64().unwrap());
+        // The run takes 2.5 s.
+        assert!(truth.abs_diff(estimate) < 100_000_000, "{whole} {sampled}");
+    }
+}
+
 #[test]
 fn a_sampled_run_has_the_gains_and_the_breakdown_of_one_that_is_timed_whole() {
     let program = |it: &mut Executor| {

@@ -9,7 +9,7 @@ use super::group::{ENDING, Edit, Group, Groups, STARTING};
 use super::order::Steps;
 use super::outcome::Outcome;
 use super::ranges::Ranges;
-use super::step::{Action, DeviceFacts, Facts, ProcessFacts, QueueFacts, Step, ThreadFacts};
+use super::step::{Action, DeviceFacts, Facts, ProcessFacts, QueueFacts, Skip, Step, ThreadFacts};
 use super::walk::{LATE_NS, Walk};
 use crate::report::{Parts, Report};
 use crate::stats::Durations;
@@ -189,7 +189,13 @@ impl Collector {
                 self.turn(skipped.thread, span, Turn::Skipped);
                 self.process.facts.life = self.process.facts.life.reaching(span.end);
                 let share = span.length() as f64 / skipped.span.length().max(1) as f64;
-                let skip = Action::Skip(span.length(), (share * skipped.tracing_ns as f64) as u64);
+                let part = |ns: u64| (share * ns as f64) as u64;
+                let skip = Action::Skip(Skip {
+                    ns: span.length(),
+                    tracing_ns: part(skipped.tracing_ns),
+                    wait_ns: part(skipped.wait_ns),
+                    call_ns: part(skipped.call_ns - skipped.wait_ns),
+                });
                 self.add(span.start, skipped.thread, skip);
             }
             Event::Tracing(it) => {

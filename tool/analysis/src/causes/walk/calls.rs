@@ -7,7 +7,7 @@ use crate::Span;
 use crate::causes::devices::{SHORT_GAP_NS, Work};
 use crate::causes::group::{Change, LOOP_NS, STARTING};
 use crate::causes::node::Node;
-use crate::causes::step::{DeviceFacts, overlap};
+use crate::causes::step::{DeviceFacts, Skip, overlap};
 use crate::causes::threads::{OpenCall, Position, Thread};
 use crate::report::{Cause, Coverage};
 use wavemeter_recording::Traits;
@@ -245,6 +245,8 @@ impl Walk<'_> {
             self.offer_all(thread, after.start);
             for device in &facts.devices {
                 self.devices.add(Work::unknown(*device, after, coverage));
+                let ns = after.length() * u64::from(coverage == Coverage::Sampled);
+                self.devices.all[*device].skipping.add(Cause::Wait, ns);
             }
         }
     }
@@ -316,8 +318,8 @@ impl Walk<'_> {
         }
     }
 
-    /// `interval` is its length, and how much of that our code took.
-    pub(super) fn skip(&mut self, thread: &mut Thread, time: u64, interval @ (ns, _): (u64, u64)) {
+    pub(super) fn skip(&mut self, thread: &mut Thread, time: u64, skip: Skip) {
+        let interval @ (ns, _) = (skip.ns, skip.tracing_ns);
         if thread
             .open
             .is_some_and(|call| call.waits && call.until > time)
@@ -331,14 +333,20 @@ impl Walk<'_> {
         let communicating_ns = &mut self.spent[process].communicating_ns;
         *communicating_ns = communicating_ns.saturating_add(mpi_ns);
         let queue = thread.latest.map(|(queue, _)| queue as usize);
-        let device = queue.and_then(|it| self.facts.queues[it].device);
-        let devices = &self.facts.processes[process].devices;
-        for device in devices
-            .iter()
-            .filter(|it| device.is_none_or(|own| own == **it))
-        {
+        let devices = match &thread.devices[..] {
+            [] => &self.facts.processes[process].devices,
+            its => its,
+        };
+        for device in devices {
             let work = Work::unknown(*device, Span::lasting(time, ns), Coverage::Sampled);
             self.devices.add(work);
+            let skipping = &mut self.devices.all[*device].skipping;
+            skipping.add(Cause::Wait, skip.wait_ns);
+            skipping.add(Cause::Launch, skip.call_ns);
+            skipping.add(
+                Cause::Program,
+                ns.saturating_sub(skip.wait_ns + skip.call_ns),
+            );
         }
         self.processes[process].doubt = Some(Coverage::Sampled);
 

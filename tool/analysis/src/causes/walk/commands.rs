@@ -142,6 +142,10 @@ impl Walk<'_> {
                 }
             }
         }
+        if thread.latest.is_none_or(|(queue, _)| queue != it.queue) {
+            let device = self.facts.queues[it.queue as usize].device;
+            (thread.devices).extend(device.filter(|it| !thread.devices.contains(it)));
+        }
         thread.latest = Some((it.queue, key.subject));
         if key.role != Role::Marker {
             self.ranges.command(thread.at.thread, it.ns);

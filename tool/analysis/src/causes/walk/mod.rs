@@ -154,7 +154,7 @@ impl<'a> Walk<'a> {
             Action::Enqueue(enqueue) => self.enqueue(thread, time, &enqueue)?,
             Action::Call { group, ns, id } => self.call(thread, time, group, ns, id),
             Action::Signal(event) => self.signal(thread, time, event),
-            Action::Skip(ns, tracing_ns) => self.skip(thread, time, (ns, tracing_ns)),
+            Action::Skip(skip) => self.skip(thread, time, skip),
             Action::Tracing {
                 calls,
                 each_ns,
