@@ -106,22 +106,35 @@ static void *hog(void *nothing) {
     return nothing;
 }
 
-OWN crunch(uint64_t end) {
-    while (now_ns() < end)
-        for (volatile int i = 0; i < 10000; i++) continue;
+static uint64_t cpu_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
-OWN give_way(uint64_t end) {
-    while (now_ns() < end) sched_yield();
+OWN crunch(void) {
+    for (uint64_t start = cpu_ns(); cpu_ns() - start < 20000000;)
+        for (volatile int i = 0; i < 100000; i++) continue;
 }
 
-/* Computes and yields for as long each, on a core that another thread wants too. */
+OWN give_way(void) {
+    for (uint64_t start = now_ns(), count = 0; now_ns() - start < 40000000 || count < 8; count++)
+        sched_yield();
+}
+
+/* Yields and computes in turn, on a core that another thread wants too. Prints the time of each. */
 static void yields(void) {
     stay_on_one_core();
     pthread_t other;
     CHECK(pthread_create(&other, NULL, hog, NULL));
-    give_way(now_ns() + 1000000000);
-    crunch(now_ns() + 1000000000);
+    uint64_t yielding = 0, start = now_ns();
+    while (now_ns() - start < 3000000000) {
+        uint64_t before = now_ns();
+        give_way();
+        yielding += now_ns() - before;
+        crunch();
+    }
+    printf("%lu\n%lu\n", yielding, now_ns() - start - yielding);
     is_over = 1;
     use_device();
 }

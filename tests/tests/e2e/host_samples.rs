@@ -231,11 +231,14 @@ fn a_wait_for_a_core_is_blamed_on_the_function_that_yields() {
     ] {
         let outcome = run.succeed();
         let report = outcome.report();
-        let [all, computing] = ["", "crunch"].map(|it| sum(&report, "idle_ns", it, &[]));
-        assert!(
-            (0.35..0.65).contains(&(computing / all)),
-            "{computing} of {all}; {outcome}"
-        );
+        let times = Vec::from_iter(outcome.stdout.lines().map(|it| it.parse::<f64>().unwrap()));
+        for (function, measured) in [("give_way", times[0]), ("crunch", times[1])] {
+            let sampled = sum(&report, "idle_ns", function, &[]);
+            assert!(
+                (sampled - measured).abs() < (times[0] + times[1]) / 10.0,
+                "{sampled} ns of {function} are sampled; {outcome}"
+            );
+        }
         outcome.assert_stderr("waiting for a core");
     }
 }

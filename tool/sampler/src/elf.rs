@@ -18,6 +18,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use wavemeter_recording::Module;
 
+/// How their names begin.
+const WANTED_EXPORTS: [&str; 3] = ["Py", "_Py", "sched_yield"];
 const MAX_RULES: usize = 16 << 10;
 const BLOCK: u64 = 2048;
 const MAX_BLOCKS: usize = 256;
@@ -57,7 +59,7 @@ pub struct Elf {
     /// What has been read of the file, by its offset in blocks.
     blocks: RefCell<FxHashMap<u64, Vec<u8>>>,
     rules: RefCell<FxHashMap<u64, Option<Rule>>>,
-    python: OnceCell<FxHashMap<Vec<u8>, Range<u64>>>,
+    exports: OnceCell<FxHashMap<Vec<u8>, Range<u64>>>,
 }
 
 impl Elf {
@@ -98,7 +100,7 @@ impl Elf {
             table_at,
             blocks: RefCell::default(),
             rules: RefCell::default(),
-            python: OnceCell::new(),
+            exports: OnceCell::new(),
         }
     }
 
@@ -218,15 +220,15 @@ impl Elf {
         })
     }
 
-    /// The addresses of one of a Python interpreter's exports, if this is one.
-    pub fn python_export(&self, name: &[u8]) -> Option<Range<u64>> {
+    /// The addresses of an export of Python's, or of `sched_yield`.
+    pub fn export(&self, name: &[u8]) -> Option<Range<u64>> {
         let exports = self
-            .python
-            .get_or_init(|| self.python_exports().unwrap_or_default());
+            .exports
+            .get_or_init(|| self.read_exports().unwrap_or_default());
         exports.get(name).cloned()
     }
 
-    fn python_exports(&self) -> Option<FxHashMap<Vec<u8>, Range<u64>>> {
+    fn read_exports(&self) -> Option<FxHashMap<Vec<u8>, Range<u64>>> {
         (!self.segments.is_empty()).then_some(())?;
         let file = ReadCache::new(File::open(&self.path).ok()?);
         let sections = elf::FileHeader64::<Le>::parse(&file)
@@ -239,7 +241,8 @@ impl Elf {
         let defined = symbols.iter().filter(|symbol| !symbol.is_undefined(Le));
         let exports = defined.filter_map(|symbol| {
             let name = names.get(symbol.st_name(Le) as usize..)?;
-            (name.starts_with(b"Py") || name.starts_with(b"_Py")).then_some(())?;
+            let mut wanted = WANTED_EXPORTS.iter();
+            wanted.find(|it| name.starts_with(it.as_bytes()))?;
             let name = std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_bytes();
             let start = symbol.st_value(Le);
             Some((name.into(), start..start.saturating_add(symbol.st_size(Le))))

@@ -5,6 +5,7 @@
 //! and copying all of those would slow the program's creation of threads.
 
 use crate::unwind::Registers;
+use crate::waits::Switches;
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use std::io;
@@ -27,8 +28,9 @@ pub enum Mode {
     Waking,
     /// Once, and that wakes the sampler.
     Single,
-    /// Once, quietly, and the thread's turns on a core are counted until then.
-    Counting,
+    /// Once, when the thread reaches this address, and that wakes the sampler. It takes one of the
+    /// processor's breakpoints, and no signal.
+    At(u64),
 }
 
 impl Mode {
@@ -38,7 +40,7 @@ impl Mode {
     }
 
     pub fn is_once(self) -> bool {
-        matches!(self, Self::Single | Self::Counting)
+        matches!(self, Self::Single | Self::At(_))
     }
 }
 
@@ -47,9 +49,8 @@ pub struct Ring {
     map: MmapRaw,
     pub period: u64,
     pub mode: Mode,
-    /// The turns that began before the first sample, as far as [`Self::take`] has seen.
-    pub turns: u64,
-    has_sample: bool,
+    /// As far as [`Self::take`] has seen. A ring for one sample has none.
+    pub switches: Switches,
     pub sees_kernel: bool,
 }
 
@@ -103,25 +104,30 @@ impl Ring {
         let size = if mode.is_once() { RING / 2 } else { RING };
         let map = MmapOptions::new().len(PAGE + size).map_raw(&event);
         let map = map.map_err(|_| io::ErrorKind::OutOfMemory)?;
-        // SAFETY: neither request takes a pointer.
-        let status = unsafe {
-            match mode.is_once() {
-                true => ioctls::REFRESH(event.as_raw_fd(), 1),
-                false => ioctls::ENABLE(event.as_raw_fd(), 0),
-            }
-        };
-        if status < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(Self {
+        let ring = Self {
             event,
             map,
             period,
             mode,
-            turns: 0,
-            has_sample: false,
+            switches: Switches::default(),
             sees_kernel,
-        })
+        };
+        ring.start().map(|()| ring)
+    }
+
+    /// A ring for one sample can be started again when that has come.
+    pub fn start(&self) -> io::Result<()> {
+        // SAFETY: neither request takes a pointer.
+        let status = unsafe {
+            match self.mode.is_once() {
+                true => ioctls::REFRESH(self.descriptor(), 1),
+                false => ioctls::ENABLE(self.descriptor(), 0),
+            }
+        };
+        match status {
+            ..0 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
     }
 
     /// How often a timer for one sample has interrupted the thread in vain.
@@ -163,12 +169,20 @@ impl Ring {
             while at < head {
                 let header = copy(at, 8);
                 let length = u16::from_le_bytes([header[6], header[7]]).max(8);
-                let flags = u16::from_le_bytes([header[4], header[5]]);
-                let is_turn = u32::from(header[0]) == perf::PERF_RECORD_SWITCH
-                    && u32::from(flags) & perf::PERF_RECORD_MISC_SWITCH_OUT == 0;
-                self.turns += u64::from(is_turn && !self.has_sample);
-                snapshots.extend(Snapshot::parse(copy(at, length.into())));
-                self.has_sample |= !snapshots.is_empty();
+                let flags = u32::from(u16::from_le_bytes([header[4], header[5]]));
+                let record = copy(at, length.into());
+                match (u32::from(header[0]), record.last_chunk()) {
+                    (perf::PERF_RECORD_SWITCH, Some(time)) => {
+                        let time = u64::from_le_bytes(*time);
+                        let is_ready = flags & perf::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT != 0;
+                        match flags & perf::PERF_RECORD_MISC_SWITCH_OUT {
+                            0 => self.switches.arrive(time),
+                            _ => self.switches.leave(time, is_ready),
+                        }
+                    }
+                    (perf::PERF_RECORD_LOST, _) => self.switches.lose(),
+                    _ => snapshots.extend(Snapshot::parse(record)),
+                }
                 at += u64::from(length);
             }
             tail.store(head, Ordering::Release);
@@ -204,6 +218,12 @@ fn open(thread: u32, period: u64, mode: Mode, in_kernel_too: bool) -> io::Result
     event.size = size_of_val(&event) as u32;
     event.type_ = perf::PERF_TYPE_SOFTWARE;
     event.config = perf::PERF_COUNT_SW_CPU_CLOCK.into();
+    if let Mode::At(address) = mode {
+        (event.type_, event.config) = (perf::PERF_TYPE_BREAKPOINT, 0);
+        event.bp_type = perf::HW_BREAKPOINT_X;
+        event.bp_addr = address;
+        event.bp_len = size_of::<libc::c_long>() as u64;
+    }
     event.sample_period = period;
     event.sample_type =
         (perf::PERF_SAMPLE_TIME | perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER)
@@ -211,10 +231,11 @@ fn open(thread: u32, period: u64, mode: Mode, in_kernel_too: bool) -> io::Result
     event.sample_regs_user = REGISTERS;
     event.sample_stack_user = COPIED;
     // The same field counts bytes if there is a watermark.
-    let wakes = matches!(mode, Mode::Waking | Mode::Single);
+    let wakes = mode != Mode::Quiet;
     event.wakeup_events = if wakes { 1 } else { RING as u32 };
     event.set_watermark((!wakes).into());
-    event.set_context_switch((mode == Mode::Counting).into());
+    event.set_context_switch((!mode.is_once()).into());
+    event.set_sample_id_all(1);
     event.clockid = libc::CLOCK_MONOTONIC;
     event.set_use_clockid(1);
     event.set_disabled(1);

@@ -101,14 +101,13 @@ impl Process {
             self.load(task, now, shared);
         }
         let script = self.script(task, now, shared);
-        match native {
-            Some((at, copy)) => self.beneath(script, task, at, copy, now, shared),
-            None => script,
-        }
+        let has_script = !script.is_empty();
+        let native = native.map(|(at, copy)| self.unwind(task, at, copy, has_script, now, shared));
+        native.into_iter().flatten().chain(script).collect()
     }
 
     /// Only Python's frames.
-    pub fn script(&mut self, task: &Task, now: u64, shared: &mut Shared) -> Vec<Frame> {
+    fn script(&mut self, task: &Task, now: u64, shared: &mut Shared) -> Vec<Frame> {
         self.memory.forget();
         let age = self.loaded.saturating_sub(self.found);
         if now - self.loaded > (3 * age).clamp(10 * MS, LONGEST_RELOAD_NS) {
@@ -124,19 +123,17 @@ impl Process {
         script.unwrap_or_default()
     }
 
-    /// The native frames that `script` has called, and then its own.
-    pub fn beneath(
-        &mut self,
-        script: Vec<Frame>,
-        task: &Task,
-        at: Registers,
-        copy: &[u8],
-        now: u64,
-        shared: &mut Shared,
-    ) -> Vec<Frame> {
-        let mut frames = self.unwind(task, at, copy, !script.is_empty(), now, shared);
-        frames.extend(script);
-        frames
+    /// The address of the C library's `sched_yield`.
+    pub fn yield_function(&mut self, task: &Task, shared: &mut Shared) -> Option<u64> {
+        let library = self.code.0.iter_mut().find(|mapping| {
+            let name = mapping.path().file_name().unwrap_or_default();
+            matches!(
+                name.as_encoded_bytes(),
+                [b'l', b'i', b'b', b'c', b'.' | b'-', ..]
+            )
+        });
+        let (file, bias) = library?.file(task.thread, &mut shared.files);
+        Some(file.export(b"sched_yield")?.start.wrapping_add(bias))
     }
 
     fn unwind(

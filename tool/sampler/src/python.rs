@@ -64,16 +64,10 @@ impl Python {
         });
         let (file, bias, evaluator) = candidates.find_map(|mapping| {
             let (file, bias) = mapping.file(pid, files);
-            let evaluator = file.python_export(b"_PyEval_EvalFrameDefault")?;
+            let evaluator = file.export(b"_PyEval_EvalFrameDefault")?;
             Some((file, bias, evaluator))
         })?;
-        let symbol = |name: &CStr| {
-            Some(
-                file.python_export(name.to_bytes())?
-                    .start
-                    .wrapping_add(bias),
-            )
-        };
+        let symbol = |name: &CStr| Some(file.export(name.to_bytes())?.start.wrapping_add(bias));
         let Some((interpreter, runtime)) =
             Interpreter::find(memory, symbol).zip(symbol(c"_PyRuntime"))
         else {

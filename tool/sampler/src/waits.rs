@@ -1,63 +1,103 @@
-//! Finds where a thread waits for a core when it gives the core away, by yielding or by blocking.
+//! Sorts a thread's waits for a core by what led to them.
 //!
 //! A thread is preempted where it spends its CPU time, so those waits go with its samples of
-//! running. But one that yields on a busy machine waits long where it hardly runs. `/proc` gives no
-//! stack for it, so the kernel is asked for a sample just after it has a core again.
+//! running. But it also waits where it hardly runs: after it has been woken, and when it yields.
+//! The kernel marks a yield like a preemption, but one that yields in a loop has very short turns.
 
-use crate::Frame;
-use crate::blocked::Accounts;
-use crate::perf::{Ring, Snapshot};
+use crate::MS;
 
-/// The scheduler lets a thread run for longer than this before another has its turn.
-const SHORT_TURN_NS: u64 = 700_000;
-/// With turns like these, a thread does nothing but give way.
-const EMPTY_TURN_NS: u64 = 100_000;
-/// A shorter wait is one for the sampler, or for a partner on the same core.
-const LONG_WAIT_NS: u64 = 300_000;
+/// The scheduler leaves a thread its core for much longer than this.
+const SHORT_TURN_NS: u64 = MS / 10;
 
-/// Whether the waits in this change of a thread's accounts are mostly of its own making.
-pub fn gives_way(change: Accounts) -> bool {
-    change.running_ns < change.turns * SHORT_TURN_NS
-        && change.descheduled_ns > change.turns * LONG_WAIT_NS
-}
-
-#[derive(Default)]
+/// Some waits, and a moment drawn evenly from all of their time.
+#[derive(Clone, Copy, Default)]
 pub struct Waits {
-    /// Those that no sample stands for yet.
-    pub ns: i64,
-    pub question: Option<Question>,
-    /// When and where the thread was last seen to give way, unless it has stopped since.
-    pub latest: Option<(u64, Vec<Frame>)>,
-}
-
-/// Where is the thread that was ready to run at `time`?
-pub struct Question {
-    pub ring: Ring,
+    pub ns: u64,
     pub time: u64,
-    /// Python's frames, which stand still while it waits.
-    pub script: Vec<Frame>,
 }
 
-pub enum Answer {
-    NotYet,
-    /// It had a core after all.
-    NotWaiting,
-    At(Snapshot),
-    /// It was giving way, in native code that could not be seen.
-    Unseen,
-}
-
-impl Question {
-    /// `change` is that of its accounts since the last look.
-    pub fn answer(&mut self, change: Accounts, is_overdue: bool) -> Answer {
-        let has_moved_on = change.running_ns > change.turns * EMPTY_TURN_NS;
-        match (self.ring.take().pop(), self.ring.turns) {
-            (None, _) if !has_moved_on && !is_overdue => Answer::NotYet,
-            (Some(it), _) if it.time < self.time + LONG_WAIT_NS => Answer::NotWaiting,
-            (_, 0) if has_moved_on => Answer::NotWaiting,
-            // After more turns than one, the sample may be of whatever came next.
-            (Some(it), turns) if turns == 1 || !has_moved_on => Answer::At(it),
-            _ => Answer::Unseen,
+impl Waits {
+    pub fn add(&mut self, other: Self) {
+        self.ns += other.ns;
+        if other.ns > 0 && fastrand::u64(..self.ns) < other.ns {
+            self.time = other.time;
         }
+    }
+}
+
+/// Follows a thread as it leaves a core and gets one again.
+#[derive(Default)]
+pub struct Switches {
+    /// When it last switched, and whether that left it waiting for a core.
+    latest: Option<(u64, bool)>,
+    was_turn_short: bool,
+    /// The wait before this turn, which was a yield after all if the turn is short.
+    doubtful: Waits,
+    /// These three are since the last [`Self::sort`].
+    ready_ns: u64,
+    yielded: Waits,
+    has_woken: bool,
+}
+
+impl Switches {
+    pub fn leave(&mut self, time: u64, is_ready: bool) {
+        let began = self.latest.replace((time, is_ready));
+        let is_short = began.is_some_and(|it| time.saturating_sub(it.0) < SHORT_TURN_NS);
+        self.was_turn_short = is_short && is_ready;
+        let before = std::mem::take(&mut self.doubtful);
+        if self.was_turn_short {
+            self.yielded.add(before);
+        }
+    }
+
+    pub fn arrive(&mut self, time: u64) {
+        match self.latest.replace((time, false)) {
+            Some((left, true)) if left < time => {
+                let (ns, time) = (time - left, fastrand::u64(left..time));
+                self.ready_ns += ns;
+                match self.was_turn_short {
+                    true => self.yielded.add(Waits { ns, time }),
+                    false => self.doubtful = Waits { ns, time },
+                }
+            }
+            Some(_) => self.has_woken = true,
+            None => {}
+        }
+    }
+
+    /// Some switches went unseen.
+    pub fn lose(&mut self) {
+        (self.latest, self.doubtful) = Default::default();
+    }
+
+    /// The scheduler has counted `waited_ns` since the last call. Gives the part of that which
+    /// followed a waking, and the waits that have turned out to be yields.
+    pub fn sort(&mut self, waited_ns: u64) -> (u64, Waits) {
+        let rest_ns = waited_ns.saturating_sub(std::mem::take(&mut self.ready_ns));
+        let woken_ns = rest_ns * u64::from(std::mem::take(&mut self.has_woken));
+        (woken_ns, std::mem::take(&mut self.yielded))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_beside_a_short_turn_are_yields_and_what_the_switches_lack_followed_a_waking() {
+        let (mut switches, mut time) = (Switches::default(), 0);
+        switches.arrive(time);
+        // In microseconds: a turn, and then the time without a core.
+        let preempted = [(3000, 1000, true)];
+        let yields = [(3000, 2000, true), (5, 4000, true)];
+        let blocked = [(3000, 8000, true), (5, 50_000, false)];
+        for (turn, away, is_ready) in [&preempted[..], &yields, &blocked].concat() {
+            switches.leave(time + turn * 1000, is_ready);
+            time += (turn + away) * 1000;
+            switches.arrive(time);
+        }
+        let (woken_ns, yielded) = switches.sort(31 * MS);
+        assert_eq!((woken_ns, yielded.ns), (16 * MS, 6 * MS));
+        assert!((7 * MS..14 * MS).contains(&yielded.time));
     }
 }

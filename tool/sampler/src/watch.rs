@@ -175,9 +175,7 @@ impl Watch {
         let mut dead = Vec::new();
         loop {
             let rings = self.processes.values().flat_map(|(process, threads)| {
-                threads
-                    .values()
-                    .filter_map(|it| Some(it.urgent_ring(process)?.descriptor()))
+                threads.values().flat_map(|it| it.urgent_rings(process))
             });
             let descriptors = [stop.as_raw_fd()].into_iter().chain(rings);
             let mut polled =
@@ -214,13 +212,7 @@ impl Watch {
                     .map(|it| it.fd),
             );
             let is_ready = |fd| polled.iter().any(|it| it.fd == fd);
-            self.look(
-                |process, it| {
-                    it.urgent_ring(process)
-                        .is_some_and(|it| is_ready(it.descriptor()))
-                },
-                false,
-            );
+            self.look(|process, it| it.urgent_rings(process).any(is_ready), false);
         }
     }
 }

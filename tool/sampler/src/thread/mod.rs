@@ -1,32 +1,26 @@
 //! Follows one thread, and shares its time out among the stacks at which it is seen.
 
+mod rings;
+mod yields;
+
 use crate::blocked::{self, Accounts, Doing, Task};
-use crate::budget::Budget;
 use crate::perf::{Mode, Ring};
 use crate::process::{Process, Shared, UNREADABLE};
-use crate::waits::{self, Answer, Question, Waits};
-use crate::{Frame, MS, Note, Sample, StackId, State};
-use std::io::{self, ErrorKind};
+use crate::waits::Waits;
+use crate::{Frame, MS, Sample, StackId, State};
+use rings::period_ns;
+use std::os::fd::RawFd;
+use yields::Trap;
 
 /// The account of a running thread is behind by up to one tick of the kernel.
 const KERNEL_TICK_NS: i64 = 10 * MS as i64;
-/// A thread that has run for this long is worth a ring.
-const WORTH_A_RING_NS: u64 = MS;
 /// Python's frames are read after the kernel's sample. Later than this, they may not belong to it.
 const FRESH_NS: u64 = MS;
 /// After this many intervals of running with no sample, the thread is taken to be in the kernel.
 const SILENT_INTERVALS: i64 = 8;
 
-/// A thread's timer is switched on and off at each turn that it has on a core, which takes 2 µs in
-/// a virtual machine. With more turns a millisecond than this, it has a timer only now and then.
-const MOST_TURNS_A_MS: f64 = 1.0;
-/// Once a thread has had a ring, each of its turns takes 0.2 µs longer for good. With more turns
-/// than this, it is not given its first.
-const MOST_TURNS_FOR_A_FIRST_RING: f64 = 25.0;
 /// A ring for one sample is given up when its timer has so often found the thread in the kernel.
 const MOST_MISSES: u64 = 16;
-/// The kernel's timers for samples are no shorter.
-const SHORTEST_PERIOD_NS: u64 = 10_000;
 
 /// Time that no sample stands for yet. It is negative while an account is behind.
 #[derive(Default)]
@@ -34,6 +28,9 @@ struct Unclaimed {
     running: i64,
     descheduled: i64,
     blocked: i64,
+    /// Waits for a core that followed a waking, and those that followed a yield.
+    woken: i64,
+    yielded: Waits,
 }
 
 /// A thread that has not run since it was last seen.
@@ -54,7 +51,7 @@ pub struct Thread {
     /// The start of the parking in which its children were last listed.
     searched_while: Option<u64>,
     ring: Option<Ring>,
-    waits: Waits,
+    trap: Option<Trap>,
     has_had_ring: bool,
     /// It gets no ring for a single sample before this time.
     rests_until: u64,
@@ -87,7 +84,7 @@ impl Thread {
             parked: None,
             searched_while: None,
             ring: None,
-            waits: Waits::default(),
+            trap: None,
             has_had_ring: false,
             rests_until: 0,
             interrupted_ns: 0,
@@ -100,11 +97,12 @@ impl Thread {
         }
     }
 
-    /// A ring whose samples must be taken as they come, so that Python's frames still match, or so
-    /// that it is closed at once.
-    pub fn urgent_ring(&self, process: &Process) -> Option<&Ring> {
-        (self.ring.as_ref())
-            .filter(|ring| ring.mode == Mode::Single || self.may_run_python(process))
+    /// The rings whose samples must be taken as they come, so that Python's frames still match, or
+    /// so that they are closed at once.
+    pub fn urgent_rings(&self, process: &Process) -> impl Iterator<Item = RawFd> {
+        let is_python = self.may_run_python(process);
+        let rings = self.ring.iter().chain(self.trap.iter().map(|it| &it.ring));
+        (rings.filter(move |it| is_python || it.mode == Mode::Single)).map(Ring::descriptor)
     }
 
     fn may_run_python(&self, process: &Process) -> bool {
@@ -158,10 +156,13 @@ impl Thread {
             self.unclaimed.blocked -= stayed;
             self.store_parked(before + stayed as u64, shared);
         }
-        self.parked = None;
-        self.take_ring(&doing, process, shared);
+        let parked = self.parked.take();
+        self.take_ring(change, &doing, process, shared);
+        if let Some(parked) = parked {
+            self.store_woken(parked.stored, &parked.frames, shared);
+        }
+        self.follow_yields(is_tick, process, shared);
         let is_running = doing == Doing::Running;
-        self.follow_waits(change, is_running, process, shared);
         match doing {
             Doing::Ended => return false,
             Doing::Running if is_tick => self.running_without_sample(process, shared),
@@ -170,9 +171,6 @@ impl Thread {
         }
         if is_tick {
             self.tend_ring(is_running, process, shared);
-            if is_running && waits::gives_way(change) {
-                self.ask(process, shared);
-            }
             let bill = [&mut self.interrupted_ns, &mut self.waited_ns].map(std::mem::take);
             shared.budget.add_thread(bill[0], bill[1]);
         }
@@ -184,10 +182,7 @@ impl Thread {
         let (running, descheduled) = (change.running_ns as i64, change.descheduled_ns as i64);
         self.unclaimed.running += running;
         self.unclaimed.blocked += elapsed - running - descheduled;
-        match waits::gives_way(change) {
-            true => self.waits.ns += descheduled,
-            false => self.unclaimed.descheduled += descheduled,
-        }
+        self.unclaimed.descheduled += descheduled;
         // Nothing is known of a thread before its first turns.
         let weight = match self.turn_ns {
             0 => 1.0,
@@ -204,7 +199,9 @@ impl Thread {
             // Time that is taken from a thread on a busy machine must be waited for again.
             let ready_ns = ready_ns.min(16.0 * running as f64);
             let interrupts = ring.mode.interrupts() * ready_ns / ring.period as f64;
-            self.interrupted_ns += shared.budget.price(interrupts, change.turns);
+            // A breakpoint is switched at each turn too.
+            let turns = change.turns * (1 + u64::from(self.trap.is_some()));
+            self.interrupted_ns += shared.budget.price(interrupts, turns);
         }
     }
 
@@ -256,10 +253,20 @@ impl Thread {
         }
     }
 
-    fn take_ring(&mut self, doing: &Doing, process: &mut Process, shared: &mut Shared) {
+    fn take_ring(
+        &mut self,
+        change: Accounts,
+        doing: &Doing,
+        process: &mut Process,
+        shared: &mut Shared,
+    ) {
         let is_python = self.may_run_python(process);
         let Some(ring) = &mut self.ring else { return };
         let (mut snapshots, period) = (ring.take(), ring.period as i64);
+        let (woken_ns, yielded) = ring.switches.sort(change.descheduled_ns);
+        self.unclaimed.descheduled -= (woken_ns + yielded.ns) as i64;
+        self.unclaimed.woken += woken_ns as i64;
+        self.unclaimed.yielded.add(yielded);
         // A new period starts the timer afresh, which loses least just after a sample.
         let wanted = period_ns(ring.mode, self.core_share, shared);
         let is_off = ring.period.abs_diff(wanted) > ring.period / 4;
@@ -278,7 +285,7 @@ impl Thread {
         let count = snapshots.len() as i64;
         let unseen = self.unclaimed.running - count * period;
         if count > 0 && !sees_kernel && unseen > period && self.was_copying(unseen) {
-            let frames = process.script(&self.task, self.looked, shared);
+            let frames = process.frames(&self.task, None, self.looked, shared);
             self.store_running(self.looked, unseen, State::File, &frames, shared);
         }
         // Samples that were lost or never taken leave more for these to stand for. Less than a
@@ -297,64 +304,12 @@ impl Thread {
         }
     }
 
-    fn ask(&mut self, process: &mut Process, shared: &mut Shared) {
-        if self.waits.ns > shared.interval as i64 && self.waits.question.is_none() {
-            let script = process.script(&self.task, self.looked, shared);
-            match self.open_ring(SHORTEST_PERIOD_NS, Mode::Counting, process, shared) {
-                Some(ring) => {
-                    let time = crate::now();
-                    self.waits.question = Some(Question { ring, time, script });
-                }
-                None => self.store_waits(self.looked, script, shared),
-            }
+    /// The waits that follow a waking go with the places at which the thread is seen blocked.
+    fn store_woken(&mut self, time: u64, frames: &[Frame], shared: &mut Shared) {
+        if self.unclaimed.woken > shared.interval as i64 / 8 {
+            let ns = std::mem::take(&mut self.unclaimed.woken);
+            self.store(time, ns, State::Descheduled, frames, shared);
         }
-    }
-
-    fn follow_waits(
-        &mut self,
-        change: Accounts,
-        is_running: bool,
-        process: &mut Process,
-        shared: &mut Shared,
-    ) {
-        if let Some(mut question) = self.waits.question.take() {
-            let is_overdue = self.waits.ns > SILENT_INTERVALS * shared.interval as i64;
-            match question.answer(change, is_overdue || !is_running) {
-                Answer::NotYet => return self.waits.question = Some(question),
-                Answer::NotWaiting => {}
-                Answer::At(snapshot) => {
-                    let (at, copy, script) =
-                        (snapshot.registers, snapshot.stack(), question.script);
-                    process.memory.forget();
-                    let frames = process.beneath(script, &self.task, at, copy, self.looked, shared);
-                    self.store_waits(question.time, frames, shared);
-                }
-                Answer::Unseen => self.store_waits(question.time, question.script, shared),
-            }
-            self.close(Some(question.ring), shared);
-        }
-        // It has stopped giving way. What is left belongs to where it last did.
-        if change.running_ns > 0 && !waits::gives_way(change) {
-            match self.waits.latest.take() {
-                Some((time, frames)) => self.store_waits(time, frames, shared),
-                None if self.waits.ns < shared.interval as i64 => {
-                    self.unclaimed.descheduled += std::mem::take(&mut self.waits.ns);
-                }
-                None => {}
-            }
-            self.waits.latest = None;
-        }
-    }
-
-    /// Without `frames`, it is taken to be where it last was, if it has been giving way since.
-    fn store_waits(&mut self, time: u64, frames: Vec<Frame>, shared: &mut Shared) {
-        let frames = match self.waits.latest.take() {
-            Some((_, latest)) if frames.is_empty() => latest,
-            _ => frames,
-        };
-        let ns = std::mem::take(&mut self.waits.ns);
-        self.store(time, ns, State::Descheduled, &frames, shared);
-        self.waits.latest = Some((time, frames));
     }
 
     /// Without a ring, or while the thread is in the kernel, only Python's frames can be had.
@@ -362,7 +317,7 @@ impl Thread {
         let (ns, mut state) = (self.unclaimed.running, State::Running);
         let period = match self.ring.is_some() || self.may_have_ring(shared) {
             true if self.switches_often() => (self.single_ns(shared) + shared.interval) as i64,
-            true => shared.interval as i64,
+            true => (self.ring.as_ref().map_or(0, |it| it.period)).max(shared.interval) as i64,
             false => 0,
         };
         if ns <= 2 * period {
@@ -396,8 +351,7 @@ impl Thread {
             let ns = std::mem::take(&mut self.unclaimed.blocked);
             self.unclaimed.blocked = ns.min(0);
             self.store(self.looked, ns, state, &frames, shared);
-            let waited = std::mem::take(&mut self.waits).ns;
-            self.store(self.looked, waited, State::Descheduled, &frames, shared);
+            self.store_woken(self.looked, &frames, shared);
             self.parked = Some(Parked {
                 since: self.looked,
                 stored: self.looked,
@@ -407,125 +361,10 @@ impl Thread {
         }
     }
 
-    fn switches_often(&self) -> bool {
-        self.turns_a_ms > MOST_TURNS_A_MS
-    }
-
-    /// How long it runs for each single sample. Until the ring is closed, each turn costs a little.
-    fn single_ns(&self, shared: &Shared) -> u64 {
-        (2 * shared.interval).max((self.turns_a_ms.min(200.0) * MS as f64) as u64)
-    }
-
-    /// A thread that switches often has a ring only for one sample at a time, which comes at a
-    /// random moment within its next few turns. Asked of a blocked thread, that would always show
-    /// the code that follows its waking.
-    fn tend_ring(&mut self, is_running: bool, process: &Process, shared: &mut Shared) {
-        let mode = match self.switches_often() {
-            true => Mode::Single,
-            false if self.may_run_python(process) => Mode::Waking,
-            false => Mode::Quiet,
-        };
-        let (period, worth_ns) = match mode {
-            Mode::Single => (
-                2 * SHORTEST_PERIOD_NS + fastrand::u64(..=(4 * self.turn_ns).min(MS)),
-                self.single_ns(shared),
-            ),
-            _ => (period_ns(mode, self.core_share, shared), WORTH_A_RING_NS),
-        };
-        // A thread may run Python only now and then.
-        let fits = |its| its == mode || (its, mode) == (Mode::Waking, Mode::Quiet);
-        if self.ring.as_ref().is_some_and(|ring| !fits(ring.mode)) {
-            self.close_ring(shared);
-        }
-        let is_due = self.ring.is_none() && self.unclaimed.running > worth_ns as i64;
-        if is_due && (is_running || mode != Mode::Single) {
-            self.ring = self.open_ring(period, mode, process, shared);
-        }
-    }
-
-    fn may_have_ring(&self, shared: &Shared) -> bool {
-        let is_cheap = self.has_had_ring || self.turns_a_ms < MOST_TURNS_FOR_A_FIRST_RING;
-        is_cheap && shared.spare_rings > 0 && !shared.is_perf_refused
-    }
-
-    fn open_ring(
-        &mut self,
-        period: u64,
-        mode: Mode,
-        process: &Process,
-        shared: &mut Shared,
-    ) -> Option<Ring> {
-        if !self.may_have_ring(shared) || mode.is_once() && self.looked < self.rests_until {
-            return None;
-        }
-        let least_period = 3 * shared.budget.interrupt_ns;
-        let ring = Ring::open(self.task.thread, period, least_period, mode);
-        let ring = ring.map_err(|error| refused(&error, &self.task, process, shared));
-        let ring = ring.ok()?;
-        shared.spare_rings -= 1;
-        self.has_had_ring = true;
-        // To open, start and close a ring each interrupts a running thread, though briefly.
-        self.interrupted_ns += shared.budget.price(1.0, 0);
-        Some(ring)
-    }
-
-    fn close_ring(&mut self, shared: &mut Shared) {
-        let ring = self.ring.take();
-        self.close(ring, shared);
-    }
-
-    fn close(&mut self, ring: Option<Ring>, shared: &mut Shared) {
-        let Some(ring) = ring else { return };
-        shared.spare_rings += 1;
-        if ring.mode.is_once() {
-            // Only this thread's samples become rarer for its misses, which find the caches warm.
-            let misses = ring.misses();
-            self.rests_until =
-                self.looked + Budget::time_to_afford(misses * shared.budget.interrupt_ns);
-            self.interrupted_ns += shared.budget.price(Mode::Single.interrupts(), 0);
-        }
-    }
-
     /// Stores what is pending, and gives the ring back.
     pub fn finish(&mut self, shared: &mut Shared) {
         self.store_parked(self.looked, shared);
         self.close_ring(shared);
-        let ring = self.waits.question.take().map(|it| it.ring);
-        self.close(ring, shared);
+        shared.spare_rings += usize::from(self.trap.take().is_some());
     }
-}
-
-/// A ring counts only the time on a core. With a part of one, a thread still gets a sample in each
-/// interval, as far as it can afford the interrupts.
-fn period_ns(mode: Mode, core_share: f64, shared: &Shared) -> u64 {
-    let affordable = Budget::time_to_afford(shared.budget.price(mode.interrupts(), 0));
-    let wanted = (shared.interval as f64 * core_share) as u64;
-    wanted.max(affordable).min(shared.interval)
-}
-
-fn refused(error: &io::Error, task: &Task, process: &Process, shared: &mut Shared) {
-    if task.letter().is_none() {
-        return;
-    }
-    if error.kind() == ErrorKind::OutOfMemory {
-        shared.spare_rings = 0;
-        let text = "some threads' host samples lack native stacks, as too little memory may be \
-            locked. Raise `ulimit -l`";
-        return process.note(text, shared);
-    }
-    // If we may sample ourselves, the fault lies with this one process, as with one of root's.
-    if Ring::open(0, shared.interval, 0, Mode::Single).is_ok() {
-        return process.note(UNREADABLE, shared);
-    }
-    shared.is_perf_refused = true;
-    let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-    let remedy = match paranoia.ok().and_then(|it| it.trim().parse::<i32>().ok()) {
-        None => "This kernel has no perf_event".into(),
-        Some(level @ 3..) => format!("Lower kernel.perf_event_paranoid from {level} to 2"),
-        Some(_) => "Allow perf_event_open, as with Docker's --cap-add PERFMON".into(),
-    };
-    let text = format!(
-        "host samples lack the native stacks of running threads, as perf_event was refused. {remedy}"
-    );
-    shared.writer.note(Note { pid: None, text });
 }
