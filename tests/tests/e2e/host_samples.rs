@@ -77,7 +77,7 @@ fn finding<'a>(report: &'a Report, code: &str) -> &'a Value {
 #[test]
 fn planted_times_in_cpp_are_found_by_an_ordinary_user_and_bystanders_are_not_blamed() {
     // The program is a child of a shell, and fails if a call of its is interrupted.
-    let run = unprivileged(&[]).args(["sh", "-c", "\"$0\" 1 500; exit $?"]);
+    let run = unprivileged(&[]).args(["sh", "-c", "\"$0\" 1 1000; exit $?"]);
     let outcome = run.arg(planted("-O2")).succeed();
     let report = outcome.report();
     for times in measured_and_sampled(&outcome, &report) {
@@ -85,7 +85,7 @@ fn planted_times_in_cpp_are_found_by_an_ordinary_user_and_bystanders_are_not_bla
     }
     for bystander in ["bystander", "serve"] {
         assert_eq!(sum(&report, "idle_ns", bystander, &[]), 0.0);
-        assert!(sum(&report, "busy_ns", bystander, &[]) > 2000.0 * MS);
+        assert!(sum(&report, "busy_ns", bystander, &[]) > 4000.0 * MS);
     }
     assert!(report.warnings.is_empty(), "{:?}", report.warnings);
     let gap = finding(&report, "idle-gap");
@@ -145,7 +145,7 @@ fn planted_script() -> [PathBuf; 3] {
     [
         python(),
         repository("tests/programs/host/planted.py"),
-        "500".into(),
+        "1000".into(),
     ]
 }
 

@@ -36,12 +36,24 @@ pub struct Switches {
     /// These three are since the last [`Self::sort`].
     ready_ns: u64,
     yielded: Waits,
-    has_woken: bool,
+    /// When it first had a core again after being blocked.
+    woke: Option<u64>,
+    /// When it blocked, if it has had no core since.
+    pub blocked: Option<u64>,
+}
+
+/// The waits between two looks that were not preemptions.
+pub struct Sorted {
+    pub yielded: Waits,
+    pub woken_ns: u64,
+    /// When the first block ended, if all of `woken_ns` followed that.
+    pub woke: Option<u64>,
 }
 
 impl Switches {
     pub fn leave(&mut self, time: u64, is_ready: bool) {
         let began = self.latest.replace((time, is_ready));
+        self.blocked = Some(time).filter(|_| !is_ready);
         let is_short = began.is_some_and(|it| time.saturating_sub(it.0) < SHORT_TURN_NS);
         self.was_turn_short = is_short && is_ready;
         let before = std::mem::take(&mut self.doubtful);
@@ -51,6 +63,7 @@ impl Switches {
     }
 
     pub fn arrive(&mut self, time: u64) {
+        self.blocked = None;
         match self.latest.replace((time, false)) {
             Some((left, true)) if left < time => {
                 let (ns, time) = (time - left, fastrand::u64(left..time));
@@ -60,22 +73,24 @@ impl Switches {
                     false => self.doubtful = Waits { ns, time },
                 }
             }
-            Some(_) => self.has_woken = true,
+            Some(_) => self.woke = self.woke.or(Some(time)),
             None => {}
         }
     }
 
     /// Some switches went unseen.
     pub fn lose(&mut self) {
-        (self.latest, self.doubtful) = Default::default();
+        (self.latest, self.doubtful, self.blocked) = Default::default();
     }
 
-    /// The scheduler has counted `waited_ns` since the last call. Gives the part of that which
-    /// followed a waking, and the waits that have turned out to be yields.
-    pub fn sort(&mut self, waited_ns: u64) -> (u64, Waits) {
+    /// The scheduler has counted `waited_ns` since the last call.
+    pub fn sort(&mut self, waited_ns: u64) -> Sorted {
         let rest_ns = waited_ns.saturating_sub(std::mem::take(&mut self.ready_ns));
-        let woken_ns = rest_ns * u64::from(std::mem::take(&mut self.has_woken));
-        (woken_ns, std::mem::take(&mut self.yielded))
+        Sorted {
+            yielded: std::mem::take(&mut self.yielded),
+            woken_ns: self.woke.map_or(0, |_| rest_ns),
+            woke: self.woke.take().map(|it| it.saturating_sub(rest_ns)),
+        }
     }
 }
 
@@ -96,8 +111,9 @@ mod tests {
             time += (turn + away) * 1000;
             switches.arrive(time);
         }
-        let (woken_ns, yielded) = switches.sort(31 * MS);
-        assert_eq!((woken_ns, yielded.ns), (16 * MS, 6 * MS));
-        assert!((7 * MS..14 * MS).contains(&yielded.time));
+        let sorted = switches.sort(31 * MS);
+        assert_eq!((sorted.woken_ns, sorted.yielded.ns), (16 * MS, 6 * MS));
+        assert!((7 * MS..14 * MS).contains(&sorted.yielded.time));
+        assert_eq!(sorted.woke, Some(time - 16 * MS));
     }
 }

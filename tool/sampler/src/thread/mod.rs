@@ -40,6 +40,18 @@ struct Parked {
     stored: u64,
     state: State,
     frames: Vec<Frame>,
+    /// When it blocked, if that is known.
+    began: Option<u64>,
+    /// The time that its first sample stands for, until that is stored.
+    first_ns: Option<i64>,
+}
+
+impl Parked {
+    /// Its start, if a block that lasts until then could not have been missed. It then counts with
+    /// its true length, while a shorter one also stands for its like that were missed.
+    fn certain_from(&self, until: u64, shared: &Shared) -> Option<u64> {
+        (self.began).filter(|it| until.saturating_sub(*it) > shared.interval / 2 * 3)
+    }
 }
 
 pub struct Thread {
@@ -127,13 +139,12 @@ impl Thread {
         let (accounts, now) = (self.task.accounts(), crate::now());
         let before = std::mem::replace(&mut self.looked, now);
         let earlier = std::mem::replace(&mut self.accounts, accounts);
-        if let Some(parked) = &self.parked
-            && accounts.is_some()
-            && accounts == earlier
-        {
+        let has_stayed = accounts.is_some() && accounts == earlier;
+        if let Some(mut parked) = self.parked.take_if(|_| has_stayed) {
             if now - parked.stored > ((now - parked.since) / 4).max(250 * MS) {
-                self.store_parked(now, shared);
+                self.store_parked(&mut parked, now, true, shared);
             }
+            self.parked = Some(parked);
             return true;
         }
         let (doing, refusal) = self.task.doing();
@@ -149,18 +160,8 @@ impl Thread {
             },
         };
         self.account(change, elapsed, shared);
-        if self.parked.as_ref().is_some_and(|it| it.since < before) {
-            // It woke at some time since the last look. If it is blocked again, we cannot tell when.
-            let blocked = self.unclaimed.blocked.clamp(0, elapsed);
-            let stayed = blocked / if doing == Doing::Running { 1 } else { 2 };
-            self.unclaimed.blocked -= stayed;
-            self.store_parked(before + stayed as u64, shared);
-        }
-        let parked = self.parked.take();
-        self.take_ring(change, &doing, process, shared);
-        if let Some(parked) = parked {
-            self.store_woken(parked.stored, &parked.frames, shared);
-        }
+        let woke = self.take_ring(change, &doing, process, shared);
+        self.unpark(before, woke, &doing, shared);
         self.follow_yields(is_tick, process, shared);
         let is_running = doing == Doing::Running;
         match doing {
@@ -225,13 +226,38 @@ impl Thread {
         }
     }
 
-    fn store_parked(&mut self, until: u64, shared: &mut Shared) {
-        if let Some(parked) = self.parked.as_ref().filter(|it| it.stored < until) {
+    /// `is_exact` says that it is known to have been blocked until then.
+    fn store_parked(&self, parked: &mut Parked, until: u64, is_exact: bool, shared: &mut Shared) {
+        match (parked.first_ns.take(), parked.certain_from(until, shared)) {
+            (Some(_), Some(began)) if is_exact => parked.stored = began,
+            (Some(ns), _) => self.store(parked.since, ns, parked.state, &parked.frames, shared),
+            (None, _) => {}
+        }
+        if parked.stored < until {
             let mut sample = self.sample(until, until - parked.stored, parked.state);
             sample.is_steady = true;
             shared.writer.add(sample, &parked.frames);
+            parked.stored = until;
         }
-        self.parked.iter_mut().for_each(|it| it.stored = until);
+    }
+
+    /// It has woken since the look at `before`. Only a ring can tell when; without that, the time
+    /// in which it was blocked is halved between this block and the next.
+    fn unpark(&mut self, before: u64, woke: Option<u64>, doing: &Doing, shared: &mut Shared) {
+        let Some(mut parked) = self.parked.take() else {
+            return;
+        };
+        let blocked = (self.unclaimed.blocked).clamp(0, (self.looked - before) as i64);
+        let mut stayed = blocked / if *doing == Doing::Running { 1 } else { 2 };
+        self.unclaimed.blocked -= stayed;
+        // A block that was seen only once may have been far shorter, and is not spread over time.
+        if let Some(ns) = parked.first_ns.as_mut().filter(|_| parked.since == before) {
+            *ns += std::mem::take(&mut stayed);
+        }
+        let woke = woke.filter(|it| parked.certain_from(*it, shared).is_some());
+        let until = woke.unwrap_or(before + stayed as u64);
+        self.store_parked(&mut parked, until, woke.is_some(), shared);
+        self.store_woken(parked.stored, &parked.frames, shared);
     }
 
     /// Stores `ns` of running, and the time that the thread has waited for a core in order to.
@@ -253,20 +279,21 @@ impl Thread {
         }
     }
 
+    /// Gives [`Sorted::woke`](crate::waits::Sorted::woke).
     fn take_ring(
         &mut self,
         change: Accounts,
         doing: &Doing,
         process: &mut Process,
         shared: &mut Shared,
-    ) {
+    ) -> Option<u64> {
         let is_python = self.may_run_python(process);
-        let Some(ring) = &mut self.ring else { return };
+        let ring = self.ring.as_mut()?;
         let (mut snapshots, period) = (ring.take(), ring.period as i64);
-        let (woken_ns, yielded) = ring.switches.sort(change.descheduled_ns);
-        self.unclaimed.descheduled -= (woken_ns + yielded.ns) as i64;
-        self.unclaimed.woken += woken_ns as i64;
-        self.unclaimed.yielded.add(yielded);
+        let waits = ring.switches.sort(change.descheduled_ns);
+        self.unclaimed.descheduled -= (waits.woken_ns + waits.yielded.ns) as i64;
+        self.unclaimed.woken += waits.woken_ns as i64;
+        self.unclaimed.yielded.add(waits.yielded);
         // A new period starts the timer afresh, which loses least just after a sample.
         let wanted = period_ns(ring.mode, self.core_share, shared);
         let is_off = ring.period.abs_diff(wanted) > ring.period / 4;
@@ -302,6 +329,7 @@ impl Thread {
         if is_spent {
             self.close_ring(shared);
         }
+        waits.woke
     }
 
     /// The waits that follow a waking go with the places at which the thread is seen blocked.
@@ -350,20 +378,23 @@ impl Thread {
         if has_stayed {
             let ns = std::mem::take(&mut self.unclaimed.blocked);
             self.unclaimed.blocked = ns.min(0);
-            self.store(self.looked, ns, state, &frames, shared);
             self.store_woken(self.looked, &frames, shared);
             self.parked = Some(Parked {
                 since: self.looked,
                 stored: self.looked,
                 state,
                 frames,
+                began: (self.accounts.and(self.ring.as_ref())).and_then(|it| it.switches.blocked),
+                first_ns: Some(ns),
             });
         }
     }
 
     /// Stores what is pending, and gives the ring back.
     pub fn finish(&mut self, shared: &mut Shared) {
-        self.store_parked(self.looked, shared);
+        if let Some(mut parked) = self.parked.take() {
+            self.store_parked(&mut parked, self.looked, true, shared);
+        }
         self.close_ring(shared);
         shared.spare_rings += usize::from(self.trap.take().is_some());
     }
