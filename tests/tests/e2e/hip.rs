@@ -84,6 +84,10 @@ fn copies_have_the_direction_and_size_that_the_program_asked_for() {
                 "{kind} on {stack}"
             );
         }
+        // Its call neither blocks nor uses pageable memory, and so has no record.
+        let mut all = report.json["copies"].as_array().unwrap().iter();
+        let within = all.find(|it| it["kind"] == "CopyDeviceToDevice").unwrap();
+        assert_eq!(within["site"]["function"], "(anonymous namespace)::copies");
     }
 }
 

@@ -339,7 +339,7 @@ pub unsafe fn begin(hip: &'static HipTracer, api: u32, trace_data: *mut c_void) 
             thread.expect(api.creates);
         }
         call.begin_full(timed, correlation, other_tool);
-        if let (Role::Launch(_), Some(timed)) = (api.role, &call.timed)
+        if let (Role::Launch(_) | Role::Copy(_), Some(timed)) = (api.role, &call.timed)
             && !timed.caller.is_skipping()
         {
             call.site = timed.caller.site();
