@@ -16,6 +16,8 @@ pub use guard::{guard, prepare_guards};
 pub use loaded::{Loaded, global_definition, global_symbol, next_definition};
 pub use module::Mapped;
 pub use object::{Object, Reference, find_object, with_objects};
-pub use thread::{ThreadClock, forget_threads, outlived_the_program, spawn, thread_id};
+pub use thread::{
+    ThreadClock, forget_threads, others_system_ns, outlived_the_program, spawn, thread_id,
+};
 pub use walks::watch_forks;
 pub use wavemeter_recording::say;

@@ -11,6 +11,7 @@ static OURS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static THREAD_ID: Cell<u32> = const { Cell::new(0) };
+    static OTHERS_SYSTEM_NS: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
 /// The kernel's id of the calling thread, without a system call.
@@ -46,9 +47,28 @@ impl ThreadClock {
     }
 }
 
+/// The system time that all other threads have used since this one last asked; 0 at first.
+pub fn others_system_ns() -> u64 {
+    let [all, own] = [libc::RUSAGE_SELF, libc::RUSAGE_THREAD].map(|whose| {
+        // SAFETY: the struct is plain data, and the pointer is to a live local.
+        let time = unsafe {
+            let mut usage = std::mem::zeroed();
+            libc::getrusage(whose, &mut usage);
+            usage.ru_stime
+        };
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000
+    });
+    let now = all.saturating_sub(own);
+    let before = OTHERS_SYSTEM_NS.get().unwrap_or(now);
+    // The kernel splits CPU time by its ticks, so the difference can step back.
+    OTHERS_SYSTEM_NS.set(Some(now.max(before)));
+    now.saturating_sub(before)
+}
+
 /// The one thread of a forked child has a new id, and is not one of ours.
 pub fn forget_threads() {
     THREAD_ID.set(0);
+    OTHERS_SYSTEM_NS.set(None);
     OURS.store(0, Relaxed);
 }
 

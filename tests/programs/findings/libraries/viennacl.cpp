@@ -1,7 +1,5 @@
 #include "common.h"
 #define VIENNACL_WITH_OPENCL
-#include <viennacl/linalg/norm_2.hpp>
-#include <viennacl/scalar.hpp>
 #include <viennacl/vector.hpp>
 
 using Vector = viennacl::vector<float>;
@@ -21,14 +19,12 @@ static void write_each_element() {
     viennacl::backend::finish();
 }
 
-// An iteration tests for convergence at every step. The fix tests at every hundredth.
-static void read_each_residual() {
-    Vector x = ones(is_gpu ? 1 << 22 : 1 << 12), b = x;
-    viennacl::scalar<float> residual = 0;
-    for (int step = 0; step < 8000; step++) {
+// An iteration looks at one element after every step. The fix looks after every hundredth.
+static void read_after_each_step() {
+    Vector x = ones(is_gpu ? 1 << 20 : 1 << 12), b = x;
+    for (int step = 0; step < 30000; step++) {
         x = 0.5f * x + 0.25f * b;
-        residual = viennacl::linalg::norm_2(x);
-        if ((!fixed || step % 100 == 0) && float(residual) < 1e-9f) break;
+        if ((!fixed || step % 100 == 0) && float(x[0]) < 0) break;
     }
     viennacl::backend::finish();
 }
@@ -45,7 +41,7 @@ static void make_a_temporary() {
 
 int main(int argc, char **argv) {
     static const scenario cases[] = {{"tiny-transfers", write_each_element},
-                                     {"wait-per-launch", read_each_residual},
+                                     {"wait-per-launch", read_after_each_step},
                                      {"allocation-churn/gpu", make_a_temporary},
                                      {nullptr, nullptr}};
     return run_case(cases, argc, argv);

@@ -12,10 +12,6 @@ const LEAST_CYCLES: u64 = 8;
 /// So many allocations that are never freed make a leak: amid the launches, or with hardly any.
 const LEFT_WHILE_WORKING: u64 = 16;
 const LEFT_WITHOUT_WORK: u64 = 64;
-/// From this size on, the C library maps new pages for an allocation, and unmaps them when it is freed.
-const MAPPED_BYTES: u64 = 128 << 10;
-/// Faulting a page in and zeroing it takes about this many times as long as unmapping it.
-const FAULT_TO_UNMAP: f64 = 15.0;
 
 /// Removes the calls that remake something in a loop, and those that end it. The code around them stays.
 fn cycles(groups: &[Group], makes: Traits, ends: Traits) -> Vec<Part> {
@@ -61,7 +57,7 @@ pub fn remade_beside(parts: &[Part], groups: &[Group]) -> Vec<Part> {
     remade
 }
 
-pub fn allocation_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
+pub fn allocation_churn(report: &Report, groups: &[Group]) -> Vec<Proposal> {
     let mut parts = cycles(groups, Traits::ALLOCATES, Traits::FREES);
     let calls = parts.iter().map(|part| &groups[part.group]);
     let Some(site) = calls
@@ -72,12 +68,15 @@ pub fn allocation_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
         return Vec::new();
     };
     // A runtime puts off most of an allocation until a command uses it. On a CPU the pages then
-    // fault in, inside that command. Quick frees show that they were reused or never touched.
-    let unmaps =
-        calls.filter(|it| it.key.has(Traits::FREES) && it.bytes / it.count >= MAPPED_BYTES);
-    let faults_ns = FAULT_TO_UNMAP * unmaps.map(|it| it.call_ns as f64).sum::<f64>();
+    // fault in, inside that command: on all cores in a kernel, and on one in a copy.
+    let faults_ns = calls.map(|it| it.others_system_ns as f64).sum::<f64>();
+    let cores = |it: &Group| {
+        let device = it.key.device.filter(|_| it.key.role == Role::Kernel);
+        device.and_then(|it| report.index.devices[it].device.property("compute_units"))
+    };
     let users = groups.iter().filter(|it| it.key.uses_new_memory);
-    let using_ns = users.map(|it| it.device_ns as f64).sum::<f64>();
+    let using_ns = users.map(|it| it.device_ns as f64 * cores(it).unwrap_or(1) as f64);
+    let fault_share = (faults_ns / using_ns.sum::<f64>().max(1.0)).min(1.0);
     let others = groups
         .iter()
         .filter(|it| it.key.subject.is_some() && !it.key.uses_new_memory)
@@ -89,17 +88,12 @@ pub fn allocation_churn(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     };
     let call_ns = least(|it| Some(it.call_ns as f64 / it.count as f64));
     let delay_ns = least(|it| Some(it.delay_ns as f64 / it.count as f64)).max(call_ns);
-    let byte_ns = least(|it| {
-        let is_large = it.key.role == Role::Copy && !it.key.is_tiny && it.bytes > 0;
-        is_large.then(|| it.device_ns as f64 / it.bytes as f64)
-    });
     // The share of a first use that goes is what it takes beyond what other commands take.
     let beyond = |usual_ns: f64, ns: u64| (1.0 - usual_ns / ns.max(1) as f64).max(0.0);
     let first_uses = select(groups, |it| {
         it.key.uses_new_memory.then(|| match it.key.is_on_cpu {
             true => Change {
-                device: beyond(byte_ns * it.bytes as f64, it.device_ns)
-                    .min(faults_ns / using_ns.max(1.0)),
+                device: fault_share,
                 ..Change::default()
             },
             false => Change {

@@ -10,8 +10,21 @@ use wavemeter_recording::{CallDetail, Device, Kind, Traits};
 const BYTES: u64 = 16 << 20;
 
 fn allocate(it: &mut Executor, id: u64) {
+    allocate_after_faults(it, id, 0);
+}
+
+fn allocate_after_faults(it: &mut Executor, id: u64, system_us: u64) {
     it.line(1).call("clCreateBuffer", 1, |it| {
-        (it.traits, it.subject, it.bytes) = (Traits::ALLOCATES, id, BYTES)
+        (it.traits, it.subject, it.bytes) = (Traits::ALLOCATES, id, BYTES);
+        it.others_system_ns = 1000 * system_us;
+    });
+}
+
+fn use_four_cores(it: &mut Executor) {
+    it.queue = it.add_queue_on(&Device {
+        arch: CPU_ARCH.into(),
+        properties: [("compute_units".into(), 4)].into(),
+        ..Device::default()
     });
 }
 
@@ -30,6 +43,18 @@ fn a_free_that_waits_for_a_kernel_makes_it_critical() {
     });
     assert_eq!(codes(&found), ["hot-kernel"]);
     assert_eq!(found["kernels"][0]["critical_ns"], 100_000_000);
+}
+
+#[test]
+fn so_does_one_that_waits_for_a_short_kernel() {
+    let found = report(|it| {
+        for id in 1..=100 {
+            allocate(it, id);
+            it.launch("k", 60);
+            free(it, id, it.backlog() + 10);
+        }
+    });
+    assert_eq!(found["kernels"][0]["critical_ns"], 6_000_000);
 }
 
 #[test]
@@ -55,16 +80,34 @@ fn a_launch_that_allocates_and_so_puts_the_devices_clock_behind() {
 }
 
 #[test]
+fn a_kernel_that_faults_pages_in_on_all_cores_gains_the_system_time_of_one() {
+    // The length of a free says nothing of the faults: the runtime may unmap on a thread of its own.
+    for (faults, freeing) in [(20 * MS, 5 * MS), (80 * MS, 5 * MS), (40 * MS, 1)] {
+        assert_gain("allocation-churn", |it, fixed| {
+            use_four_cores(it);
+            for id in 1..=20 {
+                let is_new = !fixed || id == 1;
+                if is_new {
+                    allocate_after_faults(it, id, 4 * faults);
+                }
+                it.line(3).launch("k", 17 * MS + faults * u64::from(is_new));
+                it.finish();
+                if !fixed {
+                    free(it, id, freeing);
+                }
+            }
+        });
+    }
+}
+
+#[test]
 fn a_copy_into_new_pages_still_has_to_copy() {
     assert_gain("allocation-churn", |it, fixed| {
-        it.queue = it.add_queue_on(&Device {
-            arch: CPU_ARCH.into(),
-            ..Device::default()
-        });
+        use_four_cores(it);
         for id in 1..=40 {
             let is_new = !fixed || id == 1;
             if is_new {
-                allocate(it, id);
+                allocate_after_faults(it, id, 6 * MS);
             }
             let us = if is_new { 8 * MS } else { 2 * MS };
             it.line(3)

@@ -1,12 +1,16 @@
 //! Memory: what is allocated, when it really goes, and which host memory is pinned.
 
 use super::hook::{Around, hook};
+use crate::os;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use wavemeter_locks::{Mutex, RwLock, rank};
 use wavemeter_opencl::sys::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_COPY_HOST_PTR};
 use wavemeter_opencl::{Context, Memory, Opaque};
 use wavemeter_recording::{Call, CallDetail, Function, Traits};
+
+/// From this size on, the C library may map new pages for an allocation.
+const MAPPED_BYTES: u64 = 128 << 10;
 
 #[derive(Default)]
 pub struct Allocations {
@@ -111,7 +115,11 @@ impl Around<'_> {
             record.detail.traits |= Traits::ALLOCATES | traits;
             (record.detail.subject, record.detail.bytes) = (subject as u64, bytes);
             if let Some(only) = context.only_device() {
-                record.detail.device = self.tracer.device(only).id;
+                let device = self.tracer.device(only);
+                record.detail.device = device.id;
+                if device.is_cpu && bytes >= MAPPED_BYTES {
+                    record.detail.others_system_ns = os::others_system_ns();
+                }
             }
         }
     }

@@ -80,6 +80,7 @@ impl Collector {
         let group = &mut self.groups.all[position as usize];
         let thread = self.process.thread(id, &mut self.facts);
         group.bytes = group.bytes.saturating_add(detail.bytes);
+        group.others_system_ns = (group.others_system_ns).saturating_add(detail.others_system_ns);
         if span.length() >= group.longest.length() {
             group.longest = span;
         }

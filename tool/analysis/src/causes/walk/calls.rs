@@ -121,12 +121,13 @@ impl Walk<'_> {
         }
     }
 
-    /// NVIDIA's OpenCL frees memory only when the queue is done with it, and no edge says so. A long
-    /// free during which the thread's queue ran empty is taken to have waited for that.
+    /// NVIDIA's OpenCL frees memory only when the queue is done with it, and no edge says so. A free
+    /// that had long begun when the thread's queue ran empty is taken to have waited for that.
     fn await_before_free(&self, thread: &mut Thread, start: u64) {
         let queue = thread.latest.map(|(queue, _)| &self.queues[queue as usize]);
         if let (Some(tail), Some(call)) = (queue.and_then(|it| it.tail.as_ref()), &mut thread.open)
-            && (start.saturating_add(LOOP_NS)..=call.until).contains(&tail.time)
+            && tail.time <= call.until
+            && tail.time > start + LOOP_NS.min((call.until - start) / 3)
         {
             call.waits = true;
             thread.awaited.join(tail);
