@@ -1,5 +1,6 @@
 //! Parallel jobs whose ranks die, never start, or share a folder with another job.
 
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 use wavemeter_tests::{
     Compile, Folder, Outcome, Report, Run, artifact, c_program, tool, wait_until,
 };
@@ -74,11 +75,37 @@ fn a_machine_whose_clock_is_ahead_neither_lengthens_the_job_nor_hides_its_late_r
         .succeed();
     out.assert_stderr("2 machines, not aligned");
     assert_rank_1_is_late(&out);
+    assert_same_on_one_core(&out.folder);
     let report = out.report();
     report.assert_warns("s ahead)");
     // The second is the longest that one launcher measured.
     let [job, rank] = ["time", "run"].map(|it| report.json[it]["wall_ns"].as_u64().unwrap());
     assert!((rank..rank + 1_500_000_000).contains(&job), "{out}");
+}
+
+/// With one core, nothing is read or walked on another thread.
+fn assert_same_on_one_core(folder: &Folder) {
+    let on_all = folder.report("out").json;
+    let on_one = || {
+        let mut core = CpuSet::new();
+        core.set(sched_getcpu());
+        sched_setaffinity(None, &core).unwrap();
+        folder.report("out").json
+    };
+    let on_one = std::thread::scope(|scope| scope.spawn(on_one).join().unwrap());
+    assert!(on_one == on_all, "{on_one:#}\n{on_all:#}");
+}
+
+/// There are more machines than are walked apart, and more steps than are sorted in memory.
+#[test]
+fn the_report_of_a_large_job_does_not_depend_on_the_number_of_cores() {
+    let job = Run::new(artifact("examples/synthesize_job")).args(["out", "80", "600", "77"]);
+    let out = job.succeed();
+    assert_eq!(
+        out.folder.report("out").json["findings"][0]["subject"],
+        "rank 77"
+    );
+    assert_same_on_one_core(&out.folder);
 }
 
 /// The export may come from the deputy, after the launcher has returned.

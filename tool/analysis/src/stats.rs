@@ -54,14 +54,26 @@ pub struct Durations {
 impl Durations {
     #[inline]
     pub fn add(&mut self, ns: u64) {
+        self.place(ns);
+        self.total = self.total.saturating_add(ns);
+        self.moments.add(ns as f64);
+    }
+
+    /// This is faster, and leaves the total, the mean and the variance without meaning.
+    #[inline]
+    pub(crate) fn add_for_quantiles(&mut self, ns: u64) {
+        self.place(ns);
+        self.moments.count += 1;
+    }
+
+    #[inline]
+    fn place(&mut self, ns: u64) {
         self.min = if self.count() == 0 {
             ns
         } else {
             self.min.min(ns)
         };
         self.max = self.max.max(ns);
-        self.total = self.total.saturating_add(ns);
-        self.moments.add(ns as f64);
         self.add_to_bucket(bucket_of(ns) << COUNT_BITS | 1);
     }
 

@@ -118,13 +118,15 @@ impl Collector {
         {
             let sample = &mut self.devices[device];
             // In a fast loop the previous command may end after this call although the host is the limit.
+            // A blocking copy has long been enqueued when its call ends.
+            let blocks = role == Role::Copy && call.end >= ran.end;
             let (queued_ns, gap_ns) = (
-                before.saturating_sub(call.end),
+                before.saturating_sub(if blocks { call.start } else { call.end }),
                 ran.start.saturating_sub(before),
             );
             match queued_ns / 2 > gap_ns {
-                true => sample.gap.add(gap_ns),
-                false => sample.latency.add(ran.start - call.start),
+                true => sample.gap.add_for_quantiles(gap_ns),
+                false => sample.latency.add_for_quantiles(ran.start - call.start),
             }
         }
         let is_alone = self.process.facts.rank.is_none();
@@ -249,7 +251,7 @@ impl Collector {
 
     #[inline]
     fn flush_with(&mut self, id: u32, has_record: bool) {
-        let Some(thread) = self.process.threads.get_mut(&id) else {
+        let Some(thread) = self.process.threads.get(id) else {
             return;
         };
         let Some(it) = thread.pending.take() else {
@@ -275,9 +277,11 @@ impl Collector {
             .filter(|_| !it.key.waits() && !it.enqueue.is_first)
         {
             let sample = &mut self.devices[device];
-            sample.call.add(it.call.length());
+            sample.call.add_for_quantiles(it.call.length());
             if it.ready == it.call.start {
-                sample.call_on_empty_queue.add(it.call.length());
+                sample
+                    .call_on_empty_queue
+                    .add_for_quantiles(it.call.length());
             }
         }
         let enqueue = Enqueue {

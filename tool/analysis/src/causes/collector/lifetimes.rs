@@ -57,7 +57,7 @@ impl Collector {
     }
 
     pub(super) fn end(&mut self, Context { source, .. }: Context) {
-        let threads = Vec::from_iter(self.process.threads.keys().copied());
+        let threads = Vec::from_iter(self.process.threads.all.iter().map(|it| it.0));
         threads.into_iter().for_each(|thread| self.flush(thread));
         self.failure = self.take_unordered_turns().err().or(self.failure.take());
         let has_finished = source.header.has(Fact::Finished);
@@ -87,11 +87,11 @@ impl Collector {
         self.end_threads(main);
 
         let mut process = std::mem::take(&mut self.process);
-        self.lacks_edges |= !process.has_edges && !process.queues.is_empty();
+        self.lacks_edges |= !process.has_edges && !process.queues.all.is_empty();
         if !process.facts.has_skips {
             self.short_calls.add_all(&process.short_calls);
         }
-        process.facts.queues = process.queues.values().map(|it| it.number).collect();
+        process.facts.queues = process.queues.all.iter().map(|it| it.1.number).collect();
         process.facts.callbacks.sort_by_key(|it| it.start);
         self.facts.processes.push(process.facts);
         self.endings.push(Ending {
@@ -125,7 +125,7 @@ impl Collector {
 
     fn end_threads(&mut self, main: u32) {
         let process = &self.process;
-        let has_commands = !process.queues.is_empty();
+        let has_commands = !process.queues.all.is_empty();
         let was_launched = |program: u64| process.launched_programs.contains(&program);
         // What a function such as hiprtcCompileProgram makes is launched under another hash.
         let builds = process
@@ -134,7 +134,7 @@ impl Collector {
             .filter(|(.., program)| was_launched(*program));
         let traceable = FxHashSet::from_iter(builds.map(|(function, ..)| *function));
         let is_used = |it: &&Build| was_launched(it.program) || !traceable.contains(&it.function);
-        for (id, thread) in &process.threads {
+        for (id, thread) in &process.threads.all {
             let used = Vec::from_iter(thread.built.iter().filter(is_used));
             let matters =
                 *id == main || thread.leads_to_commands || !used.is_empty() || !has_commands;

@@ -3,6 +3,7 @@
 mod calls;
 mod commands;
 mod lifetimes;
+mod table;
 mod turns;
 
 use super::group::{ENDING, Edit, Group, Groups, STARTING};
@@ -19,6 +20,7 @@ use lifetimes::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::io;
+use table::Table;
 use turns::Turn;
 use wavemeter_recording::{Exit, QueueId, TimingCost};
 
@@ -58,8 +60,8 @@ struct DeviceSample {
 #[derive(Default)]
 struct Process {
     facts: ProcessFacts,
-    threads: FxHashMap<u32, Thread>,
-    queues: FxHashMap<QueueId, QueueState>,
+    threads: Table<u32, Thread>,
+    queues: Table<QueueId, QueueState>,
     has_edges: bool,
     unordered: Option<turns::Unordered>,
     /// Any launch may follow some that have no record, so a late start proves nothing.
@@ -310,7 +312,7 @@ impl Collector {
 impl Process {
     #[inline]
     fn thread(&mut self, id: u32, facts: &mut Facts) -> &mut Thread {
-        self.threads.entry(id).or_insert_with(|| {
+        self.threads.get_or(id, || {
             facts.threads.push(ThreadFacts {
                 process: facts.processes.len(),
                 ..ThreadFacts::default()
@@ -324,7 +326,7 @@ impl Process {
 
     #[inline]
     fn queue(&mut self, id: QueueId, source: &Source, facts: &mut Facts) -> &mut QueueState {
-        self.queues.entry(id).or_insert_with(|| {
+        self.queues.get_or(id, || {
             let queue = source.definitions.queues.get(&id);
             facts.queues.push(QueueFacts {
                 device: queue.and_then(|it| source.devices.get(&it.device).copied()),
