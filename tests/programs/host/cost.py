@@ -9,6 +9,7 @@ the change in the time of an undisturbed step is given too.
 
 import argparse
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,7 @@ end = times[0] + float(sys.argv[1]) * 1e9
 while times[-1] < end:
     call(30)
     times.append(time.monotonic_ns())
-print(*(after - before for before, after in zip(times, times[1:])))
+print(" ".join(str(after - before) for before, after in zip(times, times[1:])))
 """
 
 
@@ -61,17 +62,20 @@ def main() -> None:
     parser.add_argument("--workload", default="", help="a part of its name")
     options = parser.parse_args()
     workloads = {
-        "C": [options.steps, "one"],
-        "C on every core": [options.steps, "all"],
+        "C, one thread": [options.steps, "one"],
+        "C, on every core": [options.steps, "all"],
         "C, two threads that only switch": [options.steps, "switch"],
         "C, the same after computing": [options.steps, "late"],
-        "Python": [sys.executable, "-c", SCRIPT],
+        "Python, with a spare core": [sys.executable, "-c", SCRIPT],
+        "Python, on one core with wavemeter": [sys.executable, "-c", SCRIPT],
     }
+    cores = os.sched_getaffinity(0)
     print("| workload | lost without samples | cost of samples | change of a step |")
     print("|---|---|---|---|")
     for name, program in workloads.items():
         if options.workload not in name:
             continue
+        os.sched_setaffinity(0, {max(cores)} if "one core" in name else cores)
         on: list[tuple[float, float]] = []
         off: list[tuple[float, float]] = []
         variants = [(on, []), (off, ["--no-host-samples"])]

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define OWN __attribute__((noinline)) static void
@@ -139,6 +141,15 @@ static void yields(void) {
     use_device();
 }
 
+/* Is stopped as it computes, as by a debugger. */
+static void stopped(void) {
+    pid_t self = getpid(), child = fork();
+    if (child == 0) _exit(usleep(50000) || kill(self, SIGSTOP) || usleep(400000) || kill(self, SIGCONT));
+    while (waitpid(child, NULL, WNOHANG) == 0)
+        for (volatile int i = 0; i < 1000000; i++) continue;
+    use_device();
+}
+
 /* Only root may read the memory of such a process. */
 static void secretive(void) {
     CHECK(prctl(PR_SET_DUMPABLE, 0));
@@ -151,7 +162,7 @@ int main(int argc, char **argv) {
     static const struct scenario all[] = {
         SCENARIO(behind_kernel), SCENARIO(reads), SCENARIO(sleeps),
         SCENARIO(secretive),     SCENARIO(quick), SCENARIO(switches),
-        SCENARIO(yields),        {NULL, NULL},
+        SCENARIO(yields),        SCENARIO(stopped), {NULL, NULL},
     };
     open_device("");
     queue = new_queue(0);

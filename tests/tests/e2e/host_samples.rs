@@ -215,6 +215,15 @@ fn reading_that_never_blocks_is_still_reading() {
 }
 
 #[test]
+fn a_stopped_thread_is_not_taken_to_be_reading() {
+    // Under a shell, so that wavemeter does not stop with it.
+    let run = Run::pocl("sh").args(["-c", "\"$0\" stopped; exit $?"]);
+    let outcome = run.arg(c_program("host/scenes.c")).traced().succeed();
+    let blocked = sum(&outcome.report(), "idle_ns", "stopped", &["other"]);
+    assert!(blocked > 200.0 * MS, "{blocked}; {outcome}");
+}
+
+#[test]
 fn a_thread_that_switches_often_is_not_seen_only_as_it_wakes() {
     let outcome = scene("switches").traced().succeed();
     let report = outcome.report();

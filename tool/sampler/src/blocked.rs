@@ -126,7 +126,8 @@ impl Task {
     pub fn state(&self, call: &[u64], memory: &mut Remote) -> State {
         use libc::*;
         let (number, first) = match *call {
-            [_, _] => return State::File,
+            // Outside any call, it waits for a page or has been stopped.
+            [_, _] if self.letter() == Some('D') => return State::File,
             [number, first, _, ..] => (number as c_long, first),
             _ => return State::Other,
         };
