@@ -8,8 +8,8 @@ use crate::MS;
 /// The program may lose one part in this many of its time.
 const PARTS: u64 = 160;
 /// A debt is paid off over about so many ticks, which keeps the interval out of step with the
-/// program's phases.
-const TICKS: u64 = 12;
+/// program's phases. A short run overdraws its share by as many ticks.
+const TICKS: u64 = 8;
 /// Up to this, no tick counts as costly.
 const USUAL_TICK_NS: u64 = 250_000;
 /// On another core, the sampler still shares caches and locks with the program.
