@@ -122,7 +122,7 @@ static void leak(void) {
 
 static void wait_per_launch(void) {
     cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 30);
-    for (int i = 0; i < (is_gpu ? 30000 : 8000); i++) {
+    for (int i = 0; i < 30000; i++) {
         run(kernel, full(), 64);
         if (!fixed) CHECK(clFinish(queue));
     }
@@ -131,7 +131,7 @@ static void wait_per_launch(void) {
 static void poll_per_launch(void) {
     cl_kernel kernel = kernel_of(program, "work", is_gpu ? 1000 : 30);
     size_t items = full(), group = 64;
-    for (int i = 0; i < (is_gpu ? 30000 : 8000); i++) {
+    for (int i = 0; i < 30000; i++) {
         cl_event event;
         cl_int state = CL_QUEUED;
         CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, &event));
@@ -180,9 +180,9 @@ static void repeated_upload(void) {
 }
 
 static void launch_bound(void) {
-    const int launches = is_gpu ? 150000 : 30000;
-    cl_kernel kernel = kernel_of(program, "work", 1);
-    for (int i = 0; i < (fixed ? 1 : launches); i++) run(kernel, fixed ? 64 * launches : 64, 64);
+    const int steps = is_gpu ? 150000 : 60000;
+    cl_kernel kernel = kernel_of(program, "work", fixed ? steps : 1);
+    for (int i = 0; i < (fixed ? 1 : steps); i++) run(kernel, 64, 64);
 }
 
 static void tiny_transfers(void) {
@@ -194,7 +194,7 @@ static void tiny_transfers(void) {
 }
 
 static void transfer_bound(void) {
-    for (int i = 0; i < (is_gpu ? 120 : 40); i++) {
+    for (int i = 0; i < 120; i++) {
         if (!fixed || i == 0)
             CHECK(clEnqueueWriteBuffer(queue, data, CL_TRUE, 0, BYTES / 2, host, 0, NULL, NULL));
         compute(is_gpu ? 2 : 8);

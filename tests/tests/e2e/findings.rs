@@ -125,7 +125,7 @@ fn tiny_transfers() {
 
 #[test]
 fn transfer_bound() {
-    assert_only_the_problem_raises("transfer-bound", "Copying 1.25 GiB");
+    assert_only_the_problem_raises("transfer-bound", "Copying 3.75 GiB");
 }
 
 #[test]

@@ -316,7 +316,7 @@ impl InCall {
             caller.untallied.take().untimed();
         }
         if let Some((meter, treatment)) = self.measured.filter(|_| !failed && !is_wait) {
-            meter.call(caller.thread(), treatment, ns, caller.inside_call_ns());
+            meter.call(treatment, ns, caller.inside_call_ns());
         }
         if let Some((function, tally)) = self.recorded_as {
             tally.add(ns, failed, has_record);

@@ -8,8 +8,6 @@ use wavemeter_recording::{DeviceId, TimingCost};
 
 /// A call or a collection that takes longer for each command has waited, or lost its core.
 const LONGEST_NS: u64 = 100_000;
-/// The same where threads queue for the driver's lock, which is not fair.
-const LONGEST_CONTENDED_NS: u64 = 10_000_000;
 /// Our own part of a call takes longer only when it meets a new kernel or call site.
 const LONGEST_OWN_NS: u64 = 10_000;
 /// Two means are compared once each has this many samples.
@@ -43,10 +41,8 @@ struct Samples {
     counted: Mean,
     own: Mean,
     collected: Mean,
-    /// For commands of our own: a timed call, and what timing added to it and to the device's time.
-    probed: [Mean; 3],
-    first_thread: Option<u32>,
-    has_several_threads: bool,
+    /// For commands of our own: what timing added to the call, and to the device's time.
+    probed: [Mean; 2],
     added: u64,
 }
 
@@ -55,15 +51,11 @@ struct Mean {
     count: f64,
     sum: f64,
     squares: f64,
-    least: f64,
 }
 
 impl Mean {
     fn add(&mut self, count: u64, each: u64) {
         let (count, each) = (count as f64, each as f64);
-        if self.count == 0.0 || each < self.least {
-            self.least = each;
-        }
         self.count += count;
         self.sum += count * each;
         self.squares += count * each * each;
@@ -83,16 +75,8 @@ impl Mean {
 impl Samples {
     /// What the runtime adds to a call. `None` until there is something to compare.
     fn call_ns(&self) -> Option<f64> {
-        let [probed_ns, added_ns, _] = self.probed.map(|it| it.get());
-        if self.has_several_threads && probed_ns > 0.0 {
-            // Threads queue for the driver's lock, which stretches the runtime's work and ours alike.
-            let least_ns = self.own.least + self.collected.least;
-            let own_ns = self.own.get() + self.collected.get();
-            let stretch =
-                (self.timed.get() + own_ns) / (probed_ns.max(self.timed.least) + least_ns);
-            return Some((stretch.max(1.0) * (added_ns + least_ns) - own_ns).max(0.0));
-        } else if probed_ns > 0.0 {
-            return Some(added_ns);
+        if self.probed[0].count > 0.0 {
+            return Some(self.probed[0].get());
         }
         let (drawn, counted) = (self.drawn, self.counted);
         (drawn.count >= ENOUGH && counted.count >= ENOUGH).then(|| {
@@ -104,14 +88,7 @@ impl Samples {
     fn cost(&self) -> TimingCost {
         TimingCost {
             call_ns: self.call_ns().unwrap_or(0.0) as u64,
-            device_ns: self.probed[2].get() as u64,
-        }
-    }
-
-    fn longest_ns(&self) -> u64 {
-        match self.has_several_threads && self.probed[0].count > 0.0 {
-            true => LONGEST_CONTENDED_NS,
-            false => LONGEST_NS,
+            device_ns: self.probed[1].get() as u64,
         }
     }
 }
@@ -143,10 +120,7 @@ impl CostMeter {
     /// One of the program's threads took `ns` to read the times of so many `commands`.
     pub fn collected(&self, commands: u64, ns: u64) {
         self.update(|samples| {
-            if let Some(each) = ns
-                .checked_div(commands)
-                .filter(|it| *it < samples.longest_ns())
-            {
+            if let Some(each) = ns.checked_div(commands).filter(|it| *it < LONGEST_NS) {
                 samples.collected.add(commands, each);
             }
         });
@@ -156,8 +130,7 @@ impl CostMeter {
     /// in so many `rounds`, and timing added `device_ns` to the device's time.
     pub fn probed(&self, rounds: u64, call_ns: [u64; 2], device_ns: Option<u64>) {
         let mut samples = self.samples.lock();
-        let [timed, added, on_device] = &mut samples.probed;
-        timed.add(rounds, call_ns[1]);
+        let [added, on_device] = &mut samples.probed;
         added.add(rounds, call_ns[1].saturating_sub(call_ns[0]));
         device_ns.inspect(|ns| on_device.add(1, *ns));
         self.publish(&samples);
@@ -165,11 +138,10 @@ impl CostMeter {
     }
 
     /// A call took `ns`, of which our code took `own_ns`.
-    pub(super) fn call(&self, thread: u32, treatment: Treatment, ns: u64, own_ns: u64) {
+    pub(super) fn call(&self, treatment: Treatment, ns: u64, own_ns: u64) {
         let ns = ns.saturating_sub(own_ns);
         self.update(|samples| {
-            samples.has_several_threads |= *samples.first_thread.get_or_insert(thread) != thread;
-            if ns >= samples.longest_ns() {
+            if ns >= LONGEST_NS {
                 return;
             }
             if treatment == Treatment::Counted {
@@ -236,31 +208,16 @@ mod tests {
         };
         assert_eq!(cost(), None);
         for _ in 0..16 {
-            meter.call(1, Treatment::Drawn, 10_400, 400);
-            meter.call(1, Treatment::Drawn, 50 * LONGEST_NS, 400);
+            meter.call(Treatment::Drawn, 10_400, 400);
+            meter.call(Treatment::Drawn, 50 * LONGEST_NS, 400);
             meter.collected(100, 50_000);
         }
         assert_eq!(cost(), Some([0, 0]));
         assert_eq!(meter.charge_ns(false), 10_900);
-        (0..16).for_each(|_| meter.call(1, Treatment::Counted, 3_200, 200));
+        (0..16).for_each(|_| meter.call(Treatment::Counted, 3_200, 200));
         assert_eq!(cost(), Some([7_000, 0]));
         meter.probed(3, [4_000, 10_000], Some(3_000));
         assert_eq!(cost(), Some([6_000, 3_000]));
         assert_eq!([true, false].map(|it| meter.charge_ns(it)), [3_500, 9_900]);
-    }
-
-    #[test]
-    fn threads_that_queue_for_the_driver_lose_the_same_share_of_all_their_time() {
-        let recorded = Recorded::new(&[]);
-        let meter = recorded.session.cost_meter(DeviceId(1));
-        meter.probed(3, [6_000, 14_000], None);
-        for (thread, call_ns, collecting_ns) in [(1, 14_000, 1_000), (2, 86_000, 19_000)] {
-            meter.call(thread, Treatment::Timed, call_ns, 0);
-            meter.collected(1, collecting_ns);
-        }
-        recorded.session.record_costs();
-        // Timing is 9 µs of 15 without a queue. Of 60 µs it is 36, and the stopwatch has 10 of those.
-        let cost = recorded.reader().definitions.timing_cost(DeviceId(1));
-        assert_eq!(cost.map(|it| it.call_ns), Some(26_000));
     }
 }

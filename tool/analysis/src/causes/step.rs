@@ -143,6 +143,8 @@ pub struct DeviceFacts {
     pub gap_ns: u64,
     /// A call that enqueues a command and does not wait.
     pub call_ns: u64,
+    /// One of the quickest of them, which did not queue for the driver.
+    pub quickest_call_ns: u64,
     pub timing: TimingCost,
 }
 

@@ -68,17 +68,37 @@ pub struct Tracing {
     pub each_ns: u64,
     pub calls: u32,
     pub inside_ns: u64,
-    /// What earlier calls were too short for. Where threads queue for a lock, a few calls wait for all.
-    owed_ns: u64,
 }
 
-impl Tracing {
-    /// Timing its command added `mean_ns` to the present call, on average. The call took `call_ns`.
+/// Finds out whether a process's threads queue for the driver's lock.
+///
+/// A thread then waits through the others' timing too, and our own queries wait through their
+/// launches. So timing has the same share of all their time there as of a call that did not queue.
+#[derive(Default)]
+pub struct Contention {
+    /// The thread whose timed launch call ends last so far, and when.
+    launching: (u32, u64),
+    /// That share, once two such calls have overlapped.
+    share: Option<f64>,
+}
+
+impl Contention {
+    /// The part of a timed launch's `call` that tracing caused. It is `alone_ns` without a queue.
     #[inline]
-    pub fn add_timing(&mut self, mean_ns: u64, call_ns: u64) {
-        let due_ns = (self.inside_ns + self.owed_ns).saturating_add(mean_ns);
-        self.inside_ns = due_ns.min(call_ns);
-        self.owed_ns = (due_ns - self.inside_ns).min(super::walk::LATE_NS);
+    pub fn launch(&mut self, thread: u32, call: Span, alone_ns: u64, quickest_ns: u64) -> u64 {
+        let (other, until) = self.launching;
+        if self.share.is_some() || other != thread && until > call.start {
+            self.share = Some((alone_ns as f64 / quickest_ns.max(1) as f64).min(1.0));
+        } else if call.end > until {
+            self.launching = (thread, call.end);
+        }
+        self.share.map_or(alone_ns, |_| self.ours(call.length()))
+    }
+
+    /// The part of `ns` in our own code that tracing caused.
+    #[inline]
+    pub fn ours(&self, ns: u64) -> u64 {
+        self.share.map_or(ns, |share| (ns as f64 * share) as u64)
     }
 }
 

@@ -32,6 +32,15 @@ fn is_before_other_work(group: &Group) -> bool {
     group.key.waits() && could_move && (has_host_work || changes_device(group))
 }
 
+/// A wait that is a read of a few bytes goes together with that read.
+fn less_often(wait: &Group) -> Change {
+    let is_look = wait.key.is_tiny && 2 * wait.rounds.for_results > wait.count;
+    Change {
+        drops_wait: true,
+        ..Change::share(f64::from(is_look))
+    }
+}
+
 pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
     let unasked = Change {
         drops_implicit: true,
@@ -55,7 +64,7 @@ pub fn propose(_: &Report, groups: &[Group]) -> Vec<Proposal> {
         .iter()
         .any(|it| is_needless(it) && it.rounds.count >= LEAST_ROUNDS)
     {
-        let parts = select(groups, |it| is_needless(it).then_some(LATER));
+        let parts = select(groups, |it| is_needless(it).then(|| less_often(it)));
         proposals.extend(Proposal::of("wait-per-launch", parts, round_trips));
     }
     proposals

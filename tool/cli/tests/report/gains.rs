@@ -388,20 +388,34 @@ fn our_own_code_is_taken_out_of_the_run_as_far_as_the_run_waited_for_it() {
 }
 
 #[test]
-fn a_call_that_queued_for_the_driver_pays_for_those_that_did_not() {
-    let time = &report(|it| {
-        let cost = TimingCost {
-            call_ns: 20_000,
-            device_ns: 0,
-        };
-        (it.script.writer.recorder).timing_cost(it.script.writer.device, cost);
-        times(1000, |turn| {
-            it.timing_cost = if turn % 10 == 9 { 200 } else { 0 };
-            it.launch("k", 1);
-        });
-    })["time"];
-    let tracing_ms = time["tracing_ns"].as_u64().unwrap() as f64 / 1e6;
-    assert!((19.9..20.1).contains(&tracing_ms), "{time}");
+fn threads_that_queue_for_the_driver_wait_through_each_others_timing() {
+    // Four threads take the lock in turn, and hold it for 4 µs, or for 12 with timing.
+    let storm = |cost: u64| {
+        report(|it| {
+            it.queue = it.add_queue(2);
+            let timing = TimingCost {
+                call_ns: 1000 * cost,
+                device_ns: 0,
+            };
+            (it.script.writer.recorder).timing_cost(it.script.writer.device, timing);
+            let hold = 4 + cost;
+            it.timing_cost = cost;
+            times(100, |_| _ = it.launch("k", 1));
+            let start = it.now;
+            for thread in 0..4 {
+                (it.script.thread, it.now) = (thread as u32 + 1, start);
+                it.queue = it.add_queue(2);
+                times(1000, |turn| {
+                    let ahead = if turn == 0 { thread } else { 3 };
+                    it.timing_cost = cost + ahead * hold;
+                    it.launch("k", 1);
+                });
+            }
+        })
+    };
+    let [free, costly] = [0, 8].map(|cost| storm(cost)["time"].clone());
+    let ratio = costly["untraced_ns"].as_f64().unwrap() / free["wall_ns"].as_f64().unwrap();
+    assert!((0.95..1.05).contains(&ratio), "{costly} for {free}");
 }
 
 #[test]

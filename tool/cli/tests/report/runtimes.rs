@@ -58,6 +58,17 @@ fn so_does_one_that_waits_for_a_short_kernel() {
 }
 
 #[test]
+fn a_kernel_is_critical_if_only_blocking_reads_wait_for_it() {
+    let found = report(|it| {
+        for _ in 0..100 {
+            it.launch("k", 200);
+            it.copy(Kind::READ_BUFFER, 4, 2, Traits::default());
+        }
+    });
+    assert_eq!(found["kernels"][0]["critical_ns"], 20_000_000);
+}
+
+#[test]
 fn a_launch_that_allocates_and_so_puts_the_devices_clock_behind() {
     for kernels in [1, 2] {
         assert_gain("allocation-churn", |it, fixed| {

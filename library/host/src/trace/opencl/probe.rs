@@ -127,7 +127,7 @@ fn probe(context: Context<'_>, device: &KnownDevice, is_profiled: bool, rounds: 
     let [untimed, timed] = lengths.map(|mut lengths| {
         lengths.sort_unstable();
         // The longer ones have waited for the program's other threads.
-        lengths.get(lengths.len() / 4).copied()
+        lengths.get(lengths.len() / 8).copied()
     });
     let (untimed, timed) = untimed.zip(timed).ok_or(Status::CL_INVALID_OPERATION)?;
     (device.meter).probed(rounds, [untimed, timed], device_ns.unwrap_or(None));

@@ -344,10 +344,11 @@ impl DeviceSample {
     fn usual(&self) -> DeviceFacts {
         /// With fewer calls than this, their median may be that of a first launch.
         const ENOUGH: u64 = 8;
+        let quickest_call_ns = self.call.quantile(0.01);
         let call_ns = match self.call_on_empty_queue.count() {
             ENOUGH.. => self.call_on_empty_queue.quantile(0.5),
             // Nearly all calls may have waited for room in the queue.
-            _ => self.call.quantile(0.01),
+            _ => quickest_call_ns,
         };
         let latency = match self.latency.count() {
             ENOUGH.. => self.latency.quantile(0.5),
@@ -359,6 +360,7 @@ impl DeviceSample {
             latency_ns: ordinary(latency),
             gap_ns: ordinary(self.gap.quantile(0.5)),
             call_ns: call_ns.unwrap_or(0),
+            quickest_call_ns: quickest_call_ns.unwrap_or(0),
             timing: self.timing,
         }
     }

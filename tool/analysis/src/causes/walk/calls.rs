@@ -52,10 +52,16 @@ impl Walk<'_> {
         if mpi.length() > 0 {
             thread.at.spend(&self.devices, mpi, Cause::Communication);
         }
-        let idle_ns = thread.at.spend(&self.devices, own, cause);
+        let tracing_ns = own.length().min(thread.tracing.outside_ns);
+        // Our code may have queued for the driver behind the launches of other threads.
+        let queued = Span::lasting(own.start, tracing_ns - process.contention.ours(tracing_ns));
+        if queued.length() > 0 {
+            thread.at.spend(&self.devices, queued, Cause::Launch);
+        }
+        let rest = Span::at(queued.end).reaching(own.end);
+        let idle_ns = thread.at.spend(&self.devices, rest, cause);
 
         let tracing = &mut thread.tracing;
-        let tracing_ns = own.length().min(tracing.outside_ns);
         tracing.outside_ns -= tracing_ns;
         if group.is_some() {
             tracing.inside_ns = tracing.each_ns * u64::from(tracing.calls > 0);
@@ -70,7 +76,9 @@ impl Walk<'_> {
         };
         let changes = group.map_or(&[][..], |it| &self.changes[it as usize]);
         let node = &mut thread.at.node;
-        node.pass(tracing_ns, tracing_ns, &[], |_| 0.0);
+        node.pass(tracing_ns, tracing_ns - queued.length(), changes, |it| {
+            it.call
+        });
         match own_ns < LOOP_NS {
             true => node.pass(own_ns, 0, changes, |it| it.loop_code),
             false => node.pass(own_ns, 0, changes, |it| it.own_code),

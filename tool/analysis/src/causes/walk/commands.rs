@@ -137,8 +137,7 @@ impl Walk<'_> {
                 thread.open = Some(call);
                 let device = self.facts.queues[it.queue as usize].device;
                 if let Some(device) = device.filter(|_| it.coverage == Coverage::Complete) {
-                    let timing = self.facts.devices[device].timing;
-                    thread.tracing.add_timing(timing.call_ns, it.call_ns);
+                    self.add_timing(thread, time, it, &self.facts.devices[device]);
                 }
             }
         }
@@ -160,6 +159,19 @@ impl Walk<'_> {
                 Ok(())
             }
         }
+    }
+
+    /// Adds what the runtime charged for timing a command to the tracing within its call.
+    #[inline]
+    fn add_timing(&mut self, thread: &mut Thread, time: u64, it: &Enqueue, usual: &DeviceFacts) {
+        let mut ns = (thread.tracing.inside_ns).saturating_add(usual.timing.call_ns);
+        // A first launch may be compiling, and other commands may block.
+        if self.groups[it.group as usize].key.role == Role::Kernel && !it.is_first {
+            let (process, call) = (self.process_of(thread), Span::lasting(time, it.call_ns));
+            let contention = &mut self.processes[process].contention;
+            ns = contention.launch(thread.at.thread, call, ns, usual.quickest_call_ns);
+        }
+        thread.tracing.inside_ns = ns.min(it.call_ns);
     }
 
     fn untimed(&mut self, thread: &Thread, time: u64, queue: u32, coverage: Coverage) {
@@ -374,7 +386,10 @@ impl Walk<'_> {
         }
         let is_kernel = self.groups[it.group as usize].key.role == Role::Kernel;
         let has_rivals = process_facts.queues.len() > 1 || facts.is_out_of_order;
-        if let Some(device) = facts.device.filter(|_| is_kernel && has_rivals) {
+        // One that is over sooner than another can be launched shows nothing about what fits beside it.
+        if let Some(device) = facts.device.filter(|_| is_kernel && has_rivals)
+            && it.ns > self.facts.devices[device].call_ns
+        {
             let kernels = &mut self.processes[process].kernels;
             match kernels.iter_mut().find(|it| it.0 == device) {
                 Some((_, latest)) => latest.set(end),

@@ -13,7 +13,7 @@ use super::outcome::OwnGaps;
 use super::path::Path;
 use super::ranges::Ranges;
 use super::step::{Action, Facts, Step};
-use super::threads::{Position, Releases, Thread};
+use super::threads::{Contention, Position, Releases, Thread};
 use crate::host::Blame;
 use crate::report::{Cause, Coverage};
 use crate::{HostSample, Span};
@@ -34,6 +34,7 @@ struct Process {
     gated: FxHashMap<u64, (usize, u64)>,
     /// By device: the end of its latest kernel.
     kernels: Vec<(usize, Node)>,
+    contention: Contention,
 }
 
 /// A process's time, summed over its threads.
