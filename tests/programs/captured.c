@@ -430,21 +430,24 @@ static void variables(void) {
 }
 
 /* Launch 2 is queued behind launch 1. The other two follow a pause, and while they run the host
- * computes, and then sleeps. */
+ * computes, and then sleeps. The last one also follows an upload. */
 static void paced(void) {
-    cl_kernel kernel = build("kernel void steps(global uint *x) {\n"
-                             "  for (int i = 0; i < 20000; i++) x[get_global_id(0)] *= x[get_global_id(0)] + i;\n}",
+    cl_kernel kernel = build("kernel void steps(global uint *x, global const uint *count) {\n"
+                             "  for (int i = 0; i < *count; i++) x[get_global_id(0)] *= x[get_global_id(0)] + i;\n}",
                              "", "steps");
-    cl_mem x = filled(0, N);
+    numbers[0] = 20000;
+    cl_mem x = filled(0, N), count = filled(0, 1);
     cl_event gate = new_gate(), event;
     const struct timespec pause = {0, 30000000};
     const size_t items = N;
     SET(kernel, 0, x);
+    SET(kernel, 1, count);
     for (int i = 0; i < 2; i++) CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 1, &gate, NULL));
     CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
     for (int sleeps = 0; sleeps < 2; sleeps++) {
         CHECK(clFinish(queue));
         nanosleep(&pause, NULL);
+        if (sleeps) CHECK(clEnqueueWriteBuffer(queue, count, CL_TRUE, 0, 4, numbers, 0, NULL, NULL));
         CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event));
         CHECK(clFlush(queue));
         for (cl_int state = CL_QUEUED; state > CL_COMPLETE;) {

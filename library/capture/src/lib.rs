@@ -40,14 +40,17 @@ pub struct Capture {
     pub checksums: BTreeMap<String, u32>,
 }
 
-/// A launch's time depends on this. An idle GPU counts some microseconds of latency into it, and
-/// a CPU device has one core less while the host computes.
+/// A launch's time depends on this. An idle GPU counts some of the driver's work into it, uploaded
+/// data is not in the device's caches, and a CPU device has one core less while the host computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pace {
     /// How long the device had run no kernel; 0 if the launch was queued behind other work.
     pub idle_ns: u64,
     /// How long the thread that enqueued it computed while it ran.
     pub busy_ns: u64,
+    /// What was written to the device since the previous kernel.
+    #[serde(default)]
+    pub uploaded_bytes: u64,
 }
 
 impl Pace {

@@ -300,10 +300,11 @@ fn a_launch_is_replayed_at_the_pace_that_it_had() {
     let folder = Folder::new();
     let [queued, beside_work, beside_sleep] = ["2", "3", "4"].map(|launch| {
         capture(&folder, &["--launch", launch], "paced").assert_code(0);
-        ["idle_ns", "busy_ns"].map(|key| manifest(&folder)["pace"][key].as_u64().unwrap())
+        ["idle_ns", "busy_ns", "uploaded_bytes"]
+            .map(|key| manifest(&folder)["pace"][key].as_u64().unwrap())
     });
-    let idle = [queued, beside_work, beside_sleep].map(|[idle, _]| idle);
-    assert_eq!(idle, [0, 20_000_000, 20_000_000]);
+    let idle = [queued, beside_work, beside_sleep].map(|[idle, _, bytes]| (idle, bytes));
+    assert_eq!(idle, [(0, 0), (20_000_000, 0), (20_000_000, 4)]);
     // These are CPU times, which other jobs do not change.
     assert!(
         beside_work[1] > 5 * beside_sleep[1],
@@ -327,6 +328,11 @@ fn a_launch_is_replayed_at_the_pace_that_it_had() {
         launches > 17 && idle > (launches - 8) * 20_000_000,
         "{launches} {idle}"
     );
+    // Guards and the other buffer are multiples of 16 KiB, so the rest is the input of one word.
+    let copies = report.json["copies"].as_array().unwrap();
+    let uploads = copies.iter().find(|it| it["kind"] == "CopyHostToDevice");
+    let words = uploads.unwrap()["bytes"].as_u64().unwrap() % 16384 / 4;
+    assert!(words >= launches - 8, "{launches} {words}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use wavemeter_analysis::report::Kernel;
 use wavemeter_analysis::{Class, Event, Report, Run, Span, Status, text};
 use wavemeter_capture::staging::Request;
 use wavemeter_capture::{Pace, RunTotals};
-use wavemeter_recording::{Api, Class as CallClass, Exit, Traits};
+use wavemeter_recording::{Api, Class as CallClass, Exit, Kind, Traits};
 
 /// The OpenCL launches of one run.
 pub struct Launches {
@@ -17,6 +17,8 @@ pub struct Launches {
     all: Vec<SeenLaunch>,
     /// The other commands that were timed, by process and device.
     copies: FxHashMap<(u32, Option<usize>), Vec<Span>>,
+    /// When each upload began, and its bytes.
+    uploads: FxHashMap<(u32, Option<usize>), Vec<(u64, u64)>>,
     /// The calls that blocked until the device was done, by process and thread.
     waits: FxHashMap<(u32, u32), Vec<Span>>,
 }
@@ -37,6 +39,7 @@ impl Launches {
     pub fn read(recorded: &Recorded) -> Result<Self> {
         let (mut all, mut process) = (Vec::new(), 0);
         let mut copies = FxHashMap::<_, Vec<_>>::default();
+        let mut uploads = FxHashMap::<_, Vec<_>>::default();
         let mut waits = FxHashMap::<_, Vec<_>>::default();
         let report = Run::open(&recorded.path)?.read(|context, event| {
             match event {
@@ -57,7 +60,12 @@ impl Launches {
                     }));
                 }
                 Event::Command(it) => {
-                    (copies.entry((process, it.device)).or_default()).extend(span(it.status));
+                    let (place, span) = ((process, it.device), span(it.status));
+                    copies.entry(place).or_default().extend(span);
+                    if it.raw.shape.kind.direction() == Kind::WRITE_BUFFER.direction() {
+                        let upload = span.map(|span| span.start).zip(it.raw.bytes);
+                        uploads.entry(place).or_default().extend(upload);
+                    }
                 }
                 // A thread that polls may be spinning, which only its CPU time shows.
                 Event::Call(it) if it.has(Traits::POLLS) => {}
@@ -73,6 +81,7 @@ impl Launches {
             report,
             all,
             copies,
+            uploads,
             waits,
         })
     }
@@ -171,6 +180,9 @@ impl Launches {
             Some(ended) => own.start.saturating_sub(ended).max(1),
             None => u64::MAX,
         };
+        let between = last_end(&kernels).unwrap_or(0)..own.start;
+        let uploads = self.uploads.get(&place).into_iter().flatten();
+        let uploads = uploads.filter(|(start, _)| between.contains(start));
         // The device's clock and the host's differ a little, so a wait may seem to end too early.
         let middle = own.start + own.length() / 2;
         let waits = self.waits.get(&(launch.process, launch.thread));
@@ -179,6 +191,7 @@ impl Launches {
         Some(Pace {
             idle_ns: idle_ns.min(Pace::LONGEST_IDLE_NS),
             busy_ns: waited_from.saturating_sub(own.start).min(computed_ns),
+            uploaded_bytes: uploads.map(|(_, bytes)| bytes).sum(),
         })
     }
 
@@ -256,13 +269,14 @@ fn typical(mut launches: Vec<[u64; 3]>) -> Option<u64> {
         left = left.saturating_sub(*ns);
         left == 0
     })?;
-    // An early one is the likeliest to come again, but the first runs on cold caches.
     let alike = usual
         .iter()
         .filter(|[_, ns, _]| ns.abs_diff(middle) <= middle / 50);
-    alike
-        .map(|[.., number]| *number)
-        .min_by_key(|number| (*number == 1, *number))
+    // The first launch runs on cold caches.
+    let mut alike = Vec::from_iter(alike.map(|[.., number]| *number).filter(|it| *it != 1));
+    alike.sort_unstable();
+    // If the work shrinks or grows, the earliest and the latest took this time only by chance.
+    Some(*alike.get(alike.len().saturating_sub(1) / 2).unwrap_or(&1))
 }
 
 #[test]
@@ -273,7 +287,8 @@ fn a_typical_launch_is_where_the_time_goes() {
     assert_eq!(of(&[100, 100, 101, 99]), Some(2));
     assert_eq!(of(&[1, 1, 1, 1, 1, 1, 500, 1, 500]), Some(7));
     assert_eq!(of(&[900, 700, 500, 300, 100]), Some(3));
-    assert_eq!(of(&[10, 5000, 10, 10, 10]), Some(3));
+    assert_eq!(of(&[10, 5000, 10, 10, 10]), Some(4));
+    assert_eq!(of(&[90, 80, 60, 70, 60, 50, 60, 40, 30]), Some(5));
     assert_eq!((of(&[5]), of(&[])), (Some(1), None));
     let one_large = [launches(&[1; 99]), vec![[4096, 500, 100]]].concat();
     assert_eq!(typical(one_large), Some(100));

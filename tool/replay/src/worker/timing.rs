@@ -3,6 +3,8 @@
 use super::Bench;
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
+use std::cell::RefCell;
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 use wavemeter_capture::Pace;
 use wavemeter_opencl::sys::CL_COMPLETE;
@@ -12,6 +14,8 @@ use wavemeter_opencl::{Owned, Status, kind, next};
 const SHORT: Duration = Duration::from_millis(10);
 /// Asking for a launch's status takes the runtime's locks, so it is not done all the time.
 const BETWEEN_POLLS: Duration = Duration::from_micros(50);
+const OVER_A_CORE_S_CACHE: usize = 8 << 20;
+const PAGE: usize = 4096;
 
 type Event = Owned<kind::Event>;
 
@@ -44,7 +48,8 @@ impl Bench {
         let mut ahead = None;
         if pace.idle_ns > 0 {
             self.queue.get().finish()?;
-            spin(self.pause());
+            do_other_work(self.pause());
+            self.upload(pace.uploaded_bytes)?;
         } else if usual < SHORT {
             ahead = Some(enqueue()?);
             restore()?;
@@ -60,6 +65,30 @@ impl Bench {
         }
         self.finish(&event)
     }
+
+    /// Writes as many of the launch's inputs again as fit into `bytes`.
+    fn upload(&self, mut bytes: u64) -> Result<()> {
+        let memory = self.stored.capture.memory.iter().enumerate();
+        for (at, input) in memory.filter(|(_, it)| it.after.is_none()) {
+            if let Some(left) = bytes.checked_sub(input.size as u64) {
+                self.write(at, &self.inputs[at])?;
+                bytes = left;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A program's work between launches pushes the driver out of the core's caches, and so does this.
+fn do_other_work(time: Duration) {
+    thread_local!(static MEMORY: RefCell<Vec<u8>> = RefCell::new(vec![1; OVER_A_CORE_S_CACHE]));
+    MEMORY.with_borrow_mut(|memory| {
+        let began = Instant::now();
+        let pages = (0..memory.len()).step_by(PAGE).cycle();
+        for page in pages.take_while(|_| began.elapsed() < time) {
+            black_box(&mut memory[page..][..PAGE]).copy_within(..PAGE / 2, PAGE / 2);
+        }
+    });
 }
 
 fn spin(time: Duration) {
