@@ -38,7 +38,9 @@ def measure(wavemeter: str, arguments: list[str]) -> tuple[float, float]:
     total, needed, count = 0, 0.0, 0
     for thread in printed.splitlines():
         times = [int(word) for word in thread.split()]
-        groups = (times[at : at + NEIGHBOURS] for at in range(0, len(times), NEIGHBOURS))
+        groups = (
+            times[at : at + NEIGHBOURS] for at in range(0, len(times), NEIGHBOURS)
+        )
         needed += sum(median(group) * len(group) for group in groups)
         total, count = total + sum(times), count + len(times)
     return total / needed - 1, needed / count

@@ -19,8 +19,9 @@ def make(name: str, *arguments: object) -> c_void_p:
 
 
 def compute() -> None:
-    end = time.monotonic() + 2 * STEP
-    while time.monotonic() < end:
+    # Samples come by CPU time, of which a busy machine would leave too little.
+    end, cpu_end = time.monotonic() + 2 * STEP, time.thread_time() + STEP / 2
+    while time.monotonic() < end or time.thread_time() < cpu_end:
         sum(range(1000))
 
 

@@ -130,7 +130,7 @@ static void yields(void) {
     pthread_t other;
     CHECK(pthread_create(&other, NULL, hog, NULL));
     uint64_t yielding = 0, start = now_ns();
-    while (now_ns() - start < 3000000000) {
+    while (now_ns() - start < 5000000000) {
         uint64_t before = now_ns();
         give_way();
         yielding += now_ns() - before;

@@ -115,8 +115,7 @@ impl Ring {
         ring.start().map(|()| ring)
     }
 
-    /// A ring for one sample can be started again when that has come.
-    pub fn start(&self) -> io::Result<()> {
+    fn start(&self) -> io::Result<()> {
         // SAFETY: neither request takes a pointer.
         let status = unsafe {
             match self.mode.is_once() {

@@ -63,7 +63,7 @@ pub struct Thread {
     /// The start of the parking in which its children were last listed.
     searched_while: Option<u64>,
     ring: Option<Ring>,
-    trap: Option<Trap>,
+    trap: Trap,
     has_had_ring: bool,
     /// It gets no ring for a single sample before this time.
     rests_until: u64,
@@ -96,7 +96,7 @@ impl Thread {
             parked: None,
             searched_while: None,
             ring: None,
-            trap: None,
+            trap: Trap::default(),
             has_had_ring: false,
             rests_until: 0,
             interrupted_ns: 0,
@@ -113,7 +113,7 @@ impl Thread {
     /// so that they are closed at once.
     pub fn urgent_rings(&self, process: &Process) -> impl Iterator<Item = RawFd> {
         let is_python = self.may_run_python(process);
-        let rings = self.ring.iter().chain(self.trap.iter().map(|it| &it.ring));
+        let rings = self.ring.iter().chain(&self.trap.ring);
         (rings.filter(move |it| is_python || it.mode == Mode::Single)).map(Ring::descriptor)
     }
 
@@ -201,7 +201,7 @@ impl Thread {
             let ready_ns = ready_ns.min(16.0 * running as f64);
             let interrupts = ring.mode.interrupts() * ready_ns / ring.period as f64;
             // A breakpoint is switched at each turn too.
-            let turns = change.turns * (1 + u64::from(self.trap.is_some()));
+            let turns = change.turns * (1 + u64::from(self.trap.ring.is_some()));
             self.interrupted_ns += shared.budget.price(interrupts, turns);
         }
     }
@@ -396,6 +396,6 @@ impl Thread {
             self.store_parked(&mut parked, self.looked, true, shared);
         }
         self.close_ring(shared);
-        shared.spare_rings += usize::from(self.trap.take().is_some());
+        self.clear_trap(shared);
     }
 }

@@ -8,14 +8,17 @@ use crate::waits::Waits;
 use crate::{Frame, MS, State};
 
 /// A breakpoint on `sched_yield` is given up when it has not been reached for this long.
-const TRAP_PATIENCE_NS: u64 = 1000 * MS;
+const PATIENCE_NS: u64 = 1000 * MS;
 
+#[derive(Default)]
 pub struct Trap {
-    pub ring: Ring,
-    /// When it was set or last reached, and the frames of the latter.
+    /// Each is used once, as some kernels cannot start a spent breakpoint again.
+    pub ring: Option<Ring>,
+    /// When it was set, and how many turns the thread had had by then.
     time: u64,
+    turns: Option<u64>,
+    /// Where it was last reached, while the thread may still be yielding there.
     frames: Option<Vec<Frame>>,
-    is_set: bool,
 }
 
 impl Thread {
@@ -26,47 +29,50 @@ impl Thread {
         process: &mut Process,
         shared: &mut Shared,
     ) {
-        let Some(mut trap) = self.trap.take() else {
-            if is_tick && self.unclaimed.yielded.ns > shared.interval / 4 {
+        if let Some(snapshot) = self.trap.ring.as_mut().and_then(|it| it.take().pop()) {
+            let native = Some((snapshot.registers, snapshot.stack()));
+            self.trap.frames = Some(process.frames(&self.task, native, self.looked, shared));
+            self.clear_trap(shared);
+        }
+        if !is_tick {
+            return;
+        }
+        let turns = self.accounts.map(|it| it.turns);
+        if let Some(frames) = self.trap.frames.take() {
+            let Waits { ns, time } = std::mem::take(&mut self.unclaimed.yielded);
+            self.store(time, ns as i64, State::Descheduled, &frames, shared);
+            if self.trap.ring.is_none() {
                 self.set_trap(process, shared);
             }
-            return;
-        };
-        if let Some(snapshot) = trap.ring.take().pop() {
-            let native = Some((snapshot.registers, snapshot.stack()));
-            trap.frames = Some(process.frames(&self.task, native, self.looked, shared));
-            (trap.time, trap.is_set) = (self.looked, false);
-            self.interrupted_ns += shared.budget.price(trap.ring.mode.interrupts(), 0);
-        }
-        if let Some(frames) = trap.frames.as_ref().filter(|_| is_tick) {
-            let Waits { ns, time } = std::mem::take(&mut self.unclaimed.yielded);
-            self.store(time, ns as i64, State::Descheduled, frames, shared);
-            trap.is_set = trap.is_set || trap.ring.start().is_ok();
-        } else if is_tick {
+            // Until its next turn, it is still in the last of those yields.
+            self.trap.frames =
+                (self.trap.ring.is_some() && turns == self.trap.turns).then_some(frames);
+        } else if self.trap.ring.is_some() {
             self.deny_yields();
+        } else if self.unclaimed.yielded.ns > shared.interval / 4 {
+            self.set_trap(process, shared);
         }
-        if self.looked - trap.time < TRAP_PATIENCE_NS {
-            self.trap = Some(trap);
-        } else {
-            shared.spare_rings += 1;
+        if self.looked - self.trap.time > PATIENCE_NS {
+            self.clear_trap(shared);
         }
     }
 
     fn set_trap(&mut self, process: &mut Process, shared: &mut Shared) {
         let address = process.yield_function(&self.task, shared);
-        let address = address.filter(|_| shared.spare_rings > 0);
-        match address.map(|it| Ring::open(self.task.thread, 1, 1, Mode::At(it))) {
-            Some(Ok(ring)) => {
+        let mode = address.filter(|_| shared.spare_rings > 0).map(Mode::At);
+        self.trap.ring = mode.and_then(|it| Ring::open(self.task.thread, 1, 1, it).ok());
+        (self.trap.time, self.trap.turns) = (self.looked, self.accounts.map(|it| it.turns));
+        match &self.trap.ring {
+            Some(ring) => {
                 shared.spare_rings -= 1;
-                self.trap = Some(Trap {
-                    ring,
-                    time: self.looked,
-                    frames: None,
-                    is_set: true,
-                });
+                self.interrupted_ns += shared.budget.price(ring.mode.interrupts(), 0);
             }
-            _ => self.deny_yields(),
+            None => self.deny_yields(),
         }
+    }
+
+    pub(super) fn clear_trap(&mut self, shared: &mut Shared) {
+        shared.spare_rings += usize::from(self.trap.ring.take().is_some());
     }
 
     /// Its turns were short because others cut them short.
