@@ -10,8 +10,9 @@ use wavemeter_capture::Pace;
 use wavemeter_opencl::sys::CL_COMPLETE;
 use wavemeter_opencl::{Owned, Status, kind, next};
 
-/// The latency of an idle device is lost in the time of a longer launch.
-const SHORT: Duration = Duration::from_millis(10);
+/// A slow start is lost in the time of a longer launch. A CPU device's threads may wake up on one
+/// core, and the scheduler takes tens of milliseconds to part them.
+const SHORT: Duration = Duration::from_millis(200);
 /// Asking for a launch's status takes the runtime's locks, so it is not done all the time.
 const BETWEEN_POLLS: Duration = Duration::from_micros(50);
 const OVER_A_CORE_S_CACHE: usize = 8 << 20;
