@@ -10,15 +10,18 @@ use wavemeter_capture::staging::Request;
 use wavemeter_capture::{Pace, RunTotals};
 use wavemeter_recording::{Api, Class as CallClass, Exit, Kind, Traits};
 
+/// A process, and a device of it.
+type Place = (u32, Option<usize>);
+
 /// The OpenCL launches of one run.
 pub struct Launches {
     report: Report,
     /// In order of process, and then of their enqueue calls.
     all: Vec<SeenLaunch>,
-    /// The other commands that were timed, by process and device.
-    copies: FxHashMap<(u32, Option<usize>), Vec<Span>>,
+    /// The other commands that were timed.
+    copies: FxHashMap<Place, Vec<Span>>,
     /// When each upload began, and its bytes.
-    uploads: FxHashMap<(u32, Option<usize>), Vec<(u64, u64)>>,
+    uploads: FxHashMap<Place, Vec<(u64, u64)>>,
     /// The calls that blocked until the device was done, by process and thread.
     waits: FxHashMap<(u32, u32), Vec<Span>>,
 }
