@@ -130,7 +130,12 @@ static void short_queues(void) {
         events[i] = launches(brief, 10);
         CHECK(clReleaseCommandQueue(brief));
     }
-    CHECK(clWaitForEvents(20, events));
+    /* AMD's runtime finishes a queue as it frees it. Its clWaitForEvents would lock the freed queue. */
+    for (int i = 0; i < 20; i++) {
+        cl_int state;
+        CHECK(clGetEventInfo(events[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
+        if (state != CL_COMPLETE) CHECK(clWaitForEvents(1, &events[i]));
+    }
 }
 
 static void expect_success(pid_t child) {

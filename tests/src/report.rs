@@ -10,6 +10,7 @@ pub struct Report {
     pub ledger: Ledger,
     pub kernels: Vec<Kernel>,
     pub copies: Vec<Copies>,
+    /// Without the one about the cost of timing, which comes and goes with the machine's load.
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub json: Value,
@@ -54,10 +55,11 @@ impl Report {
     /// Fails the test unless the fixed keys are there and the ledger balances.
     #[track_caller]
     pub fn parse(text: &str) -> Self {
-        let report = match (serde_json::from_str(text), serde_json::from_str(text)) {
+        let mut report = match (serde_json::from_str(text), serde_json::from_str(text)) {
             (Ok(report), Ok(json)) => Self { json, ..report },
             (Err(error), _) | (_, Err(error)) => panic!("not a report ({error}):\n{text}"),
         };
+        (report.warnings).retain(|it| !it.starts_with("timing every command made the run"));
         let ledger = report.ledger;
         assert_eq!(
             ledger.enqueued,

@@ -30,7 +30,7 @@ fn each_suite_prints_its_table() {
         "| waits | floor |",
         "| pyopencl | wavemeter --overhead 1 |",
         "| lasting | ",
-        "| C on every core | ",
+        "| C, on every core | ",
         "| with --pmc task-clock |",
         "| tracer | µs a launch and wait |",
         "| 100 | ",
