@@ -85,8 +85,8 @@ pub struct CallDetail {
     pub error: NameId,
     /// A build's options or, if it failed, the first error of its log.
     pub note: NameId,
-    /// At a large allocation for a CPU device: the system time of all other threads since this
-    /// thread's last one. The runtime's workers spend it on faulting pages in.
+    /// At a large allocation for a CPU device, and at the next wait: the system time of all other
+    /// threads since this thread's last such call. The runtime's workers spend it on page faults.
     pub others_system_ns: u64,
 }
 

@@ -99,7 +99,7 @@ static void slow_build(void) {
     compute(fixed ? 40 : 10);
 }
 
-static void allocation_churn(void) {
+static void reallocate(int waits) {
     for (int i = 0; i < (is_gpu ? 1500 : 10); i++) {
         if (!fixed) {
             CHECK(clReleaseMemObject(data));
@@ -107,10 +107,13 @@ static void allocation_churn(void) {
         }
         cl_kernel kernel = kernel_of(program, "work", 1);
         run(kernel, BYTES / sizeof(float), 64);
-        CHECK(clFinish(queue));
+        if (waits) CHECK(clFinish(queue));
         CHECK(clReleaseKernel(kernel));
     }
 }
+
+static void allocation_churn(void) { reallocate(1); }
+static void allocation_churn_ahead(void) { reallocate(0); }
 
 static void leak(void) {
     for (int i = 0; i < 40; i++) {
@@ -297,7 +300,7 @@ static void uncoalesced(void) { waste("gather", 15000, fixed ? 1 : 33); }
 static void divergence(void) { waste("branch", 600000, fixed ? 32 : 1); }
 
 static void list_measurable(void) {
-    puts("repeated-build slow-build allocation-churn repeated-upload tiny-transfers "
+    puts("repeated-build slow-build allocation-churn allocation-churn/ahead repeated-upload tiny-transfers "
          "transfer-bound wait-per-launch wait-per-launch/polls no-overlap launch-bound idle-gap idle-gap/naps "
          "idle-gap/bystander small-grid group-size group-size/prime hot-kernel");
     if (is_gpu) puts("object-churn/contexts spills bank-conflicts uncoalesced divergence");
@@ -308,6 +311,7 @@ int main(int argc, char **argv) {
         {"repeated-build", repeated_build},
         {"slow-build", slow_build},
         {"allocation-churn", allocation_churn},
+        {"allocation-churn/ahead", allocation_churn_ahead},
         {"leak", leak},
         {"wait-per-launch", wait_per_launch},
         {"wait-per-launch/polls", poll_per_launch},

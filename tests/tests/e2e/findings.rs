@@ -99,6 +99,11 @@ fn allocation_churn() {
 }
 
 #[test]
+fn pages_that_fault_in_after_the_last_allocation_count_too() {
+    assert_only_the_problem_raises("allocation-churn/ahead", "again 9 times, 64.0 MiB");
+}
+
+#[test]
 fn leak() {
     assert_only_the_problem_raises("leak", "never freed 40 of 40");
 }

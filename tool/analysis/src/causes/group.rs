@@ -87,7 +87,7 @@ pub struct Group {
     /// The program's own code before each call: where it took under [`LOOP_NS`], and elsewhere.
     pub loop_ns: u64,
     pub own_ns: u64,
-    /// Only for allocations: see [`wavemeter_recording::CallDetail::others_system_ns`].
+    /// Only for allocations and waits: see [`wavemeter_recording::CallDetail::others_system_ns`].
     pub others_system_ns: u64,
     /// The member that took longest, from its call to its end.
     pub longest: Span,

@@ -69,7 +69,11 @@ pub fn allocation_churn(report: &Report, groups: &[Group]) -> Vec<Proposal> {
     };
     // A runtime puts off most of an allocation until a command uses it. On a CPU the pages then
     // fault in, inside that command: on all cores in a kernel, and on one in a copy.
-    let faults_ns = calls.map(|it| it.others_system_ns as f64).sum::<f64>();
+    let waits = groups.iter().filter(|it| it.key.waits());
+    let faults_ns = calls
+        .chain(waits)
+        .map(|it| it.others_system_ns as f64)
+        .sum::<f64>();
     let cores = |it: &Group| {
         let device = it.key.device.filter(|_| it.key.role == Role::Kernel);
         device.and_then(|it| report.index.devices[it].device.property("compute_units"))

@@ -13,6 +13,8 @@ const LEAST_SCRATCH_BYTES: u64 = 16;
 const WAVES_TO_FILL_A_UNIT: u64 = 16;
 /// The floats in a vector of AVX, for a CPU device that does not say.
 const CPU_LANES: u64 = 8;
+/// A work-item that runs longer on a CPU has a loop of its own, which may well use the lanes.
+const LONGEST_ITEM_NS: u64 = 1000;
 
 /// One size of launch, and where it ran.
 pub struct SizedLaunch<'a> {
@@ -98,9 +100,12 @@ fn group_size(launch: &SizedLaunch) -> Option<Waste> {
         false => items as f64 / lanes as f64,
     };
     // With few work-items, small groups are what spreads them over the device.
-    let has_enough =
-        grid.into_iter().fold(1, u64::saturating_mul) >= lanes.saturating_mul(launch.units()?);
-    (1.0 - used >= LEAST_IDLE_LANES && has_enough).then(|| {
+    let all = grid.into_iter().fold(1, u64::saturating_mul);
+    let has_enough = all >= lanes.saturating_mul(launch.units()?);
+    let mean_ns = launch.sizes.total_ns / launch.sizes.launches.max(1);
+    let has_loops =
+        launch.is_cpu() && mean_ns / all.max(1) > LONGEST_ITEM_NS / launch.units()?.max(1);
+    (1.0 - used >= LEAST_IDLE_LANES && has_enough && !has_loops).then(|| {
         let (items, percent) = (count(items, "work-item"), 100.0 * (1.0 - used));
         let idle = format!("{unit} have {lanes} lanes, so {percent:.0}% of them are idle");
         match chosen {

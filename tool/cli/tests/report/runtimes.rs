@@ -112,6 +112,19 @@ fn a_kernel_that_faults_pages_in_on_all_cores_gains_the_system_time_of_one() {
 }
 
 #[test]
+fn groups_of_one_waste_a_cpus_lanes_unless_each_work_item_has_a_loop() {
+    for (items, code) in [(1 << 22, "group-size"), (32, "hot-kernel")] {
+        let found = report(|it| {
+            use_four_cores(it);
+            it.script.geometry.grid = [items, 1, 1];
+            it.script.geometry.workgroup = [1; 3];
+            it.launch("k", 100 * MS);
+        });
+        assert_eq!(codes(&found), [code]);
+    }
+}
+
+#[test]
 fn a_copy_into_new_pages_still_has_to_copy() {
     assert_gain("allocation-churn", |it, fixed| {
         use_four_cores(it);

@@ -3,6 +3,7 @@
 use super::hook::{Around, hook};
 use crate::os;
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use wavemeter_locks::{Mutex, RwLock, rank};
 use wavemeter_opencl::sys::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_COPY_HOST_PTR};
@@ -11,6 +12,11 @@ use wavemeter_recording::{Call, CallDetail, Function, Traits};
 
 /// From this size on, the C library may map new pages for an allocation.
 const MAPPED_BYTES: u64 = 128 << 10;
+
+thread_local! {
+    /// The thread has allocated so much for a CPU device, and not waited since.
+    static HAS_NEW_PAGES: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Default)]
 pub struct Allocations {
@@ -119,8 +125,20 @@ impl Around<'_> {
                 record.detail.device = device.id;
                 if device.is_cpu && bytes >= MAPPED_BYTES {
                     record.detail.others_system_ns = os::others_system_ns();
+                    HAS_NEW_PAGES.set(true);
                 }
             }
+        }
+    }
+
+    /// The call has waited for the device. If the host ran ahead, that is when new pages faulted in.
+    #[inline]
+    pub(super) fn note_faults(&mut self) {
+        if HAS_NEW_PAGES.get()
+            && let Some(record) = self.record.as_mut().filter(|it| !it.is_skipped(self.end))
+        {
+            record.detail.others_system_ns = os::others_system_ns();
+            HAS_NEW_PAGES.set(false);
         }
     }
 

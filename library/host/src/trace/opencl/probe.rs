@@ -61,6 +61,7 @@ impl Around<'_> {
         reach: Reach<'_>,
         context: impl FnOnce() -> Result<Context<'a>>,
     ) {
+        self.note_faults();
         let Some(Collected { device, commands }) = queue.collect(reach) else {
             return;
         };

@@ -23,6 +23,7 @@ pub struct Pending {
     call: Span,
     device: Option<usize>,
     bytes: u64,
+    others_system_ns: u64,
     is_download: bool,
     /// When it could have started, going by its queue alone.
     ready: u64,
@@ -166,6 +167,7 @@ impl Collector {
             call,
             device: command.device,
             bytes: raw.bytes.unwrap_or(0),
+            others_system_ns: 0,
             is_download: raw.shape.ends[0] != raw.shape.ends[1]
                 || raw.shape.kind.direction() == Some(Direction::DeviceToHost)
                 || matches!(
@@ -235,6 +237,7 @@ impl Collector {
         pending.enqueue.is_first |= call.has(Traits::FIRST_LAUNCH);
         (pending.key.function, pending.key.traits) = (Some(call.function), traits);
         pending.key.cause = Cause::of(call.class);
+        pending.others_system_ns = call.raw.detail.others_system_ns;
         let start = pending.call.start;
         self.flush_with(id, true);
         if !call.edges.is_empty() {
@@ -262,6 +265,7 @@ impl Collector {
         let start = it.call.start + it.enqueue.delay_ns;
         let delay_ns = start.saturating_sub(it.ready);
         group.bytes = group.bytes.saturating_add(it.bytes);
+        group.others_system_ns = (group.others_system_ns).saturating_add(it.others_system_ns);
         group.device_ns = group.device_ns.saturating_add(it.enqueue.ns);
         group.gap_ns += it.gap_ns;
         group.delay_ns = group.delay_ns.saturating_add(delay_ns);
