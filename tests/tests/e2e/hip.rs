@@ -193,6 +193,7 @@ fn fork_exec_and_system_lose_and_repeat_nothing() {
         .succeed()
         .report();
     assert_complete(&report, 50);
+    assert_eq!(markers(&report), 0, "the end of a stream is no command");
     assert_eq!(report.json["processes"].as_array().unwrap().len(), 4);
 }
 

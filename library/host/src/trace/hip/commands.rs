@@ -238,6 +238,11 @@ impl HipCall {
 
     #[inline(never)]
     fn announce_other(&mut self, op: Op) -> Option<bool> {
+        // HIP 5.7 ends a stream with a marker of its own. We have forgotten the stream by then, and
+        // looking it up would leave an entry for the next stream that gets its handle.
+        if op == Op::Barrier && matches!(self.api.role, Role::DestroyStream | Role::Reset) {
+            return Some(false);
+        }
         self.choose_stream(self.stream_handle());
         match (op, self.api.role) {
             (_, Role::LaunchGraph | Role::LaunchOnDevices) => self.announce_graph(),
