@@ -2,6 +2,7 @@
 
 mod annotations;
 mod benchmarks;
+mod capture;
 mod commands;
 mod counted_launches;
 mod counters;

@@ -101,10 +101,10 @@ fn group_size(launch: &SizedLaunch) -> Option<Waste> {
     };
     // With few work-items, small groups are what spreads them over the device.
     let all = grid.into_iter().fold(1, u64::saturating_mul);
-    let has_enough = all >= lanes.saturating_mul(launch.units()?);
+    let units = launch.units()?;
+    let has_enough = all >= lanes.saturating_mul(units);
     let mean_ns = launch.sizes.total_ns / launch.sizes.launches.max(1);
-    let has_loops =
-        launch.is_cpu() && mean_ns / all.max(1) > LONGEST_ITEM_NS / launch.units()?.max(1);
+    let has_loops = launch.is_cpu() && mean_ns / all.max(1) > LONGEST_ITEM_NS / units.max(1);
     (1.0 - used >= LEAST_IDLE_LANES && has_enough && !has_loops).then(|| {
         let (items, percent) = (count(items, "work-item"), 100.0 * (1.0 - used));
         let idle = format!("{unit} have {lanes} lanes, so {percent:.0}% of them are idle");

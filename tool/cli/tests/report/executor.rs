@@ -273,3 +273,7 @@ pub fn assert_gain(code: &str, program: impl Fn(&mut Executor, bool)) -> Value {
     );
     finding.clone()
 }
+
+pub fn times(count: u64, mut body: impl FnMut(u64)) {
+    (0..count).for_each(&mut body);
+}

@@ -238,8 +238,8 @@ impl HipCall {
 
     #[inline(never)]
     fn announce_other(&mut self, op: Op) -> Option<bool> {
-        // HIP 5.7 ends a stream with a marker of its own. We have forgotten the stream by then, and
-        // looking it up would leave an entry for the next stream that gets its handle.
+        // HIP 5.7 ends a stream with a marker of its own. Looking the stream up would leave an entry
+        // for the next one that gets its handle. Declining also keeps HIP from timing the marker.
         if op == Op::Barrier && matches!(self.api.role, Role::DestroyStream | Role::Reset) {
             return Some(false);
         }
