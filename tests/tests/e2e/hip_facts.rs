@@ -254,10 +254,14 @@ fn memory_and_peer_copies_have_their_gpus_and_a_reset_frees_only_its_own() {
             "{stack}"
         );
         assert_eq!(sizes(Traits::FREES), [(2, 23), (2, 23)]);
+        let report = outcome.report();
+        let devices = report.json["devices"].as_array().unwrap();
+        let peak = |node: u32| &devices.iter().find(|it| it["node"] == node).unwrap()["peak_bytes"];
         assert_eq!(
-            outcome.report().json["memory"]["live_at_exit_bytes"],
-            8 * MIB
+            [peak(1), peak(2), &report.json["memory"]["peak_bytes"]],
+            [8 * MIB, 23 * MIB, 23 * MIB]
         );
+        assert_eq!(report.json["memory"]["live_at_exit_bytes"], 8 * MIB);
 
         let copies = outcome
             .folder

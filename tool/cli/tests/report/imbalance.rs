@@ -1,22 +1,30 @@
-//! The rank or GPU that the others wait for.
+//! Jobs: the rank or GPU that the others wait for, communication, and a fault that all ranks have.
 
 use crate::executor::{Executor, assert_gain, codes, times};
 use crate::script::MS;
-use crate::{Made, assert_has, json};
+use crate::{Made, assert_has, json, succeed};
 use serde_json::Value;
 use wavemeter_recording::Rank;
 
+/// Four ranks, each with a GPU of its own.
+fn ranks(program: impl Fn(&mut Executor, u32)) -> Made {
+    let made = Made::plain();
+    for rank in 0..4 {
+        let mut it = Executor::new(made.script(rank, Some(Rank { rank, size: 4 })));
+        it.queue = it.add_queue(2 + rank);
+        program(&mut it, rank);
+    }
+    made
+}
+
 /// Four ranks that meet after each of ten steps. `step` gives a rank's host time and kernel time.
 fn job(has_collective: bool, step: impl Fn(u32) -> (u64, u64)) -> Value {
-    let made = Made::plain();
     let longest = (0..4)
         .map(&step)
         .map(|(host, kernel)| host + kernel)
         .max()
         .unwrap();
-    for rank in 0..4 {
-        let mut it = Executor::new(made.script(rank, Some(Rank { rank, size: 4 })));
-        it.queue = it.add_queue(2 + rank);
+    let made = ranks(|it, rank| {
         it.launch("init", 1);
         let (host, kernel) = step(rank);
         times(10, |_| {
@@ -31,7 +39,7 @@ fn job(has_collective: bool, step: impl Fn(u32) -> (u64, u64)) -> Value {
             it.compute((longest - host - kernel) * u64::from(!has_collective));
         });
         it.launch("last", 1);
-    }
+    });
     json(made.path())
 }
 
@@ -88,4 +96,56 @@ fn the_gpu_that_a_process_waits_for_is_named() {
         &finding["message"],
         "for 400 ms, most of all k, and the median device for 100 ms",
     );
+}
+
+#[test]
+fn a_collective_beside_a_kernel_is_overlapped_and_one_after_it_is_not() {
+    let made = ranks(|it, rank| {
+        let [computing, communicating] = [it.queue, it.add_queue(2 + rank)];
+        it.launch("step", 10 * MS);
+        it.queue = communicating;
+        it.launch("ncclDevKernel_AllReduce", 4 * MS);
+        it.queue = computing;
+        it.launch("ncclDevKernel_AllReduce", 2 * MS);
+        it.finish();
+    });
+    let communication = &json(made.path())["time"]["communication"];
+    assert_eq!(
+        ["collective_ns", "overlapped_ns"].map(|key| &communication[key]),
+        [6_000_000, 4_000_000]
+    );
+}
+
+#[test]
+fn a_fault_of_every_rank_is_one_finding_that_gains_what_the_job_saves() {
+    let [faulty, fixed] = [10, 1].map(|builds| {
+        let made = ranks(|it, _| {
+            times(10, |step| {
+                if step < builds {
+                    it.line(1).build(1, 50 * MS);
+                }
+                it.line(2).launch("step", MS);
+                it.finish();
+            })
+        });
+        json(made.path())
+    });
+    assert_eq!(codes(&faulty), ["repeated-build"]);
+    let wall = |report: &Value| report["time"]["wall_ns"].as_f64().unwrap();
+    let gain = faulty["findings"][0]["gain_ns"].as_f64().unwrap();
+    let ratio = gain / (wall(&faulty) - wall(&fixed));
+    assert!((0.99..1.01).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn the_summary_has_the_least_and_the_most_busy_device() {
+    let made = ranks(|it, rank| {
+        let busy = (u64::from(rank) + 1) * 200 * MS;
+        it.launch("step", busy);
+        it.finish();
+        it.compute(1000 * MS - busy);
+        it.call("clReleaseContext", 1, |_| {});
+    });
+    let summary = succeed(&["report", made.path()]).stdout;
+    assert_has(summary, "device busy: mean of 4, from 20% to 80%");
 }
