@@ -28,7 +28,7 @@ FACTS = """() => Object.fromEntries([...document.querySelectorAll("#selection dl
 PIXELS = """(x, y, width, height) => {
   const pen = new OffscreenCanvas(width, height).getContext("2d");
   pen.drawImage(document.querySelector(".lanes canvas"), -x, -y);
-  return [...new Set(new Uint32Array(pen.getImageData(0, 0, width, height).data.buffer))];
+  return [...new Uint32Array(pen.getImageData(0, 0, width, height).data.buffer)];
 }"""
 
 
@@ -77,8 +77,12 @@ class Reader:
         """Of the selection, with its heading as `What`."""
         return {"What": self.text("#selection h3").strip(), **self.tab.call(FACTS)}
 
+    def pixels(self, x: int, y: int, width: int, height: int) -> list[int]:
+        """Of the canvas, row by row. The top byte of each is its opacity."""
+        return self.tab.call(PIXELS, x, y, width, height)
+
     def colours(self, x: int, y: int, width: int, height: int) -> set[int]:
-        return set(self.tab.call(PIXELS, x, y, width, height))
+        return set(self.pixels(x, y, width, height))
 
     def click(
         self, selector: str, text: str = "", at: tuple | None = None, pull: int = 0

@@ -83,10 +83,15 @@ def use_selection(page: Reader) -> None:
     assert "called from full (page.c:" in facts["Line"], facts
     assert facts["Awaited by"].startswith("tock"), facts
     # The arrow from its call crosses the rows between them.
-    with_arrow = page.colours(192, FIRST_QUEUE + 50, 900, 100)
+    between = (192, FIRST_QUEUE + 50, 900, 100)
+    with_arrow = page.pixels(*between)
     page.press("Escape")
     assert page.facts() == {"What": ""}
-    assert page.colours(192, FIRST_QUEUE + 50, 900, 100) < with_arrow
+    pairs = zip(with_arrow, page.pixels(*between), strict=True)
+    changed = [(old, new) for old, new in pairs if old != new]
+    # Escape takes away a thin line, and draws nothing.
+    assert 0 < len(changed) < len(with_arrow) / 50, len(changed)
+    assert all(new >> 24 <= old >> 24 for old, new in changed), changed
     page.click(CANVAS, at=(0.6, FIRST_QUEUE))
     assert page.facts() == facts
 
