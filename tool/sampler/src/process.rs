@@ -28,6 +28,8 @@ pub struct Shared {
     pub writer: Writer,
     pub budget: Budget,
     pub interval: u64,
+    /// The interval was asked for whatever it costs, so no thread is spared.
+    pub is_fixed: bool,
     /// How many more threads may have a ring.
     pub spare_rings: usize,
     pub is_perf_refused: bool,

@@ -44,6 +44,7 @@ pub fn run(pid: u32, options: Options, stop: &PipeReader, done: impl FnOnce()) {
             writer,
             budget,
             interval: fixed.unwrap_or(INTERVALS_NS[0]),
+            is_fixed: fixed.is_some(),
             spare_rings: MAX_RINGS,
             is_perf_refused: false,
         },

@@ -344,7 +344,7 @@ impl Thread {
     fn running_without_sample(&mut self, process: &mut Process, shared: &mut Shared) {
         let (ns, mut state) = (self.unclaimed.running, State::Running);
         let period = match self.ring.is_some() || self.may_have_ring(shared) {
-            true if self.switches_often() => (self.single_ns(shared) + shared.interval) as i64,
+            true if self.is_spared(shared) => (self.single_ns(shared) + shared.interval) as i64,
             true => (self.ring.as_ref().map_or(0, |it| it.period)).max(shared.interval) as i64,
             false => 0,
         };

@@ -20,8 +20,9 @@ const MOST_TURNS_FOR_A_FIRST_RING: f64 = 25.0;
 const SHORTEST_PERIOD_NS: u64 = 10_000;
 
 impl Thread {
-    pub(super) fn switches_often(&self) -> bool {
-        self.turns_a_ms > MOST_TURNS_A_MS
+    /// Whether it switches so often that it is spared a lasting timer.
+    pub(super) fn is_spared(&self, shared: &Shared) -> bool {
+        !shared.is_fixed && self.turns_a_ms > MOST_TURNS_A_MS
     }
 
     /// How long it runs for each single sample. Until the ring is closed, each turn costs a little.
@@ -33,7 +34,7 @@ impl Thread {
     /// random moment within its next few turns. Asked of a blocked thread, that would always show
     /// the code that follows its waking.
     pub(super) fn tend_ring(&mut self, is_running: bool, process: &Process, shared: &mut Shared) {
-        let mode = match self.switches_often() {
+        let mode = match self.is_spared(shared) {
             true => Mode::Single,
             false if self.may_run_python(process) => Mode::Waking,
             false => Mode::Quiet,
@@ -59,7 +60,7 @@ impl Thread {
 
     pub(super) fn may_have_ring(&self, shared: &Shared) -> bool {
         let is_cheap = self.has_had_ring || self.turns_a_ms < MOST_TURNS_FOR_A_FIRST_RING;
-        is_cheap && shared.spare_rings > 0 && !shared.is_perf_refused
+        (is_cheap || shared.is_fixed) && shared.spare_rings > 0 && !shared.is_perf_refused
     }
 
     fn open_ring(
@@ -129,4 +130,30 @@ fn refused(error: &io::Error, task: &Task, process: &Process, shared: &mut Share
         "host samples lack the native stacks of running threads, as perf_event was refused. {remedy}"
     );
     shared.writer.note(Note { pid: None, text });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Writer;
+
+    #[test]
+    fn a_thread_that_switches_often_is_spared_unless_the_interval_is_fixed() {
+        let (folder, pid) = (tempfile::tempdir().unwrap(), std::process::id());
+        let mut thread = Thread::new(Task::new(pid, pid, false), 0, 0);
+        thread.turns_a_ms = 2.0 * MOST_TURNS_FOR_A_FIRST_RING;
+        for is_fixed in [false, true] {
+            let shared = Shared {
+                files: Default::default(),
+                writer: Writer::create(&folder.path().join(is_fixed.to_string()), None).unwrap(),
+                budget: Budget::default(),
+                interval: MS,
+                is_fixed,
+                spare_rings: 1,
+                is_perf_refused: false,
+            };
+            assert_eq!(thread.is_spared(&shared), !is_fixed);
+            assert_eq!(thread.may_have_ring(&shared), is_fixed);
+        }
+    }
 }
