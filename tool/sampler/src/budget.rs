@@ -12,8 +12,9 @@ const PARTS: u64 = 160;
 const TICKS: u64 = 8;
 /// Up to this, no tick counts as costly.
 const USUAL_TICK_NS: u64 = 250_000;
-/// On another core, the sampler still shares caches and locks with the program.
-const SHARED_PARTS: u64 = 8;
+/// On another core, the sampler still shares caches and locks with the program. That core may also
+/// be the other hardware thread of the program's, which a virtual machine does not tell.
+const SHARED_PARTS: u64 = 3;
 /// Even where samples are cheap, the interval grows from the one to the other in the first seconds.
 pub const INTERVALS_NS: [u64; 2] = [4 * MS, 10 * MS];
 const LONGEST_INTERVAL_NS: u64 = 1000 * MS;
