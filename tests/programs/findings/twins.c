@@ -303,7 +303,7 @@ static void list_measurable(void) {
     puts("repeated-build slow-build allocation-churn allocation-churn/ahead repeated-upload tiny-transfers "
          "transfer-bound wait-per-launch wait-per-launch/polls no-overlap launch-bound idle-gap idle-gap/naps "
          "idle-gap/bystander small-grid group-size group-size/prime hot-kernel");
-    if (is_gpu) puts("object-churn/contexts spills bank-conflicts uncoalesced divergence");
+    if (is_gpu) puts("object-churn/contexts low-occupancy spills bank-conflicts uncoalesced divergence");
 }
 
 int main(int argc, char **argv) {

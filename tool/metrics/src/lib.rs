@@ -27,5 +27,5 @@ pub use catalogue::Catalogue;
 pub use error::{Error, Location, did_you_mean};
 pub use evaluate::{Column, Evaluator, LayoutId, Value};
 pub use planner::{Job, Mode, Request, Schedule, plan};
-pub use resources::{Descriptor, Limiter, Occupancy, Resources};
+pub use resources::{Descriptor, Limiter, Occupancy, Resources, SCHEDULERS, WARP};
 pub use selection::{Output, Selection};

@@ -53,6 +53,9 @@ pub struct Occupancy {
     pub limiter: Limiter,
 }
 
+/// An NVIDIA multiprocessor has so many schedulers, each like a SIMD, and a warp so many lanes.
+pub const SCHEDULERS: u32 = 4;
+pub const WARP: u32 = 32;
 /// A work-group of several waves takes one of a compute unit's barriers.
 const BARRIERS_PER_CU: u64 = 16;
 const SGPRS_PER_SIMD: u32 = 800;
@@ -173,6 +176,31 @@ impl Resources {
 }
 
 impl Occupancy {
+    /// On an NVIDIA GPU of compute capability `capability`, such as 90, if local memory is a limit.
+    /// OpenCL does not tell a kernel's registers. The sizes are from the CUDA Programming Guide.
+    pub fn by_shared_memory(capability: u64, workgroup_size: u32, bytes: u32) -> Option<Self> {
+        let (most_warps, kib): (u32, u64) = match capability {
+            50 | 60 => (64, 64),
+            52 | 61 | 70 => (64, 96),
+            75 => (32, 64),
+            80 => (64, 164),
+            86 | 89 | 120 | 121 => (48, 100),
+            90 | 100 | 103 => (64, 228),
+            _ => return None,
+        };
+        let taken = match capability {
+            // The driver keeps 1 KiB for itself in each block.
+            80.. => (u64::from(bytes) + 1024).next_multiple_of(128),
+            _ => u64::from(bytes).next_multiple_of(256),
+        };
+        let warps = (kib << 10).checked_div(taken)? * u64::from(workgroup_size.div_ceil(WARP));
+        (1..most_warps.into()).contains(&warps).then(|| Self {
+            waves_per_simd: warps as f64 / f64::from(SCHEDULERS),
+            max_waves_per_simd: most_warps / SCHEDULERS,
+            limiter: Limiter::Lds,
+        })
+    }
+
     pub fn percent(&self) -> f64 {
         100.0 * self.waves_per_simd / f64::from(self.max_waves_per_simd)
     }

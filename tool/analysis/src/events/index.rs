@@ -41,6 +41,8 @@ pub struct Variant {
     pub(crate) code: Option<Box<wavemeter_metrics::Resources>>,
     /// What the runtime says that each work-item keeps in memory for lack of registers.
     pub(crate) spilled_bytes: Option<u32>,
+    /// What it says that each group needs of local memory, without the launch's arguments.
+    pub(crate) local_bytes: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -160,6 +162,7 @@ impl Index {
                 program,
                 code: None,
                 spilled_bytes: None,
+                local_bytes: None,
             };
             describe(&mut variant);
             self.variants.push(variant);

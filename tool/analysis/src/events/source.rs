@@ -266,11 +266,12 @@ impl<'a> Source<'a> {
             .definitions
             .kernel_properties
             .get(&(name, device, variant.program));
-        let spilled = properties
-            .into_iter()
-            .flat_map(|all| all.iter())
-            .find(|(key, _)| key == "CL_KERNEL_PRIVATE_MEM_SIZE");
-        variant.spilled_bytes = spilled.and_then(|(_, bytes)| u32::try_from(*bytes).ok());
+        let bytes = |name: &str| {
+            let (_, bytes) = properties?.iter().find(|(key, _)| key == name)?;
+            u32::try_from(*bytes).ok()
+        };
+        variant.spilled_bytes = bytes("CL_KERNEL_PRIVATE_MEM_SIZE");
+        variant.local_bytes = bytes("CL_KERNEL_LOCAL_MEM_SIZE");
     }
 
     /// The variant of a counter row whose command is not known.

@@ -9,8 +9,9 @@ use wavemeter_recording::plan::CPU_ARCH;
 const LOW_OCCUPANCY: f64 = 0.25;
 const LEAST_IDLE_LANES: f64 = 0.2;
 const LEAST_SCRATCH_BYTES: u64 = 16;
-/// A GPU's compute unit needs about this many waves before more stop helping.
-const WAVES_TO_FILL_A_UNIT: u64 = 16;
+/// A GPU's SIMD needs about this many waves before more stop helping. A compute unit has four SIMDs.
+const WAVES_TO_FILL_A_SIMD: f64 = 4.0;
+const WAVES_TO_FILL_A_UNIT: f64 = 4.0 * WAVES_TO_FILL_A_SIMD;
 /// The floats in a vector of AVX, for a CPU device that does not say.
 const CPU_LANES: u64 = 8;
 /// A work-item that runs longer on a CPU has a loop of its own, which may well use the lanes.
@@ -64,7 +65,7 @@ fn small_grid(launch: &SizedLaunch) -> Option<Waste> {
     let groups = launch.sizes.groups().unwrap_or(waves);
     let filled = match launch.is_cpu() {
         true => groups as f64 / units as f64,
-        false => (waves as f64 / WAVES_TO_FILL_A_UNIT as f64).min(groups as f64) / units as f64,
+        false => (waves as f64 / WAVES_TO_FILL_A_UNIT).min(groups as f64) / units as f64,
     };
     let size = match launch.sizes.groups() {
         Some(groups) => count(groups, "work-group"),
@@ -135,23 +136,30 @@ fn largest_group(grid: [u64; 3], most: u64) -> u64 {
 }
 
 fn low_occupancy(launch: &SizedLaunch) -> Option<Waste> {
-    let (occupancy, needs) = (launch.sizes.occupancy.as_ref()?, launch.sizes.resources?);
+    let occupancy = launch.sizes.occupancy.as_ref()?;
     let (cause, remedy) = match occupancy.limited_by.as_str() {
         "LDS" => (
-            format!("{} of LDS for each group", bytes(needs.lds_bytes.into())),
+            format!(
+                "{} of local memory for each group",
+                bytes(occupancy.lds_bytes.into())
+            ),
             "Use less local memory, or share it among more work-items.",
         ),
         "VGPRs" => (
-            format!("{} vector registers", needs.vgprs + needs.accum_vgprs),
+            (launch.sizes.resources)
+                .map(|it| format!("{} vector registers", it.vgprs + it.accum_vgprs))?,
             "Keep fewer values alive: unroll less, split the kernel, or state its launch bounds.",
         ),
         _ => return None,
     };
-    let percent = occupancy.percent;
+    // The grid runs in rounds. Each takes as long as it would with the waves that fill a SIMD.
+    let (percent, waves) = (occupancy.percent, occupancy.waves_per_simd);
+    let all = occupancy.supplied_waves_per_simd.unwrap_or(waves);
+    let share = 1.0 - all.max(WAVES_TO_FILL_A_SIMD) / ((all / waves).ceil() * WAVES_TO_FILL_A_SIMD);
     (percent < 100.0 * LOW_OCCUPANCY).then(|| {
         let message =
             format!("takes {cause}, so only {percent:.0}% of the wave slots can be filled");
-        (1.0 - percent / 100.0, message, remedy)
+        (share, message, remedy)
     })
 }
 

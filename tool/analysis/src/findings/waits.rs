@@ -2,8 +2,10 @@
 
 use super::pricing::{Priced, Proposal, select};
 use crate::causes::{Change, Group, LOOP_NS, Role};
+use crate::host::Blame;
 use crate::report::{Finding, Report};
 use crate::text::{count, time};
+use wavemeter_recording::plan::CPU_ARCH;
 
 /// So many waits at one site, among launches, are in a loop.
 const LEAST_ROUNDS: u64 = 8;
@@ -136,12 +138,34 @@ fn turns(priced: &Priced) -> Option<Finding> {
             remedy,
         )
     };
+    let left = match rounds.is_on_cpu && !among_devices {
+        true => left_by_shared_cores(priced),
+        false => None,
+    };
+    let finding = priced.finding(name, message, remedy);
     Some(Finding {
-        // A CPU device has no cores to spare for the host, and results may be needed at once.
-        is_upper_bound: is_for_results || rounds.is_on_cpu,
+        // Results may be needed at once.
+        is_upper_bound: is_for_results || rounds.is_on_cpu && left.is_none(),
         explains: &["idle-gap", "hot-kernel", "wait-per-launch"],
-        ..priced.finding(name, message, remedy)
+        ..finding.scaled(left.unwrap_or(1.0))
     })
+}
+
+/// The share of the overlap that is a gain on a CPU device, which loses a core while the host
+/// computes. `None` without samples to say whether it computes.
+fn left_by_shared_cores(priced: &Priced) -> Option<f64> {
+    let report = priced.report;
+    let own = report.host.functions.iter();
+    let own = own.filter(|it| it.blame == Blame::OwnCode);
+    let all_ns = own.clone().map(|it| it.ns).sum::<u64>();
+    let computing = own.filter(|it| it.activity.needs_a_core());
+    let computing = computing.map(|it| it.ns).sum::<u64>() as f64 / all_ns.max(1) as f64;
+    let mut devices = report.index.devices.iter().map(|it| &it.device);
+    let cores = (devices.find(|it| it.arch == CPU_ARCH)?).property("compute_units")?;
+    let host_ns = priced.sum(|it| it.rounds.own_after_ns + it.rounds.calls_after_ns) as f64;
+    let device_ns = priced.sum(|it| it.call_ns) as f64;
+    let hidden_ns = device_ns.min(host_ns * (1.0 - computing / cores.max(1) as f64));
+    (all_ns > 0).then(|| hidden_ns / device_ns.min(host_ns).max(1.0))
 }
 
 fn round_trips(priced: &Priced) -> Option<Finding> {

@@ -31,6 +31,10 @@ pub enum Activity {
 }
 
 impl Activity {
+    pub fn needs_a_core(self) -> bool {
+        matches!(self, Self::Computing | Self::Importing | Self::Descheduled)
+    }
+
     pub fn verb(self) -> &'static str {
         match self {
             Self::Computing => "computing",

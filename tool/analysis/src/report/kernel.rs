@@ -180,6 +180,11 @@ pub struct Occupancy {
     /// The same two for a grid of any size.
     pub allowed_waves_per_simd: f64,
     pub allowed_by: String,
+    /// The whole grid's waves, over the device's SIMDs.
+    #[serde(skip)]
+    pub supplied_waves_per_simd: Option<f64>,
+    #[serde(skip)]
+    pub lds_bytes: u32,
 }
 
 impl Occupancy {

@@ -8,6 +8,7 @@ use crate::{Index, Variant};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use wavemeter_metrics::{SCHEDULERS, WARP};
 use wavemeter_recording::Geometry;
 
 /// A variant's position in the index, and its totals.
@@ -194,22 +195,40 @@ fn configuration(
         resources,
         occupancy: None,
     };
-    configuration.occupancy = code.and_then(|code| occupancy(&configuration, code, index));
+    configuration.occupancy = occupancy(&configuration, setup.local, index);
     Some(configuration)
 }
 
-fn occupancy(
-    launch: &Configuration,
-    code: &wavemeter_metrics::Resources,
-    index: &Index,
-) -> Option<Box<Occupancy>> {
-    let device = &index.devices[launch.device].device;
+fn occupancy(launch: &Configuration, local: Local, index: &Index) -> Option<Box<Occupancy>> {
+    let (device, variant) = (
+        &index.devices[launch.device].device,
+        &index.variants[launch.variant],
+    );
     let items = launch.group_items()?;
-    let allowed = code.occupancy(&device.properties, items, launch.resources?.lds_bytes)?;
-    let simds = device.property("simd_count").filter(|simds| *simds > 0);
-    let supplied = launch.groups().zip(simds).map(|(groups, simds)| {
-        groups as f64 * f64::from(items.div_ceil(code.wave_size)) / simds as f64
-    });
+    let (allowed, lds_bytes, wave_size, simds) = match (&variant.code, local) {
+        (Some(code), _) => {
+            let bytes = launch.resources?.lds_bytes;
+            let allowed = code.occupancy(&device.properties, items, bytes)?;
+            (
+                allowed,
+                bytes,
+                code.wave_size,
+                device.property("simd_count"),
+            )
+        }
+        (None, Local::Added(arguments)) => {
+            let bytes = variant.local_bytes?.saturating_add(arguments);
+            let capability = device.property("compute_capability")?;
+            let allowed = wavemeter_metrics::Occupancy::by_shared_memory(capability, items, bytes)?;
+            let units = device.property("compute_units");
+            let simds = units.map(|it| it.saturating_mul(SCHEDULERS.into()));
+            (allowed, bytes, WARP, simds)
+        }
+        (None, Local::Whole { .. }) => return None,
+    };
+    let supplied = launch.groups().zip(simds.filter(|simds| *simds > 0));
+    let supplied = supplied
+        .map(|(groups, simds)| groups as f64 * f64::from(items.div_ceil(wave_size)) / simds as f64);
     let (waves_per_simd, limited_by) = match supplied {
         Some(waves) if waves < allowed.waves_per_simd => (waves, Occupancy::GRID.into()),
         _ => (allowed.waves_per_simd, allowed.limiter.to_string()),
@@ -221,6 +240,8 @@ fn occupancy(
         limited_by,
         allowed_waves_per_simd: allowed.waves_per_simd,
         allowed_by: allowed.limiter.to_string(),
+        supplied_waves_per_simd: supplied,
+        lds_bytes,
     }))
 }
 

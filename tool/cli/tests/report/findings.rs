@@ -3,7 +3,7 @@
 
 use crate::script::{MS, Script};
 use crate::{Made, assert_has, geometry, json};
-use wavemeter_recording::{Device, Geometry, Kernel, Traits};
+use wavemeter_recording::{Device, Geometry, Kernel, KernelProperties, Traits};
 
 /// The findings of a process that does what `write` says, with their gains in microseconds.
 #[track_caller]
@@ -296,12 +296,43 @@ fn launches_that_cannot_fill_the_device() {
         "global size of 4000037, which only groups of 1 work-item divide",
     );
     assert_finds(&[], launch(prime(4_000_000), 0, 0, 1));
-    let text = assert_finds(&[("low-occupancy", 937)], launch(full, 32768, 0, 1));
-    assert_has(text, "32.0 KiB of LDS for each group, so only 6%");
+    // Two waves at a time in a compute unit, of the 16 that would keep it busy.
+    let text = assert_finds(&[("low-occupancy", 875)], launch(full, 32768, 0, 1));
+    assert_has(text, "32.0 KiB of local memory for each group, so only 6%");
     assert_finds(&[("spills", 1000)], launch(full, 0, 400, 1));
     // Of two kernels with one name, the one that ran may be the one without scratch memory.
     assert_finds(&[], |one| {
         launch(full, 0, 0, 1)(one);
         launch(full, 0, 400, 0)(one);
     });
+}
+
+#[test]
+fn local_memory_that_limits_an_nvidia_gpu() {
+    let launch = |capability: u64, own: u64, arguments: u32| {
+        move |one: &mut Script| {
+            let properties = [("compute_units", 100), ("compute_capability", capability)];
+            one.move_to(&Device {
+                properties: properties.map(|(name, value)| (name.into(), value)).into(),
+                ..Device::default()
+            });
+            one.writer.recorder.kernel_properties(&KernelProperties {
+                name: one.writer.recorder.name(b"k"),
+                device: one.writer.device,
+                program: 0,
+                properties: [("CL_KERNEL_LOCAL_MEM_SIZE".into(), own)].into(),
+            });
+            (one.geometry, one.detail.dynamic_lds_bytes) = (geometry(100 * 2048), arguments);
+            one.kernel("k", [0, 0, 3 * MS]);
+            one.call("clFinish", [0, 3 * MS]);
+        }
+    };
+    // A unit runs its 32 groups in six rounds of six, where four rounds of eight would fill it.
+    for (own, arguments) in [(32768, 0), (16384, 16384)] {
+        let text = assert_finds(&[("low-occupancy", 1000)], launch(90, own, arguments));
+        assert_has(text, "32.0 KiB of local memory for each group, so only 19%");
+    }
+    assert_finds(&[], launch(90, 16384, 0));
+    assert_finds(&[("low-occupancy", 1500)], launch(86, 24576, 0));
+    assert_finds(&[], launch(999, 32768, 0));
 }

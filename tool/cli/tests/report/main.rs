@@ -94,6 +94,10 @@ struct Made {
 impl Made {
     /// `outputs` are what the manifest says was asked for.
     fn new(passes: usize, outputs: Value) -> Self {
+        Self::on(String::new(), passes, outputs)
+    }
+
+    fn on(host: String, passes: usize, outputs: Value) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let run = NewRun::create(folder.path(), None).unwrap();
         let pass = Pass {
@@ -103,6 +107,7 @@ impl Made {
         let manifest = Manifest {
             counters: serde_json::json!({ "outputs": outputs }),
             passes: vec![pass; passes],
+            host,
             ..Manifest::default()
         };
         run.write_manifest(&manifest).unwrap();

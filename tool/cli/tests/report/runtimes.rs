@@ -1,11 +1,12 @@
 //! Gains on runtimes and in libraries that do more than their calls say, as NVIDIA's OpenCL, PoCL and
 //! CLBlast were seen to.
 
-use crate::assert_has;
 use crate::executor::{Executor, assert_gain, codes, report};
-use crate::script::MS;
+use crate::script::{MS, Script, at};
+use crate::{Made, assert_has, json};
 use wavemeter_recording::plan::CPU_ARCH;
-use wavemeter_recording::{CallDetail, Device, Kind, Traits};
+use wavemeter_recording::{CallDetail, Device, HostTime, Kind, Process, Traits, host_name};
+use wavemeter_sampler::{Frame, Sample, State, Writer, path_in};
 
 const BYTES: u64 = 16 << 20;
 
@@ -196,4 +197,52 @@ fn a_context_that_takes_seconds() {
     });
     assert_has(&finding["remedy"], "kernel cache");
     assert_eq!(finding["is_upper_bound"], true);
+}
+
+#[test]
+fn a_host_that_computes_beside_a_cpu_device_takes_one_of_its_cores() {
+    let finding = |state: Option<State>| {
+        let made = Made::on(host_name(), 1, serde_json::json!([]));
+        let process = Process {
+            pid: 1,
+            host: host_name(),
+            started: HostTime(at(0)),
+            ..Process::default()
+        };
+        let writer = crate::Writer::of(&made.run.pass(1).unwrap(), &process);
+        let mut it = Executor::new(Script::new(writer));
+        use_four_cores(&mut it);
+        let mut samples = Writer::create(&path_in(made.run.path(), None), None).unwrap();
+        for _ in 0..20 {
+            it.launch("k", 10 * MS);
+            it.finish();
+            let sample = state.map(|state| Sample {
+                pid: 1,
+                thread: 1,
+                time: at(it.now + 5 * MS),
+                ns: 10_000_000,
+                state,
+                is_steady: false,
+                stack: Default::default(),
+            });
+            let (file, function, line) = ("app.py".into(), "main".into(), 3);
+            let frames = [Frame::Script {
+                file,
+                function,
+                line,
+            }];
+            sample.inspect(|it| samples.add(*it, &frames));
+            it.compute(10 * MS);
+        }
+        it.launch("k", 10);
+        it.finish();
+        samples.flush().unwrap();
+        let found = json(made.path())["findings"][0].take();
+        assert_eq!(found["code"], "no-overlap");
+        let ms = found["gain_ns"].as_f64().unwrap() / 1e6;
+        (ms.round(), found["is_upper_bound"] == true)
+    };
+    assert_eq!(finding(None), (200.0, true));
+    assert_eq!(finding(Some(State::Sleep)), (200.0, false));
+    assert_eq!(finding(Some(State::Running)), (150.0, false));
 }

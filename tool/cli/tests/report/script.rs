@@ -24,12 +24,7 @@ pub struct Script {
 impl Made {
     /// Processes start a nanosecond apart, in the order of their `number`.
     pub fn script(&self, number: u32, rank: Option<Rank>) -> Script {
-        Script {
-            writer: self.process(1, START as u32 + number, rank),
-            thread: 1,
-            geometry: geometry(1 << 20),
-            detail: Shape::default(),
-        }
+        Script::new(self.process(1, START as u32 + number, rank))
     }
 
     /// The findings' codes and gains in microseconds.
@@ -51,6 +46,15 @@ impl Made {
 }
 
 impl Script {
+    pub fn new(writer: Writer) -> Self {
+        Self {
+            writer,
+            thread: 1,
+            geometry: geometry(1 << 20),
+            detail: Shape::default(),
+        }
+    }
+
     /// Further commands go to a new queue on `device`.
     pub fn move_to(&mut self, device: &Device) {
         let (writer, queue) = (&mut self.writer, Queue::default());

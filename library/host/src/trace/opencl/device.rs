@@ -285,7 +285,7 @@ fn describe(session: &'static Session, device: Device<'_>) -> recording::Device 
     record
 }
 
-fn properties(device: Device<'_>) -> [(&'static str, Option<u64>); 5] {
+fn properties(device: Device<'_>) -> [(&'static str, Option<u64>); 6] {
     let narrow = |name| device.info::<u32>(name).ok().map(u64::from);
     let wide = |name| device.info::<u64>(name).ok();
     let is_nvidias = device.vendor_id() == Ok(NVIDIA);
@@ -294,7 +294,12 @@ fn properties(device: Device<'_>) -> [(&'static str, Option<u64>); 5] {
         false => narrow(CL_DEVICE_WAVEFRONT_WIDTH_AMD),
     };
     let wave = wave.or_else(|| wide(CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE));
+    let capability = || {
+        let major = is_nvidias.then(|| narrow(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV))??;
+        Some(10 * major + narrow(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV)?)
+    };
     [
+        ("compute_capability", capability()),
         ("compute_units", narrow(CL_DEVICE_MAX_COMPUTE_UNITS)),
         ("wave_front_size", wave),
         ("max_work_group_size", wide(CL_DEVICE_MAX_WORK_GROUP_SIZE)),
