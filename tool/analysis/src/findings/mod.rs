@@ -172,16 +172,7 @@ fn rank(mut findings: Vec<Finding>, watched_ns: u64) -> Vec<Finding> {
     let mut ranked = Vec::<(f64, Finding)>::new();
     for mut finding in findings {
         finding.gain_ns = finding.gain_ns.min(watched_ns);
-        let gain = finding.gain_ns as f64;
-        // Nobody reaches an upper bound, so it is ranked as if half of it were to be had.
-        let mut promise = if finding.is_upper_bound {
-            gain / 2.0
-        } else {
-            gain
-        };
-        if finding.caused_others {
-            promise = f64::INFINITY;
-        }
+        let (gain, own) = (finding.gain_ns as f64, promise(&finding));
         let replaces = |cause: &Finding| {
             if cause.code == finding.code {
                 PRECEDES
@@ -189,18 +180,48 @@ fn rank(mut findings: Vec<Finding>, watched_ns: u64) -> Vec<Finding> {
                 REPLACES
             }
         };
-        let causes = ranked
-            .iter()
-            .filter(|(_, earlier)| earlier.explains(&finding));
-        match causes.max_by_key(|(_, cause)| cause.gain_ns) {
-            Some((_, cause)) if cause.gain_ns as f64 >= replaces(cause) * gain => continue,
-            Some((its, cause)) if cause.gain_ns as f64 >= PRECEDES * promise.min(gain) => {
-                promise = promise.min(*its)
-            }
-            _ => {}
+        let earlier = ranked.iter().map(|(_, it)| it);
+        let causes = earlier.filter(|it| it.explains(&finding));
+        if (causes.clone()).any(|cause| cause.gain_ns as f64 >= replaces(cause) * gain) {
+            continue;
         }
-        ranked.push((promise, finding));
+        // It follows its causes, but not what they follow: that may have nothing to do with it.
+        let first = causes.filter(|cause| cause.gain_ns as f64 >= PRECEDES * own.min(gain));
+        let place = first.map(promise).fold(own, f64::min);
+        ranked.push((place, finding));
     }
     ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     ranked.into_iter().map(|(_, finding)| finding).collect()
+}
+
+/// Nobody reaches an upper bound, so it is ranked as if half of it were to be had.
+fn promise(finding: &Finding) -> f64 {
+    match finding.gain_ns as f64 {
+        _ if finding.caused_others => f64::INFINITY,
+        gain if finding.is_upper_bound => gain / 2.0,
+        gain => gain,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_finding_does_not_pass_a_large_one_through_a_third() {
+        let finding = |code, gain_ns, is_upper_bound, explains| Finding {
+            code,
+            gain_ns,
+            is_upper_bound,
+            explains,
+            ..Finding::default()
+        };
+        let findings = vec![
+            finding("allocation-churn", 517, false, &["no-overlap"][..]),
+            finding("no-overlap", 2000, true, &["idle-gap"]),
+            finding("idle-gap", 5220, true, &[]),
+        ];
+        let codes = Vec::from_iter(rank(findings, 8380).iter().map(|it| it.code));
+        assert_eq!(codes, ["idle-gap", "allocation-churn", "no-overlap"]);
+    }
 }
