@@ -282,7 +282,7 @@ static void prime_grid(void) {
 
 /* The rest are faults only on a GPU. */
 static void low_occupancy(void) {
-    cl_kernel kernel = kernel_of(program, "tiled", 2000000);
+    cl_kernel kernel = kernel_of(program, "tiled", 80000000);
     CHECK(clSetKernelArg(kernel, 2, fixed ? 1024 : 32768, NULL));
     run(kernel, full(), 64);
 }

@@ -139,8 +139,9 @@ pub struct ProcessFacts {
 pub struct DeviceFacts {
     /// From a call to its command's start, on an empty queue.
     pub latency_ns: u64,
-    /// From one command's end to the start of the next, if that was already there.
-    pub gap_ns: u64,
+    /// From one command's end to the start of the next, if that was already there. The next is a
+    /// kernel in the second: a GPU takes longer to hand over to a copy engine.
+    pub gaps_ns: [u64; 2],
     /// A call that enqueues a command and does not wait.
     pub call_ns: u64,
     /// One of the quickest of them, which did not queue for the driver.

@@ -21,6 +21,8 @@ pub struct Executor {
     pub timing_cost: u64,
     /// What wavemeter's own code takes before each such call, timed or not.
     pub own_cost: u64,
+    /// What a copy adds to the gap after the command before it.
+    pub copy_gap: u64,
     /// The devices state their times so much too early.
     pub clock_error: u64,
     /// Each queue with its device and the end of its latest command, and the one in use.
@@ -47,6 +49,7 @@ impl Executor {
             now: 0,
             timing_cost: 0,
             own_cost: 0,
+            copy_gap: 0,
             clock_error: 0,
             queue: 0,
             ends: vec![0],
@@ -148,7 +151,8 @@ impl Executor {
             .iter()
             .map(|it| self.end_of(it))
             .fold(before, u64::max);
-        let start = (self.now + self.timing_cost + LATENCY).max(ready + GAP);
+        let gap = GAP + self.copy_gap * u64::from(kind != Kind::KERNEL);
+        let start = (self.now + self.timing_cost + LATENCY).max(ready + gap);
         let returned = if blocks {
             start + us + WAKE_UP
         } else {

@@ -246,3 +246,34 @@ fn a_host_that_computes_beside_a_cpu_device_takes_one_of_its_cores() {
     assert_eq!(finding(Some(State::Sleep)), (200.0, false));
     assert_eq!(finding(Some(State::Running)), (150.0, false));
 }
+
+#[test]
+fn the_time_to_hand_over_to_a_copy_engine_is_no_gap_between_kernels() {
+    assert_gain("wait-per-launch", |it, fixed| {
+        it.copy_gap = 5;
+        for step in 1..=2000 {
+            it.launch("k", 20);
+            if !fixed || step == 2000 {
+                it.copy(Kind::READ_BUFFER, 4, 1, Traits::default());
+            }
+        }
+    });
+}
+
+#[test]
+fn a_gain_among_untimed_launches_leaves_the_device_its_time() {
+    let made = Made::plain();
+    let mut it = Executor::new(made.script(0, None));
+    it.period = u64::MAX;
+    for _ in 0..5000 {
+        it.launch("k", 12);
+        it.finish();
+    }
+    // No wait has a record after the first launches.
+    drop(it);
+    let found = json(made.path());
+    assert_eq!(codes(&found)[0], "wait-per-launch");
+    let [wall, gain] = [&found["time"]["wall_ns"], &found["findings"][0]["gain_ns"]];
+    let left_ms = (wall.as_f64().unwrap() - gain.as_f64().unwrap()) / 1e6;
+    assert!((58.0..68.0).contains(&left_ms), "{left_ms}");
+}

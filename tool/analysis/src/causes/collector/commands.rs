@@ -126,7 +126,7 @@ impl Collector {
                 ran.start.saturating_sub(before),
             );
             match queued_ns / 2 > gap_ns {
-                true => sample.gap.add_for_quantiles(gap_ns),
+                true => sample.gaps[usize::from(role == Role::Kernel)].add_for_quantiles(gap_ns),
                 false => sample.latency.add_for_quantiles(ran.start - call.start),
             }
         }

@@ -51,7 +51,7 @@ pub struct Collector {
 #[derive(Default)]
 struct DeviceSample {
     latency: Durations,
-    gap: Durations,
+    gaps: [Durations; 2],
     call_on_empty_queue: Durations,
     call: Durations,
     timing: TimingCost,
@@ -358,7 +358,7 @@ impl DeviceSample {
         let ordinary = |ns: Option<u64>| ns.filter(|ns| *ns < LATE_NS).unwrap_or(0);
         DeviceFacts {
             latency_ns: ordinary(latency),
-            gap_ns: ordinary(self.gap.quantile(0.5)),
+            gaps_ns: self.gaps.each_ref().map(|it| ordinary(it.quantile(0.5))),
             call_ns: call_ns.unwrap_or(0),
             quickest_call_ns: quickest_call_ns.unwrap_or(0),
             timing: self.timing,

@@ -367,7 +367,12 @@ impl Walk<'_> {
             for (what_if, saved) in tail.saved.iter_mut().enumerate() {
                 *saved += pace.saving(&pace.device, what_if, interval) - behind.min(ns) as f64;
             }
-            tail.time = tail.time.max(node.time.saturating_add(ns));
+            let end = node.time.saturating_add(ns);
+            tail.time = tail.time.max(end);
+            // The wait that a what-if would keep may be one of those without a record.
+            if skip.wait_ns > 0 {
+                thread.owed.join_by(tail, end);
+            }
         }
         Self::extrapolate(thread, interval);
         let (node, Some(pace)) = (&mut thread.at.node, &mut thread.pace) else {

@@ -210,6 +210,7 @@ impl Walk<'_> {
         let usual = queue
             .device
             .map_or_else(DeviceFacts::default, |it| self.facts.devices[it]);
+        let gap_ns = usual.gaps_ns[usize::from(key.role == Role::Kernel)];
         let span = Span::lasting(time.saturating_add(it.delay_ns), it.ns);
         let [mut host, mut before] = std::mem::take(&mut self.scratch);
 
@@ -237,7 +238,7 @@ impl Walk<'_> {
             if before.time == 0 {
                 u64::MAX
             } else {
-                from_before.saturating_sub(usual.gap_ns)
+                from_before.saturating_sub(gap_ns)
             },
         ];
         let late = Span {
@@ -256,10 +257,7 @@ impl Walk<'_> {
             && overlap(&facts.callbacks, late) == 0;
         let compile_ns = late.length() * u64::from(compiles);
         let (from_call, from_before) = match unexplained[0] <= unexplained[1] {
-            true => (
-                from_call - compile_ns,
-                usual.gap_ns.min(from_before - compile_ns),
-            ),
+            true => (from_call - compile_ns, gap_ns.min(from_before - compile_ns)),
             false => (
                 usual.latency_ns.min(from_call - compile_ns),
                 from_before - compile_ns,
@@ -267,7 +265,7 @@ impl Walk<'_> {
         };
         let (changes, timing) = (&self.changes[it.group as usize], usual.timing);
         // What timing costs the device beyond the gap between commands lies within their own times.
-        let outside_ns = timing.device_ns.min(usual.gap_ns);
+        let outside_ns = timing.device_ns.min(gap_ns);
         let inside_ns = timing.device_ns - outside_ns;
         // Counting holds a launch back until its counters are ready.
         let held_ns = (late.length() - compile_ns) * u64::from(self.facts.is_serialized);
@@ -288,7 +286,7 @@ impl Walk<'_> {
         end.pass(it.ns, inside_ns, changes, |it| it.device);
         end.time = span.end;
         if let Some(pace) = thread.pace.as_mut().filter(|_| it.ns < LATE_NS) {
-            (pace.device).pass(usual.gap_ns, outside_ns, changes, |it| it.delay);
+            (pace.device).pass(gap_ns, outside_ns, changes, |it| it.delay);
             pace.commands += 1;
             pace.device.pass(it.ns, inside_ns, changes, |it| it.device);
         }
