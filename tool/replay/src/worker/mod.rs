@@ -5,6 +5,7 @@
 
 mod bench;
 mod build;
+mod cores;
 mod device;
 mod serve;
 mod timing;

@@ -1,6 +1,6 @@
 //! The worker's side: launches with restored inputs, checked and timed.
 
-use super::{Bench, Build, Change, Facts, LONG_LIMIT, Reply, Request, Setup, Tried, device};
+use super::{Bench, Build, Change, Facts, LONG_LIMIT, Reply, Request, Setup, Tried, cores, device};
 use crate::compare::{Comparison, Outputs, differing};
 use crate::speedup::FEWEST_PAIRS;
 use crate::{cuda, store::Stored};
@@ -133,7 +133,13 @@ impl Server {
         };
         let reference = match self.reference.take() {
             Some(reference) => reference,
-            None => Rc::new(self.checked(&launch, &[], LONG_LIMIT)?),
+            None => {
+                let (first, device) = (self.checked(&launch, &[], LONG_LIMIT)?, self.bench.device);
+                if device.is_cpu() {
+                    cores::part_threads(device.info::<u32>(CL_DEVICE_MAX_COMPUTE_UNITS)? as usize);
+                }
+                Rc::new(first)
+            }
         };
         self.dirty.extend(reference.changed());
         Ok((launch, self.reference.insert(reference).clone()))
