@@ -145,6 +145,27 @@ static void blur(void) {
     print_numbers(N);
 }
 
+/* Launches 1 and 2 have the same images. From then on, the two change places each time. */
+static void frames(void) {
+    cl_kernel kernel = build(
+        "kernel void brighten(read_only image2d_t in, write_only image2d_t out) {\n"
+        "  int2 at = (int2)(get_global_id(0), get_global_id(1));\n"
+        "  write_imageui(out, at, read_imageui(in, at) + 1);\n}",
+        "", "brighten");
+    const cl_image_desc square = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 64, .image_height = 64};
+    cl_mem pair[] = {image(CL_MEM_COPY_HOST_PTR, CL_UNSIGNED_INT8, square),
+                     image(CL_MEM_COPY_HOST_PTR, CL_UNSIGNED_INT8, square)};
+    const size_t origin[3] = {0}, region[] = {64, 64, 1};
+    for (int i = 0; i < 4; i++) {
+        SET(kernel, 0, pair[i == 2]);
+        SET(kernel, 1, pair[i != 2]);
+        CHECK(clEnqueueNDRangeKernel(queue, kernel, 2, NULL, region, NULL, 0, NULL, NULL));
+        CHECK(clFinish(queue));
+    }
+    CHECK(clEnqueueReadImage(queue, pair[1], CL_TRUE, origin, region, 0, 0, numbers, 0, NULL, NULL));
+    print_numbers(N);
+}
+
 static const char *ADD = "kernel void add(global uint *to, global const uint *from) {\n"
                          "  to[get_global_id(0)] += from[get_global_id(0)];\n}";
 
@@ -479,7 +500,7 @@ int main(int argc, char **argv) {
         SCENARIO(mipmap),    SCENARIO(opengl), SCENARIO(system_svm), SCENARIO(system_svm_allowed),
         SCENARIO(variables), SCENARIO(svm_with_atomics), SCENARIO(paced), SCENARIO(endless_replay),
         SCENARIO(system_svm_named), SCENARIO(nvidia_buffer), SCENARIO(unified_memory), SCENARIO(no_items),
-        SCENARIO(cancelled), SCENARIO(abandoned), {NULL, NULL}};
+        SCENARIO(cancelled), SCENARIO(abandoned), SCENARIO(frames), {NULL, NULL}};
     for (int i = 0; i < 2 * N; i++) numbers[i] = 3 * i + 1;
     open_context(argc > 2 ? argv[2] : "");
     queue = new_queue(0);

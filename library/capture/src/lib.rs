@@ -51,6 +51,9 @@ pub struct Pace {
     /// What was written to the device since the previous kernel.
     #[serde(default)]
     pub uploaded_bytes: u64,
+    /// The kernel's previous launch had other images.
+    #[serde(default)]
+    pub has_new_images: bool,
 }
 
 impl Pace {

@@ -39,6 +39,8 @@ pub struct Staged {
     pub delay_ns: u64,
     /// The CPU time of the thread that enqueued it, from then until its outputs were read.
     pub computed_ns: u64,
+    /// As in [`crate::Pace`].
+    pub has_new_images: bool,
 }
 
 /// How a program was built. Its files are in [`PROGRAMS`].

@@ -126,6 +126,23 @@ fn the_source_of_a_cached_binary_is_found_if_either_run_had_it() {
 }
 
 #[test]
+fn a_launch_that_had_new_images_is_replayed_after_one_with_others() {
+    let [same, new] = ["2", "3"].map(|launch| {
+        let folder = Folder::new();
+        capture(&folder, &["--launch", launch], "frames").assert_code(0);
+        let run = Run::pocl(artifact("wavemeter")).args(["replay", "--options", ""]);
+        let outcome = run.traced().in_folder(&folder).succeed();
+        assert!(outcome.stdout.contains("outputs  identical"), "{outcome}");
+        let copies = outcome.report().json["calls"].to_string();
+        (
+            manifest(&folder)["pace"]["has_new_images"] == true,
+            copies.contains("clEnqueueCopyImage\""),
+        )
+    });
+    assert_eq!([same, new], [(false, false), (true, true)]);
+}
+
+#[test]
 fn a_launch_is_replayed_at_the_pace_that_it_had() {
     let folder = Folder::new();
     let [queued, beside_work, beside_sleep] = ["2", "3", "4"].map(|launch| {

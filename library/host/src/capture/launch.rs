@@ -30,6 +30,8 @@ pub struct Wanted {
     kernel: Regex,
     /// The matching launches so far.
     seen: AtomicU64,
+    /// The images of the one before the wanted launch.
+    earlier_images: OnceLock<Vec<usize>>,
     /// The marker that the program got, and the kernel's own event. They are never released, so
     /// that the marker's address cannot come to mean another event.
     swapped: OnceLock<[Owned<kind::Event>; 2]>,
@@ -43,6 +45,7 @@ impl Wanted {
             kernel: Regex::new(&request.kernel).ok()?,
             request,
             seen: AtomicU64::new(0),
+            earlier_images: OnceLock::new(),
             swapped: OnceLock::new(),
         })
     }
@@ -100,8 +103,13 @@ impl Shadow {
         let (Some(wanted), Some((name, position))) = (&self.wanted, counted) else {
             return make(call);
         };
+        if position + 1 == wanted.request.launch {
+            guard((), || {
+                _ = wanted.earlier_images.set(self.images(call.kernel))
+            });
+        }
         // SAFETY: the caller's promise.
-        let prepare = || Some(unsafe { self.prepare(call, &name, &wanted.request) });
+        let prepare = || Some(unsafe { self.prepare(call, &name, wanted) });
         let prepared = (position == wanted.request.launch).then(|| guard(None, prepare));
         let prepared = prepared.flatten();
 
@@ -143,9 +151,9 @@ impl Shadow {
         &self,
         call: clEnqueueNDRangeKernel<'_>,
         name: &str,
-        request: &Request,
+        wanted: &Wanted,
     ) -> Result<Prepared, Refusal> {
-        let dimensions = call.dimensions.min(3);
+        let (request, dimensions) = (&wanted.request, call.dimensions.min(3));
         // SAFETY: each list is null, or as long as the program says.
         let (waits, [global, offset, group]) = unsafe {
             let sizes = [call.global, call.offset, call.local];
@@ -204,6 +212,8 @@ impl Shadow {
             has_variables: variables > 0 && device.vendor_id()? != AMD,
             delay_ns: 0,
             computed_ns: 0,
+            has_new_images: self.images(call.kernel)
+                != wanted.earlier_images.get().map_or(&[][..], Vec::as_slice),
         };
         let (mut before, after) = (Snapshot::new(&sizes)?, Snapshot::new(&sizes)?);
         Ok(Prepared {

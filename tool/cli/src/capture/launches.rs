@@ -6,7 +6,7 @@ use regex_lite::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavemeter_analysis::report::Kernel;
 use wavemeter_analysis::{Class, Event, Report, Run, Span, Status, text};
-use wavemeter_capture::staging::Request;
+use wavemeter_capture::staging::{Request, Staged};
 use wavemeter_capture::{Pace, RunTotals};
 use wavemeter_recording::{Api, Class as CallClass, Exit, Kind, Traits};
 
@@ -164,9 +164,9 @@ impl Launches {
         numbered.find_map(|(number, launch)| (number == request.launch).then_some(launch))
     }
 
-    /// The trace shows when its thread was not waiting for it, and `computed_ns` whether the thread
+    /// The trace shows when its thread was not waiting for it, and `staged` whether the thread
     /// was then computing or asleep.
-    pub fn pace(&self, launch: &SeenLaunch, computed_ns: u64) -> Option<Pace> {
+    pub fn pace(&self, launch: &SeenLaunch, staged: &Staged) -> Option<Pace> {
         let (own, place) = (span(launch.status)?, (launch.process, launch.device));
         let kernels = self
             .all
@@ -193,8 +193,11 @@ impl Launches {
         let waited_from = waits.map(|it| it.start).min().unwrap_or(u64::MAX);
         Some(Pace {
             idle_ns: idle_ns.min(Pace::LONGEST_IDLE_NS),
-            busy_ns: waited_from.saturating_sub(own.start).min(computed_ns),
+            busy_ns: waited_from
+                .saturating_sub(own.start)
+                .min(staged.computed_ns),
             uploaded_bytes: uploads.map(|(_, bytes)| bytes).sum(),
+            has_new_images: staged.has_new_images,
         })
     }
 

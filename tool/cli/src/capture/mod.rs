@@ -168,7 +168,7 @@ fn capture(args: &Args, pattern: &Regex, staging: &Path, target: &Path) -> Resul
             .filter(|_| !is_chosen && launch.items == items)
         {
             staged.capture.original_ns = Some(ns);
-            staged.capture.pace = launches.pace(launch, staged.computed_ns);
+            staged.capture.pace = launches.pace(launch, &staged);
         }
     }
     say("checking that it replays");

@@ -35,6 +35,8 @@ pub struct Bench {
     placed: Vec<Placed>,
     /// A copy of each input on the device, once it has had to be restored and if there is room.
     copies: Vec<OnceCell<Option<Owned<kind::Memory>>>>,
+    /// A second object for each image, once one has been wanted and if there is room.
+    pub(super) spares: Vec<OnceCell<Option<Owned<kind::Memory>>>>,
     /// The sub-buffer for each memory, offset and size.
     views: HashMap<[usize; 3], Owned<kind::Memory>>,
     samplers: Vec<Owned<kind::Sampler>>,
@@ -52,6 +54,7 @@ impl Bench {
                 .get()
                 .create_queue(device, CL_QUEUE_PROFILING_ENABLE)?,
             copies: vec![OnceCell::new(); stored.capture.memory.len()],
+            spares: vec![OnceCell::new(); stored.capture.memory.len()],
             is_original_device: device.name()? == stored.capture.device,
             stored,
             device,
@@ -101,15 +104,29 @@ impl Bench {
                 );
                 Placed::Svm(address)
             }
-            Storage::Image(image) => {
-                let access = memory.flags & (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY);
-                let needs_buffer = image.image_type == CL_MEM_OBJECT_IMAGE1D_BUFFER;
-                let buffer = needs_buffer.then(|| create_buffer(context, 0, memory.size));
-                let buffer = buffer.transpose()?;
-                let buffer = buffer.as_ref().map(Owned::get).unwrap_or_default();
-                Placed::Image(image.create(context, access, buffer)?, image)
-            }
+            Storage::Image(image) => Placed::Image(self.create_image(memory, image)?, image),
         })
+    }
+
+    pub(super) fn create_image(
+        &self,
+        memory: &Memory,
+        image: Image,
+    ) -> Result<Owned<kind::Memory>> {
+        let context = self.context.get();
+        let access = memory.flags & (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY);
+        let needs_buffer = image.image_type == CL_MEM_OBJECT_IMAGE1D_BUFFER;
+        let buffer = needs_buffer.then(|| create_buffer(context, 0, memory.size));
+        let buffer = buffer.transpose()?;
+        let buffer = buffer.as_ref().map(Owned::get).unwrap_or_default();
+        Ok(image.create(context, access, buffer)?)
+    }
+
+    pub(super) fn image(&self, at: usize) -> Option<(wavemeter_opencl::Memory<'_>, Image)> {
+        match &self.placed[at] {
+            Placed::Image(handle, image) => Some((handle.get(), *image)),
+            _ => None,
+        }
     }
 
     /// Where the guards of a memory begin, from the start of its allocation.

@@ -8,6 +8,7 @@ mod build;
 mod cores;
 mod device;
 mod serve;
+mod spares;
 mod timing;
 
 pub(crate) use bench::Bench;

@@ -164,7 +164,8 @@ impl Server {
 
     /// `earlier` are the results of the same launch.
     fn timed(&self, launch: &Prepared, earlier: &Results) -> Result<u64> {
-        (self.bench).time(|| self.restore(), || self.enqueue(launch), earlier.time)
+        let launch = (launch.kernel.get(), launch.group.as_deref());
+        self.bench.time(|| self.restore(), launch, earlier.time)
     }
 
     fn thorough_budget(&self) -> Duration {

@@ -8,7 +8,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 use wavemeter_capture::Pace;
 use wavemeter_opencl::sys::CL_COMPLETE;
-use wavemeter_opencl::{Owned, Status, kind, next};
+use wavemeter_opencl::{Kernel, Owned, Status, kind, next};
 
 /// A slow start is lost in the time of a longer launch. A CPU device's threads may wake up on one
 /// core, and the scheduler takes tens of milliseconds to part them.
@@ -39,21 +39,27 @@ impl Bench {
     pub(super) fn time(
         &self,
         restore: impl Fn() -> Result<()>,
-        enqueue: impl Fn() -> Result<Event>,
+        (kernel, group): (Kernel<'_>, Option<&[usize]>),
         usual: Duration,
     ) -> Result<u64> {
+        let enqueue = || self.enqueue(kernel, group);
         restore()?;
         let Some(pace) = self.stored.capture.pace else {
             return self.finish(&enqueue()?);
         };
         let mut ahead = None;
+        if usual < SHORT && (pace.idle_ns == 0 || pace.has_new_images) {
+            ahead = Some(match pace.has_new_images {
+                true => self.with_spare_images(kernel, enqueue)?,
+                false => enqueue()?,
+            });
+            restore()?;
+        }
         if pace.idle_ns > 0 {
+            ahead = None;
             self.queue.get().finish()?;
             do_other_work(self.pause());
             self.upload(pace.uploaded_bytes)?;
-        } else if usual < SHORT {
-            ahead = Some(enqueue()?);
-            restore()?;
         }
         let event = enqueue()?;
         if let Some(ahead) = ahead.filter(|_| pace.busy_ns > 0) {
