@@ -6,6 +6,7 @@ use crate::report::Coverage;
 use crate::{HostSample, Span};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::num::NonZeroU64;
 use wavemeter_recording::TimingCost;
 
 /// Something that a thread did. Steps are kept small: there may be many millions.
@@ -147,6 +148,8 @@ pub struct DeviceFacts {
     /// One of the quickest of them, which did not queue for the driver.
     pub quickest_call_ns: u64,
     pub timing: TimingCost,
+    /// Of a CPU device, which shares them with the host.
+    pub cores: Option<NonZeroU64>,
 }
 
 #[derive(Default)]

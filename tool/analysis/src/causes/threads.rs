@@ -49,6 +49,8 @@ pub struct Thread {
     /// What it has not waited for yet, in the what-ifs that drop its waits.
     pub owed: Node,
     pub edges: Vec<Target>,
+    /// Its latest wait was a poll, which kept it on a core.
+    pub has_polled: bool,
     pub tracing: Tracing,
     /// Its samples outside calls whose time has not been accounted for yet.
     pub sampled: Sampled,
@@ -152,6 +154,7 @@ impl Thread {
             awaited: Node::never(what_ifs),
             owed: Node::never(what_ifs),
             edges: Vec::new(),
+            has_polled: false,
             tracing: Tracing::default(),
             sampled: Sampled::default(),
             latest: None,

@@ -277,3 +277,22 @@ fn a_gain_among_untimed_launches_leaves_the_device_its_time() {
     let left_ms = (wall.as_f64().unwrap() - gain.as_f64().unwrap()) / 1e6;
     assert!((58.0..68.0).contains(&left_ms), "{left_ms}");
 }
+
+#[test]
+fn launch_calls_that_no_longer_wait_take_a_core_from_a_cpu_device() {
+    let [gpu, cpu] = [false, true].map(|is_cpu| {
+        let found = report(|it| {
+            if is_cpu {
+                use_four_cores(it);
+            }
+            for _ in 0..1000 {
+                it.launch("k", 12);
+                it.finish();
+            }
+        });
+        assert_eq!(codes(&found)[0], "wait-per-launch");
+        found["findings"][0]["gain_ns"].as_u64().unwrap() / 1000
+    });
+    // Each call has one of the four cores for 4 µs.
+    assert!((990..=1010).contains(&(gpu - cpu)), "{gpu} {cpu}");
+}

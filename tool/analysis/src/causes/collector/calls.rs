@@ -17,6 +17,7 @@ const TELLING: Traits = Traits(
         | Traits::FREES.0
         | Traits::UPLOADS.0
         | Traits::BLOCKING.0
+        | Traits::POLLS.0
         | Traits::PAGEABLE.0
         | Traits::CREATES.0
         | Traits::DESTROYS.0

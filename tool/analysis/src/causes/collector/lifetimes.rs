@@ -6,7 +6,9 @@ use crate::causes::step::{Action, ProcessFacts, Step};
 use crate::report::{Cause, Coverage, Parts};
 use crate::{Context, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::num::NonZeroU64;
 use wavemeter_recording::Fact;
+use wavemeter_recording::plan::CPU_ARCH;
 
 /// How a process ended. Its last steps depend on how the run did, so they are added then.
 pub(super) struct Ending {
@@ -35,7 +37,10 @@ impl Collector {
         self.has_calls |= !definitions.functions.is_empty();
         (self.devices).resize_with(index.devices.len(), DeviceSample::default);
         for device in source.devices.values() {
-            self.devices[*device].timing = source.timing_cost(*device);
+            let (sample, known) = (&mut self.devices[*device], &index.devices[*device].device);
+            sample.timing = source.timing_cost(*device);
+            let units = known.property("compute_units").and_then(NonZeroU64::new);
+            sample.cores = units.filter(|_| known.arch == CPU_ARCH);
         }
         let started = source.time(source.file.process.started);
         self.process = Process {

@@ -20,6 +20,7 @@ use lifetimes::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::io;
+use std::num::NonZeroU64;
 use table::Table;
 use turns::Turn;
 use wavemeter_recording::{Exit, QueueId, TimingCost};
@@ -55,6 +56,7 @@ struct DeviceSample {
     call_on_empty_queue: Durations,
     call: Durations,
     timing: TimingCost,
+    cores: Option<NonZeroU64>,
 }
 
 #[derive(Default)]
@@ -362,6 +364,7 @@ impl DeviceSample {
             call_ns: call_ns.unwrap_or(0),
             quickest_call_ns: quickest_call_ns.unwrap_or(0),
             timing: self.timing,
+            cores: self.cores,
         }
     }
 }

@@ -203,6 +203,7 @@ impl Walk<'_> {
         usual: &DeviceFacts,
     ) {
         let (process, changes) = (self.process_of(thread), &self.changes[call.group as usize]);
+        thread.has_polled = self.groups[call.group as usize].key.has(Traits::POLLS);
         let (node, awaited) = (&mut thread.at.node, &mut thread.awaited);
         // Our code comes before a command, and otherwise after the wait.
         let (before_ns, after_ns) = match call.queue {

@@ -210,7 +210,17 @@ impl Walk<'_> {
         let usual = queue
             .device
             .map_or_else(DeviceFacts::default, |it| self.facts.devices[it]);
-        let gap_ns = usual.gaps_ns[usize::from(key.role == Role::Kernel)];
+        let mut gap_ns = usual.gaps_ns[usize::from(key.role == Role::Kernel)];
+        // This call found its CPU device idle. Made any sooner, it would take a core from the device,
+        // unless the thread had kept one anyway.
+        let tail = self.queues[it.queue as usize].tail.as_ref();
+        if let Some(cores) = usual
+            .cores
+            .filter(|_| key.role == Role::Kernel && !thread.has_polled)
+            && tail.is_some_and(|tail| tail.time <= time)
+        {
+            gap_ns = gap_ns.max(usual.call_ns / cores);
+        }
         let span = Span::lasting(time.saturating_add(it.delay_ns), it.ns);
         let [mut host, mut before] = std::mem::take(&mut self.scratch);
 
