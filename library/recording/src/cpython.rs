@@ -188,13 +188,18 @@ impl Interpreter {
         Some(())
     }
 
+    /// `None` also for the shims that the interpreter puts between frames, which are on no line.
     pub fn code(&self, memory: &mut impl Memory, code: u64) -> Option<CodeObject> {
         let [file, name, lines, first_line] = self.header(memory, code)?;
+        let line_table = Vec::from(line_table(memory, lines)?);
+        if !line_table.is_empty() && self.steps(&line_table).all(|(_, line)| line.is_none()) {
+            return None;
+        }
         Some(CodeObject {
             file: decode(self.text(memory, file)?),
             function: decode(self.text(memory, name)?),
             first_line: first_line as u32,
-            line_table: line_table(memory, lines)?.into(),
+            line_table,
         })
     }
 
@@ -211,12 +216,8 @@ impl Interpreter {
 
     /// The line of an instruction, or 0 if it has none.
     pub fn line(&self, code: &CodeObject, instruction: u32) -> u32 {
-        let step = match self.minor {
-            10 => step_of_3_10,
-            _ => step_since_3_11,
-        };
-        let (mut table, mut end, mut line) = (&code.line_table[..], 0u64, code.first_line);
-        while let Some((instructions, change)) = step(&mut table) {
+        let (mut end, mut line) = (0u64, code.first_line);
+        for (instructions, change) in self.steps(&code.line_table) {
             end += u64::from(instructions);
             line = line.wrapping_add_signed(change.unwrap_or(0));
             if end > instruction.into() {
@@ -224,6 +225,14 @@ impl Interpreter {
             }
         }
         0
+    }
+
+    fn steps(&self, mut table: &[u8]) -> impl Iterator<Item = Step> {
+        let step = match self.minor {
+            10 => step_of_3_10,
+            _ => step_since_3_11,
+        };
+        std::iter::from_fn(move || step(&mut table))
     }
 }
 
@@ -234,16 +243,16 @@ fn line_table(memory: &mut impl Memory, bytes: u64) -> Option<&[u8]> {
 }
 
 /// How many instructions a table's next entry covers, and the change of line, if they have one.
-type Step = Option<(u8, Option<i32>)>;
+type Step = (u8, Option<i32>);
 
-fn step_of_3_10(table: &mut &[u8]) -> Step {
+fn step_of_3_10(table: &mut &[u8]) -> Option<Step> {
     let ([bytes, change], rest) = table.split_first_chunk()?;
     *table = rest;
     let change = Some(*change as i8).filter(|change| *change != i8::MIN);
     Some((bytes / 2, change.map(i32::from)))
 }
 
-fn step_since_3_11(table: &mut &[u8]) -> Step {
+fn step_since_3_11(table: &mut &[u8]) -> Option<Step> {
     let (head, rest) = table.split_first()?;
     // Only an entry's first byte has the top bit.
     let length = rest.iter().take_while(|byte| **byte < 128).count();
@@ -284,6 +293,39 @@ mod tests {
         fn bytes(&mut self, address: u64, length: usize) -> Option<&[u8]> {
             self.0.get(address as usize..)?.get(..length)
         }
+    }
+
+    #[test]
+    fn code_that_is_on_no_line_is_a_shim() {
+        let function = |table: &[u8]| {
+            const TEXT: u64 = 200;
+            const TABLE: u64 = 256;
+            let ([file, name, lines], compact_ascii) = (V3_12.code, 1 << 2 | 1 << 5 | 1 << 6);
+            let words = [
+                (OBJECT_TYPE, 8),
+                (file, TEXT),
+                (name, TEXT),
+                (lines, TABLE),
+                (TEXT + OBJECT_LENGTH, 1),
+                (TEXT + TEXT_STATE, compact_ascii),
+                (TEXT + V3_12.characters[1], b'f'.into()),
+                (TABLE + OBJECT_LENGTH, table.len() as u64),
+            ];
+            let mut memory = [&[0; (TABLE + BYTES_DATA) as usize], table].concat();
+            for (at, word) in words {
+                memory[at as usize..][..8].copy_from_slice(&word.to_le_bytes());
+            }
+            let python = Interpreter {
+                minor: 12,
+                offsets: V3_12,
+                code_type: 8,
+            };
+            python.code(&mut Garbage(memory), 0).map(|it| it.function)
+        };
+        // Three instructions without a line; then one more with a line; and a stripped table.
+        assert_eq!(function(&[0xFA]), None);
+        assert_eq!(function(&[0xFA, 0x80, 0]).as_deref(), Some("f"));
+        assert_eq!(function(&[]).as_deref(), Some("f"));
     }
 
     proptest! {
