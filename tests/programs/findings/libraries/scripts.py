@@ -18,6 +18,12 @@ def new_queue() -> cl.CommandQueue:
     return cl.CommandQueue(cl.Context([DEVICE]))
 
 
+def assert_is_wanted(name: str) -> None:
+    """Some libraries open a loader of their own, and take what it finds."""
+    if name.strip() != DEVICE.name.strip():
+        sys.exit(f"the library took {name!r}, not {DEVICE.name!r}; set OCL_ICD_VENDORS")
+
+
 def pyopencl_temporaries() -> None:
     """Each operation of an array expression allocates its result. The fix is a pool."""
     import pyopencl.array
@@ -89,6 +95,7 @@ def opencv_results() -> None:
     os.environ["OPENCV_OPENCL_BUFFERPOOL_LIMIT"] = "1000000000" if FIXED else "0"
     import cv2
 
+    assert_is_wanted(cv2.ocl.Device.getDefault().name())
     image = cv2.UMat(np.ones((4096, 4096), np.float32))
     for _ in range(2500 if IS_GPU else 20):
         image = cv2.sqrt(image)
@@ -108,9 +115,11 @@ def silx_object_for_each_frame() -> None:
 
 
 def tinygrad_eager() -> None:
-    """Python works out the same kernels at each step. The fix is TinyJit. It takes the first platform."""
+    """Python works out the same kernels at each step. The fix is TinyJit."""
     os.environ["DEV"] = "CL"
-    from tinygrad import Tensor, TinyJit
+    from tinygrad import Device, Tensor, TinyJit
+
+    assert_is_wanted(Device["CL"].device_name)
 
     def step(x: Tensor) -> Tensor:
         for _ in range(4):
