@@ -28,7 +28,8 @@ fn a_thousand_counted_launches() {
 #[test]
 #[ignore = "needs a GPU"]
 fn sampling_every_millisecond() {
-    let traced = || known("timed").traced();
+    // Counting times every launch, so the baseline does too.
+    let traced = || known("timed").profile(["--overhead", "100"]);
     let sampled =
         || traced().profile(["--pmc-interval", "1ms", "--pmc", GPU.waves(), "FETCH_SIZE"]);
     let round = |_| (printed::<2>(traced()), printed::<2>(sampled()));
