@@ -135,7 +135,10 @@ impl Server {
             Some(reference) => reference,
             None => {
                 let (first, device) = (self.checked(&launch, &[], LONG_LIMIT)?, self.bench.device);
-                if device.is_cpu() {
+                // Beside a host that computes, there is no core for each.
+                let capture = &self.bench.stored.capture;
+                let seen = capture.pace.zip(capture.original_ns);
+                if device.is_cpu() && seen.is_none_or(|(pace, ns)| pace.busy_ns < ns / 2) {
                     cores::part_threads(device.info::<u32>(CL_DEVICE_MAX_COMPUTE_UNITS)? as usize);
                 }
                 Rc::new(first)
