@@ -72,10 +72,13 @@ static void *echo(void *nothing) {
     return nothing;
 }
 
+/* About five turns on the core in a millisecond. */
 OWN exchange(void) {
     char byte = 0;
-    for (int turn = 0; turn < 6000; turn++)
+    for (int turn = 0; turn < 150; turn++) {
+        for (uint64_t start = now_ns(); now_ns() - start < 200000;) continue;
         CHECK(write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1);
+    }
 }
 
 OWN after_waking(void) {

@@ -228,6 +228,7 @@ fn a_thread_that_switches_often_is_not_seen_only_as_it_wakes() {
     let outcome = scene("switches").traced().succeed();
     let report = outcome.report();
     let [long, short] = ["exchange", "after_waking"].map(|it| sum(&report, "idle_ns", it, &[]));
+    assert!(long > 900.0 * MS, "{long} of 1.8 s; {outcome}");
     assert!(short < long / 8.0, "{short} against {long}; {outcome}");
 }
 

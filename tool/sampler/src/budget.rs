@@ -12,9 +12,11 @@ const PARTS: u64 = 160;
 const TICKS: u64 = 8;
 /// Up to this, no tick counts as costly.
 const USUAL_TICK_NS: u64 = 250_000;
-/// On another core, the sampler still shares caches and locks with the program. That core may also
-/// be the other hardware thread of the program's, which a virtual machine does not tell.
-const SHARED_PARTS: u64 = 3;
+/// On another core, the sampler still shares caches and locks with the program.
+const SHARED_PARTS: u64 = 8;
+/// One of the other cores may be the second hardware thread of the program's, which a virtual
+/// machine does not tell. There the program loses this part of the sampler's work as well.
+const SIBLING_PARTS: u64 = 5;
 /// Even where samples are cheap, the interval grows from the one to the other in the first seconds.
 pub const INTERVALS_NS: [u64; 2] = [4 * MS, 10 * MS];
 const LONGEST_INTERVAL_NS: u64 = 1000 * MS;
@@ -78,7 +80,9 @@ impl Budget {
             // Others compete too, and the scheduler spreads our work over all who do.
             taken /= self.cores;
         }
-        let lost = std::mem::take(&mut self.interrupted_ns) + taken.max(work_ns / SHARED_PARTS);
+        let other_cores = self.cores.saturating_sub(1).max(1);
+        let shared = work_ns / SHARED_PARTS + work_ns / (SIBLING_PARTS * other_cores);
+        let lost = std::mem::take(&mut self.interrupted_ns) + taken.max(shared);
         let earned = (elapsed_ns - std::mem::replace(&mut self.elapsed_ns, elapsed_ns)) / PARTS;
         // To pay for a rare, costly tick at once would leave a hole in the samples. It is paid in
         // instalments, which make the interval at most half as long again.
@@ -122,6 +126,12 @@ mod tests {
     }
 
     #[test]
+    fn the_sampler_costs_less_where_it_seldom_shares_a_physical_core() {
+        let interval = |cores| Budget::new(cores, 0).end_tick(0, 720_000) / 100_000;
+        assert_eq!([2, 16].map(interval), [46, 40]);
+    }
+
+    #[test]
     fn one_costly_tick_leaves_no_hole() {
         let (mut budget, mut time) = (Budget::new(2, 0), 0);
         for tick in 0..200 {
@@ -135,6 +145,6 @@ mod tests {
     #[test]
     fn cheap_samples_stay_frequent_and_costly_ones_become_rare_in_a_long_run() {
         assert_eq!([1, 60].map(|it| run(it, [5_000, 20_000, 0]).0), [4, 10]);
-        assert_eq!([1, 60].map(|it| run(it, [5_000, 250_000, 0]).0), [5, 49]);
+        assert_eq!([1, 60].map(|it| run(it, [5_000, 250_000, 0]).0), [13, 49]);
     }
 }

@@ -64,7 +64,6 @@ pub struct Thread {
     searched_while: Option<u64>,
     ring: Option<Ring>,
     trap: Trap,
-    has_had_ring: bool,
     /// It gets no ring for a single sample before this time.
     rests_until: u64,
     /// Since the last tick: what its rings have cost it, and how long it has waited for a core.
@@ -97,7 +96,6 @@ impl Thread {
             searched_while: None,
             ring: None,
             trap: Trap::default(),
-            has_had_ring: false,
             rests_until: 0,
             interrupted_ns: 0,
             waited_ns: 0,

@@ -13,9 +13,9 @@ const WORTH_A_RING_NS: u64 = MS;
 /// A thread's timer is switched on and off at each turn that it has on a core, which takes 2 µs in
 /// a virtual machine. With more turns a millisecond than this, it has a timer only now and then.
 const MOST_TURNS_A_MS: f64 = 1.0;
-/// Once a thread has had a ring, each of its turns takes 0.2 µs longer for good. With more turns
-/// than this, it is not given its first.
-const MOST_TURNS_FOR_A_FIRST_RING: f64 = 25.0;
+/// Once a thread has had a ring, each of its turns takes 0.2 µs longer, until a second after the
+/// machine's last ring is closed. With more turns than this, it gets none.
+const MOST_TURNS_FOR_ANY_RING: f64 = 25.0;
 /// The kernel's timers for samples are no shorter.
 const SHORTEST_PERIOD_NS: u64 = 10_000;
 
@@ -27,7 +27,7 @@ impl Thread {
 
     /// How long it runs for each single sample. Until the ring is closed, each turn costs a little.
     pub(super) fn single_ns(&self, shared: &Shared) -> u64 {
-        (2 * shared.interval).max((self.turns_a_ms.min(200.0) * MS as f64) as u64)
+        (2 * shared.interval).max((self.turns_a_ms * MS as f64) as u64)
     }
 
     /// A thread that switches often has a ring only for one sample at a time, which comes at a
@@ -59,7 +59,7 @@ impl Thread {
     }
 
     pub(super) fn may_have_ring(&self, shared: &Shared) -> bool {
-        let is_cheap = self.has_had_ring || self.turns_a_ms < MOST_TURNS_FOR_A_FIRST_RING;
+        let is_cheap = self.turns_a_ms < MOST_TURNS_FOR_ANY_RING;
         (is_cheap || shared.is_fixed) && shared.spare_rings > 0 && !shared.is_perf_refused
     }
 
@@ -78,7 +78,6 @@ impl Thread {
         let ring = ring.map_err(|error| refused(&error, &self.task, process, shared));
         let ring = ring.ok()?;
         shared.spare_rings -= 1;
-        self.has_had_ring = true;
         // To open, start and close a ring each interrupts a running thread, though briefly.
         self.interrupted_ns += shared.budget.price(1.0, 0);
         Some(ring)
@@ -141,7 +140,7 @@ mod tests {
     fn a_thread_that_switches_often_is_spared_unless_the_interval_is_fixed() {
         let (folder, pid) = (tempfile::tempdir().unwrap(), std::process::id());
         let mut thread = Thread::new(Task::new(pid, pid, false), 0, 0);
-        thread.turns_a_ms = 2.0 * MOST_TURNS_FOR_A_FIRST_RING;
+        thread.turns_a_ms = 2.0 * MOST_TURNS_FOR_ANY_RING;
         for is_fixed in [false, true] {
             let shared = Shared {
                 files: Default::default(),
