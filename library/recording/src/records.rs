@@ -39,6 +39,8 @@ pub struct Process {
     pub rank: Option<Rank>,
     pub command: Vec<String>,
     pub started: HostTime,
+    /// The parent's parent and a few of its own, the nearest first. A shell has no recording.
+    pub ancestors: Vec<u32>,
 }
 
 /// Something that happened in a process, noted so that an empty result can name its cause.

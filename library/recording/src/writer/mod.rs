@@ -32,6 +32,7 @@ const LANES: usize = 64;
 /// Longer names and annotations are cut.
 const MAX_TEXT: usize = 256 * 1024;
 const MAX_ARGUMENTS: usize = 256;
+const MAX_ANCESTORS: usize = 3;
 
 struct ThreadLane {
     lane: Lane,
@@ -53,15 +54,30 @@ pub struct Recorder {
     lanes: Box<[Padded; LANES]>,
 }
 
+fn parent_of(pid: u32) -> Option<u32> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name before it may hold any bytes. The state follows, and then the parent.
+    let rest = stat.rsplit(|it| *it == b')').next()?;
+    str::from_utf8(rest)
+        .ok()?
+        .split_whitespace()
+        .nth(1)?
+        .parse()
+        .ok()
+}
+
 impl Recorder {
     /// Starts a new file in `folder` for the calling process.
     pub fn create(folder: &Path) -> io::Result<Self> {
         let arguments = std::env::args_os().take(MAX_ARGUMENTS);
         let mut command = Vec::from_iter(arguments.map(|word| word.to_string_lossy().into()));
         crate::secrets::mask_command(&mut command);
+        let parent = std::os::unix::process::parent_id();
+        let ancestors = std::iter::successors(parent_of(parent), |it| parent_of(*it));
         let process = Process {
             pid: std::process::id(),
-            parent: std::os::unix::process::parent_id(),
+            parent,
+            ancestors: ancestors.take(MAX_ANCESTORS).collect(),
             host: crate::host_name(),
             rank: Rank::from_env(),
             command: Vec::from_iter(command.iter().map(|word| word.chars().take(256).collect())),

@@ -30,6 +30,7 @@ fn process() -> Process {
     Process {
         pid: 4242,
         parent: 1,
+        ancestors: Vec::new(),
         host: "node1".into(),
         rank: None,
         command: vec!["./waves".into(), "--steps=3".into()],

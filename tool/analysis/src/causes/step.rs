@@ -110,6 +110,8 @@ pub struct QueueFacts {
 #[derive(Default)]
 pub struct ProcessFacts {
     pub rank: Option<u32>,
+    /// The nearest of its ancestors that has a recording.
+    pub parent: Option<usize>,
     /// The devices that it gave work to.
     pub devices: Vec<usize>,
     pub queues: Vec<u32>,

@@ -41,12 +41,16 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(script: Script) -> Self {
+        Self::starting(script, 0)
+    }
+
+    pub fn starting(script: Script, now: u64) -> Self {
         script.writer.recorder.note(Fact::Edges);
-        script.call("clCreateContext", [0, 0]);
+        script.call("clCreateContext", [now, now]);
         Self {
             queues: vec![(script.writer.queue, script.writer.device, 0)],
             script,
-            now: 0,
+            now,
             timing_cost: 0,
             own_cost: 0,
             copy_gap: 0,

@@ -2,10 +2,10 @@
 //! look alike do not raise it.
 
 use crate::executor::{Executor, assert_gain, codes, report, times};
-use crate::script::MS;
-use crate::{Made, assert_has, json};
+use crate::script::{MS, Script, at};
+use crate::{Made, Writer, assert_has, json};
 use serde_json::{Value, json};
-use wavemeter_recording::{Edge, Kind, Traits};
+use wavemeter_recording::{Edge, HostTime, Kind, Process, Traits};
 
 const MIB: u64 = 1 << 20;
 
@@ -363,4 +363,46 @@ fn a_wait_list_puts_another_devices_kernel_on_the_path() {
         [25_000_000, 50_000_000]
     );
     assert_eq!(time["idle_ns"]["wait"].as_u64().unwrap() / 1_000_000, 25);
+}
+
+#[test]
+fn a_parent_that_is_silent_while_its_children_run_has_waited_for_them() {
+    let run = |is_parent: bool| {
+        let made = Made::plain();
+        let start = |pid: u32, parent: u32, now: u64| {
+            let process = Process {
+                pid,
+                // A shell stands between them.
+                parent: 100 + pid,
+                ancestors: vec![parent],
+                started: HostTime(at(now)),
+                ..Process::default()
+            };
+            let mut script = Script::new(Writer::of(&made.run.pass(1).unwrap(), &process));
+            script.thread = pid;
+            script
+        };
+        let work = |it: &mut Executor, name: &str, ms: u64| {
+            it.launch(name, ms * MS);
+            it.finish();
+        };
+        let mut driver = Executor::new(start(1, 0, 0));
+        driver.build(1, 300 * MS);
+        for pid in [2, 3] {
+            let now = driver.now + MS;
+            let mut child = Executor::starting(start(pid, u32::from(is_parent), now), now);
+            work(&mut child, "child", 200);
+            driver.now = child.now + MS;
+        }
+        work(&mut driver, "last", 1);
+        let found = json(made.path());
+        ["slow-build", "hot-kernel"].map(|code| {
+            let mut findings = found["findings"].as_array().unwrap().iter();
+            let finding = findings.find(|it| it["code"] == code);
+            finding.map_or(0, |it| it["gain_ns"].as_u64().unwrap() / 1_000_000)
+        })
+    };
+    assert_eq!(run(true), [300, 400]);
+    // Nothing says that it waited for others' children.
+    assert_eq!(run(false)[1], 0);
 }

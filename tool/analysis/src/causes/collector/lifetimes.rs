@@ -6,12 +6,16 @@ use crate::causes::step::{Action, ProcessFacts, Step};
 use crate::report::{Cause, Coverage, Parts};
 use crate::{Context, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use wavemeter_recording::Fact;
 use wavemeter_recording::plan::CPU_ARCH;
 
 /// How a process ended. Its last steps depend on how the run did, so they are added then.
 pub(super) struct Ending {
+    pid: u32,
+    /// The nearest first.
+    ancestors: Vec<u32>,
     has_finished: bool,
     /// The calls that had not returned: thread, start and group.
     open_calls: Vec<(u32, u64, u32)>,
@@ -100,6 +104,12 @@ impl Collector {
         process.facts.callbacks.sort_by_key(|it| it.start);
         self.facts.processes.push(process.facts);
         self.endings.push(Ending {
+            pid: main,
+            ancestors: [
+                &[source.file.process.parent],
+                &source.file.process.ancestors[..],
+            ]
+            .concat(),
             has_finished,
             open_calls,
             paused_since,
@@ -150,6 +160,21 @@ impl Collector {
                 let thread = thread.number;
                 self.steps.add(time, Step { thread, action });
             }
+        }
+    }
+
+    /// Of the programs that have had a pid, the parent is the latest to start before its child.
+    pub(super) fn find_parents(&mut self) {
+        let (processes, machines) = (&mut self.facts.processes, &self.steps.of_process);
+        let by_pid = (self.endings.iter().zip(&*processes).enumerate())
+            .map(|(at, (it, facts))| ((machines[at], it.pid, facts.life.start), at));
+        let by_pid = BTreeMap::from_iter(by_pid);
+        for (at, (it, facts)) in self.endings.iter().zip(processes).enumerate() {
+            let latest = |pid: &u32| {
+                let [first, last] = [0, facts.life.start].map(|time| (machines[at], *pid, time));
+                by_pid.range(first..=last).next_back().map(|(_, at)| *at)
+            };
+            facts.parent = it.ancestors.iter().find_map(latest).filter(|it| *it != at);
         }
     }
 

@@ -266,6 +266,7 @@ impl Collector {
     pub fn walk(mut self, report: &Report, edits: &[Edit]) -> io::Result<Outcome> {
         self.failure.take().map_or(Ok(()), Err)?;
         self.window = self.window();
+        self.find_parents();
         self.end_processes(report.run.exit == Some(Exit::Code(0)));
         // A run without commands is idle on one device that stands for any.
         let mut used = vec![false; self.devices.len() + 1];

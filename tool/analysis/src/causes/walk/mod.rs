@@ -202,7 +202,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// A thread goes on from its process's latest one, and a process from one that has ended.
+    /// A thread goes on from its process's latest one. A process goes on from its parent, or from
+    /// one that has ended since that was last heard of.
     #[cold]
     fn begin(&mut self, id: u32, time: u64) -> Box<Thread> {
         let process = self.facts.threads[id as usize].process;
@@ -216,7 +217,8 @@ impl<'a> Walk<'a> {
             node: Node::at(self.window.start, self.what_ifs),
             holds: facts.devices.iter().map(hold).collect(),
         };
-        let latest = self.processes[process].latest_thread;
+        let own = self.processes[process].latest_thread;
+        let latest = own.or_else(|| self.processes[facts.parent?].latest_thread);
         let mut parent = latest.and_then(|it| self.threads[it as usize].take());
         if let Some(parent) = parent
             .as_mut()
@@ -225,7 +227,9 @@ impl<'a> Walk<'a> {
             self.close_call(parent, time);
         }
         let released = self.processes[process].releases.latest();
+        let ended = self.ended.as_ref().filter(|_| own.is_none());
         let alive = parent.as_ref().map(|it| &it.at);
+        let alive = alive.filter(|it| ended.is_none_or(|ended| ended.node.time <= it.node.time));
         if let Some(before) = alive.or(released).or(self.ended.as_ref()) {
             at.inherit(before);
             at.node.set(&before.node);
@@ -267,6 +271,9 @@ impl<'a> Walk<'a> {
             self.devices.offer(hold, id, time, self.window.end);
         }
         self.ended = Some(thread.at.clone());
+        if let Some(parent) = facts.parent {
+            (self.processes[parent].releases).add(thread.at.clone(), facts.life.start);
+        }
         self.processes[process] = Process::default();
         for queue in &self.facts.processes[process].queues {
             self.queues[*queue as usize] = Queue::default();
