@@ -233,13 +233,17 @@ void other_memory() {
   CHECK(hipMemUnmap(range, 2 * kMiB));
 }
 
+// Each copy has its own host memory. On the simulator, ROCr 7.2 can abort, with or without a tracer,
+// when it unpins a range that a later copy has pinned again with another size.
 void pageable_copies() {
-  std::vector<char> host(70 * kMiB, 1);
-  char* device = device_array<char>(host.size());
-  for (size_t bytes : {8 * kMiB, host.size(), 8 * kMiB}) {
+  static std::vector<std::vector<char>> host;
+  const size_t sizes[] = {8 * kMiB, 70 * kMiB, 8 * kMiB};
+  for (size_t bytes : sizes) host.insert(host.end(), 2, std::vector<char>(bytes, 1));
+  char* device = device_array<char>(sizes[1]);
+  for (size_t at = 0; at < 3; at++) {
     ticks(1);
-    CHECK(hipMemcpy(device, host.data(), bytes, hipMemcpyHostToDevice));
-    CHECK(hipMemcpy(host.data(), device, bytes, hipMemcpyDeviceToHost));
+    CHECK(hipMemcpy(device, host[2 * at].data(), sizes[at], hipMemcpyHostToDevice));
+    CHECK(hipMemcpy(host[2 * at + 1].data(), device, sizes[at], hipMemcpyDeviceToHost));
   }
 }
 
