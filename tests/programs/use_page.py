@@ -139,9 +139,10 @@ def use_flame(page: Reader) -> None:
     page.click(f"#finding-{at} a", "Show on the timeline")
     assert "own code" in page.facts()["What"] and "tick" in page.facts()["Ended by"]
     page.click("#selection a", "What the host did")
-    assert "short_nap" not in page.text(".flame button")
     page.click(".flame button", "long_nap")
-    assert re.search(r"long_nap .*% sleeping", page.text("#frame"))
+    # It has under 86% of the whole run. The last sample of the other nap may reach into the gap.
+    shown = re.search(r"long_nap .*, ~([\d.]+)% · .*% sleeping", page.text("#frame"))
+    assert shown and float(shown[1]) > 90, page.text("#frame")
     page.press("ArrowUp")
     assert page.text("#frame").startswith("full (page.c:")
 
