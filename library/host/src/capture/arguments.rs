@@ -1,7 +1,7 @@
 //! The arguments that each kernel has now, and the objects that they may name.
 
 use super::Shadow;
-use super::regions::{Object, Reach, Refusal, View};
+use super::regions::{Reach, Refusal, View};
 use super::shims::{bytes, shims};
 use crate::os::guard;
 use rustc_hash::FxHashMap;
@@ -90,16 +90,6 @@ impl Shadow {
             reach.add_indirect(svm(pointer).map_err(refuse)?);
         }
         Ok(reach.merged())
-    }
-
-    /// The handles of the images among `kernel`'s arguments, in their order.
-    pub(super) fn images(&self, kernel: Kernel<'_>) -> Vec<usize> {
-        let reach = self.reach(kernel).unwrap_or_default();
-        let views = reach.regions.iter().flat_map(|region| &region.views);
-        Vec::from_iter(views.filter_map(|view| match &view.object {
-            Object::Image(image, _) => Some(image.get().id()),
-            _ => None,
-        }))
     }
 
     pub(super) fn has_device_queue(&self) -> bool {

@@ -104,9 +104,8 @@ impl Shadow {
             return make(call);
         };
         if position + 1 == wanted.request.launch {
-            guard((), || {
-                _ = wanted.earlier_images.set(self.images(call.kernel))
-            });
+            let images = || self.reach(call.kernel).unwrap_or_default().images();
+            guard((), || _ = wanted.earlier_images.set(images()));
         }
         // SAFETY: the caller's promise.
         let prepare = || Some(unsafe { self.prepare(call, &name, wanted) });
@@ -165,6 +164,8 @@ impl Shadow {
         let global = global.ok_or("this launch has no work-items; choose another with --launch")?;
 
         let reach = self.reach(call.kernel)?;
+        let earlier_images = wanted.earlier_images.get().map_or(&[][..], Vec::as_slice);
+        let has_new_images = reach.images() != earlier_images;
         let sizes = Vec::from_iter(reach.regions.iter().map(|region| region.bytes.len()));
         let total = sizes.iter().sum::<usize>() as u64;
         if total > request.max_size {
@@ -212,8 +213,7 @@ impl Shadow {
             has_variables: variables > 0 && device.vendor_id()? != AMD,
             delay_ns: 0,
             computed_ns: 0,
-            has_new_images: self.images(call.kernel)
-                != wanted.earlier_images.get().map_or(&[][..], Vec::as_slice),
+            has_new_images,
         };
         let (mut before, after) = (Snapshot::new(&sizes)?, Snapshot::new(&sizes)?);
         Ok(Prepared {

@@ -60,6 +60,15 @@ pub struct Reach {
 }
 
 impl Reach {
+    /// The handles of its images, in the order of their arguments.
+    pub(super) fn images(&self) -> Vec<usize> {
+        let views = self.regions.iter().flat_map(|region| &region.views);
+        Vec::from_iter(views.filter_map(|view| match &view.object {
+            Object::Image(image, _) => Some(image.get().id()),
+            _ => None,
+        }))
+    }
+
     pub(super) fn add_plain(&mut self, value: Value) {
         self.arguments.push(value);
     }
