@@ -6,7 +6,7 @@
 use super::devices::{Devices, Hold};
 use super::mpi::Sampled;
 use super::node::Node;
-use super::step::Target;
+use super::step::{DeviceFacts, Target};
 use crate::Span;
 use crate::report::Cause;
 use std::collections::VecDeque;
@@ -85,10 +85,12 @@ pub struct Contention {
 }
 
 impl Contention {
-    /// The part of a timed launch's `call` that tracing caused. It is `alone_ns` without a queue.
+    /// What timing cost a launch's `call` in the driver. Our own code holds no lock, and so lies
+    /// outside that span.
     #[inline]
-    pub fn launch(&mut self, thread: u32, call: Span, alone_ns: u64, quickest_ns: u64) -> u64 {
+    pub fn launch(&mut self, thread: u32, call: Span, usual: &DeviceFacts) -> u64 {
         let (other, until) = self.launching;
+        let (alone_ns, quickest_ns) = (usual.timing.call_ns, usual.quickest_call_ns);
         if self.share.is_some() || other != thread && until > call.start {
             self.share = Some((alone_ns as f64 / quickest_ns.max(1) as f64).min(1.0));
         } else if call.end > until {

@@ -164,14 +164,13 @@ impl Walk<'_> {
     /// Adds what the runtime charged for timing a command to the tracing within its call.
     #[inline]
     fn add_timing(&mut self, thread: &mut Thread, time: u64, it: &Enqueue, usual: &DeviceFacts) {
-        let mut ns = (thread.tracing.inside_ns).saturating_add(usual.timing.call_ns);
+        let (own_ns, mut ns) = (thread.tracing.inside_ns.min(it.call_ns), usual.timing.call_ns);
         // A first launch may be compiling, and other commands may block.
         if self.groups[it.group as usize].key.role == Role::Kernel && !it.is_first {
-            let (process, call) = (self.process_of(thread), Span::lasting(time, it.call_ns));
-            let contention = &mut self.processes[process].contention;
-            ns = contention.launch(thread.at.thread, call, ns, usual.quickest_call_ns);
+            let (process, call) = (self.process_of(thread), Span::lasting(time, it.call_ns - own_ns));
+            ns = (self.processes[process].contention).launch(thread.at.thread, call, usual);
         }
-        thread.tracing.inside_ns = ns.min(it.call_ns);
+        thread.tracing.inside_ns = own_ns.saturating_add(ns).min(it.call_ns);
     }
 
     fn untimed(&mut self, thread: &Thread, time: u64, queue: u32, coverage: Coverage) {
