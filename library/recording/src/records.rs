@@ -250,6 +250,9 @@ pub struct TimingCost {
     pub call_ns: u64,
     /// To its device's time, before it starts.
     pub device_ns: u64,
+    /// What a command that is only counted pays in all, where its queue's profiling cannot be
+    /// turned off.
+    pub counted_ns: u64,
 }
 
 /// The counter values of one launch. It adds nothing to calls or to the ledger.

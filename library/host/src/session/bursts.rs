@@ -308,7 +308,7 @@ mod tests {
     fn run(variable: (&str, &str), steps: impl Iterator<Item = (u64, u64)>) -> (Vec<bool>, f64) {
         let session = Session::with_variables(&[variable]);
         let meter = session.cost_meter(Default::default());
-        meter.probed(1, [0, CALL_NS], None);
+        meter.probed(1, CALL_NS, None, 0);
         let (mut bursts, start) = (Bursts::default(), HostTime::now().0);
         let (mut traced, mut untraced) = ([0; 2], [0; 2]);
         let timed = Vec::from_iter(steps.map(|(host_ns, expected_ns)| {

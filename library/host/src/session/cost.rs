@@ -41,8 +41,8 @@ struct Samples {
     counted: Mean,
     own: Mean,
     collected: Mean,
-    /// For commands of our own: what timing added to the call, and to the device's time.
-    probed: [Mean; 2],
+    /// For commands of our own: the fields of [`TimingCost`].
+    probed: [Mean; 3],
     added: u64,
 }
 
@@ -89,6 +89,7 @@ impl Samples {
         TimingCost {
             call_ns: self.call_ns().unwrap_or(0.0) as u64,
             device_ns: self.probed[1].get() as u64,
+            counted_ns: self.probed[2].get() as u64,
         }
     }
 }
@@ -126,13 +127,13 @@ impl CostMeter {
         });
     }
 
-    /// The tracer has enqueued commands of its own. A call took `call_ns` without timing and with it,
-    /// in so many `rounds`, and timing added `device_ns` to the device's time.
-    pub fn probed(&self, rounds: u64, call_ns: [u64; 2], device_ns: Option<u64>) {
+    /// The tracer has measured the fields of [`TimingCost`] on so many `rounds` of its own commands.
+    pub fn probed(&self, rounds: u64, call_ns: u64, device_ns: Option<u64>, counted_ns: u64) {
         let mut samples = self.samples.lock();
-        let [added, on_device] = &mut samples.probed;
-        added.add(rounds, call_ns[1].saturating_sub(call_ns[0]));
-        device_ns.inspect(|ns| on_device.add(1, *ns));
+        let measured = [Some(call_ns), device_ns, Some(counted_ns)];
+        for (mean, ns) in samples.probed.iter_mut().zip(measured) {
+            ns.inspect(|ns| mean.add(rounds, *ns));
+        }
         self.publish(&samples);
         self.record(&samples);
     }
@@ -216,7 +217,7 @@ mod tests {
         assert_eq!(meter.charge_ns(false), 10_900);
         (0..16).for_each(|_| meter.call(Treatment::Counted, 3_200, 200));
         assert_eq!(cost(), Some([7_000, 0]));
-        meter.probed(3, [4_000, 10_000], Some(3_000));
+        meter.probed(3, 6_000, Some(3_000), 0);
         assert_eq!(cost(), Some([6_000, 3_000]));
         assert_eq!([true, false].map(|it| meter.charge_ns(it)), [3_500, 9_900]);
     }

@@ -11,8 +11,9 @@ use wavemeter_recording::{HostTime, TracingTime};
 /// A batch ends at so many calls, or so much of our time.
 const BATCH_CALLS: u32 = 64;
 const BATCH_NS: u64 = 1_000_000;
-/// A longer piece of our work has a record of its own, which says where it lies.
-const LONG_NS: u64 = 200_000;
+/// A longer piece of our work has a record of its own, which says where it lies. A report would take
+/// it for work of the program's.
+const LONG_NS: u64 = 50_000;
 
 #[derive(Default)]
 pub(super) struct Stopwatch {

@@ -120,10 +120,7 @@ impl Definitions {
             tag::NAME => self.names.extend([record.value()?]),
             tag::QUEUE => self.queues.extend([record.value::<(QueueId, Queue)>()?]),
             tag::TIMING_COST => {
-                // Before there were records of tracing time, a last field had that of each command.
-                let (device, mut cost, own_ns) = record.value::<(DeviceId, TimingCost, u64)>()?;
-                cost.call_ns = cost.call_ns.saturating_add(own_ns);
-                self.timing_costs.insert(device, cost);
+                (self.timing_costs).extend([record.value::<(DeviceId, TimingCost)>()?])
             }
             tag::LAYOUT => self.layouts.extend([record.value::<(LayoutId, Layout)>()?]),
             tag::SHAPE => self.shapes.add(record.value()?),

@@ -19,6 +19,7 @@ mod mpi;
 mod node;
 mod order;
 mod outcome;
+mod pace;
 mod path;
 mod ranges;
 mod samples;

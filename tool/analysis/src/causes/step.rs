@@ -68,6 +68,8 @@ pub enum Target {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Skip {
     pub ns: u64,
+    pub commands: u64,
+    pub waits: u64,
     /// The parts of it in our code, in waits, and in other calls.
     pub tracing_ns: u64,
     pub wait_ns: u64,
@@ -152,6 +154,14 @@ pub struct DeviceFacts {
     pub timing: TimingCost,
     /// Of a CPU device, which shares them with the host.
     pub cores: Option<NonZeroU64>,
+}
+
+impl DeviceFacts {
+    /// What the device loses while the host spends `tracing_ns` among launches. Nothing hides behind
+    /// a CPU device, whose threads share their cores and the runtime's locks with the host.
+    pub fn loses_to_host(&self, tracing_ns: u64) -> u64 {
+        self.cores.map_or(0, |_| tracing_ns)
+    }
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@
 use super::devices::{Devices, Hold};
 use super::mpi::Sampled;
 use super::node::Node;
+use super::pace::Pace;
 use super::step::{DeviceFacts, Target};
 use crate::Span;
 use crate::report::Cause;
@@ -13,8 +14,6 @@ use std::collections::VecDeque;
 
 /// A thread was waiting for a release if it had been silent so many times longer before than after.
 const PROMPTNESS: u64 = 10;
-/// The pace is that of about so many timed commands: several bursts, as one may be of another phase.
-const PACE_COMMANDS: f64 = 512.0;
 const MAX_RELEASES: usize = 256;
 
 /// A call whose time has not been accounted for yet.
@@ -70,6 +69,8 @@ pub struct Tracing {
     pub each_ns: u64,
     pub calls: u32,
     pub inside_ns: u64,
+    /// What has been taken from own code since the thread's latest command.
+    pub since_command_ns: u64,
 }
 
 /// Finds out whether a process's threads queue for the driver's lock.
@@ -106,50 +107,11 @@ impl Contention {
     }
 }
 
-/// What the latest bursts of timed launches cost, to stand for the launches that are skipped.
-pub struct Pace {
-    /// Where the thread stood when the present burst began.
-    pub mark: Node,
-    /// The time of the bursts, on the host and on the device, with what each what-if saves of it.
-    pub host: Node,
-    pub device: Node,
-    /// The commands that were timed since the sums were last aged.
-    pub commands: u64,
-}
-
-impl Pace {
-    /// Lets earlier bursts count for less, so that the pace follows the program's phases.
-    pub fn age(&mut self) {
-        let weight = (-(std::mem::take(&mut self.commands) as f64) / PACE_COMMANDS).exp();
-        // A first burst is long, and must not leave nothing to go by.
-        let weight = weight.max(0.5);
-        for sums in [&mut self.host, &mut self.device] {
-            sums.time = (sums.time as f64 * weight) as u64;
-            sums.saved.iter_mut().for_each(|it| *it *= weight);
-        }
-    }
-
-    /// What a what-if saves of `ns` of skipped launches, going by the host's or the device's sums.
-    /// Our code took `tracing_ns` of that time.
-    pub fn saving(&self, sums: &Node, what_if: usize, (ns, tracing_ns): (u64, u64)) -> f64 {
-        let untraced = (self.host.time as f64 - self.host.saved[0]).max(1.0);
-        let left = (sums.time as f64 - sums.saved[what_if]) / untraced;
-        let left_ns = left * ns.saturating_sub(tracing_ns) as f64;
-        ns as f64 - left_ns.clamp(0.0, ns as f64)
-    }
-}
-
 impl Thread {
     pub fn new(at: Position, began: u64, has_skips: bool) -> Self {
         let what_ifs = at.node.saved.len();
-        let pace = || Pace {
-            mark: at.node.clone(),
-            host: Node::at(0, what_ifs),
-            device: Node::at(0, what_ifs),
-            commands: 0,
-        };
         Self {
-            pace: has_skips.then(|| Box::new(pace())),
+            pace: has_skips.then(|| Box::new(Pace::new(&at.node))),
             at,
             began,
             open: None,

@@ -21,6 +21,10 @@ pub struct Executor {
     pub timing_cost: u64,
     /// What wavemeter's own code takes before each such call, timed or not.
     pub own_cost: u64,
+    /// What the runtime's profiling adds to the gap before every command, timed or not.
+    pub profiling_cost: u64,
+    /// The device stands still while wavemeter's own code runs.
+    pub shares_cores: bool,
     /// What a copy adds to the gap after the command before it.
     pub copy_gap: u64,
     /// The devices state their times so much too early.
@@ -53,6 +57,8 @@ impl Executor {
             now,
             timing_cost: 0,
             own_cost: 0,
+            profiling_cost: 0,
+            shares_cores: false,
             copy_gap: 0,
             clock_error: 0,
             queue: 0,
@@ -79,6 +85,15 @@ impl Executor {
         self.queues
             .push((self.script.writer.queue, self.script.writer.device, 0));
         self.queues.len() - 1
+    }
+
+    /// What follows runs on a CPU device.
+    pub fn use_four_cores(&mut self) {
+        self.queue = self.add_queue_on(&Device {
+            arch: plan::CPU_ARCH.into(),
+            properties: [("compute_units".into(), 4)].into(),
+            ..Device::default()
+        });
     }
 
     /// What follows is called from this line of `app.py`.
@@ -156,6 +171,7 @@ impl Executor {
             .map(|it| self.end_of(it))
             .fold(before, u64::max);
         let gap = GAP + self.copy_gap * u64::from(kind != Kind::KERNEL);
+        let gap = gap + self.profiling_cost + self.own_cost * u64::from(self.shares_cores);
         let start = (self.now + self.timing_cost + LATENCY).max(ready + gap);
         let returned = if blocks {
             start + us + WAKE_UP

@@ -4,8 +4,7 @@
 use crate::executor::{Executor, assert_gain, codes, report};
 use crate::script::{MS, Script, at};
 use crate::{Made, assert_has, json};
-use wavemeter_recording::plan::CPU_ARCH;
-use wavemeter_recording::{CallDetail, Device, HostTime, Kind, Process, Traits, host_name};
+use wavemeter_recording::{CallDetail, HostTime, Kind, Process, Traits, host_name};
 use wavemeter_sampler::{Frame, Sample, State, Writer, path_in};
 
 const BYTES: u64 = 16 << 20;
@@ -18,14 +17,6 @@ fn allocate_after_faults(it: &mut Executor, id: u64, system_us: u64) {
     it.line(1).call("clCreateBuffer", 1, |it| {
         (it.traits, it.subject, it.bytes) = (Traits::ALLOCATES, id, BYTES);
         it.others_system_ns = 1000 * system_us;
-    });
-}
-
-fn use_four_cores(it: &mut Executor) {
-    it.queue = it.add_queue_on(&Device {
-        arch: CPU_ARCH.into(),
-        properties: [("compute_units".into(), 4)].into(),
-        ..Device::default()
     });
 }
 
@@ -96,7 +87,7 @@ fn a_kernel_that_faults_pages_in_on_all_cores_gains_the_system_time_of_one() {
     // The length of a free says nothing of the faults: the runtime may unmap on a thread of its own.
     for (faults, freeing) in [(20 * MS, 5 * MS), (80 * MS, 5 * MS), (40 * MS, 1)] {
         assert_gain("allocation-churn", |it, fixed| {
-            use_four_cores(it);
+            it.use_four_cores();
             for id in 1..=20 {
                 let is_new = !fixed || id == 1;
                 if is_new {
@@ -116,7 +107,7 @@ fn a_kernel_that_faults_pages_in_on_all_cores_gains_the_system_time_of_one() {
 fn groups_of_one_waste_a_cpus_lanes_unless_each_work_item_has_a_loop() {
     for (items, code) in [(1 << 22, "group-size"), (32, "hot-kernel")] {
         let found = report(|it| {
-            use_four_cores(it);
+            it.use_four_cores();
             it.script.geometry.grid = [items, 1, 1];
             it.script.geometry.workgroup = [1; 3];
             it.launch("k", 100 * MS);
@@ -128,7 +119,7 @@ fn groups_of_one_waste_a_cpus_lanes_unless_each_work_item_has_a_loop() {
 #[test]
 fn a_copy_into_new_pages_still_has_to_copy() {
     assert_gain("allocation-churn", |it, fixed| {
-        use_four_cores(it);
+        it.use_four_cores();
         for id in 1..=40 {
             let is_new = !fixed || id == 1;
             if is_new {
@@ -211,7 +202,7 @@ fn a_host_that_computes_beside_a_cpu_device_takes_one_of_its_cores() {
         };
         let writer = crate::Writer::of(&made.run.pass(1).unwrap(), &process);
         let mut it = Executor::new(Script::new(writer));
-        use_four_cores(&mut it);
+        it.use_four_cores();
         let mut samples = Writer::create(&path_in(made.run.path(), None), None).unwrap();
         for _ in 0..20 {
             it.launch("k", 10 * MS);
@@ -283,7 +274,7 @@ fn launch_calls_that_no_longer_wait_take_a_core_from_a_cpu_device() {
     let [gpu, cpu] = [false, true].map(|is_cpu| {
         let found = report(|it| {
             if is_cpu {
-                use_four_cores(it);
+                it.use_four_cores();
             }
             for _ in 0..1000 {
                 it.launch("k", 12);

@@ -71,3 +71,43 @@ fn a_sampled_run_has_the_gains_and_the_breakdown_of_one_that_is_timed_whole() {
         );
     }
 }
+
+/// The host is done with a batch long before the device is.
+#[test]
+fn a_wait_for_skipped_launches_is_the_devices_time_and_no_fault_of_the_wait() {
+    for (batch, us, expected) in [
+        (300, 8, &[][..]),
+        (1000, 5, &[]),
+        (5000, 20, &["hot-kernel"]),
+    ] {
+        let [whole, sampled] = [1, 16].map(|period| {
+            report(|it| {
+                it.period = period;
+                times(20_000 / batch, |_| {
+                    times(batch, |_| _ = it.line(1).launch("k", us));
+                    it.line(2).finish();
+                })
+            })
+        });
+        assert_eq!([codes(&whole), codes(&sampled)], [expected; 2], "{batch}");
+        let [truth, gain] = [&whole, &sampled].map(|it| it["findings"][0]["gain_ns"].as_f64());
+        assert!((gain.unwrap_or(1.0) / truth.unwrap_or(1.0) - 1.0).abs() < 0.02);
+    }
+}
+
+#[test]
+fn a_finding_counts_the_launches_that_were_skipped_between_two_waits() {
+    let found = report(|it| {
+        it.period = 8;
+        times(300, |_| {
+            times(100, |_| _ = it.line(1).launch("k", 4));
+            it.line(2).call("clFinish", MS, |_| {});
+        })
+    });
+    let waits = found["findings"].as_array().unwrap().iter();
+    let waits = Vec::from_iter(waits.filter(|it| it["code"] == "wait-per-launch"));
+    assert_eq!(
+        waits[0]["message"],
+        "clFinish waited after every 100 launches such as k, for 400 µs of work."
+    );
+}

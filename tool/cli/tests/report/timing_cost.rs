@@ -1,9 +1,10 @@
 //! What wavemeter itself costs is taken out of the run's time and out of every gain.
 
 use crate::assert_has;
-use crate::executor::{report, times};
+use crate::executor::{codes, report, times};
+use crate::script::at;
 use serde_json::json;
-use wavemeter_recording::TimingCost;
+use wavemeter_recording::{HostTime, TimingCost, TracingTime};
 
 #[test]
 fn our_own_code_is_taken_out_of_the_run_as_far_as_the_run_waited_for_it() {
@@ -24,6 +25,53 @@ fn our_own_code_is_taken_out_of_the_run_as_far_as_the_run_waited_for_it() {
 }
 
 #[test]
+fn nothing_hides_behind_a_cpu_device_and_its_skipped_commands_pay_for_profiling() {
+    for period in [1, 16] {
+        let [free, costly] = [0, 2].map(|cost| {
+            report(|it| {
+                it.use_four_cores();
+                let timing = TimingCost {
+                    call_ns: 0,
+                    device_ns: 1000 * cost,
+                    counted_ns: 1000 * cost,
+                };
+                (it.script.writer.recorder).timing_cost(it.script.writer.device, timing);
+                (it.own_cost, it.profiling_cost) = (cost, cost);
+                (it.shares_cores, it.period) = (true, period);
+                times(20, |_| {
+                    times(1000, |_| _ = it.launch("k", 8));
+                    it.finish();
+                });
+            })
+        });
+        let [truth, said] = [&free["time"]["wall_ns"], &costly["time"]["untraced_ns"]];
+        let ratio = said.as_f64().unwrap() / truth.as_f64().unwrap();
+        assert!((0.98..1.02).contains(&ratio), "{period} {ratio}");
+    }
+}
+
+#[test]
+fn reading_times_after_a_wait_is_no_work_of_the_programs_to_overlap() {
+    let [own, ours] = [0, 300_000].map(|outside_ns| {
+        report(|it| {
+            times(100, |_| {
+                it.line(1).launch("k", 300);
+                it.line(2).call("clFinish", 500, |_| {});
+                it.compute(300);
+                it.script.writer.recorder.tracing_time(&TracingTime {
+                    thread: it.script.thread,
+                    start: HostTime(at(it.now)),
+                    outside_ns,
+                    ..TracingTime::default()
+                });
+            })
+        })
+    });
+    assert!(codes(&own).contains(&"no-overlap"), "{own:#}");
+    assert!(!codes(&ours).contains(&"no-overlap"), "{ours:#}");
+}
+
+#[test]
 fn threads_that_queue_for_the_driver_wait_through_each_others_timing() {
     // Four threads take the lock in turn, and hold it for 4 µs, or for 12 with timing.
     let storm = |cost: u64| {
@@ -31,7 +79,7 @@ fn threads_that_queue_for_the_driver_wait_through_each_others_timing() {
             it.queue = it.add_queue(2);
             let timing = TimingCost {
                 call_ns: 1000 * cost,
-                device_ns: 0,
+                ..TimingCost::default()
             };
             (it.script.writer.recorder).timing_cost(it.script.writer.device, timing);
             let hold = 4 + cost;

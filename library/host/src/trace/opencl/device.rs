@@ -28,6 +28,13 @@ pub enum Vendor {
     Other,
 }
 
+impl Vendor {
+    /// Whether a queue's profiling can be turned off for the commands that are not timed.
+    pub fn can_stop_profiling(self) -> bool {
+        self != Self::Other
+    }
+}
+
 /// By handle, which is 0 once it means another device.
 pub type Devices = Mutex<rank::OpenClDevices, Vec<(usize, &'static KnownDevice)>>;
 

@@ -2,7 +2,7 @@
 
 use super::Tracer;
 use super::backlog::{Backlog, Pending};
-use super::device::{KnownDevice, Vendor};
+use super::device::KnownDevice;
 use super::launched::Launched;
 use crate::session::{QueueNames, Session};
 use std::collections::VecDeque;
@@ -262,7 +262,7 @@ impl Tracer {
         known.is_on_cpu.store(device.is_cpu, Relaxed);
         known.id.store(id.0, Relaxed);
         known.is_out_of_order.store(out_of_order, Relaxed);
-        let can_turn_off = hides_profiling && device.vendor != Vendor::Other;
+        let can_turn_off = hides_profiling && device.vendor.can_stop_profiling();
         known.can_turn_off.store(can_turn_off, Relaxed);
         if intake.profiled_by_program {
             intake.visible_before = Some(HostTime::now());

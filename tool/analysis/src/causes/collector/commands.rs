@@ -112,8 +112,12 @@ impl Collector {
             let since = self.process.unfinished_since.get_or_insert(call.start);
             *since = call.start.min(*since);
         }
+        let thread = self.process.thread(raw.thread, &mut self.facts);
+        // These lie between it and the command before, and it may have queued behind them.
+        let skipped = std::mem::take(&mut thread.skipped_commands);
         if let Some(device) = command.device.filter(|_| coverage == Coverage::Complete)
             && !is_first
+            && skipped == 0
             && role != Role::Marker
             && command.edges.is_empty()
         {
@@ -174,7 +178,9 @@ impl Collector {
                     raw.shape.kind,
                     Kind::MAP_BUFFER | Kind::MAP_IMAGE | Kind::SVM_MAP
                 ),
-            gap_ns: ran.start.saturating_sub(before).min(LOOP_NS)
+            gap_ns: (ran.end.saturating_sub(before) / skipped.saturating_add(1))
+                .saturating_sub(ran.length())
+                .min(LOOP_NS)
                 * u64::from(coverage == Coverage::Complete),
             ready: before.clamp(call.start, ran.start.max(call.start)),
         });

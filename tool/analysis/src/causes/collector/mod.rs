@@ -91,6 +91,8 @@ struct Thread {
     /// The end of its latest call, if it has made any.
     until: Option<u64>,
     skipped_until: u64,
+    /// Its commands that were only counted, since the latest that has a record.
+    skipped_commands: u64,
     /// Its latest command, whose call's record may be the next event.
     pending: Option<Pending>,
     leads_to_commands: bool,
@@ -190,12 +192,17 @@ impl Collector {
                 self.flush(skipped.thread);
                 self.process.facts.has_skips = true;
                 self.skipped_commands = self.skipped_commands.saturating_add(skipped.commands);
-                self.turn(skipped.thread, span, Turn::Skipped);
+                let thread = self.process.thread(skipped.thread, &mut self.facts);
+                thread.skipped_commands = thread.skipped_commands.saturating_add(skipped.commands);
+                let (commands, waits) = (skipped.commands, skipped.waits);
+                self.turn(skipped.thread, span, Turn::Skipped { commands, waits });
                 self.process.facts.life = self.process.facts.life.reaching(span.end);
                 let share = span.length() as f64 / skipped.span.length().max(1) as f64;
                 let part = |ns: u64| (share * ns as f64) as u64;
                 let skip = Action::Skip(Skip {
                     ns: span.length(),
+                    commands: part(commands),
+                    waits: part(waits),
                     tracing_ns: part(skipped.tracing_ns),
                     wait_ns: part(skipped.wait_ns),
                     call_ns: part(skipped.call_ns - skipped.wait_ns),
@@ -208,6 +215,11 @@ impl Collector {
                     each_ns: it.inside_ns.min(LONGEST_NS) / u64::from(it.calls.max(1)),
                     outside_ns: it.outside_ns,
                 };
+                if it.calls == 0 {
+                    self.flush(it.thread);
+                    let span = Span::at(it.start.0).within(self.window);
+                    self.turn(it.thread, span, Turn::Tracing(it.outside_ns));
+                }
                 let facts = &mut self.process.facts;
                 facts.life = facts.life.reaching(it.start.0.min(self.window.end));
                 // It has to come before the step of its first call.

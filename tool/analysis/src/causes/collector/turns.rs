@@ -17,8 +17,13 @@ const WAITS_IN_A_ROUND: u64 = 8;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Turn {
-    Skipped,
+    Skipped {
+        commands: u64,
+        waits: u64,
+    },
     Signal,
+    /// A long piece of our own work has just ended, which took so long.
+    Tracing(u64),
     /// With its group.
     Call(u32),
     Command {
@@ -63,10 +68,15 @@ impl Collector {
     fn take_turn(&mut self, id: u32, span: Span, turn: Turn) {
         let thread = self.process.thread(id, &mut self.facts);
         let position = match turn {
-            Turn::Skipped => {
+            Turn::Skipped { commands, waits } => {
+                thread.round.skip(commands, waits);
                 return (thread.until, thread.skipped_until) = (Some(span.end), span.end);
             }
             Turn::Signal => return thread.until = thread.until.max(Some(span.start)),
+            Turn::Tracing(ns) => {
+                let later = |until: u64| until.saturating_add(ns).min(span.start).max(until);
+                return thread.until = thread.until.map(later);
+            }
             Turn::Call(group) | Turn::Command { group, .. } => group,
         };
         let own_ns = (span.start).saturating_sub(thread.until.unwrap_or(self.window.start));
@@ -133,9 +143,29 @@ pub struct Round {
     after: Option<u32>,
     own_ns: u64,
     calls_ns: u64,
+    /// Of all the thread's timed commands, to stand for those that are skipped.
+    timed: Timed,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Timed {
+    commands: u64,
+    launches: u64,
+    kernel_ns: u64,
 }
 
 impl Round {
+    /// So many `commands` were only counted. Those after the last of the `waits` are of this round.
+    fn skip(&mut self, commands: u64, waits: u64) {
+        if waits > 0 {
+            (self.launches, self.kernel_ns) = (0, 0);
+        }
+        let share = (commands / waits.saturating_add(1)) as f64 / self.timed.commands.max(1) as f64;
+        let part = |sum: u64| (sum as f64 * share).round() as u64;
+        self.launches = self.launches.saturating_add(part(self.timed.launches));
+        self.kernel_ns = self.kernel_ns.saturating_add(part(self.timed.kernel_ns));
+    }
+
     #[inline]
     fn command(&mut self, key: &Key, device: Option<usize>, ns: u64, groups: &mut [Group]) {
         let before = std::mem::replace(&mut self.device, device);
@@ -146,8 +176,11 @@ impl Round {
             rounds.own_after_ns = rounds.own_after_ns.saturating_add(self.own_ns);
             rounds.calls_after_ns = rounds.calls_after_ns.saturating_add(self.calls_ns);
         }
+        self.timed.commands += 1;
         if key.role == Role::Kernel {
-            (self.launches, self.subject) = (self.launches + 1, key.subject);
+            self.timed.launches += 1;
+            self.timed.kernel_ns = self.timed.kernel_ns.saturating_add(ns);
+            (self.launches, self.subject) = (self.launches.saturating_add(1), key.subject);
             (self.is_on_cpu, self.waits_since_launch) = (key.is_on_cpu, Some(0));
             self.kernel_ns = self.kernel_ns.saturating_add(ns);
         }
@@ -156,7 +189,7 @@ impl Round {
     fn wait(&mut self, group: u32, groups: &mut [Group]) {
         let rounds = &mut groups[group as usize].rounds;
         rounds.count += u64::from(self.launches > 0);
-        rounds.launches += self.launches;
+        rounds.launches = rounds.launches.saturating_add(self.launches);
         rounds.near_launches += u64::from(
             self.waits_since_launch
                 .is_some_and(|it| it < WAITS_IN_A_ROUND),
@@ -167,6 +200,7 @@ impl Round {
         rounds.for_results += u64::from(self.has_download);
         *self = Self {
             device: self.device,
+            timed: self.timed,
             waits_since_launch: self.waits_since_launch.map(|it| it + 1),
             own_ns: self.after.map_or(0, |_| self.own_ns),
             calls_ns: self.after.map_or(0, |_| self.calls_ns),

@@ -7,15 +7,13 @@ use crate::Span;
 use crate::causes::devices::{SHORT_GAP_NS, Work};
 use crate::causes::group::{Change, LOOP_NS, STARTING};
 use crate::causes::node::Node;
-use crate::causes::step::{DeviceFacts, Skip, overlap};
+use crate::causes::step::{DeviceFacts, overlap};
 use crate::causes::threads::{OpenCall, Position, Thread};
 use crate::report::{Cause, Coverage};
 use wavemeter_recording::Traits;
 
 /// Every program prepares its input and uses its result. Only more than this is worth changing.
 const LONG_EDGE_NS: u64 = 500_000_000;
-/// A thread that loses its core is held up for less than this. A longer delay was for a command.
-const RARE_LAUNCH_NS: u64 = 20_000_000;
 
 impl Walk<'_> {
     /// Moves the thread on to `time`, where it makes a call of `group`.
@@ -63,6 +61,7 @@ impl Walk<'_> {
 
         let tracing = &mut thread.tracing;
         tracing.outside_ns -= tracing_ns;
+        tracing.since_command_ns = tracing.since_command_ns.saturating_add(tracing_ns);
         if group.is_some() {
             tracing.inside_ns = tracing.each_ns * u64::from(tracing.calls > 0);
             tracing.calls = tracing.calls.saturating_sub(1);
@@ -100,7 +99,7 @@ impl Walk<'_> {
     }
 
     #[inline]
-    fn mpi_part(&self, thread: &mut Thread, ns: u64) -> u64 {
+    pub(super) fn mpi_part(&self, thread: &mut Thread, ns: u64) -> u64 {
         (thread.sampled).take(ns, &self.facts.threads[thread.at.thread as usize].sampled)
     }
 
@@ -202,6 +201,15 @@ impl Walk<'_> {
         span: Span,
         usual: &DeviceFacts,
     ) {
+        // What no timed command explains.
+        let unseen = Span::at(thread.awaited.time.clamp(span.start, span.end)).reaching(span.end);
+        if let Some((queue, _)) = thread.latest
+            && let Some(pace) = &thread.pace
+            && let queue = &mut self.queues[queue as usize]
+            && let Some(tail) = queue.catch_up(pace, span.end.saturating_sub(usual.latency_ns))
+        {
+            thread.awaited.join(tail);
+        }
         let (process, changes) = (self.process_of(thread), &self.changes[call.group as usize]);
         thread.has_polled = self.groups[call.group as usize].key.has(Traits::POLLS);
         let (node, awaited) = (&mut thread.at.node, &mut thread.awaited);
@@ -247,15 +255,15 @@ impl Walk<'_> {
         let facts = &self.facts.processes[process];
         let doubt = self.processes[process].doubt.take();
         let doubt = doubt.or(facts.has_dropped.then_some(Coverage::Lost));
-        if let Some(coverage) = doubt.filter(|_| after.length() >= LATE_NS) {
-            let coverage = Self::coverage_of(coverage, after);
-            if coverage == Coverage::Sampled {
-                Self::extrapolate(thread, (after.length(), 0));
+        if let Some(coverage) = doubt.filter(|_| unseen.length() >= LATE_NS) {
+            let coverage = Self::coverage_of(coverage, unseen);
+            if let Some(pace) = (thread.pace.as_ref()).filter(|_| coverage == Coverage::Sampled) {
+                pace.save_on_host(&mut thread.at.node, after.length(), 0);
             }
-            self.offer_all(thread, after.start);
+            self.offer_all(thread, unseen.start);
             for device in &facts.devices {
-                self.devices.add(Work::unknown(*device, after, coverage));
-                let ns = after.length() * u64::from(coverage == Coverage::Sampled);
+                self.devices.add(Work::unknown(*device, unseen, coverage));
+                let ns = unseen.length() * u64::from(coverage == Coverage::Sampled);
                 self.devices.all[*device].skipping.add(Cause::Wait, ns);
             }
         }
@@ -294,93 +302,10 @@ impl Walk<'_> {
         self.processes[process].releases.add(at, 0);
     }
 
-    /// Only short steps can stand for skipped launches, since a long one ends the skipping.
     #[inline]
     fn keep_pace(thread: &mut Thread, step: Span) {
-        let Some(pace) = &mut thread.pace else { return };
-        let node = &thread.at.node;
-        if step.length() < SHORT_GAP_NS && pace.mark.time == step.start {
-            pace.host.time += step.length();
-            let since_mark = node.saved.iter().zip(&pace.mark.saved);
-            for (sum, (now, then)) in pace.host.saved.iter_mut().zip(since_mark) {
-                // A what-if that catches up on a wait saves less, but not over one step's length.
-                *sum += (now - then).max(-(SHORT_GAP_NS as f64));
-            }
+        if let Some(pace) = &mut thread.pace {
+            pace.keep(&thread.at.node, step);
         }
-        pace.mark.set(node);
-    }
-
-    /// What a delay is put down to, when commands without a record may have caused it. After a
-    /// skipped interval it is more of the same, unless it is too long for that.
-    pub(super) fn coverage_of(doubt: Coverage, delay: Span) -> Coverage {
-        match doubt {
-            Coverage::Sampled if delay.length() >= RARE_LAUNCH_NS => Coverage::Untimed,
-            doubt => doubt,
-        }
-    }
-
-    /// Each what-if saves the share of an interval that it saved of the thread's latest bursts.
-    fn extrapolate(thread: &mut Thread, interval: (u64, u64)) {
-        if let Some(pace) = thread.pace.as_ref().filter(|it| it.host.time > 0) {
-            for (what_if, saved) in thread.at.node.saved.iter_mut().enumerate() {
-                *saved += pace.saving(&pace.host, what_if, interval);
-            }
-        }
-    }
-
-    pub(super) fn skip(&mut self, thread: &mut Thread, time: u64, skip: Skip) {
-        let interval @ (ns, _) = (skip.ns, skip.tracing_ns);
-        if thread
-            .open
-            .is_some_and(|call| call.waits && call.until > time)
-        {
-            return;
-        }
-        self.reach(thread, time, None);
-        let process = self.process_of(thread);
-        self.offer_all(thread, time);
-        let mpi_ns = self.mpi_part(thread, ns);
-        let communicating_ns = &mut self.spent[process].communicating_ns;
-        *communicating_ns = communicating_ns.saturating_add(mpi_ns);
-        let queue = thread.latest.map(|(queue, _)| queue as usize);
-        let devices = match &thread.devices[..] {
-            [] => &self.facts.processes[process].devices,
-            its => its,
-        };
-        for device in devices {
-            let work = Work::unknown(*device, Span::lasting(time, ns), Coverage::Sampled);
-            self.devices.add(work);
-            let skipping = &mut self.devices.all[*device].skipping;
-            skipping.add(Cause::Wait, skip.wait_ns);
-            skipping.add(Cause::Launch, skip.call_ns);
-            skipping.add(
-                Cause::Program,
-                ns.saturating_sub(skip.wait_ns + skip.call_ns),
-            );
-        }
-        self.processes[process].doubt = Some(Coverage::Sampled);
-
-        let node = &mut thread.at.node;
-        let pace = thread.pace.as_mut().expect("its process has skips");
-        if let Some(tail) = queue.and_then(|it| self.queues[it].tail.as_mut()) {
-            tail.join(node);
-            let behind = tail.time - node.time;
-            for (what_if, saved) in tail.saved.iter_mut().enumerate() {
-                *saved += pace.saving(&pace.device, what_if, interval) - behind.min(ns) as f64;
-            }
-            let end = node.time.saturating_add(ns);
-            tail.time = tail.time.max(end);
-            // The wait that a what-if would keep may be one of those without a record.
-            if skip.wait_ns > 0 {
-                thread.owed.join_by(tail, end);
-            }
-        }
-        Self::extrapolate(thread, interval);
-        let (node, Some(pace)) = (&mut thread.at.node, &mut thread.pace) else {
-            return;
-        };
-        node.time = node.time.saturating_add(ns);
-        pace.mark.set(node);
-        pace.age();
     }
 }

@@ -21,6 +21,8 @@ pub struct Queue {
     pub tail: Option<Node>,
     /// On an out-of-order queue, the end of the latest barrier.
     barrier: Option<Node>,
+    /// The estimated work of skipped commands that lies beyond the tail.
+    pub behind_ns: u64,
 }
 
 /// The ends of the latest commands, by process and id.
@@ -164,10 +166,16 @@ impl Walk<'_> {
     /// Adds what the runtime charged for timing a command to the tracing within its call.
     #[inline]
     fn add_timing(&mut self, thread: &mut Thread, time: u64, it: &Enqueue, usual: &DeviceFacts) {
-        let (own_ns, mut ns) = (thread.tracing.inside_ns.min(it.call_ns), usual.timing.call_ns);
+        let (own_ns, mut ns) = (
+            thread.tracing.inside_ns.min(it.call_ns),
+            usual.timing.call_ns,
+        );
         // A first launch may be compiling, and other commands may block.
         if self.groups[it.group as usize].key.role == Role::Kernel && !it.is_first {
-            let (process, call) = (self.process_of(thread), Span::lasting(time, it.call_ns - own_ns));
+            let (process, call) = (
+                self.process_of(thread),
+                Span::lasting(time, it.call_ns - own_ns),
+            );
             ns = (self.processes[process].contention).launch(thread.at.thread, call, usual);
         }
         thread.tracing.inside_ns = own_ns.saturating_add(ns).min(it.call_ns);
@@ -232,6 +240,21 @@ impl Walk<'_> {
                 (self.processes[process].gated.entry(id)).or_insert((device, span.start));
             }
         }
+        let seen_until = self.queues[it.queue as usize]
+            .tail
+            .as_ref()
+            .map(|it| it.time);
+        let mut skipped = Span::at(span.start);
+        if let Some(pace) = &thread.pace {
+            let queue = &mut self.queues[it.queue as usize];
+            // A command that starts as soon as its call allows has found the queue empty.
+            if it.delay_ns > usual.latency_ns + gap_ns
+                && let Some(tail) = queue.catch_up(pace, span.start - gap_ns)
+            {
+                skipped = Span::at(seen_until.unwrap_or(0).max(time)).reaching(tail.time);
+            }
+            queue.behind_ns = 0;
+        }
         self.predecessors(thread, it, span.start, &mut before);
         let ready = before.time;
 
@@ -276,6 +299,10 @@ impl Walk<'_> {
         // What timing costs the device beyond the gap between commands lies within their own times.
         let outside_ns = timing.device_ns.min(gap_ns);
         let inside_ns = timing.device_ns - outside_ns;
+        let tracing = &mut thread.tracing;
+        let host_ns =
+            std::mem::take(&mut tracing.since_command_ns).saturating_add(tracing.inside_ns);
+        let gap_tracing_ns = outside_ns + usual.loses_to_host(host_ns).min(gap_ns);
         // Counting holds a launch back until its counters are ready.
         let held_ns = (late.length() - compile_ns) * u64::from(self.facts.is_serialized);
         host.set(&thread.at.node);
@@ -286,7 +313,9 @@ impl Walk<'_> {
             changes,
             |it| it.delay,
         );
-        before.pass(from_before, outside_ns + held_ns, changes, |it| it.delay);
+        before.pass(from_before, gap_tracing_ns + held_ns, changes, |it| {
+            it.delay
+        });
         if has_call {
             before.join(&host);
         }
@@ -295,7 +324,13 @@ impl Walk<'_> {
         end.pass(it.ns, inside_ns, changes, |it| it.device);
         end.time = span.end;
         if let Some(pace) = thread.pace.as_mut().filter(|_| it.ns < LATE_NS) {
-            (pace.device).pass(gap_ns, outside_ns, changes, |it| it.delay);
+            // On a CPU, a few long gaps make up most of the time between queued commands.
+            let gap_ns = if from_before < LATE_NS {
+                gap_ns.max(from_before)
+            } else {
+                gap_ns
+            };
+            (pace.device).pass(gap_ns, gap_tracing_ns, changes, |it| it.delay);
             pace.commands += 1;
             pace.device.pass(it.ns, inside_ns, changes, |it| it.device);
         }
@@ -305,6 +340,7 @@ impl Walk<'_> {
             if has_untimed {
                 self.close_untimed(process, span.start, |queue| queue == it.queue);
             }
+            let late = Span::at(skipped.start.min(late.start)).reaching(late.end);
             let doubt = doubt.filter(|_| late.length() >= LATE_NS);
             if let Some(coverage) = doubt {
                 self.devices.add(Work::unknown(

@@ -1,8 +1,10 @@
-//! Takes the steps in order of time. [`calls`] moves the threads on, and [`commands`] the queues.
+//! Takes the steps in order of time. [`calls`] moves the threads on, [`commands`] the queues, and
+//! [`skips`] both.
 
 mod calls;
 mod commands;
 mod machines;
+mod skips;
 
 pub use commands::LATE_NS;
 
