@@ -10,7 +10,7 @@ use wavemeter_opencl::{Context, Queue, Result};
 /// So many hide the time that the device's threads take to wake up.
 const FILLS: u64 = 64;
 /// Each is long enough for more to add nothing.
-const MOST_ROUNDS: u64 = 6;
+const MOST_ROUNDS: u64 = 5;
 
 pub fn measure(context: Context<'_>, sides: &mut [Side<'_>], rounds: u64) -> Result<()> {
     // A queue without profiling gives no times, so commands on this one go before and after.

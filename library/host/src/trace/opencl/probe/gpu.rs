@@ -67,8 +67,9 @@ fn behind_a_kernel(
         settle(queue, last.get())?;
         between(first.get(), last.get()).map(|ns| was_queued.then_some(ns / FILLS))
     };
-    let (without, with) = (each_ns(false)?, each_ns(true)?);
-    untraced.commands_ns.extend(without);
-    timed.commands_ns.extend(with);
+    if let Some((without, with)) = each_ns(false)?.zip(each_ns(true)?) {
+        untraced.commands_ns.push(without);
+        timed.commands_ns.push(with);
+    }
     Ok(())
 }

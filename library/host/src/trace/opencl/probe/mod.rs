@@ -94,16 +94,12 @@ fn probe(context: Context<'_>, device: &KnownDevice, is_profiled: bool, rounds: 
         true => cpu::measure(context, &mut sides, rounds),
         false => gpu::measure(context, device, &mut sides, rounds),
     };
-    let [untraced, others @ ..] = &mut sides[..] else {
-        unreachable!("there are at least two");
-    };
-    let costs = Vec::from_iter(others.iter_mut().map(|it| it.cost_over(untraced)));
+    let [timed, counted] = [1, 2].map(|at| sides.get(at)?.cost_over(&sides[0]));
     if measured.is_err() {
         // Releasing a queue may wait for its commands.
         std::mem::forget(sides);
     }
-    let (call_ns, device_ns) = costs[0].ok_or(Status::CL_INVALID_OPERATION)?;
-    let counted = costs.get(1).copied().flatten();
+    let (call_ns, device_ns) = timed.ok_or(Status::CL_INVALID_OPERATION)?;
     let counted_ns = counted.map_or(0, |(call_ns, device_ns)| call_ns + device_ns.unwrap_or(0));
     (device.meter).probed(rounds, call_ns, device_ns, counted_ns);
     Ok(())

@@ -16,8 +16,8 @@ pub struct Side<'a> {
     pub buffer: Memory<'a>,
     pub is_profiled: bool,
     pub has_events: bool,
+    /// Round by round: a call's time, and the device's for a command that was queued behind another.
     calls_ns: Vec<u64>,
-    /// The device's time for a command that was queued behind another.
     pub commands_ns: Vec<u64>,
 }
 
@@ -44,33 +44,35 @@ impl<'a> Side<'a> {
         self.queue.get()
     }
 
-    /// Enqueues so many fills, and keeps the length of each call.
+    /// Enqueues a round of so many fills.
     pub fn fill(&mut self, count: u64) -> Result<Vec<Owned<kind::Event>>> {
-        let one = |_| {
+        let (mut events, mut lengths) = (Vec::new(), Vec::new());
+        for _ in 0..count {
             let start = HostTime::now();
-            let event = fill(self.queue.get(), self.buffer, &[], self.has_events);
-            (self.calls_ns).extend(event.is_ok().then(|| HostTime::now().0 - start.0));
-            event
-        };
-        (0..count).map(one).collect()
+            let event = fill(self.queue.get(), self.buffer, &[], self.has_events)?;
+            lengths.push(HostTime::now().0 - start.0);
+            events.push(event);
+        }
+        lengths.sort_unstable();
+        // The longer ones have waited for the program's other threads.
+        self.calls_ns.extend(lengths.get(lengths.len() / 8));
+        Ok(events)
     }
 
     /// What this side adds to a call and, if that was measured, to the device's time.
-    pub fn cost_over(&mut self, other: &mut Self) -> Option<(u64, Option<u64>)> {
-        let added = |ours: &mut [u64], theirs: &mut [u64]| {
-            Some(undisturbed(ours)?.saturating_sub(undisturbed(theirs)?))
-        };
-        Some((
-            added(&mut self.calls_ns, &mut other.calls_ns)?,
-            added(&mut self.commands_ns, &mut other.commands_ns),
-        ))
+    pub fn cost_over(&self, other: &Self) -> Option<(u64, Option<u64>)> {
+        let call_ns = added(&self.calls_ns, &other.calls_ns)?;
+        Some((call_ns, added(&self.commands_ns, &other.commands_ns)))
     }
 }
 
-/// One of the shortest times. The longer ones have waited for the program's other threads.
-fn undisturbed(times: &mut [u64]) -> Option<u64> {
-    times.sort_unstable();
-    times.get(times.len() / 8).copied()
+/// The median of the rounds' differences. When the scheduler moves a thread, all times change by
+/// more than timing costs, so only those of one round can be compared.
+fn added(ours: &[u64], theirs: &[u64]) -> Option<u64> {
+    let rounds = ours.iter().zip(theirs);
+    let mut added = Vec::from_iter(rounds.map(|(ours, theirs)| ours.saturating_sub(*theirs)));
+    added.sort_unstable();
+    added.get(added.len() / 2).copied()
 }
 
 /// The event is null unless one is wanted.
@@ -111,4 +113,10 @@ pub fn settle(queue: Queue<'_>, last: Event<'_>) -> Result<()> {
 /// The device's time from the end of one command to the start of another.
 pub fn between(first: Event<'_>, last: Event<'_>) -> Result<u64> {
     Ok(last.start_ns()?.saturating_sub(first.end_ns()?))
+}
+
+#[test]
+fn a_change_of_speed_between_two_sides_is_not_taken_for_the_cost() {
+    assert_eq!(added(&[570, 560, 571], &[330, 530, 531]), Some(40));
+    assert_eq!(added(&[570], &[]), None);
 }
