@@ -25,6 +25,7 @@ pub(super) fn find() {
 #[inline]
 pub(super) fn ignore() -> Option<Ignoring> {
     let &[begin, end] = IGNORE.get()?;
+    std::hint::cold_path();
     // SAFETY: it keeps neither argument.
     unsafe { begin(c"".as_ptr(), 0) };
     Some(Ignoring(end))

@@ -16,8 +16,7 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use wavemeter_locks::{Mutex, fork, rank};
 use wavemeter_recording::{
-    Api, CallEnd, CallTally, Edge, Function, FunctionId, Recorder, SiteId, Slot, ThreadTally,
-    Traits,
+    CallEnd, CallTally, Edge, Function, FunctionId, Recorder, SiteId, Slot, ThreadTally, Traits,
 };
 
 pub struct Caller {
@@ -27,7 +26,7 @@ pub struct Caller {
     position: Cell<Position>,
     /// `None` when only plugins listen.
     recording: Option<(&'static Recorder, ThreadTally)>,
-    /// By [`ApiFunction::index`], the two APIs in turn.
+    /// By [`ApiFunction::place`].
     functions: RefCell<Vec<Option<(FunctionId, CallTally)>>>,
     sites: RefCell<KnownSites>,
     pub(super) commands: RefCell<Commands>,
@@ -206,17 +205,17 @@ impl Caller {
 
     #[inline(always)]
     pub(super) fn tally_of(&self, function: &ApiFunction) -> Option<(FunctionId, CallTally)> {
-        let at = 2 * usize::from(function.index) + usize::from(function.api == Api::Hip);
-        let known = self.functions.borrow().get(at).copied().flatten();
-        match known {
-            Some(known) => Some(known),
-            None => self.add_function(function, at),
-        }
+        (self.known_tally(function)).or_else(|| self.add_function(function))
+    }
+
+    #[inline(always)]
+    pub(super) fn known_tally(&self, function: &ApiFunction) -> Option<(FunctionId, CallTally)> {
+        *self.functions.try_borrow().ok()?.get(function.place())?
     }
 
     #[cold]
-    fn add_function(&self, function: &ApiFunction, at: usize) -> Option<(FunctionId, CallTally)> {
-        let (recorder, _) = self.recording?;
+    fn add_function(&self, function: &ApiFunction) -> Option<(FunctionId, CallTally)> {
+        let ((recorder, _), at) = (self.recording?, function.place());
         let id = recorder.function(&Function::new(function.name, function.api, function.class));
         let tally = (id, recorder.call_tally(id));
         let mut functions = self.functions.borrow_mut();

@@ -34,6 +34,12 @@ pub struct ApiFunction {
 }
 
 impl ApiFunction {
+    /// Its index among the functions of both APIs.
+    #[inline(always)]
+    pub(super) fn place(&self) -> usize {
+        2 * usize::from(self.index) + usize::from(self.api == Api::Hip)
+    }
+
     #[inline(always)]
     fn always_matters(&self) -> bool {
         matches!(self.class, Class::Build | Class::Allocation | Class::Wait)

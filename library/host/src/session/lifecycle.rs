@@ -24,8 +24,9 @@ pub fn current() -> &'static Session {
     existing().unwrap_or_else(first)
 }
 
+/// The session, if anything has asked for it yet.
 #[inline]
-fn existing() -> Option<&'static Session> {
+pub fn existing() -> Option<&'static Session> {
     // SAFETY: null, or a leaked session.
     unsafe { CURRENT.load(Ordering::Acquire).as_ref() }
 }

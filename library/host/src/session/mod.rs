@@ -30,7 +30,7 @@ pub use bursts::{Length, Sampling};
 pub use caller::Caller;
 pub use calls::{ApiFunction, InCall};
 pub use cost::CostMeter;
-pub use lifecycle::{current, exit_before_runtimes};
+pub use lifecycle::{current, existing, exit_before_runtimes};
 pub use observer::{Launch, LaunchObserver, QueueNames, Watch};
 pub(crate) use part::parts;
 pub use part::{Part, Placed};
@@ -85,7 +85,8 @@ impl Session {
             spare: caller::Spare::default(),
             started: AtomicBool::new(false),
             exited: AtomicBool::new(false),
-            observed: AtomicBool::new(false),
+            // Counters over time belong to no launch, and must cost launches nothing.
+            observed: (settings.plan.is_some() && settings.interval.is_none()).into(),
         }))
     }
 

@@ -107,7 +107,6 @@ impl Session {
 
     #[inline]
     pub fn launches_are_observed(&self) -> bool {
-        // Counters over time belong to no launch, and must cost launches nothing.
-        self.plan().is_some() && self.settings.interval.is_none() || self.observed.load(Relaxed)
+        self.observed.load(Relaxed)
     }
 }

@@ -6,6 +6,8 @@
 use super::calls::{Position, SLOW_NS};
 use super::commands::{Counted, Signature};
 use super::{ApiFunction, Caller, InCall, Session};
+use std::cell::Cell;
+use std::hint::cold_path;
 use wavemeter_recording::{CallTally, Class, FunctionId, HostTime, SiteId};
 
 /// Of calls that are clocked in part, one in this many is, and stands for the others. It is a prime,
@@ -17,9 +19,11 @@ const MEASURED: u32 = 127;
 const TYPICAL_NS: u64 = 10_000;
 
 /// How a call may be dealt with.
+#[derive(Clone, Copy)]
 pub enum Way {
     Full,
-    Short(ShortCall),
+    /// If [`ShortCall::new`] agrees.
+    Short(&'static Caller),
     /// Nobody wants it.
     Paused,
 }
@@ -33,67 +37,66 @@ pub struct ShortCall {
     start: HostTime,
     /// How many calls its time stands for. 0 if it is not clocked.
     weight: u32,
-    /// Our time before the runtime got it, if that is being measured.
-    own_ns: Option<u64>,
     counted: Option<Counted>,
 }
 
 impl Session {
-    /// Nothing has happened yet to a short call, so it may still take the full way.
     #[inline(always)]
-    pub fn way(&'static self, function: &'static ApiFunction) -> Way {
-        self.way_clocked(function, false)
-    }
-
-    /// `in_part` is for the functions of [`wavemeter_recording::CLOCKED_IN_PART`].
-    #[inline(always)]
-    pub fn way_clocked(&'static self, function: &'static ApiFunction, in_part: bool) -> Way {
+    pub fn way(&'static self) -> Way {
         if self.settings.switch.has_changed() || self.launches_are_observed() {
+            cold_path();
             return Way::Full;
         }
         if self.paused() {
             return Way::Paused;
         }
-        let Some(caller) = self.known_caller() else {
-            return Way::Full;
-        };
-        if !caller.intervals.admits_short_calls() || caller.is_in_call() {
-            return Way::Full;
-        }
-        let (turn, mut own_ns) = (caller.unmeasured.get() + 1, None);
-        caller.unmeasured.set(turn);
-        if turn == MEASURED {
-            caller.unmeasured.set(0);
-            own_ns = Some(0);
-            caller.start_stopwatch();
-        }
-        let mut weight = 1;
-        if in_part {
-            let turn = caller.unclocked.get() + 1;
-            caller.unclocked.set(if turn == CLOCKED { 0 } else { turn });
-            weight = if turn == CLOCKED { CLOCKED } else { 0 };
-        }
-        let start = if weight == 0 {
-            HostTime(0)
-        } else {
-            caller.clock.now()
-        };
-        match caller.tally_of(function) {
-            Some(recorded_as) if caller.intervals.reaches(start) => Way::Short(ShortCall {
-                caller,
-                function,
-                recorded_as,
-                start,
-                weight,
-                own_ns,
-                counted: None,
-            }),
+        match self.known_caller() {
+            Some(it) if it.intervals.admits_short_calls() && !it.is_in_call() => Way::Short(it),
             _ => Way::Full,
         }
     }
 }
 
 impl ShortCall {
+    /// Nothing has happened yet to a new one, so it may still take the full way. `in_part` is for
+    /// the functions of [`wavemeter_recording::CLOCKED_IN_PART`].
+    #[inline(always)]
+    pub fn new(
+        caller: &'static Caller,
+        function: &'static ApiFunction,
+        in_part: bool,
+    ) -> Option<Self> {
+        if is_turn(&caller.unmeasured, MEASURED) {
+            caller.start_stopwatch();
+        }
+        let weight = match in_part {
+            true => CLOCKED * u32::from(is_turn(&caller.unclocked, CLOCKED)),
+            false => 1,
+        };
+        let start = match weight {
+            0 => HostTime(0),
+            _ => caller.clock.now(),
+        };
+        Some(Self {
+            caller,
+            function,
+            recorded_as: caller.known_tally(function)?,
+            start: caller.intervals.reaches(start).then_some(start)?,
+            weight,
+            counted: None,
+        })
+    }
+
+    /// Whether our own time in it is measured.
+    #[inline(always)]
+    fn is_measured(&self) -> bool {
+        let is_measured = self.caller.unmeasured.get() == 0;
+        if is_measured {
+            cold_path();
+        }
+        is_measured
+    }
+
     /// Counts the call's command, if one like it has been counted. Then the call must be entered.
     #[inline(always)]
     pub fn count(&mut self, signature: &Signature) -> Option<Counted> {
@@ -102,12 +105,12 @@ impl ShortCall {
     }
 
     #[inline(always)]
-    pub fn enter(&mut self) {
+    pub fn enter(&self) {
         if self.weight > 0 {
             self.stand_in_call();
         }
-        if let Some(own_ns) = &mut self.own_ns {
-            *own_ns = self.caller.lap_ns();
+        if self.is_measured() {
+            self.add_own_time();
         }
     }
 
@@ -129,7 +132,7 @@ impl ShortCall {
     /// Call it as soon as the runtime has returned. `Err` if the call took too long to stay short.
     #[inline(always)]
     pub fn end(&self) -> Result<HostTime, HostTime> {
-        if self.own_ns.is_some() {
+        if self.is_measured() {
             self.caller.start_stopwatch();
         }
         if self.weight == 0 {
@@ -138,7 +141,10 @@ impl ShortCall {
         let end = self.caller.clock.now().max(self.start);
         match end.0 - self.start.0 < SLOW_NS && self.caller.intervals.reaches(self.start) {
             true => Ok(end),
-            false => Err(end),
+            false => {
+                cold_path();
+                Err(end)
+            }
         }
     }
 
@@ -146,7 +152,6 @@ impl ShortCall {
     #[inline(always)]
     pub fn leave(self, end: HostTime) {
         let (caller, class, ns) = (self.caller, self.function.class, end.0 - self.start.0);
-        let weighted = |ns, weight: u32| ns * u64::from(if ns < TYPICAL_NS { weight } else { 1 });
         let ns = weighted(ns, self.weight);
         if self.weight > 0 {
             caller.stand_at(Position::default());
@@ -157,9 +162,14 @@ impl ShortCall {
             (caller.intervals).extend(end, ns, commands, class == Class::Wait);
         }
         self.recorded_as.1.add(ns, false, false);
-        if let Some(own_ns) = self.own_ns {
-            (caller.intervals).add_tracing(weighted(own_ns + caller.lap_ns(), MEASURED));
+        if self.is_measured() {
+            self.add_own_time();
         }
+    }
+
+    #[inline(always)]
+    fn add_own_time(&self) {
+        (self.caller.intervals).add_tracing(weighted(self.caller.lap_ns(), MEASURED));
     }
 
     /// For a call that needs more after all. Its command is taken back if it `failed`.
@@ -177,4 +187,21 @@ impl ShortCall {
         }
         call
     }
+}
+
+/// Counts in `since`, and is true once in every `period` times. The count is then 0.
+#[inline(always)]
+fn is_turn(since: &Cell<u32>, period: u32) -> bool {
+    since.set(since.get() + 1);
+    if since.get() < period {
+        return false;
+    }
+    cold_path();
+    since.set(0);
+    true
+}
+
+#[inline(always)]
+fn weighted(ns: u64, weight: u32) -> u64 {
+    ns * u64::from(if ns < TYPICAL_NS { weight } else { 1 })
 }

@@ -26,9 +26,10 @@ impl HipCall {
         let (Role::Launch(form), true) = (api.role, std::ptr::eq(self.hip.session, session)) else {
             return None;
         };
-        let Way::Short(mut call) = session.way(&api.function) else {
+        let Way::Short(caller) = session.way() else {
             return None;
         };
+        let call = ShortCall::new(caller, &api.function, false)?;
         call.enter();
         let correlation = session.ids.next();
         (self.api, self.arguments) = (api, arguments);

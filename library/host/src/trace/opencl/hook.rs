@@ -5,7 +5,8 @@ use super::backlog::Collected;
 use super::startup::include_loader_start;
 use crate::os::guard;
 use crate::session::short::{ShortCall, Way};
-use crate::session::{self, ApiFunction, InCall};
+use crate::session::{self, ApiFunction, Caller, InCall};
+use std::hint::cold_path;
 use wavemeter_opencl::calls::{Call, Outcome};
 use wavemeter_opencl::{Dispatch, Status};
 use wavemeter_recording::{Api, CLOCKED_IN_PART, Class, HostTime, NameId, Traits};
@@ -159,65 +160,76 @@ fn is_probe(function: &str, status: Status) -> bool {
 pub unsafe fn intercept<C: Hook>(asked: C, real: &Dispatch) -> Outcome<C::Output> {
     // SAFETY: the caller's promise.
     unsafe {
-        if !C::HAS_SHORT_WAY {
-            return in_full(asked, real);
-        }
-        let Some((tracer, short)) = guard(None, || begin_short(asked)) else {
-            return in_full(asked, real);
-        };
-        let mut outcome = asked.make(real);
-        guard((), || {
-            let end = match &short {
-                Some(short) => short.end(),
-                None => Ok(HostTime(0)),
+        if C::HAS_SHORT_WAY
+            && let Some(session) = session::existing()
+            && let Some(tracer) = session.existing::<Tracer>()
+        {
+            let outcome = match session.way() {
+                Way::Short(caller) => in_short(asked, real, tracer, caller),
+                Way::Paused => in_pause(asked, real, tracer),
+                Way::Full => None,
             };
-            match end {
-                Ok(end) if outcome.status().is_ok() && asked.end_short(tracer, outcome.output) => {
-                    if let Some(short) = short {
-                        short.leave(end);
-                    }
-                }
-                Ok(end) | Err(end) => {
-                    let record = short.map(|short| short.into_full(!outcome.status().is_ok()));
-                    let end = record.as_ref().map_or(end, |record| end.max(record.start));
-                    end_in_full(
-                        asked,
-                        Around {
-                            tracer,
-                            real,
-                            record,
-                            end,
-                            collected: None,
-                        },
-                        &mut outcome,
-                    );
-                }
+            if let Some(outcome) = outcome {
+                return outcome;
             }
-        });
-        outcome
+            cold_path();
+        }
+        in_full(asked, real)
     }
 }
 
+/// `None` if the call has not been made, as it needs the full way.
+///
 /// # Safety
 /// As for [`intercept`].
 #[inline(always)]
-unsafe fn begin_short<C: Hook>(asked: C) -> Option<(&'static Tracer, Option<ShortCall>)> {
-    let session = session::current();
-    let tracer = session.existing::<Tracer>()?;
+unsafe fn in_short<C: Hook>(
+    asked: C,
+    real: &Dispatch,
+    tracer: &'static Tracer,
+    caller: &'static Caller,
+) -> Option<Outcome<C::Output>> {
+    let in_part = const { is_clocked_in_part(C::FUNCTION.name) };
+    let mut short = ShortCall::new(caller, C::RECORDED_AS, in_part)?;
     // SAFETY: the caller's promise.
     unsafe {
-        let in_part = const { is_clocked_in_part(C::FUNCTION.name) };
-        match session.way_clocked(C::RECORDED_AS, in_part) {
-            Way::Full => None,
-            Way::Paused => asked.begin_short(tracer, None).then_some((tracer, None)),
-            Way::Short(mut short) => {
-                if !asked.begin_short(tracer, Some(&mut short)) {
-                    return None;
-                }
-                short.enter();
-                Some((tracer, Some(short)))
+        guard(None, || {
+            (asked.begin_short(tracer, Some(&mut short))).then(|| short.enter())
+        })?;
+        let outcome = asked.make(real);
+        let unfinished = guard(None, || match short.end() {
+            Ok(end) if outcome.status().is_ok() && asked.end_short(tracer, outcome.output) => {
+                short.leave(end);
+                None
             }
-        }
+            Ok(end) | Err(end) => Some(end),
+        });
+        Some(match unfinished {
+            None => outcome,
+            Some(end) => end_in_full(asked, real, tracer, Some((short, end)), outcome),
+        })
+    }
+}
+
+/// Likewise.
+///
+/// # Safety
+/// As for [`intercept`].
+#[inline(always)]
+unsafe fn in_pause<C: Hook>(
+    asked: C,
+    real: &Dispatch,
+    tracer: &'static Tracer,
+) -> Option<Outcome<C::Output>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        guard(false, || asked.begin_short(tracer, None)).then_some(())?;
+        let outcome = asked.make(real);
+        let is_done = || outcome.status().is_ok() && asked.end_short(tracer, outcome.output);
+        Some(match guard(true, is_done) {
+            true => outcome,
+            false => end_in_full(asked, real, tracer, None, outcome),
+        })
     }
 }
 
@@ -229,16 +241,39 @@ const fn is_clocked_in_part(name: &str) -> bool {
     at < CLOCKED_IN_PART.len()
 }
 
+/// `short` has the call and its end, unless it is made during a pause.
+///
 /// # Safety
 /// As for [`Hook::after`].
 #[cold]
 #[inline(never)]
-unsafe fn end_in_full<C: Hook>(asked: C, mut around: Around<'_>, outcome: &mut Outcome<C::Output>) {
-    // SAFETY: the caller's promise.
-    guard((), || unsafe {
-        asked.after(&mut around, &mut C::State::default(), outcome)
+unsafe fn end_in_full<C: Hook>(
+    asked: C,
+    real: &Dispatch,
+    tracer: &'static Tracer,
+    short: Option<(ShortCall, HostTime)>,
+    mut outcome: Outcome<C::Output>,
+) -> Outcome<C::Output> {
+    guard((), || {
+        let (short, end) = short.unzip();
+        let record = short.map(|short| short.into_full(!outcome.status().is_ok()));
+        let end = end
+            .max(record.map(|record| record.start))
+            .unwrap_or(HostTime(0));
+        let mut around = Around {
+            tracer,
+            real,
+            record,
+            end,
+            collected: None,
+        };
+        // SAFETY: the caller's promise.
+        guard((), || unsafe {
+            asked.after(&mut around, &mut C::State::default(), &mut outcome)
+        });
+        around.leave(outcome.status());
     });
-    around.leave(outcome.status());
+    outcome
 }
 
 /// # Safety
