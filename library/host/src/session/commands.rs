@@ -19,7 +19,7 @@ const MAX_TALLIES: u64 = 4096;
 const BYTES_PER_TALLY: u64 = 32 * 1024;
 /// Of the timed commands and of the counted ones, one in this many has its cost measured.
 const MEASURE_TIMED: u32 = 7;
-const MEASURE_COUNTED: u32 = 128;
+const MEASURE_COUNTED: u32 = 512;
 
 /// What a tracer knows of a command without looking anything up. Equal ones have one description.
 #[derive(Clone, Copy, Default)]

@@ -154,13 +154,13 @@ impl Recorder {
         };
         let mut words = [0; WORDS];
         (words[THREAD], words[START], words[END]) = (thread.into(), start.0, start.0);
-        OpenSkip(self.lane().and_then(|mut lane| {
+        self.lane().map_or_else(OpenSkip::default, |mut lane| {
             let place = lane.lane.append(&self.storage, head, &words[1..], &[]);
             if place.is_none() {
                 self.count(header::DROPPED_OTHER, 1);
             }
-            place.map(Open::new)
-        }))
+            OpenSkip::new(place)
+        })
     }
 
     pub fn tracing_time(&self, time: &crate::TracingTime) {

@@ -2,6 +2,7 @@
 
 use super::file::Mapping;
 use super::lane::RecordPlace;
+use super::tally::{Words, add};
 use crate::format::{self, Head, annotation, command, skipped, state};
 use crate::{DeviceTime, HostTime};
 use std::sync::Arc;
@@ -133,31 +134,39 @@ impl CallEnd {
 
 /// A [`crate::Skipped`] interval, which grows in place for as long as this is kept.
 #[derive(Default)]
-pub struct OpenSkip(pub(super) Option<Open>);
+pub struct OpenSkip(Option<(Words<{ skipped::WORDS }>, Open)>);
 
 impl OpenSkip {
+    pub(super) fn new(place: Option<RecordPlace<'_>>) -> Self {
+        Self(place.map(Open::new).and_then(|open| {
+            let words = open.chunk.words()[open.at..].first_chunk()?;
+            // SAFETY: `open` keeps them mapped, and they are never handed out.
+            let words = Words::new(unsafe { &*std::ptr::from_ref(words) });
+            (!open.chunk.inherited()).then_some((words, open))
+        }))
+    }
+
+    #[inline(always)]
+    fn words(&self) -> Option<&[AtomicU64; skipped::WORDS]> {
+        self.0.as_ref()?.0.own()
+    }
+
     /// Adds a call that has no record, and made `commands`.
     #[inline(always)]
     pub fn extend(&self, end: HostTime, ns: u64, commands: u32, is_wait: bool) {
-        let Some(open) = self.0.as_ref().filter(|open| !open.chunk.inherited()) else {
-            return;
-        };
-        let words = &open.chunk.words()[open.at..][..skipped::WORDS];
-        let add = |index: usize, more: u64| super::tally::add(&words[index], more);
+        let Some(words) = self.words() else { return };
         words[skipped::END].store(end.0, Ordering::Relaxed);
-        add(skipped::COMMANDS, commands.into());
-        add(skipped::CALL_NS, ns);
+        add(&words[skipped::COMMANDS], commands.into());
+        add(&words[skipped::CALL_NS], ns);
         if is_wait {
-            add(skipped::WAITS, 1);
-            add(skipped::WAIT_NS, ns);
+            add(&words[skipped::WAITS], 1);
+            add(&words[skipped::WAIT_NS], ns);
         }
     }
 
     #[inline]
     pub fn add_tracing(&self, ns: u64) {
-        if let Some(open) = self.0.as_ref().filter(|open| !open.chunk.inherited()) {
-            super::tally::add(&open.chunk.words()[open.at + skipped::TRACING_NS], ns);
-        }
+        (self.words()).inspect(|words| add(&words[skipped::TRACING_NS], ns));
     }
 }
 

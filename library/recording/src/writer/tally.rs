@@ -9,17 +9,22 @@ use crate::{FunctionId, HostTime, Shape, SiteId};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use wavemeter_locks::fork;
 
-/// The words of a tally's record, after its head.
+/// The words of a record that grows in place: by default a tally's, after its head.
 #[derive(Clone, Copy)]
-struct Words {
-    words: &'static [AtomicU64; tally::WORDS],
+pub(super) struct Words<const N: usize = { tally::WORDS }> {
+    words: &'static [AtomicU64; N],
     generation: u32,
 }
 
-impl Words {
+impl<const N: usize> Words<N> {
+    pub fn new(words: &'static [AtomicU64; N]) -> Self {
+        let generation = fork::generation();
+        Self { words, generation }
+    }
+
     /// `None` in a forked child, which must not write its parent's file.
     #[inline]
-    fn own(&self) -> Option<&[AtomicU64; tally::WORDS]> {
+    pub fn own(&self) -> Option<&[AtomicU64; N]> {
         (self.generation == fork::generation()).then_some(self.words)
     }
 }
@@ -120,10 +125,7 @@ impl Recorder {
     fn tally_or_spare(&self, tag: u8, value: u32) -> Words {
         self.tally(tag, value).unwrap_or_else(|| {
             self.count(header::DROPPED_OTHER, 1);
-            Words {
-                words: Box::leak(Box::default()),
-                generation: fork::generation(),
-            }
+            Words::new(Box::leak(Box::default()))
         })
     }
 
@@ -138,10 +140,7 @@ impl Recorder {
             let zeros = [0; tally::WORDS + tally::PADDING];
             let place = definitions.lane.append(&self.storage, head, &zeros, &[])?;
             let chunk: &'static _ = Box::leak(Box::new(place.chunk.clone()));
-            Some(Words {
-                words: chunk.words()[place.at + 1..].first_chunk()?,
-                generation: fork::generation(),
-            })
+            chunk.words()[place.at + 1..].first_chunk().map(Words::new)
         })
     }
 }
