@@ -59,6 +59,25 @@ fn our_own_time_is_measured_whether_launches_are_timed_or_counted() {
     }
 }
 
+/// PoCL's profiling cannot be turned off, so the launches that are only counted pay for it too.
+#[test]
+fn a_planted_cost_of_the_runtimes_profiling_is_found_and_taken_out() {
+    for flags in [["--overhead", "100"], ["--sample", "8"]] {
+        let run = Run::pocl(c_program("costly_profiling.c")).args(["8000", "100"]);
+        let report = run.profile(flags).succeed().report();
+        assert_eq!(
+            report.ledger.recorded, 8000,
+            "the probe's commands are ours"
+        );
+        let time = &report.json["time"];
+        // It is 800 ms. A debug build's own code adds to that.
+        assert!(
+            time["tracing_ns"].as_u64() > Some(700_000_000),
+            "{flags:?}: {time}"
+        );
+    }
+}
+
 #[test]
 fn every_launch_is_counted_after_a_kill() {
     let program = Run::pocl(c_program("opencl_calls.c")).arg("killed_in_storm");

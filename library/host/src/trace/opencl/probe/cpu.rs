@@ -15,8 +15,8 @@ const MOST_ROUNDS: u64 = 5;
 pub fn measure(context: Context<'_>, sides: &mut [Side<'_>], rounds: u64) -> Result<()> {
     // A queue without profiling gives no times, so commands on this one go before and after.
     let clock = context.create_queue(sides[0].queue().device()?, CL_QUEUE_PROFILING_ENABLE)?;
-    let measured = (0..rounds.min(MOST_ROUNDS))
-        .try_for_each(|_| (sides.iter_mut()).try_for_each(|it| round(context, clock.get(), it)));
+    let measured =
+        (0..rounds.min(MOST_ROUNDS)).try_for_each(|_| round(context, clock.get(), sides));
     if measured.is_err() {
         // Releasing a queue may wait for its commands.
         std::mem::forget(clock);
@@ -24,24 +24,26 @@ pub fn measure(context: Context<'_>, sides: &mut [Side<'_>], rounds: u64) -> Res
     measured
 }
 
-fn round(context: Context<'_>, clock: Queue<'_>, side: &mut Side<'_>) -> Result<()> {
-    let gate = context.create_user_event()?;
-    let mut enqueue = || -> Result<_> {
-        let first = fill(clock, side.buffer, &[gate.get()], true)?;
-        side.queue().marker(&[first.get()])?;
-        let events = side.fill(FILLS)?;
-        let done = side.queue().marker(&[])?;
-        Ok((
-            first,
-            events,
-            fill(clock, side.buffer, &[done.get()], true)?,
-        ))
+/// The sides' commands run one side after the other.
+fn round(context: Context<'_>, clock: Queue<'_>, sides: &mut [Side<'_>]) -> Result<()> {
+    let (gate, buffer) = (context.create_user_event()?, sides[0].buffer);
+    let (mut marks, mut events) = (Vec::new(), Vec::new());
+    let mut enqueue = || -> Result<()> {
+        marks.push(fill(clock, buffer, &[gate.get()], true)?);
+        for (before, side) in sides.iter_mut().enumerate() {
+            side.queue().marker(&[marks[before].get()])?;
+            events.push(side.fill(FILLS)?);
+            let done = side.queue().marker(&[])?;
+            marks.push(fill(clock, buffer, &[done.get()], true)?);
+        }
+        Ok(())
     };
     let enqueued = enqueue();
-    gate.get().set_status(CL_COMPLETE)?;
-    let (first, _events, last) = enqueued?;
-    side.queue().flush()?;
-    settle(clock, last.get())?;
-    (side.commands_ns).push(between(first.get(), last.get())? / FILLS);
+    gate.get().set_status(CL_COMPLETE).and(enqueued)?;
+    sides.iter().try_for_each(|side| side.queue().flush())?;
+    settle(clock, marks[sides.len()].get())?;
+    for (side, pair) in sides.iter_mut().zip(marks.windows(2)) {
+        (side.commands_ns).push(between(pair[0].get(), pair[1].get())? / FILLS);
+    }
     Ok(())
 }
