@@ -69,8 +69,19 @@ pub struct Tracing {
     pub each_ns: u64,
     pub calls: u32,
     pub inside_ns: u64,
-    /// What has been taken from own code since the thread's latest command.
-    pub since_command_ns: u64,
+    /// What has been taken out of the thread's time, and not yet out of its device's.
+    pub unshared_ns: u64,
+}
+
+impl Tracing {
+    /// How much of the gap before the present call's command the device lost to our code. While
+    /// commands queue, what does not fit in one gap has lengthened another.
+    #[inline]
+    pub fn lost_in_gap(&mut self, device: &DeviceFacts, gap_ns: u64, has_queued: bool) -> u64 {
+        let lost_ns = device.loses_to_host(self.unshared_ns.saturating_add(self.inside_ns));
+        self.unshared_ns = lost_ns.saturating_sub(gap_ns) * u64::from(has_queued);
+        lost_ns.min(gap_ns)
+    }
 }
 
 /// Finds out whether a process's threads queue for the driver's lock.

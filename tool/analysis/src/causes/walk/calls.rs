@@ -61,7 +61,7 @@ impl Walk<'_> {
 
         let tracing = &mut thread.tracing;
         tracing.outside_ns -= tracing_ns;
-        tracing.since_command_ns = tracing.since_command_ns.saturating_add(tracing_ns);
+        tracing.unshared_ns = tracing.unshared_ns.saturating_add(tracing_ns);
         if group.is_some() {
             tracing.inside_ns = tracing.each_ns * u64::from(tracing.calls > 0);
             tracing.calls = tracing.calls.saturating_sub(1);

@@ -22,7 +22,7 @@ pub struct Queue {
     /// On an out-of-order queue, the end of the latest barrier.
     barrier: Option<Node>,
     /// The estimated work of skipped commands that lies beyond the tail.
-    pub behind_ns: u64,
+    pub(super) behind_ns: u64,
 }
 
 /// The ends of the latest commands, by process and id.
@@ -240,21 +240,11 @@ impl Walk<'_> {
                 (self.processes[process].gated.entry(id)).or_insert((device, span.start));
             }
         }
-        let seen_until = self.queues[it.queue as usize]
-            .tail
-            .as_ref()
-            .map(|it| it.time);
-        let mut skipped = Span::at(span.start);
-        if let Some(pace) = &thread.pace {
-            let queue = &mut self.queues[it.queue as usize];
-            // A command that starts as soon as its call allows has found the queue empty.
-            if it.delay_ns > usual.latency_ns + gap_ns
-                && let Some(tail) = queue.catch_up(pace, span.start - gap_ns)
-            {
-                skipped = Span::at(seen_until.unwrap_or(0).max(time)).reaching(tail.time);
-            }
-            queue.behind_ns = 0;
-        }
+        // A command that starts as soon as its call allows has found the queue empty.
+        let has_waited = it.delay_ns > usual.latency_ns + gap_ns;
+        let busy_until = if has_waited { span.start - gap_ns } else { 0 };
+        let on_queue = &mut self.queues[it.queue as usize];
+        let skipped_from = (thread.pace.as_ref()).and_then(|it| on_queue.end_skip(it, busy_until));
         self.predecessors(thread, it, span.start, &mut before);
         let ready = before.time;
 
@@ -288,9 +278,10 @@ impl Walk<'_> {
             && !(is_gated || has_untimed || doubt.is_some())
             && overlap(&facts.callbacks, late) == 0;
         let compile_ns = late.length() * u64::from(compiles);
-        let (from_call, from_before) = match unexplained[0] <= unexplained[1] {
-            true => (from_call - compile_ns, gap_ns.min(from_before - compile_ns)),
-            false => (
+        let has_queued = unexplained[0] > unexplained[1];
+        let (from_call, from_before) = match has_queued {
+            false => (from_call - compile_ns, gap_ns.min(from_before - compile_ns)),
+            true => (
                 usual.latency_ns.min(from_call - compile_ns),
                 from_before - compile_ns,
             ),
@@ -299,10 +290,8 @@ impl Walk<'_> {
         // What timing costs the device beyond the gap between commands lies within their own times.
         let outside_ns = timing.device_ns.min(gap_ns);
         let inside_ns = timing.device_ns - outside_ns;
-        let tracing = &mut thread.tracing;
-        let host_ns =
-            std::mem::take(&mut tracing.since_command_ns).saturating_add(tracing.inside_ns);
-        let gap_tracing_ns = outside_ns + usual.loses_to_host(host_ns).min(gap_ns);
+        let room_ns = from_before.saturating_sub(outside_ns);
+        let gap_tracing_ns = outside_ns + thread.tracing.lost_in_gap(&usual, room_ns, has_queued);
         // Counting holds a launch back until its counters are ready.
         let held_ns = (late.length() - compile_ns) * u64::from(self.facts.is_serialized);
         host.set(&thread.at.node);
@@ -325,11 +314,7 @@ impl Walk<'_> {
         end.time = span.end;
         if let Some(pace) = thread.pace.as_mut().filter(|_| it.ns < LATE_NS) {
             // On a CPU, a few long gaps make up most of the time between queued commands.
-            let gap_ns = if from_before < LATE_NS {
-                gap_ns.max(from_before)
-            } else {
-                gap_ns
-            };
+            let gap_ns = gap_ns.max(from_before * u64::from(from_before < LATE_NS));
             (pace.device).pass(gap_ns, gap_tracing_ns, changes, |it| it.delay);
             pace.commands += 1;
             pace.device.pass(it.ns, inside_ns, changes, |it| it.device);
@@ -340,7 +325,10 @@ impl Walk<'_> {
             if has_untimed {
                 self.close_untimed(process, span.start, |queue| queue == it.queue);
             }
-            let late = Span::at(skipped.start.min(late.start)).reaching(late.end);
+            let late = Span {
+                start: skipped_from.map_or(late.start, |it| it.max(time).min(late.start)),
+                ..late
+            };
             let doubt = doubt.filter(|_| late.length() >= LATE_NS);
             if let Some(coverage) = doubt {
                 self.devices.add(Work::unknown(

@@ -29,6 +29,16 @@ impl Queue {
         Some(tail)
     }
 
+    /// A timed command follows, for which the queue was busy until `time`. Returns since when that
+    /// was with skipped commands, if there were any left.
+    #[inline]
+    pub(super) fn end_skip(&mut self, pace: &Pace, time: u64) -> Option<u64> {
+        let since = self.tail.as_ref()?.time;
+        let was_behind = self.catch_up(pace, time).is_some_and(|it| it.time > since);
+        self.behind_ns = 0;
+        was_behind.then_some(since)
+    }
+
     /// The thread has enqueued commands until `end`, which are `work_ns` of work. Tracing has cost
     /// the device `lost_ns` meanwhile.
     fn skip(&mut self, pace: &Pace, from: &Node, end: u64, [work_ns, lost_ns]: [u64; 2]) {
