@@ -103,6 +103,22 @@ fn threads_that_queue_for_the_driver_wait_through_each_others_timing() {
 }
 
 #[test]
+fn calls_that_overlap_beside_a_cpu_device_do_not_make_our_time_the_drivers() {
+    let [free, costly] = [0, 2].map(|own_cost| {
+        let found = report(|it| {
+            it.own_cost = own_cost;
+            for thread in 1..=4 {
+                (it.script.thread, it.now) = (thread, 0);
+                it.use_four_cores();
+                times(2000, |_| _ = it.launch("k", 1));
+            }
+        });
+        found["time"]["untraced_ns"].as_f64().unwrap()
+    });
+    assert!((0.98..1.02).contains(&(costly / free)), "{costly} {free}");
+}
+
+#[test]
 fn the_cost_of_timing_has_its_own_row_and_is_in_no_gain() {
     let storm = |cost: u64| {
         report(|it| {

@@ -170,8 +170,10 @@ impl Walk<'_> {
             thread.tracing.inside_ns.min(it.call_ns),
             usual.timing.call_ns,
         );
-        // A first launch may be compiling, and other commands may block.
-        if self.groups[it.group as usize].key.role == Role::Kernel && !it.is_first {
+        // A first launch may be compiling, and other commands may block. Beside a CPU device, calls
+        // overlap because their threads lose their cores, and our clock runs on through that too.
+        let is_launch = self.groups[it.group as usize].key.role == Role::Kernel && !it.is_first;
+        if is_launch && usual.cores.is_none() {
             let (process, call) = (
                 self.process_of(thread),
                 Span::lasting(time, it.call_ns - own_ns),
