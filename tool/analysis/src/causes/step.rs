@@ -92,6 +92,8 @@ pub struct Enqueue {
     /// The runtime may have had to compile its kernel first.
     pub is_first: bool,
     pub is_barrier: bool,
+    /// It is a kernel with fewer groups than its CPU device has cores, so others fit beside it.
+    pub leaves_room: bool,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -90,6 +90,7 @@ impl Executor {
     /// What follows runs on a CPU device.
     pub fn use_four_cores(&mut self) {
         self.queue = self.add_queue_on(&Device {
+            node: Some(0),
             arch: plan::CPU_ARCH.into(),
             properties: [("compute_units".into(), 4)].into(),
             ..Device::default()

@@ -27,6 +27,29 @@ fn free(it: &mut Executor, id: u64, us: u64) {
 }
 
 #[test]
+fn kernels_of_one_group_fit_beside_each_other_on_a_cpu() {
+    let [small, large] = [1, 4].map(|groups| {
+        let found = report(|it| {
+            it.script.geometry = wavemeter_recording::Geometry {
+                grid: [64 * groups, 1, 1],
+                workgroup: [64, 1, 1],
+            };
+            let queues = [(); 2].map(|()| {
+                it.use_four_cores();
+                it.queue
+            });
+            for turn in 0..100 {
+                it.queue = queues[turn % 2];
+                it.line(1).launch("k", MS);
+                it.line(2).finish();
+            }
+        });
+        codes(&found).contains(&"wait-per-launch")
+    });
+    assert_eq!([small, large], [true, false]);
+}
+
+#[test]
 fn a_free_that_waits_for_a_kernel_makes_it_critical() {
     let found = report(|it| {
         allocate(it, 1);

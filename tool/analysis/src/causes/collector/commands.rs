@@ -11,7 +11,7 @@ use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use wavemeter_activity::{Direction, Kind};
 use wavemeter_recording::plan::CPU_ARCH;
-use wavemeter_recording::{Edge, Traits};
+use wavemeter_recording::{Edge, Geometry, Traits};
 
 /// Kernels with different sizes at every launch are not compiled for each.
 const MAX_FIRST_LAUNCHES: usize = 1 << 18;
@@ -134,6 +134,13 @@ impl Collector {
                 false => sample.latency.add_for_quantiles(ran.start - call.start),
             }
         }
+        let cores = command.device.and_then(|it| self.devices[it].cores);
+        let leaves_room = cores.is_some_and(|cores| {
+            let Geometry { grid, workgroup } = raw.shape.geometry;
+            // Where the runtime chose the size, there are at most as many groups as items.
+            let groups = [0, 1, 2].map(|at| grid[at].div_ceil(workgroup[at].max(1).into()));
+            (1..cores.get()).contains(&groups.into_iter().fold(1, u64::saturating_mul))
+        });
         let is_alone = self.process.facts.rank.is_none();
         let thread = self.process.thread(raw.thread, &mut self.facts);
         thread.leads_to_commands = true;
@@ -167,6 +174,7 @@ impl Collector {
                 coverage,
                 is_first,
                 is_barrier: raw.shape.kind == Kind::BARRIER,
+                leaves_room,
             },
             call,
             device: command.device,

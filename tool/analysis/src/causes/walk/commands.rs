@@ -422,6 +422,7 @@ impl Walk<'_> {
         // One that is over sooner than another can be launched shows nothing about what fits beside it.
         if let Some(device) = facts.device.filter(|_| is_kernel && has_rivals)
             && it.ns > self.facts.devices[device].call_ns
+            && !it.leaves_room
         {
             let kernels = &mut self.processes[process].kernels;
             match kernels.iter_mut().find(|it| it.0 == device) {
